@@ -1,0 +1,1 @@
+"""Simulation studies that know the theory."""
