@@ -1,0 +1,1 @@
+"""One file for each command, shared by the command line and the Python functions."""

@@ -1,0 +1,86 @@
+"""Making a study's folder, and holding it against other writers."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from simstudy.errors import InputError
+from simstudy.records import CellRecord
+from simstudy.store.files import write_atomically, write_json
+from simstudy.yamlfile import to_yaml
+
+_LOCK = ".lock"
+
+
+def refuse_occupied(path: Path) -> None:
+    try:
+        occupied = path.exists() and any(entry.name != _LOCK for entry in path.iterdir())
+    except OSError as error:
+        raise InputError(f"Can't use out={path}: {error.strerror}.") from None
+    if occupied:
+        is_study = (path / "manifest.json").exists()
+        advice = f", or go on with it: simstudy resume {path}" if is_study else "."
+        raise InputError(f"{path} already holds files. Choose another folder with out={advice}")
+
+
+@contextmanager
+def new_folder(out: Path | None, name: str) -> Iterator[Path]:
+    """An empty folder, locked: `out`, or a new one under outputs/."""
+    try:
+        path = out or _unused_folder(name)
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Can't make the folder {error.filename}: {error.strerror}.") from None
+    refuse_occupied(path)
+    with locked(path):
+        refuse_occupied(path)  # another run may have come and gone
+        yield path.absolute()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """The operating system drops the lock when its process dies, so it is never stale."""
+    try:
+        lock = FileLock(path / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another process is writing to {path}. Wait for it to end.") from None
+    except OSError as error:
+        raise InputError(f"Can't write to {path}: {error.strerror}.") from None
+    with lock:
+        yield
+
+
+def write_plan(
+    path: Path,
+    config: dict[str, Any],
+    cells: Sequence[CellRecord],
+    manifest: Mapping[str, Any],
+    copies: Mapping[str, bytes],
+) -> None:
+    """Store all that is needed to run the study. Each file refers only to earlier ones."""
+    for name, content in copies.items():
+        write_atomically(path / name, content)
+    write_json(path / "manifest.json", manifest)
+    write_atomically(path / "config.yaml", to_yaml(config).encode())
+    write_json(path / "theory.json", {"cells": [asdict(cell) for cell in cells]})
+    (path / "replicates").mkdir(exist_ok=True)
+
+
+def _unused_folder(name: str) -> Path:
+    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:40]}"
+    Path("outputs").mkdir(exist_ok=True)
+    for attempt in count(1):
+        path = Path("outputs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path

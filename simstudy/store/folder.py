@@ -1,0 +1,122 @@
+"""Reading a study's folder. This imports no models and runs no stored code."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from simstudy.errors import InputError, StudyError
+from simstudy.records import CellRecord, Estimand, Limit, Replicates
+from simstudy.store.manifest import FORMAT
+from simstudy.store.parts import ROW_GROUP, Segment, read_row_group, read_segments
+from simstudy.store.ranges import cell_id, gaps
+from simstudy.store.schema import from_table
+from simstudy.yamlfile import read_yaml
+
+_Index = dict[str, list[tuple[Path, Segment]]]
+
+
+class StudyFolder:
+    """A stored study, as it was when first read. It implements `records.Results`."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        if not (self.path / "manifest.json").is_file():
+            raise InputError(f"{path} is not a study's folder: it has no manifest.json.")
+        self.manifest: dict[str, Any] = self._read_json("manifest.json", "format")
+        if self.manifest["format"] not in range(1, FORMAT + 1):
+            raise InputError(
+                f"{path} is stored in format {self.manifest['format']}, and this simstudy reads "
+                f"formats up to {FORMAT}. Install a newer simstudy."
+            )
+        self.config = read_yaml(self.path / "config.yaml")
+        # Neighbouring cells share a row group.
+        self._row_group = lru_cache(maxsize=2)(read_row_group)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StudyFolder, (self.path,)
+
+    @cached_property
+    def cells(self) -> Sequence[CellRecord]:
+        stored = self._read_json("theory.json", "cells")["cells"]
+        try:
+            return [_record(cell) for cell in stored]
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{self.path / 'theory.json'} is damaged: {error}.") from None
+
+    @property
+    def damaged(self) -> list[Path]:
+        """The parts that fail their checksum."""
+        return self._contents[1]
+
+    def missing(self, cell: CellRecord) -> list[range]:
+        """The planned replicates of a cell that no sound part holds."""
+        return gaps((segment.replicates for _, segment in self._segments(cell)), cell.replicates)
+
+    def read(self, cell: CellRecord, within: range | None = None) -> Replicates:
+        """The stored fits of a cell, or only those `within` a range of replicates."""
+        if self.damaged:
+            names = ", ".join(f"replicates/{path.name}" for path in self.damaged)
+            raise StudyError(
+                f"Damaged: {names}. To recompute what was lost, run: simstudy resume {self.path}"
+            )
+        return self.read_sound(cell, range(cell.replicates) if within is None else within)
+
+    def read_sound(self, cell: CellRecord, within: range) -> Replicates:
+        """As `read`, but leaving out damaged parts."""
+        width = len(cell.estimands)
+        pieces, position = [], within.start
+        for path, segment in self._segments(cell):
+            wanted = range(max(position, segment.start), min(within.stop, segment.stop))
+            if wanted:
+                first_row = segment.first_row + (wanted.start - segment.start) * width
+                table = self._rows(path, first_row, len(wanted) * width).select(segment.fields)
+                arrays = from_table(table, width)
+                pieces.append(Replicates(**{name: a.copy() for name, a in arrays.items()}))
+                position = wanted.stop
+        if not pieces:
+            return Replicates(np.empty(0, np.int64), np.empty(0, np.int8), np.empty((0, width)))
+        return pieces[0] if len(pieces) == 1 else Replicates.join(pieces)
+
+    def _rows(self, path: Path, first: int, count: int) -> pa.Table:
+        groups = range(first // ROW_GROUP, (first + count - 1) // ROW_GROUP + 1)
+        table = pa.concat_tables(self._row_group(path, group) for group in groups)
+        return table.slice(first % ROW_GROUP, count)
+
+    def _segments(self, cell: CellRecord) -> list[tuple[Path, Segment]]:
+        return sorted(self._contents[0].get(cell_id(cell.keys), []), key=lambda at: at[1].start)
+
+    @cached_property
+    def _contents(self) -> tuple[_Index, list[Path]]:
+        index: _Index = defaultdict(list)
+        damaged = []
+        for path in sorted(self.path.glob("replicates/part-*.parquet")):
+            segments = read_segments(path)
+            if segments is None:
+                damaged.append(path)
+            for segment in segments or ():
+                index[segment.cell].append((path, segment))
+        return index, damaged
+
+    def _read_json(self, name: str, key: str) -> dict[str, Any]:
+        try:
+            document = json.loads((self.path / name).read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise InputError(f"Can't read {self.path / name}: {error}.") from None
+        if not isinstance(document, dict) or key not in document:
+            raise InputError(f"{self.path / name} is not simstudy's: it has no '{key}'.")
+        return document
+
+
+def _record(stored: dict[str, Any]) -> CellRecord:
+    estimands = [
+        Estimand(**estimand | {"limit": estimand["limit"] and Limit(**estimand["limit"])})
+        for estimand in stored["estimands"]
+    ]
+    return CellRecord(**stored | {"estimands": estimands})

@@ -1,0 +1,26 @@
+"""What made a study: the command, and the versions of everything that touches its numbers."""
+
+import platform
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+FORMAT = 1
+_LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "hydra-core", "joblib")
+
+
+def versions() -> dict[str, str]:
+    return {
+        "simstudy": metadata.version("simstudy"),
+        "python": platform.python_version(),
+        **{name: metadata.version(name) for name in _LIBRARIES},
+    }
+
+
+def this_run(command: str) -> dict[str, Any]:
+    return {
+        "command": command,
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "versions": versions(),
+    }

@@ -1,0 +1,115 @@
+"""YAML as people type it, within limits that a file from a stranger can't get around."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from simstudy.errors import InputError
+
+MAX_BYTES = 2**21
+MAX_DEPTH = 30
+
+_TAG = "tag:yaml.org,2002:"
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]*)$")
+_FLOAT = re.compile(
+    r"[-+]?(([0-9][0-9_]*\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+"
+    r"|\.(inf|Inf|INF|nan|NaN|NAN))$"
+)
+
+
+class _Loader(yaml.CSafeLoader):
+    """Reads 1e3 as a number, and 010, 1:30 and dates as text. Keys are text, and unique."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        first: [pair for pair in pairs if pair[0].removeprefix(_TAG) in ("bool", "null", "merge")]
+        for first, pairs in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
+                problem = f"'{key.value}' is given twice" if key.id == "scalar" else "a bad key"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        self.flatten_mapping(node)
+        return {key.value: self.construct_object(value, deep) for key, value in node.value}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        on_one_line = not any(isinstance(item, dict) for item in data)
+        return self.represent_sequence(f"{_TAG}seq", data, flow_style=on_one_line)
+
+
+_Dumper.add_representer(list, _Dumper.represent_list)
+for _class in (_Loader, _Dumper):
+    _class.add_implicit_resolver(f"{_TAG}int", _INTEGER, list("-+0123456789"))
+    _class.add_implicit_resolver(f"{_TAG}float", _FLOAT, list("-+.0123456789"))
+for _kind in ("binary", "omap", "pairs", "set", "timestamp"):
+    _Loader.add_constructor(_TAG + _kind, _Loader.construct_undefined)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The mapping in a YAML file. Nothing in it is run or interpolated."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        _check_size(content)
+        document = yaml.load(content, _Loader)
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        line = f", line {mark.line + 1}" if mark else ""
+        tabbed = mark and b"\t" in b"".join(content.splitlines()[mark.line : mark.line + 1])
+        hint = " Indent with spaces, not tabs." if tabbed else ""
+        raise InputError(f"{path}{line} is not valid YAML: {error.problem}.{hint}") from None
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise InputError(f"Can't read {path}: {error}.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path} must hold lines of `key: value`, such as `model: mixture`.")
+    return document
+
+
+def to_yaml(document: dict[str, Any]) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def _check_size(content: bytes) -> None:
+    """Measure the document with its aliases expanded, before anything is built from it."""
+    too_large = f"it holds over {MAX_BYTES >> 20} MB of YAML, counting each alias in full"
+    if len(content) > MAX_BYTES:
+        raise ValueError(too_large)
+    size = 0
+    anchored: dict[str | None, tuple[int, int]] = {}  # size and height
+    opened: list[tuple[str | None, int]] = []  # anchor, and the size before it
+    deepest = [0]  # the greatest depth reached inside each open collection
+    for event in yaml.parse(content, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            anchored[event.anchor] = len(event.value) + 1, 0
+            size += len(event.value) + 1
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchored:
+                raise ValueError(f"the alias *{event.anchor} refers to nothing that ends before it")
+            size += anchored[event.anchor][0]
+            deepest[-1] = max(deepest[-1], len(opened) + anchored[event.anchor][1])
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, size))
+            deepest.append(len(opened))
+            size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            (anchor, before), depth = opened.pop(), deepest.pop()
+            anchored[anchor] = size - before, depth - len(opened)
+            deepest[-1] = max(deepest[-1], depth)
+        if size > MAX_BYTES:
+            raise ValueError(too_large)
+        if deepest[-1] > MAX_DEPTH:
+            raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep")
