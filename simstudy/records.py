@@ -133,6 +133,13 @@ class Replicates:
         return cls(**columns)
 
 
+@dataclass(frozen=True)
+class VaryingTruth(Replicates):
+    """Fits from another program in which each replicate has a true value of its own."""
+
+    truth: Array | None = None  # (R, q)
+
+
 class Results(Protocol):
     """Where analysis gets its input, one cell at a time: a study's folder or a user's file."""
 

@@ -1,0 +1,1 @@
+"""From stored fits to measures, verdicts and their explanations."""

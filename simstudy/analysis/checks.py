@@ -1,0 +1,130 @@
+"""Verdicts: a 99% Monte Carlo interval against a tolerance band."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from math import ceil, floor, inf, isfinite, log10
+
+from simstudy.analysis.measures import distance_from_normal, sharpest_bias
+from simstudy.analysis.montecarlo import Z99, Measured
+from simstudy.analysis.sample import Sample, has_model
+
+Bands = Mapping[str, Sequence[float]]
+DEFAULT_BANDS: Bands = {
+    "bias": (-0.1, 0.1),
+    "variance": (0.9, 1.1),
+    "coverage": (0.7, 1.3),
+    "normality": (0.0, 0.05),
+    "rate": (-0.6, -0.4),
+}
+SHARED_BANDS = {"sandwich_coverage": "coverage", "limit": "normality"}
+MOST_FAILURES = 0.01
+MOST_REPLICATES = 10**7
+FEWEST_ESTIMATES = 30  # below it an MCSE is itself too rough to decide anything
+
+
+class Verdict(StrEnum):
+    """In order of precedence, when several are summed up in one."""
+
+    DIFFERS = "differs"
+    UNDECIDED = "undecided"
+    AGREES = "agrees"
+    NOT_APPLICABLE = "not_applicable"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    parameter: str
+    name: str
+    measured: Measured
+    band: Sequence[float]
+    verdict: Verdict
+    reason: str = ""
+    replicates_needed: int | None = None
+
+
+def overall(checks: Iterable[Check]) -> Verdict:
+    verdicts = {check.verdict for check in checks}
+    return next((verdict for verdict in Verdict if verdict in verdicts), Verdict.NOT_APPLICABLE)
+
+
+def check_sample(
+    sample: Sample, measures: dict[str, Measured], bands: Bands, failure_share: float
+) -> list[Check]:
+    return [
+        judge(sample.estimand.name, name, quantity, bands, failure_share)
+        for name, quantity in _quantities(sample, measures)
+    ]
+
+
+def judge(
+    parameter: str, name: str, quantity: Measured | str, bands: Bands, failure_share: float
+) -> Check:
+    """Give the verdict on a quantity. Text in its place says why the check doesn't apply."""
+    band = bands[SHARED_BANDS.get(name, name)]
+    if isinstance(quantity, str):
+        return Check(parameter, name, Measured(), band, Verdict.NOT_APPLICABLE, quantity)
+    verdict, reason, needed = Verdict.UNDECIDED, "", None
+    if quantity.used >= FEWEST_ESTIMATES and (quantity.high < band[0] or quantity.low > band[1]):
+        verdict = Verdict.DIFFERS
+    elif failure_share > MOST_FAILURES:
+        reason = f"Over {MOST_FAILURES:.0%} of fits failed."
+    elif quantity.used < FEWEST_ESTIMATES:
+        reason, needed = f"There are fewer than {FEWEST_ESTIMATES} estimates.", 10_000
+    elif band[0] <= quantity.low and quantity.high <= band[1]:
+        verdict = Verdict.AGREES
+    else:
+        needed = _replicates_needed(quantity, band)
+        reason = (
+            f"About {needed:,} replicates would decide it."
+            if needed
+            else "It lies too near the edge of its band for more replicates to decide it."
+        )
+    return Check(parameter, name, quantity, band, verdict, reason, needed)
+
+
+def _quantities(
+    sample: Sample, measures: dict[str, Measured]
+) -> Iterator[tuple[str, Measured | str]]:
+    cell, scale = sample.cell, sample.scale
+    no_estimates = "" if len(sample.error) else "No fit has an estimate."
+    no_scale = no_estimates
+    if not (no_scale or scale.value > 0):
+        no_law = cell.no_law or "There is no normal law to compare with."
+        no_scale = no_law if cell.maximises_likelihood else "The estimates have no spread."
+
+    def standardised_bias() -> Measured:
+        bias = sharpest_bias(measures).scaled(1 / scale.value)
+        return bias.widened(abs(bias.value) * scale.mcse / scale.value)
+
+    def miss_ratio(name: str) -> Measured | str:
+        if name not in measures:
+            return "The estimator gives no intervals."
+        return no_estimates or measures[name].scaled(-1, 1).scaled(1 / (1 - cell.level))
+
+    yield "bias", no_scale or standardised_bias()
+    if cell.maximises_likelihood:
+        yield "variance", no_scale or measures["variance_ratio"]
+    elif has_model(cell):
+        yield "variance", "The estimator maximises no likelihood, so I⁻¹/n is only a yardstick."
+    yield "coverage", miss_ratio("coverage")
+    if cell.misspecified:
+        yield "sandwich_coverage", miss_ratio("sandwich_coverage")
+    yield "normality", no_scale or measures.get("ks_distance") or distance_from_normal(sample)
+    if "limit_distance" in measures:
+        yield "limit", no_estimates or measures["limit_distance"]
+
+
+def _replicates_needed(quantity: Measured, band: Sequence[float]) -> int | None:
+    """How many would shrink the interval clear of the band's edges, if the value stayed put."""
+    fixed, growth = (Z99 * quantity.floor) ** 2, 1.0
+    for edge in band:
+        if quantity.low < edge < quantity.high:
+            end = quantity.high if edge > quantity.value else quantity.low
+            room = (edge - quantity.value) ** 2 - fixed
+            growth = max(growth, ((end - quantity.value) ** 2 - fixed) / room if room > 0 else inf)
+    needed = 2 * growth * quantity.used  # twice, because the value won't stay put
+    if not (isfinite(quantity.mcse) and needed <= MOST_REPLICATES):
+        return None
+    unit: int = 10 ** floor(log10(needed))
+    return ceil(needed / unit) * unit

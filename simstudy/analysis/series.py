@@ -1,0 +1,117 @@
+"""What happens as n grows, among cells that differ in nothing else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from simstudy.analysis.cells import CellAnalysis
+from simstudy.analysis.checks import FEWEST_ESTIMATES, Bands, Check, Verdict, judge
+from simstudy.analysis.measures import sharpest_bias
+from simstudy.analysis.montecarlo import Measured
+
+WIDE_SPAN = 3  # the ratio of sample sizes over which a trend can be told from a wobble
+
+
+@dataclass(frozen=True)
+class Stall:
+    """An error that doesn't shrink."""
+
+    parameter: str
+    target: float
+    slope: Measured  # of log error on log n
+    tends_to: Measured | None  # if the estimates settle somewhere; its `mcse` is their drift
+
+
+@dataclass(eq=False)
+class Series:
+    keys: Mapping[str, Any]  # all but n
+    cells: Sequence[CellAnalysis]  # by rising n
+    rates: Sequence[Check]
+
+    @property
+    def agrees_from(self) -> CellAnalysis | None:
+        """The first cell from which every check agrees."""
+        agreeing = list(takewhile(lambda c: c.verdict is Verdict.AGREES, reversed(self.cells)))
+        return agreeing[-1] if agreeing else None
+
+    def stall(self, parameter: str) -> Stall | None:
+        cells = _largest(self.cells, parameter, 2)
+        slope = _error_slope(cells, parameter)
+        if not (_span(cells) >= WIDE_SPAN and slope.used >= FEWEST_ESTIMATES and slope.low > -0.15):
+            return None
+        before, last = (cell.measures[parameter] for cell in (cells[0], cells[-1]))
+        target = next(e.target for e in cells[-1].record.estimands if e.name == parameter)
+        offset, tends_to = last["median_bias"], None
+        # The two medians are equal once nearly all estimates lie on one side of the target.
+        if slope.value < 0.15 and abs(offset.value) > 0.9 * last["median_absolute_error"].value:
+            drift = max(abs(offset.value - before["median_bias"].value), offset.mcse)
+            tends_to = Measured(target + offset.value, drift)
+        return Stall(parameter, target, slope, tends_to)
+
+    def bias_times_n(self, parameter: str) -> Measured | None:
+        """c, if the bias is clearly there at the largest sizes and falls like c/n."""
+        cells = _largest(self.cells, parameter, 2)
+        biases = [sharpest_bias(cell.measures[parameter]) for cell in cells]
+        if _span(cells) < WIDE_SPAN or not all(b.low * biases[-1].high > 0 for b in biases):
+            return None
+        slope = _log_slope(cells, [bias.scaled(np.sign(bias.value)) for bias in biases])
+        if abs(slope.value + 1) < 0.2 and slope.high < -0.6:
+            return biases[-1].scaled(cells[-1].n or 1)
+        return None
+
+
+def analyse_series(cells: Sequence[CellAnalysis], bands: Bands) -> Series:
+    cells = sorted(cells, key=lambda cell: cell.n or 0)
+    keys = {name: value for name, value in cells[0].record.keys.items() if name != "n"}
+    names = cells[-1].measures if cells[-1].n else ()
+    return Series(keys, cells, [_check_rate(cells, name, bands) for name in names])
+
+
+def _check_rate(cells: Sequence[CellAnalysis], parameter: str, bands: Bands) -> Check:
+    cells = _largest(cells, parameter, 3)
+    slope = _error_slope(cells, parameter)
+    quantity: Measured | str = slope
+    if len(cells) < 3:
+        quantity = "It needs estimates at three sample sizes."
+    elif np.isnan(slope.value):
+        quantity = "The median absolute error is 0 at one of the largest sizes."
+    failure_share = max((cell.failure_share for cell in cells), default=0)
+    return judge(parameter, "rate", quantity, bands, failure_share)
+
+
+def _largest(cells: Sequence[CellAnalysis], parameter: str, count: int) -> list[CellAnalysis]:
+    """The last `count` cells that have estimates, or more if their sizes lie close together."""
+    usable = [
+        cell
+        for cell in cells
+        if cell.n and parameter in cell.measures and cell.measures[parameter]["bias"].used
+    ]
+    while count < len(usable) and _span([usable[-count], usable[-1]]) < WIDE_SPAN:
+        count += 1
+    return usable[-count:]
+
+
+def _span(cells: Sequence[CellAnalysis]) -> float:
+    return (cells[-1].n or 1) / (cells[0].n or 1) if cells else 1
+
+
+def _error_slope(cells: Sequence[CellAnalysis], parameter: str) -> Measured:
+    return _log_slope(cells, [cell.measures[parameter]["median_absolute_error"] for cell in cells])
+
+
+def _log_slope(cells: Sequence[CellAnalysis], heights: Sequence[Measured]) -> Measured:
+    """The least-squares slope of log height on log n. Cells of different n are independent."""
+    if len(cells) < 2 or not all(height.value > 0 for height in heights):
+        return Measured()
+    log_n = np.log([cell.n or 1 for cell in cells])
+    centred = log_n - log_n.mean()
+    weights = centred / np.square(centred).sum()
+    values, mcses = np.array([(height.value, height.mcse) for height in heights]).T
+    return Measured.around(
+        (weights * np.log(values)).sum(),
+        np.sqrt(np.square(weights * mcses / values).sum()),
+        min(height.used for height in heights),
+    )

@@ -1,0 +1,82 @@
+"""Numbers and keys as text, with no more digits than the evidence supports."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import floor, isfinite, log10
+from typing import Any
+
+from simstudy.analysis.montecarlo import Measured
+
+NO_VALUE = "–"
+
+
+def rounded(value: float, mcse: float) -> str:
+    """`value` down to the first digit of its MCSE, or to the second if the first is 1 or 2."""
+    if not isfinite(value):
+        return NO_VALUE
+    if not (isfinite(mcse) and mcse > 0):
+        return short(value)
+    place = floor(log10(mcse / 2.95))
+    value = round(value, -place) + 0.0  # adding 0 drops the sign of −0
+    if -7 <= place <= 3:
+        return _minus(f"{value:.{max(-place, 0)}f}")
+    if not value:
+        return "0"
+    return _minus(f"{value:.{min(max(floor(log10(abs(value))) - place, 0), 15)}e}")
+
+
+def with_mcse(measured: Measured) -> str:
+    """As in 0.943 (0.007)."""
+    value = rounded(measured.value, measured.mcse)
+    if value == NO_VALUE or not isfinite(measured.mcse):
+        return value
+    return f"{value} ({rounded(measured.mcse, measured.mcse)})"
+
+
+def short(value: float, digits: int = 4) -> str:
+    if not isfinite(value):
+        return NO_VALUE
+    return _minus(f"{float(f'{value:.{digits}g}') + 0.0:.{max(digits, 6)}g}")
+
+
+def percent(share: Measured) -> str:
+    return f"{rounded(100 * share.value, 100 * max(share.mcse, 3e-4))}%"
+
+
+def share_of_fits(count: int, total: int) -> str:
+    """As in "about 1% of fits (112 of 10,000)"."""
+    if count == total:
+        return f"all {total:,} fits"
+    share = 100 * count / total
+    rough = "over 99" if share > 99 else f"about {short(share, 1 if share < 9.5 else 2)}"
+    return f"{rough}% of fits ({count:,} of {total:,})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Iterable[str], most: int = 6) -> str:
+    """As in "a, b and c"."""
+    words = list(items)
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+
+
+def key_text(value: Any) -> str:
+    """A key's value as a user would type it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{name}:{key_text(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, Sequence):
+        return "[" + ",".join(map(key_text, value)) + "]"
+    return "null" if value is None else str(value).lower().removesuffix(".0")
+
+
+def _minus(number: str) -> str:
+    return number.replace("-", "−", 1) if number.startswith("-") else number

@@ -1,0 +1,109 @@
+"""A user's table, whose columns are picked by name and whose rows are named as in the file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from simstudy.arrays import Array
+from simstudy.datafiles.numbers import UnreadableNumber, as_text, parse_numbers, shows_decimal_comma
+from simstudy.errors import InputError, unknown_name
+
+
+def name_key(name: object) -> str:
+    """What a column's name is matched by: letter case and spacing don't count."""
+    return " ".join(str(name).split()).casefold()
+
+
+@dataclass(frozen=True)
+class DataTable:
+    source: str  # as messages name it
+    columns: Sequence[str]
+    cells: pd.DataFrame  # columns by position; the index holds the names of the rows
+    labelled: pd.DataFrame | None = None  # the same with Stata's value labels for its codes
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def row(self, position: int) -> str:
+        """As in "row 7 of data.csv", counted as a spreadsheet counts, header included."""
+        return f"row {self.cells.index[position]} of {self.source}"
+
+    def require(self, names: Sequence[str]) -> None:
+        """Report every column that isn't there, at once."""
+        problems: list[str] = []
+        for name in names:
+            try:
+                self.position(name)
+            except InputError as error:
+                problems += error.args
+        if problems:
+            raise InputError(*problems)
+
+    def position(self, name: str) -> int:
+        exact = [i for i, column in enumerate(self.columns) if column == name]
+        found = exact or [i for i, c in enumerate(self.columns) if name_key(c) == name_key(name)]
+        if not found:
+            problem = unknown_name("column", name, filter(None, self.columns[:50]))
+            raise InputError(f"{self.source}: {problem}")
+        if len(found) > 1:
+            raise InputError(f"{self.source} has {len(found)} columns called '{name}'.")
+        return found[0]
+
+    def numbers(self, name: str) -> Array:
+        """A column as floats, with NaN where a value is missing. Infinities are kept."""
+        try:
+            return parse_numbers(self.cells[self.position(name)], lambda: self._decimal_comma)
+        except UnreadableNumber as error:
+            position, problem = error.args
+            raise InputError(f"In {self.row(position)}, column '{name}': {problem}") from None
+
+    def labels(self, name: str) -> tuple[Array, list[Any]]:
+        """A column as codes into its sorted distinct values; the code of an empty cell is −1.
+
+        The values are numbers if all of them are, and otherwise text. NA is a label like another.
+        """
+        column = (self.cells if self.labelled is None else self.labelled)[self.position(name)]
+        codes, distinct = pd.factorize(column)
+        texts = as_text(pd.Series(distinct))
+        values: list[Any] = [text or None for text in texts]
+        try:
+            numbers = parse_numbers(texts, lambda: self._decimal_comma)
+        except UnreadableNumber:
+            numbers = np.full(len(texts), np.nan)
+        given = texts.to_numpy() != ""
+        is_exact = np.abs(numbers[given]) < 2**53  # long identifiers would merge as floats
+        if is_exact.all() and not texts.str.fullmatch("(?i)true|false").any():
+            values = [None if x != x else int(x) if x.is_integer() else x for x in numbers.tolist()]
+        ordered = sorted(set(values) - {None})
+        rank = {value: index for index, value in enumerate(ordered)}
+        return np.array([*(rank.get(value, -1) for value in values), -1])[codes], ordered
+
+    def complete(self, names: Sequence[str]) -> tuple[Self, int]:
+        """The rows that have a number in each of these columns, and how many were left out."""
+        self.require(names)
+        kept = np.ones(len(self), bool)
+        for name in names:
+            numbers = self.numbers(name)
+            self.refuse(np.isinf(numbers), f"'{name}' is infinite")
+            kept &= ~np.isnan(numbers)
+        if not kept.any():
+            raise InputError(f"No row of {self.source} has a value in each of: {', '.join(names)}.")
+        return self.select(kept), int((~kept).sum())
+
+    def select(self, kept: Array) -> Self:
+        labelled = None if self.labelled is None else self.labelled[kept]
+        return replace(self, cells=self.cells[kept], labelled=labelled)
+
+    def refuse(self, bad: Array, problem: str) -> None:
+        """If any row is marked as bad, raise an error that names the first."""
+        if count := int(bad.sum()):
+            others = f" (and in {count - 1:,} more)" if count > 1 else ""
+            raise InputError(f"In {self.row(int(bad.argmax()))}{others}, {problem}.")
+
+    @cached_property
+    def _decimal_comma(self) -> bool:
+        return any(shows_decimal_comma(self.cells[column].iloc[:1000]) for column in self.cells)

@@ -1,0 +1,216 @@
+"""The verdicts in sentences, for the top of the report and for the terminal."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from simstudy.analysis.cells import CellAnalysis
+from simstudy.analysis.checks import Check, Verdict, overall
+from simstudy.analysis.explanations import Explanation
+from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.series import Series
+from simstudy.analysis.wording import (
+    counted,
+    key_text,
+    listed,
+    percent,
+    rounded,
+    sentence,
+    short,
+)
+from simstudy.report.trends import background, trends
+
+LAW_CHECKS = ("bias", "variance", "normality", "limit")
+LAW = {Verdict.DIFFERS: "fails", Verdict.UNDECIDED: "is undecided", Verdict.AGREES: "holds"}
+INTERVALS = {
+    Verdict.DIFFERS: "don't cover as claimed",
+    Verdict.UNDECIDED: "are undecided",
+    Verdict.AGREES: "cover as claimed",
+}
+
+
+@dataclass(frozen=True)
+class Command:
+    purpose: str
+    word: str
+    arguments: Sequence[str] = ()
+
+    def line(self, folder: str) -> str:
+        return shlex.join(["python", "-m", "simstudy", self.word, folder, *self.arguments])
+
+
+@dataclass(frozen=True)
+class Statement:
+    verdict: Verdict
+    text: str
+    detail: str = ""
+    commands: Sequence[Command] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the study says about one series."""
+
+    label: str
+    statements: Sequence[Statement]  # one for each outcome among its cells
+    remarks: Sequence[str]  # on the series as a whole
+
+
+def answers(analysis: Analysis, most: int) -> list[Answer]:
+    return [
+        Answer(
+            analysis.label(series.keys),
+            [_statement(analysis, series, cells) for cells in grouped(series.cells, _outcome)],
+            [*trends(series), *background(series), *_derived(series)],
+        )
+        for series in analysis.series[:most]
+    ]
+
+
+def tally(analysis: Analysis) -> str:
+    """How many cells have each verdict."""
+    phrases = {
+        Verdict.AGREES: "all checks agree in {:,}",
+        Verdict.DIFFERS: "some check differs in {:,}",
+        Verdict.UNDECIDED: "the evidence is too thin in {:,}",
+        Verdict.NOT_APPLICABLE: "no check applies in {:,}",
+    }
+    verdicts = [cell.verdict for cell in analysis.cells]
+    parts = (text.format(verdicts.count(v)) for v, text in phrases.items() if v in verdicts)
+    return f"Of {counted(len(verdicts), 'cell')}, {listed(parts)}."
+
+
+def partial_notice(analysis: Analysis) -> Statement | None:
+    stored = sum(cell.stored for cell in analysis.cells)
+    planned = sum(cell.record.replicates for cell in analysis.cells)
+    if stored >= planned:
+        return None
+    text = f"This study is partial: it holds {stored:,} of the {planned:,} fits planned."
+    return Statement(Verdict.UNDECIDED, text, commands=[Command("To finish it", "resume")])
+
+
+def _outcome(cell: CellAnalysis) -> str:
+    """Completes "At n = 100 …"."""
+
+    def verdict(*names: str) -> Verdict:
+        return overall(check for check in cell.main_checks if check.name in names)
+
+    law, parts = verdict(*LAW_CHECKS), []
+    if law in LAW:
+        parts.append((law, f"{_law_name(cell)} {LAW[law]}"))
+    wald = "Wald intervals" if cell.record.misspecified else "the intervals"
+    for name, subject in {"coverage": wald, "sandwich_coverage": "sandwich intervals"}.items():
+        if law is not Verdict.DIFFERS and verdict(name) in INTERVALS:
+            parts.append((verdict(name), f"{subject} {INTERVALS[verdict(name)]}"))
+    if not parts:
+        return "no check applies" if cell.stored else "no fit is stored yet"
+    good = listed(text for verdict, text in parts if verdict is Verdict.AGREES)
+    other = listed(text for verdict, text in parts if verdict is not Verdict.AGREES)
+    return ", but ".join(filter(None, [good, other]))
+
+
+def _law_name(cell: CellAnalysis) -> str:
+    if not cell.record.maximises_likelihood:
+        return "normality about the target"
+    if any(estimand.limit for estimand in cell.main):
+        return "the model's own limit law"
+    return "the sandwich law" if cell.record.misspecified else "the normal law"
+
+
+def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]) -> Statement:
+    """The outcome that these cells share, with the details of the largest."""
+    cell = cells[-1]
+    text = _outcome(cell)
+    if cell.n:
+        text = f"at n = {listed(key_text(each.n) for each in cells)} {text}"
+    causes = list(cell.explanations)
+    details = []
+    if causes and len(cells) == 1:
+        text += f" because {causes[0].clause}"
+    elif causes:
+        details.append(f"that is because {causes[0].clause}")
+    details += _symptoms(cell)
+    details += [cause.evidence for cause in causes]
+    if causes[1:]:
+        details.append(f"also, {'; '.join(cause.clause for cause in causes[1:])}")
+    if cell.failures:
+        causes.append(cell.failures)
+        details += [cell.failures.clause, cell.failures.evidence]
+    commands = list(_replay(analysis, cell, causes))
+    if cell.verdict is Verdict.UNDECIDED and not cell.failures:
+        open_checks = [check for check in cell.main_checks if check.verdict is Verdict.UNDECIDED]
+        hardest = max(open_checks, key=lambda check: check.replicates_needed or 0)
+        details += [_open_question(hardest), hardest.reason]
+        if (needed := hardest.replicates_needed or 0) > cell.record.replicates:
+            commands.append(Command("To run them", "resume", [f"replicates={needed}"]))
+    details = [detail for detail in details if detail]
+    if details and len(cells) > 1:
+        details[0] = f"at n = {key_text(cell.n)}, {details[0]}"
+    detail = " ".join(map(sentence, details))
+    return Statement(cell.verdict, sentence(text), detail, commands if analysis.has_model else ())
+
+
+def _symptoms(cell: CellAnalysis) -> list[str]:
+    """For each kind of check that differs, its values."""
+    spread = "asymptotic" if cell.record.maximises_likelihood else "empirical"
+    level = f"{short(100 * cell.record.level)}%"
+    phrases = {
+        "bias": f"the bias, in {spread} SEs, is {{}}",
+        "variance": "the ratio of the variance to the asymptotic one is {}",
+        "coverage": f"coverage of {level} intervals is {{}}",
+        "sandwich_coverage": f"coverage of {level} sandwich intervals is {{}}",
+        "normality": "the Kolmogorov distance from the normal law is {}",
+        "limit": "the Kolmogorov distance from the limit law is {}",
+    }
+
+    def value(check: Check) -> str:
+        text = rounded(check.measured.value, check.measured.mcse)
+        if check.name.endswith("coverage"):
+            text = percent(cell.measures[check.parameter][check.name])
+        return f"{text} for {check.parameter}" if len(cell.main) > 1 else text
+
+    differing = [check for check in cell.main_checks if check.verdict is Verdict.DIFFERS]
+    return [
+        phrase.format(listed(values, most=4))
+        for name, phrase in phrases.items()
+        if (values := [value(check) for check in differing if check.name == name])
+    ]
+
+
+def _open_question(check: Check) -> str:
+    measured = check.measured
+    low, high = (rounded(end, measured.mcse) for end in (measured.low, measured.high))
+    return (
+        f"the {check.name.replace('_', ' ')} check of {check.parameter} gives {low} to {high}, "
+        f"against a band of {short(check.band[0])} to {short(check.band[1])}"
+    )
+
+
+def _replay(
+    analysis: Analysis, cell: CellAnalysis, causes: Sequence[Explanation]
+) -> Iterator[Command]:
+    replicate = next((cause.replicate for cause in causes if cause.replicate is not None), None)
+    if replicate is not None:
+        keys = {**analysis.telling_keys(cell.record.keys), "n": cell.n, "replicate": replicate}
+        arguments = [f"{name}={_override_value(value)}" for name, value in keys.items()]
+        yield Command(f"Replicate {replicate} shows it", "replay", arguments)
+
+
+def _override_value(value: object) -> str:
+    if isinstance(value, str) and not re.fullmatch(r"[\w./:-]+", value, re.ASCII):
+        return '"' + value.replace('"', '\\"') + '"'
+    return key_text(value)
+
+
+def _derived(series: Series) -> Iterator[str]:
+    """Derived quantities get a word only where they fare worse than the parameters."""
+    worse: dict[str, list[str]] = {}
+    for cell in series.cells:
+        differing = (check.parameter for check in cell.checks if check.verdict is Verdict.DIFFERS)
+        if cell.verdict is not Verdict.DIFFERS:
+            for name in dict.fromkeys(differing):
+                worse.setdefault(name, []).append(key_text(cell.n))
+    if worse:
+        where = (f"{name} at n = {listed(sizes)}" for name, sizes in worse.items())
+        yield f"Among derived quantities, a check differs for {'; '.join(where)}."

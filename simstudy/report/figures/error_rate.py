@@ -1,0 +1,43 @@
+"""The typical error against n on log axes, where a rate of convergence is a slope."""
+
+from collections.abc import Iterator
+
+from simstudy.analysis.grid import Analysis
+from simstudy.report.figures.lines import Lines
+from simstudy.report.figures.style import INK, Plate, grid, legend, log_ticks, size_axis
+
+CAPTION = (
+    "The median absolute error, with its 99% Monte Carlo band. A consistent estimator's line "
+    "keeps falling, and at the usual rate of 1/√n its slope is −½."
+)
+
+
+def draw(analysis: Analysis) -> Iterator[Plate]:
+    lines = Lines(analysis)
+    if len(lines.sizes) < 2:
+        return
+    count = len(lines.groups)
+    figure, panels = grid(count, 2 if count == 4 else min(count, 3), 4.2, 3.2)
+    for axes, group in zip(panels, lines.groups, strict=True):
+        heights = []
+        for track in group:
+            errors = {
+                cell.n or 1: error
+                for cell in track.cells
+                if (error := cell.measures[track.parameter]["median_absolute_error"]).value > 0
+            }
+            if not errors:
+                continue
+            sizes, theory = list(errors), [error.theory for error in errors.values()]
+            lines.draw(axes, track, sizes, list(errors.values()))
+            heights += [error.value for error in errors.values()]
+            if theory[0] > 0:
+                axes.plot(sizes, theory, color=INK, lw=1, ls="--", label="normal law")
+                heights += theory
+        size_axis(axes, lines.sizes)
+        axes.set(title=lines.title(group), ylabel="Median absolute error")
+        if heights:
+            axes.set(yscale="log", ylim=(min(heights) / 1.4, max(heights) * 1.4))
+            log_ticks(axes.yaxis, *axes.get_ylim())
+    legend(figure)
+    yield Plate("error_rate", "Error against n", CAPTION + lines.note, figure)

@@ -1,0 +1,63 @@
+"""Pairs of estimates, with the ellipse that the information predicts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simstudy.analysis.grid import Analysis
+from simstudy.analysis.wording import short
+from simstudy.report.figures.panels import Panel, Track, pages
+from simstudy.report.figures.style import (
+    BLUE,
+    INK,
+    RED,
+    Plate,
+    fitted,
+    legend,
+    points,
+    thinned,
+    view,
+)
+
+MOST_POINTS = 1500
+CAPTION = (
+    f"The first two parameters in up to {MOST_POINTS:,} fits and in the most extreme ones. The "
+    "ellipse around the target holds the nominal share of the limit law."
+)
+
+
+def draw(analysis: Analysis) -> Iterator[Plate]:
+    for page, suffix, note in pages(analysis, _leads_a_pair, by_parameter=False):
+        for panel in page:
+            _joint(panel)
+        legend(page.figure)
+        yield Plate(f"joint{suffix}", "Joint estimates", CAPTION + note, page.figure)
+
+
+def _leads_a_pair(track: Track) -> bool:
+    main = track.cells[-1].main
+    return len(main) > 1 and main[0].name == track.parameter and not main[0].derived
+
+
+def _joint(panel: Panel) -> None:
+    axes, record, fits = panel.axes, panel.cell.record, panel.sample.fits
+    columns = [i for i, estimand in enumerate(record.estimands) if not estimand.derived][:2]
+    first, second = (record.estimands[column] for column in columns)
+    both = fits.has_estimate[:, columns].all(axis=1)
+    x, y = fits.estimate[:, columns][both].T
+    outline = np.array([[first.target], [second.target]])
+    if record.covariance is not None:
+        variances, directions = np.linalg.eigh(np.array(record.covariance)[:2, :2])
+        angles = np.linspace(0, 2 * np.pi, 120)
+        radii = np.sqrt(-2 * np.log1p(-record.level) * np.abs(variances))
+        outline = outline + (directions * radii) @ np.array([np.cos(angles), np.sin(angles)])
+        label = f"{short(100 * record.level)}% of the limit law"
+        axes.plot(*outline, color=INK, zorder=3, label=label)
+    axes.plot(first.target, second.target, "+", color=INK, ms=11, mew=2, zorder=3, label="target")
+    axes.set(xlim=view(x, *outline[0]), xlabel=fitted(first.name, 30))
+    axes.set(ylim=view(y, *outline[1]), ylabel=fitted(second.name, 25))
+    shown = thinned(len(x), MOST_POINTS, x, y)
+    other = np.zeros(len(x), bool) if fits.on_other_mode is None else fits.on_other_mode[both]
+    for group, colour, label in ((~other, BLUE, "fits"), (other, RED, "fits on another mode")):
+        chosen = shown[group[shown]]
+        points(axes, x[chosen], y[chosen], colour, label)

@@ -1,0 +1,114 @@
+"""Which cells get a panel of their own, when a figure can't show them all."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from simstudy.analysis.cells import CellAnalysis
+from simstudy.analysis.grid import Analysis
+from simstudy.analysis.sample import Sample
+from simstudy.analysis.series import Series
+from simstudy.analysis.wording import key_text
+from simstudy.report.figures.style import fitted, grid
+
+MOST_ROWS = 4
+MOST_SIZES = 4
+
+
+@dataclass(frozen=True)
+class Track:
+    """One estimand along the sizes of one series."""
+
+    series: Series
+    parameter: str
+
+    @property
+    def cells(self) -> list[CellAnalysis]:
+        """Those that have estimates."""
+        return [
+            cell
+            for cell in self.series.cells
+            if self.parameter in cell.measures and cell.measures[self.parameter]["bias"].used
+        ]
+
+
+@dataclass(frozen=True)
+class Panel:
+    axes: Axes
+    cell: CellAnalysis
+    sample: Sample
+
+
+def tracks(analysis: Analysis) -> list[Track]:
+    """Those with estimates. Derived quantities are left to the tables."""
+    every = (
+        Track(series, estimand.name)
+        for series in analysis.series
+        for estimand in series.cells[-1].main
+    )
+    return [track for track in every if track.cells]
+
+
+class Page:
+    """A figure with a row for each track and a column for each of a few sizes."""
+
+    def __init__(self, analysis: Analysis, shown: Sequence[Track], by_parameter: bool = True):
+        self._analysis = analysis
+        self._by_parameter = by_parameter
+        rows = [[(cell, track.parameter) for cell in spread(track.cells)] for track in shown]
+        self._entries = [entry for row in rows for entry in row]
+        count, widths = len(self._entries), {len(row) for row in rows}
+        regular = len(widths) == 1 and widths != {1}
+        self._columns = widths.pop() if regular else {4: 2}.get(count, min(count, 3))
+        self.figure: Figure
+        self.figure, self._axes = grid(count, self._columns, 4.6 if self._columns < 3 else 3.5)
+
+    def __iter__(self) -> Iterator[Panel]:
+        """The titled panels. Their replicates are read one cell at a time."""
+        for axes, (cell, parameter) in zip(self._axes, self._entries, strict=True):
+            keys = {name: value for name, value in cell.record.keys.items() if name != "n"}
+            names = [parameter] * self._by_parameter + [f"n = {key_text(cell.n)}"] * bool(cell.n)
+            lines = [fitted(text, 32) for text in (self._analysis.label(keys), ", ".join(names))]
+            axes.set_title("\n".join(filter(None, lines)))
+            yield Panel(axes, cell, self._analysis.samples(cell)[parameter])
+
+    def label(self, x: str, y: str) -> None:
+        for axes in self._axes[-self._columns :]:
+            axes.set_xlabel(x)
+        for axes in self._axes[:: self._columns]:
+            axes.set_ylabel(y)
+
+
+def pages(
+    analysis: Analysis,
+    suits: Callable[[Track], bool],
+    most: int = 1,
+    by_parameter: bool = True,
+) -> Iterator[tuple[Page, str, str]]:
+    """Up to `most` pages, each with the suffix of its name and a note on what is left out."""
+    suitable = [track for track in tracks(analysis) if suits(track)]
+    per_page = MOST_ROWS * (3 if all(len(track.cells) == 1 for track in suitable) else 1)
+    shown = suitable[: most * per_page]
+    total = sum(len(track.cells) for track in suitable)
+    drawn = sum(len(spread(track.cells)) for track in shown)
+    note = left_out(drawn, total, "panels")
+    for number, start in enumerate(range(0, len(shown), per_page), 1):
+        page = Page(analysis, shown[start : start + per_page], by_parameter)
+        yield page, f"_{number}" if number > 1 else "", note
+
+
+def spread(cells: Sequence[CellAnalysis]) -> list[CellAnalysis]:
+    """The smallest size, the largest, and a few between."""
+    positions = np.linspace(0, len(cells) - 1, min(len(cells), MOST_SIZES)).round()
+    return [cells[int(position)] for position in positions]
+
+
+def left_out(drawn: int, total: int, noun: str) -> str:
+    return f" Of {total:,} possible {noun}, {drawn} are drawn." if drawn < total else ""
+
+
+def has_intervals(track: Track) -> bool:
+    return "coverage" in track.cells[0].measures[track.parameter]

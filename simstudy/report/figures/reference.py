@@ -1,0 +1,28 @@
+"""The law that a sample is drawn against, and its errors on that law's scale."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scipy import stats
+
+from simstudy.analysis.sample import Sample
+from simstudy.arrays import Array
+
+
+@dataclass(frozen=True)
+class Reference:
+    ordered: Array  # the scaled errors
+    axis: str  # what they are
+    law: Any = None  # a scipy.stats family, if there is one to compare with
+    name: str = ""
+
+
+def reference_of(sample: Sample) -> Reference:
+    if limit := sample.limit_law():
+        return Reference(limit[1], "scaled error", limit[0], "limit law")
+    if sample.scale.value > 0:
+        se = "asymptotic SE" if sample.cell.maximises_likelihood else "empirical SE"
+        return Reference(
+            sample.ordered / sample.scale.value, f"error / {se}", stats.norm, "N(0, 1)"
+        )
+    return Reference(sample.ordered, "estimate − target")

@@ -1,0 +1,159 @@
+"""One colour-blind-safe style, and what every figure needs to become files."""
+
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from math import ceil
+
+import matplotlib.style
+import numpy as np
+import seaborn
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from simstudy.analysis.wording import short
+from simstudy.arrays import Array
+from simstudy.report.picture import Picture
+
+_PALETTE = seaborn.color_palette("colorblind").as_hex()
+BLUE, ORANGE, GREEN, RED, GREY = (_PALETTE[index] for index in (0, 1, 2, 3, 7))
+COLOURS = [_PALETTE[index] for index in (0, 1, 2, 4, 3, 9, 5, 7)]
+MARKERS = "osD^vPX*"
+INK = "#222222"
+BAND = "#e6e8ea"
+DPI = 150
+
+
+@dataclass(frozen=True)
+class Plate:
+    """A figure with its words."""
+
+    name: str  # of its files
+    title: str
+    caption: str
+    figure: Figure
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Whatever the user's matplotlib settings are, they are neither used nor changed."""
+    settings = {
+        **seaborn.axes_style("ticks"),
+        **seaborn.plotting_context("notebook"),
+        "font.family": "DejaVu Sans",  # comes with matplotlib, so every machine draws alike
+        "text.parse_math": False,  # a $ in a user's name stays a $
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.formatter.limits": (-4, 5),
+        "axes.titley": 1.0,
+        "legend.frameon": False,
+        "pdf.fonttype": 42,  # publishers refuse Type 3
+    }
+    with (
+        matplotlib.style.context(["default", settings]),
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def grid(
+    count: int, columns: int, width: float = 3.7, height: float = 2.8
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each of the given size in inches."""
+    rows = ceil(count / columns)
+    size = (max(width * columns, 7), max(height * rows + 0.6, 4))
+    figure = Figure(figsize=size, dpi=DPI, layout="constrained")
+    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    for axes in panels:
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    return figure, panels
+
+
+def legend(figure: Figure) -> None:
+    """One legend above the panels, with each label once."""
+    handles = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if handles:
+        labels = [fitted(label, 45) for label in handles]
+        per_row = max(int(figure.get_figwidth() * 11 / (min(max(map(len, labels)), 45) + 8)), 1)
+        figure.legend(handles.values(), labels, loc="outside upper center", ncols=per_row)
+
+
+def fitted(text: str, width: int) -> str:
+    """At most two lines of the given width."""
+    return "\n".join(textwrap.wrap(text, width, max_lines=2, placeholder="…"))
+
+
+def log_ticks(axis: Axis, low: float, high: float) -> None:
+    """Plain numbers on a log axis."""
+    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 6 * low else None
+    axis.set_major_locator(LogLocator(subs=steps, numticks=8) if steps else MaxNLocator(4))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
+
+
+def size_axis(axes: Axes, sizes: Sequence[float]) -> None:
+    """n along x on a log scale, with a tick at each size if there is room."""
+    axes.set_xscale("log")
+    axes.set_xlabel("n")
+    log_ticks(axes.xaxis, sizes[0], sizes[-1])
+    gaps = np.diff(np.log(sizes))
+    if len(sizes) <= 5 and all(gaps > 0.15 * gaps.sum()):
+        axes.set_xticks(sizes)
+
+
+def view(values: Array, *shown: float, reach: float = 3) -> tuple[float, float]:
+    """Axis limits that hold `shown` and all values but those so far out as to flatten the rest."""
+    values = values[np.isfinite(values)]
+    ends = list(shown)
+    if len(values):
+        low, high = np.quantile(values, [0.025, 0.975], method="nearest")
+        lower, upper = np.quantile(values, [0.25, 0.75])
+        if upper > lower:
+            low, high = np.clip([low, high], *(lower + (upper - lower) * np.array([-6, 7])))
+        margin = reach * (high - low or np.ptp(values))
+        ends += [max(values.min(), low - margin), min(values.max(), high + margin)]
+    first, last = min(ends, default=0), max(ends, default=0)
+    padding = 0.04 * (last - first) or 0.1 * abs(first) or 1
+    return float(first - padding), float(last + padding)
+
+
+def points(axes: Axes, x: Array, y: Array, colour: str, label: str | None = None) -> None:
+    """A scatter within the axes' present limits. What lies beyond is marked on the edge."""
+    near_x, near_y = np.clip(x, *axes.get_xlim()), np.clip(y, *axes.get_ylim())
+    beyond = (near_x != x) | (near_y != y)
+    if not beyond.all():
+        axes.plot(x[~beyond], y[~beyond], "o", ms=3.5, mew=0, alpha=0.6, color=colour, label=label)
+    if beyond.any():
+        marks = (near_x[beyond], near_y[beyond], "x")
+        axes.plot(*marks, ms=5, color=INK, clip_on=False, in_layout=False, label="beyond the axes")
+
+
+def thinned(count: int, most: int, *extremes_of: Array) -> Array:
+    """Indices of the first `most` fits, which are a random sample, and of the most extreme."""
+    chosen = [np.arange(min(count, most))]
+    for values in extremes_of if count > most else ():
+        chosen += [np.argpartition(sign * values, 5)[:5] for sign in (1, -1)]
+    return np.unique(np.concatenate(chosen))
+
+
+def finish(plate: Plate) -> Picture:
+    """Files without dates or versions in them, so that they are the same every time."""
+    figure, png, pdf = plate.figure, BytesIO(), BytesIO()
+    if layout := figure.get_layout_engine():  # lay it out once, not once for each file
+        layout.execute(figure)
+        figure.set_layout_engine(None)
+    figure.savefig(png, format="png", metadata={"Software": None})
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Picture(plate.name, plate.title, plate.caption, png.getvalue(), pdf.getvalue())

@@ -1,0 +1,48 @@
+"""Zip plots (Morris, White and Crowther, 2019): intervals ranked by how nearly they miss."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simstudy.analysis.grid import Analysis
+from simstudy.analysis.wording import percent
+from simstudy.report.figures.panels import Panel, has_intervals, pages
+from simstudy.report.figures.style import BLUE, INK, RED, Plate, legend, view
+
+MOST_INTERVALS = 400
+CAPTION = (
+    "Intervals at evenly spaced ranks, those furthest from the target for their width on top. "
+    "The colour changes at the dashed line if they cover as claimed. Fits without an interval "
+    "are misses, and leave a gap at the top."
+)
+
+
+def draw(analysis: Analysis) -> Iterator[Plate]:
+    for page, suffix, note in pages(analysis, has_intervals):
+        for panel in page:
+            _zip(panel)
+        page.label("interval − target", "rank, %")
+        legend(page.figure)
+        yield Plate(f"zip{suffix}", "Zip plots", CAPTION + note, page.figure)
+
+
+def _zip(panel: Panel) -> None:
+    axes, sample = panel.axes, panel.sample
+    if sample.interval is None or sample.covered is None:
+        return
+    low, high = (limit - sample.target for limit in sample.interval)
+    count = min(len(low), MOST_INTERVALS)
+    ranks = (np.arange(count) + 0.5) / count
+    order = np.lexsort((np.abs(low + high) / (high - low), ~sample.covered))
+    chosen = order[(ranks * len(low)).astype(int)]
+    low, high, covered = low[chosen], high[chosen], sample.covered[chosen]
+    limits = view(np.r_[low, high], 0, reach=1)
+    low, high = np.clip([low, high], *limits)
+    for group, colour, label in ((covered, BLUE, "covers"), (~covered, RED, "misses")):
+        style = {"color": colour, "lw": max(150 / count, 0.6) ** 0.5, "label": label}
+        axes.hlines(100 * ranks[group], low[group], high[group], **style)
+    axes.axvline(0, color=INK, lw=1)
+    axes.axhline(100 * sample.cell.level, color=INK, lw=1, ls="--", label="nominal level")
+    axes.set(xlim=limits, ylim=(0, 101))
+    coverage = panel.cell.measures[sample.estimand.name]["coverage"]
+    axes.set_title(f"{axes.get_title()}: {percent(coverage)}")

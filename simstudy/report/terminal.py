@@ -1,0 +1,129 @@
+"""A study on the screen: verdicts, a table that fits 100 columns, and where the rest is."""
+
+import os
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from simstudy.analysis.checks import Verdict
+from simstudy.analysis.grid import Analysis
+from simstudy.analysis.wording import counted, key_text
+from simstudy.records import Status
+from simstudy.report.answers import Statement, answers, partial_notice, tally
+from simstudy.report.tables import main_measures, main_row
+
+WIDTH = 100
+MOST_SERIES = 8
+MOST_ROWS = 60
+MOST_MESSAGES = 5
+COLOURS = {Verdict.DIFFERS: "1;31", Verdict.UNDECIDED: "1;33", Verdict.AGREES: "1;32"}
+# What a table that is too wide gives up, in this order.
+EXPENDABLE = ("rmse", "model_se", "emp_se", "variance_ratio", "sandwich_coverage", "coverage")
+
+Line = tuple[str, str]  # text, and its colour on a terminal
+
+
+class Shown(Protocol):
+    @property
+    def analysis(self) -> Analysis: ...
+
+    @property
+    def path(self) -> Path: ...
+
+
+def show(study: Shown) -> None:
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    encoding = sys.stdout.encoding or "utf-8"
+    for text, colour in _lines(study.analysis, study.path):
+        # Names come from users' files, and must not steer the terminal.
+        text = "".join(character if character.isprintable() else " " for character in text)
+        text = text.encode(encoding, "replace").decode(encoding)
+        print(f"\033[{colour}m{text}\033[0m" if coloured and colour else text)
+
+
+def _lines(analysis: Analysis, path: Path) -> Iterator[Line]:
+    folder = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if notice := partial_notice(analysis):
+        yield from _statement(notice, folder, "")
+        yield "", ""
+    for answer in answers(analysis, MOST_SERIES):
+        indent = "  " if answer.label else ""
+        yield from _wrapped(answer.label, "", "1")
+        for statement in answer.statements:
+            yield from _statement(statement, folder, indent)
+        for remark in answer.remarks:
+            yield from _wrapped(remark, indent)
+        yield "", ""
+    if len(analysis.series) > MOST_SERIES:
+        yield from _wrapped(f"These are the first {MOST_SERIES} settings. {tally(analysis)}")
+        yield "", ""
+    yield from _table(analysis)
+    yield "", ""
+    totals = (
+        f"{sum(cell.statuses[status] for cell in analysis.cells):,} {status.name.lower()}"
+        for status in Status
+    )
+    yield from _wrapped(f"Fits: {', '.join(totals)}.")
+    for message, count in analysis.messages.most_common(MOST_MESSAGES):
+        yield from _wrapped(f"{counted(count, 'fit')}: {message[:500]}", "  ")
+    if (others := len(analysis.messages) - MOST_MESSAGES) > 0:
+        yield f"  and {counted(others, 'other message')}", ""
+    report = path / "report.html"
+    yield (f"Report: {Path(folder, report.name)}" if report.exists() else f"Results: {folder}"), ""
+
+
+def _statement(statement: Statement, folder: str, indent: str) -> Iterator[Line]:
+    yield from _wrapped(statement.text, indent, COLOURS.get(statement.verdict, ""))
+    yield from _wrapped(statement.detail, indent + "  ")
+    for command in statement.commands:
+        yield f"{indent}  {command.purpose}:", ""
+        yield f"{indent}    {command.line(folder)}", ""
+
+
+def _wrapped(text: str, indent: str = "", colour: str = "") -> Iterator[Line]:
+    unbroken = text.replace(" = ", "\0=\0")
+    for line in textwrap.wrap(unbroken, WIDTH, initial_indent=indent, subsequent_indent=indent):
+        yield line.replace("\0", " "), colour
+
+
+def _table(analysis: Analysis) -> Iterator[Line]:
+    """The main table, with each series' label on a line of its own to save width."""
+    columns = main_measures(analysis)
+    entries = [
+        (series, cell, parameter)
+        for series in analysis.series
+        for cell in series.cells
+        for parameter in cell.measures
+    ]
+    sized = "n" in analysis.keys
+    for expendable in (*EXPENDABLE, None):
+        rows = [["n"] * sized + ["Parameter", *columns.values(), "Failed", "Verdict"]]
+        rows += [
+            [key_text(cell.n)] * sized + [text[:24] for text in main_row(cell, name, list(columns))]
+            for _, cell, name in entries[:MOST_ROWS]
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        if sum(widths) + 2 * (len(widths) - 1) <= WIDTH or expendable is None:
+            break
+        columns.pop(expendable, None)
+
+    def aligned(row: list[str]) -> str:
+        left = (int(sized), len(row) - 1)
+        texts = (
+            text.ljust(width) if position in left else text.rjust(width)
+            for position, (text, width) in enumerate(zip(row, widths, strict=True))
+        )
+        return "  ".join(texts).rstrip()
+
+    yield aligned(rows[0]), "1"
+    current = None
+    for (series, _, _), row in zip(entries, rows[1:], strict=False):
+        if series is not current:
+            yield from _wrapped(analysis.label(series.keys), "", "1")
+        current = series
+        yield aligned(row), ""
+    if len(entries) > MOST_ROWS:
+        yield f"… and {counted(len(entries) - MOST_ROWS, 'more row')} in summary.csv.", ""
+    yield "Monte Carlo SEs are in parentheses.", ""

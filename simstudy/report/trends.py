@@ -1,0 +1,104 @@
+"""Sentences about a series as a whole: what happens as n grows, and what theory assumes."""
+
+from collections.abc import Iterator
+
+from simstudy.analysis.checks import Check, Verdict
+from simstudy.analysis.series import Series, Stall
+from simstudy.analysis.wording import key_text, listed, rounded, sentence, short
+
+
+def trends(series: Series) -> Iterator[str]:
+    last = series.cells[-1]
+    names = [estimand.name for estimand in last.main]
+    first = series.agrees_from
+    if first and len(series.cells) > 1:
+        smallest = ", the smallest size studied" if first is series.cells[0] else ""
+        yield f"All checks at a fixed size agree from n = {key_text(first.n)}{smallest}."
+    stalls = [stall for name in names if (stall := series.stall(name))]
+    yield from map(_stall, stalls[:3])
+    shrinking = [name for name in names if name not in {stall.parameter for stall in stalls}]
+    yield from _rates(series, [check for check in series.rates if check.parameter in shrinking])
+    biased = {
+        check.parameter
+        for cell in series.cells
+        for check in cell.checks
+        if check.name == "bias" and check.verdict is Verdict.DIFFERS
+    }
+    constants = [
+        f"{rounded(constant.value, max(constant.mcse, abs(constant.value) / 20))}/n for {name}"
+        for name in names
+        if name in biased and (constant := series.bias_times_n(name))
+    ]
+    if constants:
+        yield (
+            f"The bias falls like 1/n (about {listed(constants)}), faster than the standard "
+            "error, so it is a matter of small samples."
+        )
+
+
+def background(series: Series) -> Iterator[str]:
+    last = series.cells[-1]
+    record = last.record
+    if record.no_law:
+        yield sentence(record.no_law)
+    for estimand in last.main:
+        if limit := estimand.limit:
+            yield (
+                f"The limit law of {_power_of_n(limit.rate)}·(estimate − {estimand.name}) / "
+                f"{short(limit.scale)} is SciPy's {limit.distribution}."
+            )
+    if record.misspecified:
+        targets = (f"{e.name} = {rounded(e.target, e.target_mcse)}" for e in last.main)
+        yield (
+            f"The fitted model is not the true one, so the target is the pseudo-true value "
+            f"({listed(targets)}) and the limit law has the sandwich covariance."
+        )
+    # A broken assumption explains a verdict and never makes one.
+    if any(cell.verdict is not Verdict.AGREES for cell in series.cells):
+        for assumption, how in record.broken.items():
+            if not (record.no_law and how in record.no_law):
+                yield f"The theorem assumes {assumption}, which fails here. {sentence(how)}"
+    ratios = {e.name: last.measures[e.name].get("variance_ratio") for e in last.main}
+    known = [f"{rounded(r.value, r.mcse)} for {name}" for name, r in ratios.items() if r and r.used]
+    if known and not record.maximises_likelihood:
+        yield (
+            f"This estimator maximises no likelihood, so it is judged by its own spread. At n = "
+            f"{key_text(last.n)} the ratio of its variance to the MLE's asymptotic one is "
+            f"{listed(known)}."
+        )
+
+
+def _stall(stall: Stall) -> str:
+    if stall.tends_to:
+        return (
+            f"The error of {stall.parameter} is not shrinking: the estimates seem to tend to "
+            f"{rounded(stall.tends_to.value, stall.tends_to.mcse)}, not to {short(stall.target)}."
+        )
+    if stall.slope.low > 0.15:
+        return f"The error of {stall.parameter} grows, like {_power_of_n(stall.slope.value)}."
+    return f"The error of {stall.parameter} is not shrinking."
+
+
+def _rates(series: Series, rates: list[Check]) -> Iterator[str]:
+    judged = [check for check in rates if check.verdict is not Verdict.NOT_APPLICABLE]
+    if not judged:
+        return
+    slopes = listed(
+        rounded(check.measured.value, check.measured.mcse)
+        + (f" for {check.parameter}" if len(rates) > 1 else "")
+        for check in judged
+    )
+    verdicts = {check.verdict for check in judged}
+    limit = next((e.limit for e in series.cells[-1].main if e.limit), None)
+    if Verdict.DIFFERS in verdicts:
+        opening = "The error does not shrink like 1/√n over the largest sizes"
+    elif Verdict.UNDECIDED in verdicts:
+        opening = "It is undecided whether the error shrinks like 1/√n"
+    else:
+        opening = "The error shrinks like 1/√n"
+    predicted = f"; the limit law predicts {short(-limit.rate)}" if limit else ""
+    yield f"{opening}: its slope against n on log axes is {slopes}{predicted}."
+
+
+def _power_of_n(power: float) -> str:
+    return "n" if round(power, 1) == 1 else f"n^{short(power, 2)}"
