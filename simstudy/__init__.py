@@ -1,1 +1,50 @@
-"""Simulation studies that know the theory."""
+"""Simulation studies that know the theory.
+
+>>> study = simstudy.run(model="mixture", n=[100, 1000])  # doctest: +SKIP
+>>> study.checks  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from simstudy.commands.analyse import analyse as analyse
+    from simstudy.commands.check import check_model as check_model
+    from simstudy.commands.report import load as load
+    from simstudy.commands.resume import resume as resume
+    from simstudy.commands.run import run as run
+    from simstudy.errors import InputError as InputError
+    from simstudy.errors import StudyError as StudyError
+    from simstudy.estimators.base import Estimator as Estimator
+    from simstudy.models.base import Model as Model
+    from simstudy.numerics.domains import Interval as Interval
+    from simstudy.numerics.domains import NonNegative as NonNegative
+    from simstudy.numerics.domains import Positive as Positive
+    from simstudy.numerics.domains import Real as Real
+    from simstudy.numerics.domains import Simplex as Simplex
+    from simstudy.study import Study as Study
+
+# Each name is imported on first use, so that workers and --help don't wait for pandas.
+_HOMES = {
+    "run": "commands.run",
+    "load": "commands.report",
+    "resume": "commands.resume",
+    "analyse": "commands.analyse",
+    "check_model": "commands.check",
+    "Study": "study",
+    "Model": "models.base",
+    "Estimator": "estimators.base",
+    **dict.fromkeys(("Real", "Positive", "NonNegative", "Interval", "Simplex"), "numerics.domains"),
+    **dict.fromkeys(("InputError", "StudyError"), "errors"),
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'simstudy' has no attribute '{name}'")
+    return getattr(import_module(f"simstudy.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

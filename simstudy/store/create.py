@@ -69,7 +69,7 @@ def write_plan(
         write_atomically(path / name, content)
     write_json(path / "manifest.json", manifest)
     write_atomically(path / "config.yaml", to_yaml(config).encode())
-    write_json(path / "theory.json", {"cells": [asdict(cell) for cell in cells]})
+    write_json(path / "theory.json", {"cells": [asdict(cell) for cell in cells], "config": config})
     (path / "replicates").mkdir(exist_ok=True)
 
 

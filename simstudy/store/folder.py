@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
@@ -44,11 +45,15 @@ class StudyFolder:
 
     @cached_property
     def cells(self) -> Sequence[CellRecord]:
-        stored = self._read_json("theory.json", "cells")["cells"]
         try:
-            return [_record(cell) for cell in stored]
+            return [_record(cell) for cell in self._theory["cells"]]
         except (KeyError, TypeError) as error:
             raise InputError(f"{self.path / 'theory.json'} is damaged: {error}.") from None
+
+    @property
+    def planned(self) -> dict[str, Any]:
+        """config.yaml as it was when the cells were planned, whatever has been done to it since."""
+        return dict(self._theory.get("config") or self.config)
 
     @property
     def damaged(self) -> list[Path]:
@@ -59,17 +64,23 @@ class StudyFolder:
         """The planned replicates of a cell that no sound part holds."""
         return gaps((segment.replicates for _, segment in self._segments(cell)), cell.replicates)
 
-    def read(self, cell: CellRecord, within: range | None = None) -> Replicates:
-        """The stored fits of a cell, or only those `within` a range of replicates."""
+    def held(self, cell: CellRecord) -> list[range]:
+        return gaps(self.missing(cell), cell.replicates)
+
+    def read(self, cell: CellRecord) -> Replicates:
+        """All the stored fits of a cell."""
+        self.refuse_damage()
+        return self.read_range(cell, range(cell.replicates))
+
+    def refuse_damage(self) -> None:
         if self.damaged:
             names = ", ".join(f"replicates/{path.name}" for path in self.damaged)
             raise StudyError(
                 f"Damaged: {names}. To recompute what was lost, run: simstudy resume {self.path}"
             )
-        return self.read_sound(cell, range(cell.replicates) if within is None else within)
 
-    def read_sound(self, cell: CellRecord, within: range) -> Replicates:
-        """As `read`, but leaving out damaged parts."""
+    def read_range(self, cell: CellRecord, within: range) -> Replicates:
+        """The fits that sound parts hold of some replicates."""
         width = len(cell.estimands)
         pieces, position = [], within.start
         for path, segment in self._segments(cell):
@@ -91,6 +102,10 @@ class StudyFolder:
 
     def _segments(self, cell: CellRecord) -> list[tuple[Path, Segment]]:
         return sorted(self._contents[0].get(cell_id(cell.keys), []), key=lambda at: at[1].start)
+
+    @cached_property
+    def _theory(self) -> dict[str, Any]:
+        return self._read_json("theory.json", "cells")
 
     @cached_property
     def _contents(self) -> tuple[_Index, list[Path]]:
@@ -119,4 +134,4 @@ def _record(stored: dict[str, Any]) -> CellRecord:
         Estimand(**estimand | {"limit": estimand["limit"] and Limit(**estimand["limit"])})
         for estimand in stored["estimands"]
     ]
-    return CellRecord(**stored | {"estimands": estimands})
+    return replace(CellRecord(**stored), estimands=estimands)

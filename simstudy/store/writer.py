@@ -26,7 +26,8 @@ class FitWriter:
     def __init__(self, folder: Path, cells: Sequence[CellRecord]) -> None:
         self._directory = folder / "replicates"
         self._schema = schema_of(cells)
-        self._number = 0
+        self._held: list[tuple[Segment, pa.Table]] = []  # all of the newest part
+        self._number = self._bytes = self._saved = 0
         self._saved_at = time.monotonic()
         self._begin_part()
 
@@ -66,8 +67,7 @@ class FitWriter:
         self._saved_at = time.monotonic()
 
     def _begin_part(self) -> None:
-        self._held: list[tuple[Segment, pa.Table]] = []
-        self._bytes = self._saved = 0
+        self._held, self._bytes, self._saved = [], 0, 0
         while self._path().exists():
             self._number += 1
 

@@ -1,0 +1,101 @@
+"""The command line: picks a command, and turns errors into messages and exit codes."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from simstudy.errors import InputError, StudyError, unknown_name
+
+COMMANDS = ("list", "check", "report", "resume", "replay", "verify", "fit", "analyse")
+_WITH_OWN_HELP = ("fit", "analyse")
+
+HELP = """\
+Is your estimator N(θ, I⁻¹/n) at your n? Simulate it and see.
+
+Run a study:
+  simstudy model=mixture n=100,1000
+  simstudy model=neyman_scott estimator=mle,neyman_scott n=10,100,1000
+  simstudy model=mixture model.mu1=1,2,3       sweep any key of a model or an estimator
+  simstudy model=gamma assume=exponential      draw from one model, fit another
+  simstudy model=my_models.py:Weibull          your own class
+  simstudy experiment=ferguson                 a theorem, or your own study.yaml
+
+Other commands:
+  list                               models, estimators and experiments
+  check model=…                      do sampler, density and formulas agree?
+  report DIR                         tables and report again, with no simulation
+  resume DIR [replicates= n= estimator=]   finish or extend a study
+  replay DIR n=… replicate=…         one replicate's data, iterates and likelihood
+  verify DIR [--all]                 recompute, and compare with what is stored
+  fit FILE model=… y=… [x=[…]]       fit real data
+  analyse FILE estimate=… truth=…    measure results made by another program
+
+Keys:
+  model, model.KEY, model.known      what draws the data; its true values; those not estimated
+  assume, assume.KEY                 what is fitted (the model)
+  estimator, estimator.KEY           mle, newton, em, neyman_scott or file.py:NAME
+  n                                  sample sizes (a grid that suits the model)
+  replicates (10000), or precision   per cell, or the Monte Carlo SE wanted for a coverage
+  seed, level (0.95), reference      reference is the estimator that others are compared with
+  bands.CHECK=[low,high]             the tolerance of a verdict
+  jobs (all cores), backend, scheduler     backend=dask scheduler=ADDRESS runs on a cluster
+  out (a new folder under outputs/), report (true)
+
+Values follow Hydra: 1,2,3 and range(1,4) and glob(*) sweep; [1,2] is a vector; ~key removes.
+
+Options:
+  --cfg job          print the study with all its keys and defaults, and stop
+  --dry-run          print the cells and an estimate of the time, and stop
+  --config-dir DIR   also look in DIR/model, DIR/estimator and DIR/experiment
+  --trust-code       let a study file or folder run the Python files that it names
+  --version, --help
+
+Exit codes: 0 done, 1 failed or unmet, 2 bad input, 130 interrupted.
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # A scheduler's SIGTERM saves finished work just as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        code = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        sys.stdout.flush()
+        return code
+    except InputError as error:
+        return _fail(error, str(error), 2)
+    except StudyError as error:
+        return _fail(error, str(error), 1)
+    except KeyboardInterrupt as error:
+        return _fail(error, "Interrupted.", 130)
+    except BrokenPipeError:  # as in `simstudy list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    trust_code = "--trust-code" in arguments
+    arguments = [argument for argument in arguments if argument != "--trust-code"]
+    command = "run"
+    if arguments and arguments[0].isalpha():
+        command = arguments.pop(0).lower().replace("analyze", "analyse")
+    if command == "help" or ({"-h", "--help"} & set(arguments) and command not in _WITH_OWN_HELP):
+        print(HELP, end="")
+        return 0
+    if "--version" in arguments:
+        from importlib.metadata import version
+
+        print(f"simstudy {version('simstudy')}")
+        return 0
+    if command not in (*COMMANDS, "run"):
+        advice = f"To run a study, write key=value, as in model={command}."
+        raise InputError(f"{unknown_name('command', command, COMMANDS)} {advice}")
+    return int(import_module(f"simstudy.commands.{command}").main(arguments, trust_code))
+
+
+def _fail(error: BaseException, message: str, code: int) -> int:
+    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    return code

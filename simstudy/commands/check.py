@@ -1,0 +1,80 @@
+"""`simstudy check` and `check_model`: do a model's sampler, density and formulas agree?"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from simstudy.commands.arguments import Parser
+from simstudy.config.code import is_code
+from simstudy.config.compose import Request
+from simstudy.config.overrides import parse_overrides, plain
+from simstudy.config.prepare import prepare
+from simstudy.errors import StudyError
+
+if TYPE_CHECKING:
+    from simstudy.config.plan import Plan, Setting
+    from simstudy.simulation.conformance import Finding
+    from simstudy.simulation.scenario import Scenario
+
+_NO_FITS: dict[str, Any] = {"estimators": {}}
+
+
+def check_model(model: Any, /, **values: Any) -> None:
+    """Raise AssertionError unless the model passes every check at the given true values.
+
+    `model` is a class, an instance, a built-in name or "file.py:Class". It suits pytest:
+    `def test_weibull(): check_model(Weibull, shape=0.7)`.
+    """
+    overrides = {"model": model} | {f"model.{key}": value for key, value in values.items()}
+    failures = [
+        f"{_name(setting)}: {_line(finding)}"
+        for setting in prepare(Request(plain(overrides) | _NO_FITS)).settings
+        for finding in _check(setting.scenario)
+        if not finding.passed
+    ]
+    if failures:
+        raise AssertionError("\n".join(failures))
+
+
+def main(arguments: list[str], trust_code: bool) -> int:
+    given = Parser().parse_intermixed_args(arguments)
+    overrides = parse_overrides(given.overrides) | _NO_FITS
+    failed = 0
+    for setting in prepare(Request(overrides, given.config_dir, trust_code)).settings:
+        print(_name(setting))
+        for finding in _check(setting.scenario):
+            print(f"  {'ok    ' if finding.passed else 'FAILED'}  {_line(finding)}")
+            failed += not finding.passed
+    print(f"{failed} failed." if failed else "All checks passed.")
+    return int(failed > 0)
+
+
+def check_users_models(plan: "Plan") -> None:
+    """Before a study, so that a faulty model isn't reported as a failing theorem."""
+    scenarios: dict[str, list[Scenario]] = {}
+    for setting in plan.settings:
+        model, assume = setting.arm.model, setting.arm.assume
+        scenarios.setdefault(model.name, []).append(setting.scenario)
+        if assume and assume.name and setting.assumed:
+            scenarios.setdefault(assume.name, []).append(setting.assumed)
+    for name, alike in scenarios.items():
+        # A fault can hide at one value, as a rate taken for a scale does at 1.
+        for index in sorted({0, len(alike) // 2, len(alike) - 1}) if is_code(name) else ():
+            failures = [f"  {_line(f)}" for f in _check(alike[index], quick=True) if not f.passed]
+            if failures:
+                model_name = type(alike[index].model).__name__
+                heading = f"The model {model_name} fails its checks, so the study was not run:"
+                raise StudyError("\n".join([heading, *failures]))
+
+
+def _check(scenario: "Scenario", quick: bool = False) -> Sequence["Finding"]:
+    from simstudy.simulation.conformance import check_scenario
+
+    return check_scenario(scenario, quick=quick)
+
+
+def _name(setting: "Setting") -> str:
+    return " ".join(f"{key}={value}" for key, value in setting.keys.items() if value is not None)
+
+
+def _line(finding: "Finding") -> str:
+    return f"{finding.check}: {finding.detail}" if finding.detail else finding.check

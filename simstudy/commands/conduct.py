@@ -1,0 +1,113 @@
+"""Carrying out a plan: what a new study and a resumed one share."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from threadpoolctl import threadpool_limits
+
+from simstudy.commands.arguments import full_path, shell_command
+from simstudy.commands.check import check_users_models
+from simstudy.config.code import digest
+from simstudy.config.plan import Plan
+from simstudy.config.problems import Problems, first_few
+from simstudy.errors import StudyError
+from simstudy.records import CellRecord, Replicates
+from simstudy.running import runner
+from simstudy.running.pools import Machines
+from simstudy.running.worker import Piece
+from simstudy.simulation.theory import describe
+from simstudy.store.create import new_folder, refuse_occupied, write_plan
+from simstudy.store.manifest import FORMAT, this_run
+from simstudy.store.ranges import cell_id
+
+if TYPE_CHECKING:
+    from simstudy.study import Study
+
+
+def start(plan: Plan, command: str) -> "Study":
+    """Everything that can refuse the study comes before its folder is made."""
+    keys = plan.config.keys
+    out = full_path(keys["out"]) if keys["out"] else None
+    if out:
+        refuse_occupied(out)
+    machines_of(plan)
+    list_skipped(plan)
+    check_users_models(plan)
+    records = describe_cells(plan, {})
+    with new_folder(out, plan.config.name) as path:
+        store_plan(path, plan, records, {"format": FORMAT, **this_run(command), "resumed": []})
+        return complete(path, plan, records)
+
+
+def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:
+    problems, records = Problems(), []
+    with threadpool_limits(1):
+        for cell in plan.cells:
+            with problems.gathering():
+                records.append(stored.get(cell_id(cell.keys)) or describe(cell))
+    problems.raise_any()
+    return records
+
+
+def store_plan(
+    path: Path, plan: Plan, records: Sequence[CellRecord], manifest: Mapping[str, Any]
+) -> None:
+    code = plan.config.code
+    about_plan = {
+        "seed": plan.config.keys["seed"],
+        "code": {name: digest(content) for name, content in plan.copies.items()},
+        "code_origins": code.origins | manifest.get("code_origins", {}),
+        "objects": code.fingerprints() | manifest.get("objects", {}),
+        "skipped": plan.skipped,
+    }
+    write_plan(
+        path, plan.config.stored_document(), records, {**manifest, **about_plan}, plan.copies
+    )
+
+
+def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
+    """Run what a locked folder lacks, then write its tables and report."""
+    from simstudy.store.folder import StudyFolder
+    from simstudy.store.writer import FitWriter
+
+    folder = StudyFolder(path)
+    pieces = [
+        Piece(cell, record, missing)
+        for cell, record in zip(plan.cells, records, strict=True)
+        for missing in folder.missing(record)
+    ]
+    try:
+        with FitWriter(path, records) as writer:
+
+            def store(finished: list[tuple[Piece, Replicates]], seconds: float) -> None:
+                for piece, fits in finished:
+                    writer.add(piece.record, fits)
+                writer.save_if_due(seconds)
+
+            runner.run(pieces, machines_of(plan), store)
+
+        from simstudy.study import publish
+
+        return publish(StudyFolder(path), plan.config.keys["report"])
+    except (KeyboardInterrupt, StudyError) as error:
+        error.add_note(f"Finished work is saved. To go on: {_resume_command(path, plan)}")
+        raise
+
+
+def machines_of(plan: Plan) -> Machines:
+    keys = plan.config.keys
+    return Machines(keys["jobs"], keys["backend"], keys["scheduler"])
+
+
+def list_skipped(plan: Plan) -> None:
+    for line in first_few(list(plan.skipped)):
+        print(f"Skipped {line}", file=sys.stderr)
+
+
+def _resume_command(path: Path, plan: Plan) -> str:
+    code = plan.config.code
+    if code.objects:
+        return f"simstudy.resume({str(path)!r}, objects=[...])"
+    return shell_command(["resume", str(path)], trust_code=bool(code.origins))

@@ -1,0 +1,96 @@
+"""`simstudy verify DIR`: recompute fits, and compare them with the stored ones."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from simstudy.commands.arguments import Parser
+from simstudy.commands.conduct import machines_of
+from simstudy.commands.rebuild import changed_versions, paired, rebuild
+from simstudy.config.compose import Request
+from simstudy.config.overrides import parse_overrides
+from simstudy.config.problems import first_few
+from simstudy.errors import InputError, unknown_name
+from simstudy.records import Replicates
+from simstudy.running import runner
+from simstudy.running.compare import Match, compare_fits, compare_theory
+from simstudy.running.worker import Piece, name_of
+from simstudy.simulation.theory import describe
+from simstudy.store.folder import StudyFolder
+
+_KEYS = ("jobs", "backend", "scheduler")
+_SAMPLE_CELLS = 100
+_SAMPLE_RUNS = 3  # in each cell: at its start, middle and end
+_RUN_LENGTH = 100
+_RUN_VALUES = 10**6
+
+T = TypeVar("T")
+
+
+def main(arguments: list[str], trust_code: bool) -> int:
+    parser = Parser(folder=True)
+    parser.add_argument("--all", action="store_true")
+    given = parser.parse_intermixed_args(arguments)
+    overrides = parse_overrides(given.overrides)
+    if unknown := [key for key in overrides if key not in _KEYS]:
+        raise InputError(*(unknown_name("key", key, (*_KEYS, "--all")) for key in unknown))
+    folder = StudyFolder(given.folder)
+    folder.refuse_damage()
+    plan = rebuild(folder, Request(overrides, trust_code=trust_code))
+    cells = paired(plan, folder)
+    chosen = cells if given.all else _spread(cells, _SAMPLE_CELLS)
+    pieces = [
+        Piece(cell, record, run)
+        for cell, record in chosen
+        for run in (folder.held(record) if given.all else _sample(folder.held(record), cell.n))
+    ]
+    matches: Counter[Match] = Counter()
+    differences: dict[str, str] = {}
+
+    def note(name: str, count: int, match: Match, detail: str) -> None:
+        matches[match] += count
+        if match is Match.DIFFERENT:
+            differences.setdefault(name, f"{name}: {detail}.")
+
+    def compare(finished: list[tuple[Piece, Replicates]], seconds: float) -> None:
+        for piece, fits in finished:
+            stored = folder.read_range(piece.record, piece.replicates)
+            note(name_of(piece.cell), len(piece.replicates), *compare_fits(stored, fits))
+
+    runner.run(pieces, machines_of(plan), compare)
+    if not matches:
+        print("The study holds no fits to verify.")
+        return 1
+    with threadpool_limits(1):
+        for cell, record in chosen:
+            note(name_of(cell), 0, *compare_theory(record, describe(cell)))
+
+    held = sum(len(run) for _, record in cells for run in folder.held(record))
+    planned = sum(record.replicates for _, record in cells)
+    lines = [
+        *first_few(list(differences.values())),
+        changed_versions(folder),
+        f"The study is partial: it holds {held:,} of {planned:,} fits." * (held < planned),
+        f"Recomputed {matches.total():,} of {held:,} fits: {max(matches)!s}.",
+        "Add --all to recompute every one." * (matches.total() < held),
+    ]
+    print(*filter(None, lines), sep="\n")
+    return int(max(matches) is Match.DIFFERENT)
+
+
+def _sample(held: list[range], n: int) -> list[range]:
+    length = max(1, min(_RUN_LENGTH, _RUN_VALUES // n))
+    starts = [(run, run[::length]) for run in _spread(held, _SAMPLE_RUNS)]
+    return [
+        range(start, min(start + length, run.stop))
+        for run, candidates in starts
+        for start in _spread(candidates, _SAMPLE_RUNS)
+    ]
+
+
+def _spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` items, evenly spaced from the first to the last."""
+    places = {step * (len(items) - 1) // (count - 1) for step in range(count)} if items else set()
+    return [items[place] for place in sorted(places)]

@@ -1,0 +1,1 @@
+"""From cells to fits, in this process, on local workers or on a cluster."""

@@ -1,0 +1,75 @@
+"""Whether recomputed fits are the stored ones."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from simstudy.arrays import Array
+from simstudy.records import CellRecord, Replicates
+
+# Far below any Monte Carlo error, and above what another CPU does to a numerical derivative.
+_TOLERANCE = 1e-4
+_MAY_CHANGE_WITH_ROUNDING = ("iterations", "modes", "message")
+
+
+class Match(IntEnum):
+    IDENTICAL = 0
+    EQUAL_UP_TO_ROUNDING = 1
+    DIFFERENT = 2
+
+    def __str__(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+def compare_fits(stored: Replicates, again: Replicates) -> tuple[Match, str]:
+    """How well they match and, if they differ, where first."""
+    match = Match.IDENTICAL
+    both = Replicates.join([stored, again])
+    for name, values in vars(both).items():
+        if values is None:
+            continue
+        old, new = np.split(values, 2)
+        same = (old == new) | ((old != old) & (new != new))
+        if same.all():
+            continue
+        match = Match.EQUAL_UP_TO_ROUNDING
+        if old.dtype.kind == "f":
+            with np.errstate(invalid="ignore"):
+                same |= np.abs(old - new) <= _tolerance(name, old)
+        if name not in _MAY_CHANGE_WITH_ROUNDING and not same.all():
+            at = tuple(np.argwhere(~same)[0])
+            return Match.DIFFERENT, (
+                f"replicate {stored.replicate[at[0]]} has {name} {old[at]} in the folder and "
+                f"{new[at]} now"
+            )
+    return match, ""
+
+
+def compare_theory(stored: CellRecord, again: CellRecord) -> tuple[Match, str]:
+    if [e.name for e in stored.estimands] != [e.name for e in again.estimands]:
+        return Match.DIFFERENT, "the parameters are not the same"
+    match = Match.IDENTICAL
+    for old, new in zip(stored.estimands, again.estimands, strict=True):
+        spread = np.sqrt(old.variance or 0) or abs(old.target)
+        for name, scale in (("target", spread), ("variance", old.variance or 0)):
+            before, now = getattr(old, name), getattr(new, name)
+            if before == now or (before != before and now != now):
+                continue
+            if None in (before, now) or not abs(before - now) <= _TOLERANCE * scale:
+                return (
+                    Match.DIFFERENT,
+                    f"{old.name} has {name} {before} in theory.json and {now} now",
+                )
+            match = Match.EQUAL_UP_TO_ROUNDING
+    return match, ""
+
+
+def _tolerance(name: str, values: Array) -> Array:
+    """Relative for a standard error; for the rest, a share of the spread between replicates."""
+    size = np.where(np.isfinite(values), np.abs(values), 0)
+    if name.endswith("se"):
+        return _TOLERANCE * size
+    columns = (column[np.isfinite(column)] for column in values.reshape(len(values), -1).T)
+    spread = [np.median(np.abs(c - np.median(c))) if len(c) else 0 for c in columns]
+    tolerance: Array = _TOLERANCE * np.array(spread) + 1e-7 * size
+    return tolerance
