@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -23,10 +24,20 @@ class Named:
 
         def __getattr__(self, name: str) -> Array: ...
 
+        def __setattr__(self, name: str, value: Array) -> None: ...
+
 
 def take(data: Named, rows: Array | slice | int) -> Named:
-    """The given replicates of a batch of data sets."""
+    """The given rows of every array."""
+    if isinstance(rows, np.ndarray) and rows.dtype != bool:  # several times faster than indexing
+        return Named(**{name: array.take(rows, axis=0) for name, array in vars(data).items()})
     return Named(**{name: array[rows] for name, array in vars(data).items()})
+
+
+def put(into: Named, rows: Array, part: Named) -> None:
+    """Overwrite the given rows of the arrays that `part` names."""
+    for name, array in vars(part).items():
+        vars(into)[name][rows] = array
 
 
 def shape_of(data: Named) -> tuple[int, int]:

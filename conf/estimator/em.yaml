@@ -1,0 +1,6 @@
+name: em
+accelerate: true
+start: null
+starts: null
+tolerance: 1.0e-8
+max_iterations: null

@@ -1,0 +1,5 @@
+name: mle
+start: null
+starts: null
+tolerance: 1.0e-8
+max_iterations: null

@@ -1,0 +1,5 @@
+name: neyman_scott
+start: null
+starts: null
+tolerance: 1.0e-8
+max_iterations: null

@@ -1,0 +1,6 @@
+# @package _global_
+model:
+  name: multinomial
+  p: [0.2, 0.3, 0.5]
+  known: []
+n: [20, 200, 2000]

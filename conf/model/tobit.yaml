@@ -1,0 +1,7 @@
+# @package _global_
+model:
+  name: tobit
+  beta: [0.5, 1]
+  sigma: 1
+  known: []
+n: [30, 300, 1000]

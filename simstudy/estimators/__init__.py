@@ -1,0 +1,1 @@
+"""The estimator contract, and one file for each estimator."""

@@ -1,0 +1,46 @@
+"""The contract between an estimator and the rest of simstudy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from simstudy.arrays import Array, Named
+from simstudy.likelihood.core import Likelihood
+from simstudy.settings import Configurable
+
+
+@dataclass(frozen=True)
+class Fits:
+    """What an estimator gives for R data sets. Only `estimate` is required."""
+
+    estimate: Array  # (R, p), in the order of `likelihood.space.names`
+    status: Array | None = None  # (R,) a Status; by default `error` where an estimate is NaN
+    se: Array | None = None  # (R, p); a maximum's comes from the observed information instead
+    names: Sequence[str] | None = None  # of the columns, if they are not all the parameters
+    loglik: Array | None = None  # (R,)
+    iterations: Array | None = None  # (R,)
+    message: Array | None = None  # (R,) object: what user code raised
+    peaks: Array | None = None  # (S, R, p) the distinct maxima found; NaN for the other starts
+    peak_loglik: Array | None = None  # (S, R)
+
+
+class Estimator(Configurable):
+    """A method, with its settings as frozen dataclass fields. It sees data, never true values."""
+
+    # If so, intervals and test statistics follow from the likelihood, and N(0, I⁻¹) is predicted.
+    maximises_likelihood: ClassVar[bool] = False
+
+    def fit(self, likelihood: Likelihood, data: Named) -> Fits:
+        """Fit every data set of the batch. Numerical failure is a status, never an exception."""
+        raise NotImplementedError
+
+    def refusal(self, likelihood: Likelihood) -> str | None:
+        """Why this method can't fit the model, if it can't."""
+        return None
+
+    def likelihood(self, full: Likelihood) -> Likelihood:
+        """The likelihood that `fit` is given, and whose information it is judged by."""
+        return full
+
+    def description(self) -> str:
+        return self.summary()

@@ -1,0 +1,84 @@
+"""Standard errors of maximum-likelihood estimates, whichever method found them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simstudy.arrays import Array, Named, take
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.estimands import (
+    carried,
+    estimand_jacobian,
+    estimand_values,
+    standard_errors,
+)
+from simstudy.numerics.linalg import diagonal, eigen, inverse, product
+from simstudy.records import Status
+
+
+@dataclass(frozen=True)
+class Inference:
+    """For R fits, q estimands and p parameters. NaN where a fit has no such value."""
+
+    estimate: Array  # (R, q)
+    loglik: Array  # (R,)
+    se: Array | None = None  # (R, q); None where the support moves
+    sandwich_se: Array | None = None  # (R, q)
+    covariance: Array | None = None  # (R, p, p)
+
+
+def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> Inference:
+    """From the observed information or, if the density has kinks, from the scores' outer product.
+
+    On the boundary a parameter at its edge has no standard error, and those of the others are
+    conditional on it. Of a singular fit only the estimable quantities remain.
+    """
+    space = likelihood.space
+    estimate = estimand_values(likelihood, theta).copy()
+    if not likelihood.fixed_support:
+        return Inference(estimate, likelihood.loglik(data, theta))
+
+    u = space.unconstrain(theta)
+    if likelihood.smooth:
+        loglik, _, hessian, steps = likelihood.derivatives_by_u(data, u)
+        products = likelihood.score_products(data, u, steps=steps)
+        information = -hessian
+    else:
+        loglik = likelihood.loglik(data, theta)
+        products = likelihood.score_products(data, u)
+        information = products + space.on_closed_edge(u)[:, :, None] * np.eye(space.size)
+    by_u, pivot = inverse(information)
+    jacobian = estimand_jacobian(likelihood, u, 1 / np.sqrt(np.abs(diagonal(information))))
+    usable = np.repeat(((status <= Status.BOUNDARY) & (pivot > 0))[:, None], estimate.shape[1], 1)
+
+    if len(flat := np.flatnonzero(status == Status.SINGULAR)):
+        usable[flat] = _estimable(likelihood, take(Named(h=information, j=jacobian), flat))
+        by_u[flat] = inverse(information[flat], flat=1e-6)[0]
+        estimate[flat] = np.where(usable[flat], estimate[flat], np.nan)
+    estimate[status == Status.NO_MAXIMUM] = loglik[status == Status.NO_MAXIMUM] = np.nan
+
+    covariance = carried(jacobian, by_u)
+    sandwich = carried(product(jacobian, by_u), products)
+    se = np.where(usable, standard_errors(covariance), np.nan)
+    whole = np.isfinite(se[:, : space.size, None] * se[:, None, : space.size])
+    return Inference(
+        estimate,
+        loglik,
+        se,
+        np.where(usable, standard_errors(sandwich), np.nan),
+        np.where(whole, covariance[:, : space.size, : space.size], np.nan),
+    )
+
+
+def _estimable(likelihood: Likelihood, at: Named) -> Array:
+    """(R, q): which estimands stay the same along the flat directions of a ridge."""
+    scale = np.sqrt(np.abs(diagonal(at.h)))
+    scale = np.where(scale > 0, scale, 1)
+    sizes, axes = eigen(at.h / (scale[:, :, None] * scale[:, None, :]))
+    along = product(at.j / scale[:, None, :], axes) ** 2
+    flat = (sizes < 1e-6)[:, None, :]
+    steady = (along * flat).sum(axis=2) < 1e-10 * along.sum(axis=2)
+    # A parameter is reported only with all the others; at a saddle nothing is estimated.
+    steady[:, : likelihood.space.size] = False
+    ridge: Array = (np.abs(sizes[:, 0]) < 1e-6)[:, None]
+    return steady & ridge

@@ -1,0 +1,1 @@
+"""The model contract, and one file for each model. `poisson.py` is the one to imitate."""

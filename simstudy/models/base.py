@@ -1,0 +1,155 @@
+"""The contract between a model and the rest of simstudy."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from simstudy.arrays import Array, Named
+from simstudy.numerics.domains import Interval
+from simstudy.records import Assumption, Limit
+from simstudy.settings import Configurable, plain
+
+Size = tuple[int, int]  # replicates R, and observations n in each
+Values = Mapping[str, Any]  # by parameter: a number, (R,) or (R, 1); a vector adds a last axis
+Known = Mapping[str, float]  # parameters held fixed, by the name in the report (`beta0`)
+Matrix = Sequence[Sequence[Array | float]]  # entries by parameter, known ones too, in their order
+
+
+class Model(Configurable):
+    """A family of laws. `parameters`, `sample` and `logpdf` are enough for a whole study.
+
+    A model holds structure, as frozen dataclass fields, and never a value that is estimated.
+    `data.y` is (R, n), and a parameter such as `theta.rate` is (R, 1), so that the two broadcast;
+    a vector is (R, 1, k). Each optional formula replaces a numerical route, and `simstudy check`
+    compares the two.
+    """
+
+    formula: ClassVar[str] = ""  # LaTeX, for the report
+    known: ClassVar[Sequence[str]] = ()  # the default of `model.known`
+    design: ClassVar[Sequence[str]] = ()  # data arrays that can be held fixed; see `sample_given`
+    other_mode: ClassVar[str] = "lie on another mode"  # completes "1% of fits …"
+    no_law: ClassVar[str] = ""  # why there is no N(0, I⁻¹), where numerics couldn't tell
+
+    @property
+    def parameters(self) -> Mapping[str, Interval]:
+        """Each parameter's domain. Usually a class attribute."""
+        raise NotImplementedError
+
+    @property
+    def support(self) -> Interval | None:
+        """Where `y` can lie, whatever the parameters. Usually a class attribute."""
+        return None
+
+    def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array | Values:
+        """Draw `y` of shape `size`, or several arrays by name. Here theta holds plain numbers."""
+        raise NotImplementedError
+
+    def logpdf(self, data: Named, theta: Named) -> Array:
+        """(R, n): the log density, or log probability, of each observation."""
+        raise NotImplementedError
+
+    # Optional formulas.
+
+    def score(self, data: Named, theta: Named) -> Sequence[Array]:
+        """The derivative of `logpdf` by each parameter."""
+        raise NotImplementedError
+
+    def hessian(self, data: Named, theta: Named) -> Matrix:
+        """The second derivatives of `logpdf`."""
+        raise NotImplementedError
+
+    def derivatives(self, data: Named, theta: Named) -> tuple[Array, Sequence[Array], Matrix]:
+        """Log-likelihood, score and Hessian in one pass, summed over observations to (R,)."""
+        raise NotImplementedError
+
+    def information(self, theta: Named) -> Matrix:
+        """The Fisher information of one observation."""
+        raise NotImplementedError
+
+    def mle(self, data: Named) -> Values:
+        """The global maximum when no parameter is known."""
+        raise NotImplementedError
+
+    def starts(self, data: Named, known: Known) -> Sequence[Values]:
+        """Points from which to climb, the most promising first."""
+        raise NotImplementedError
+
+    def e_step(self, data: Named, theta: Named) -> Any:
+        """The expectations of what is unseen, in any form that `m_step` takes."""
+        raise NotImplementedError
+
+    def m_step(self, data: Named, expected: Any, known: Known) -> Values:
+        """The parameters that maximise the expected complete log-likelihood."""
+        raise NotImplementedError
+
+    def expected_logpdf(self, data: Named, expected: Any, theta: Named) -> Array:
+        """(R, n): the terms of EM's Q function, up to a constant."""
+        raise NotImplementedError
+
+    def derived(self, theta: Named) -> Mapping[str, Array]:
+        """Other quantities to report. Their law follows by the delta method."""
+        return {}
+
+    def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
+        """Draw the responses at a fixed design."""
+        raise NotImplementedError
+
+    # Optional knowledge of where the theorem fails.
+
+    def breaks(self, theta: Named, free: Collection[str]) -> Mapping[Assumption, str]:
+        """The assumptions that fail at `theta` when `free` are estimated, each with a sentence."""
+        return {}
+
+    def limits(self, theta: Named) -> Mapping[str, Limit]:
+        """The limit laws that are not normal, by parameter."""
+        return {}
+
+    def without_nuisance(self) -> "Model":
+        """The marginal or conditional likelihood of the same data, free of nuisance parameters."""
+        raise NotImplementedError
+
+    def collapsed(self, theta: Named) -> Array:
+        """(R,): which points are spurious maxima, or on the way to a pole."""
+        raise NotImplementedError
+
+    def relabelled(self, theta: Named, known: Known, like: Named | None) -> Values:
+        """The same laws with their components in standard order, or nearest to those of `like`."""
+        raise NotImplementedError
+
+    def on_other_mode(self, theta: Named, target: Named) -> Array:
+        """(R, 1): which estimates are not on the target's mode."""
+        raise NotImplementedError
+
+    # Configuration.
+
+    def problems(self, theta: Named, free: Collection[str]) -> Sequence[str]:
+        """What is wrong with true values that each lie in their domain."""
+        return ()
+
+    def offers(self, method: str) -> bool:
+        """Whether the model defines this optional method."""
+        return getattr(type(self), method) is not getattr(Model, method)
+
+    @classmethod
+    def declared_parameters(cls) -> Mapping[str, Interval]:
+        """The parameters, if they don't depend on settings."""
+        declared = getattr(cls, "parameters", None)
+        return declared if isinstance(declared, Mapping) else {}
+
+    @classmethod
+    def default_values(cls) -> dict[str, Any]:
+        declared = cls.declared_parameters()
+        truth = {key: plain(getattr(domain, "default", None)) for key, domain in declared.items()}
+        return truth | super().default_values() | {"known": list(cls.known)}
+
+    @classmethod
+    def split_values(cls, values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Config values as settings and true values."""
+        fields = cls.setting_fields()
+        settings = {key: value for key, value in values.items() if key in fields}
+        return settings, {key: value for key, value in values.items() if key not in fields}
+
+    @classmethod
+    def default_estimator(cls) -> str:
+        return "mle" if cls.m_step is Model.m_step else "em"

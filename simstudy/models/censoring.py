@@ -1,0 +1,47 @@
+"""A normal observation that is either seen, or only known to lie beyond its recorded value.
+
+Everything is in terms of z, the recorded value's distance from the mean in standard deviations,
+signed so that a censored observation lies above it. With h = φ(z)/(1 − Φ(z)), a censored one has
+log-likelihood log(1 − Φ(z)), mean h and mean square 1 + zh.
+"""
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from simstudy.arrays import Array, Named
+from simstudy.numerics.special import log_normal_density, normal_hazard
+
+
+def censored_logpdf(z: Array, censored: Array, sigma: Array) -> Array:
+    terms = log_normal_density(z) - np.log(sigma)
+    terms[censored] = log_ndtr(-z[censored])
+    return terms
+
+
+def censored_moments(z: Array, censored: Array) -> tuple[Array, Array]:
+    """The mean and the variance of the unrecorded z, given what was recorded."""
+    mean = z.copy()
+    mean[censored] = normal_hazard(z[censored])
+    return mean, np.where(censored, 1 - mean * (mean - z), 0)
+
+
+def censored_derivatives(z: Array, censored: Array, sigma: Array) -> Named:
+    """Each observation's first and second derivatives by its mean (m) and by sigma (s)."""
+    mean, variance = censored_moments(z, censored)
+    kept, seen = 1 - variance, 1.0 - censored
+    cross = -(mean + kept * z)
+    return Named(
+        m=mean / sigma,
+        s=(mean * z - seen) / sigma,
+        mm=-kept / sigma**2,
+        ms=cross / sigma**2,
+        ss=(seen + z * (cross - mean)) / sigma**2,
+    )
+
+
+def censored_information(limit: Array) -> tuple[Array, Array, Array]:
+    """Sigma² times the information on (mean, mean), (mean, sigma), (sigma, sigma), at z = limit."""
+    density, seen = np.exp(log_normal_density(limit)), ndtr(limit)
+    excess = density * (normal_hazard(limit) - limit)
+    cross = limit * excess - density
+    return seen + excess, cross, 2 * seen + limit * cross

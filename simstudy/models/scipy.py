@@ -1,0 +1,110 @@
+"""Any family of scipy.stats, by the numerical route.
+
+The keys of `params` are the parameters; `loc` and `scale` keep SciPy's defaults unless named.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from simstudy.arrays import Array, Named
+from simstudy.errors import InputError, unknown_name
+from simstudy.models.base import Model, Size, Values
+from simstudy.numerics.domains import Interval
+from simstudy.records import Assumption
+
+
+@dataclass(frozen=True)
+class ScipyFamily(Model):
+    """A family of scipy.stats, continuous or discrete."""
+
+    distribution: str
+    names: tuple[str, ...] = ()  # the keys of `params`
+
+    def __post_init__(self) -> None:
+        domains = _domains(self.distribution)
+        kind = f"parameter of scipy.stats.{self.distribution}"
+        problems = [unknown_name(kind, name, domains) for name in self.names if name not in domains]
+        missing = [name for name in domains if name not in ("loc", "scale", *self.names)]
+        if missing or not self.names:
+            wanted = ", ".join(f"{name}: …" for name in missing or domains)
+            problems.append(f"{self.distribution} needs model.params={{{wanted}}}.")
+        if problems:
+            raise InputError(*problems)
+
+    @classmethod
+    def split_values(cls, values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
+        if unknown := sorted(set(values) - {"distribution", "params"}):
+            raise InputError(unknown_name("key", unknown[0], ["distribution", "params", "known"]))
+        params = values.get("params")
+        if not isinstance(params, Mapping):
+            raise InputError("model.params must be a mapping, such as {c: 1.5, scale: 2}.")
+        return {"distribution": values.get("distribution"), "names": sorted(params)}, dict(params)
+
+    @property
+    def parameters(self) -> Mapping[str, Interval]:
+        return {k: domain for k, domain in _domains(self.distribution).items() if k in self.names}
+
+    @property
+    def _family(self) -> Any:
+        return _families()[self.distribution]
+
+    @property
+    def support(self) -> Interval | None:
+        return Interval(-np.inf, np.inf, whole=True) if hasattr(self._family, "pmf") else None
+
+    def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
+        return np.asarray(self._family.rvs(size=size, random_state=rng, **self._arguments(theta)))
+
+    def logpdf(self, data: Named, theta: Named) -> Array:
+        log_density = getattr(self._family, "logpmf", None) or self._family.logpdf
+        return np.asarray(log_density(data.y, **vars(theta)))
+
+    def breaks(self, theta: Named, free: Collection[str]) -> Mapping[Assumption, str]:
+        ends = self._family.support(**vars(theta))
+        for name in free:
+            value = getattr(theta, name)
+            for change in (1e-6, -1e-6):
+                moved = vars(theta) | {name: value + change * (abs(value) or 1)}
+                there = self._family.support(**moved)
+                if not np.isnan(there).any() and there != ends:
+                    return {Assumption.FIXED_SUPPORT: f"The support of the data depends on {name}."}
+        return {}
+
+    def problems(self, theta: Named, free: Collection[str]) -> Sequence[str]:
+        if np.isnan(self._family.support(**vars(theta))).any():
+            return [f"scipy.stats.{self.distribution} doesn't allow these model.params together."]
+        return []
+
+    def _arguments(self, theta: Named) -> dict[str, Any]:
+        whole = {name for name, domain in self.parameters.items() if domain.whole}
+        return {k: int(value) if k in whole else value for k, value in vars(theta).items()}
+
+
+@cache
+def _families() -> dict[str, Any]:
+    from scipy import stats  # slow to import, and no other model needs it
+
+    kinds = (stats.rv_continuous, stats.rv_discrete)
+    return {name: family for name, family in vars(stats).items() if isinstance(family, kinds)}
+
+
+@cache
+def _domains(distribution: str) -> dict[str, Interval]:
+    if distribution not in _families():
+        raise InputError(unknown_name("scipy.stats distribution", distribution, _families()))
+    # SciPy has no public list of domains; `scipy.stats.fit` reads this one.
+    return {
+        info.name: Interval(
+            *info.endpoints,
+            closed=all(
+                included or np.isinf(end)
+                for included, end in zip(info.inclusive, info.endpoints, strict=True)
+            ),
+            whole=info.integrality,
+        )
+        for info in _families()[distribution]._param_info()
+    }

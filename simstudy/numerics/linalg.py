@@ -1,0 +1,84 @@
+"""Linear algebra on stacks of small matrices, where one bad matrix harms no other.
+
+NumPy's stacked solvers raise for the whole stack, and its reductions over a short axis are slow.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+from simstudy.arrays import Array
+
+# A pivot this small beside its diagonal element is rounding error.
+FLAT = 1e-12
+
+
+def dot(left: Array, right: Array) -> Array:
+    """Inner products along a short last axis."""
+    total: Array = left[..., 0] * right[..., 0]
+    for j in range(1, left.shape[-1]):
+        total += left[..., j] * right[..., j]
+    return total
+
+
+def across(combine: np.ufunc, columns: Array) -> Array:
+    """Reduce (R, p) to (R,) for a small p."""
+    combined: Array = reduce(combine, columns.T)
+    return combined.copy()
+
+
+def transposed(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2)
+
+
+def diagonal(matrices: Array) -> Array:
+    return np.diagonal(matrices, axis1=-2, axis2=-1).copy()
+
+
+def product(*matrices: Array) -> Array:
+    """The matrix product of stacks."""
+    # matmul picks its kernel, and so its rounding, by memory layout.
+    return reduce(np.matmul, map(np.ascontiguousarray, matrices))
+
+
+def inverse(matrices: Array, flat: float = FLAT) -> tuple[Array, Array]:
+    """Invert symmetric (R, p, p) by the sweep operator.
+
+    Also returns each matrix's smallest pivot, as a share of its diagonal element: 1 for a diagonal
+    matrix and 0 unless it is positive definite. Pivots under `flat` are skipped, which gives a
+    generalised inverse.
+    """
+    work = np.moveaxis(matrices, 0, -1).astype(float, order="C")
+    size = len(work)
+    scales = [work[k, k].copy() for k in range(size)]
+    smallest = np.ones(len(matrices))
+    with np.errstate(all="ignore"):
+        for k in range(size):
+            share = work[k, k] / scales[k]
+            usable = (share > flat) & (scales[k] > 0)
+            smallest = np.minimum(smallest, np.where(usable, share, 0))
+            reciprocal = np.where(usable, 1 / work[k, k], 0)
+            column = work[:, k] * reciprocal
+            work -= column[:, None] * work[k].copy()
+            work[:, k] = work[k] = column
+            work[k, k] = -reciprocal
+    return np.ascontiguousarray(np.moveaxis(-work, -1, 0)), smallest
+
+
+def eigen(matrices: Array) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors of symmetric (R, p, p); NaN for a matrix that isn't finite."""
+    finite = np.isfinite(matrices).all(axis=(1, 2))
+    values, vectors = np.linalg.eigh(np.where(finite[:, None, None], matrices, 0))
+    values[~finite] = np.nan
+    return values, vectors
+
+
+def absolute_inverse(matrices: Array, gradient: Array) -> Array:
+    """The inverse with every eigenvalue made positive, so that Newton's step always climbs."""
+    scale = np.sqrt(np.abs(diagonal(matrices)))
+    scale = np.where(scale > 0, scale, np.where(gradient == 0, 1, np.abs(gradient)))
+    scales = scale[:, :, None] * scale[:, None, :]
+    values, vectors = eigen(matrices / scales)
+    weighted = vectors / np.maximum(np.abs(values), 1e-10)[:, None, :]
+    positive: Array = product(weighted, transposed(vectors)) / scales
+    return positive

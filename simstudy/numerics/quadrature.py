@@ -1,0 +1,71 @@
+"""A quadrature rule for a law on the line that is known only by its draws and its density."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit
+
+from simstudy.arrays import Array
+
+Density = Callable[[Array], Array]
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+MOST_NODES = 200_000
+
+
+def quadrature_rule(draws: Array, density: Density) -> tuple[Array, Array]:
+    """Nodes, and the probability that each stands for.
+
+    The draws say where to look: whole numbers and repeated values are atoms, and the rest is cut
+    into panels at its quantiles. The weights add up to 1 only if `density` is the draws' own.
+    """
+    values, counts = np.unique(draws, return_counts=True)
+    negligible = 30 / len(draws)  # more beyond the last draw, and the formula has left its support
+    if (values == np.round(values)).all() and np.ptp(values) < MOST_NODES:
+        reach = np.arange(1, 20 * np.ptp(values) + 100)[:MOST_NODES]
+        inner = np.arange(values[0], values[-1] + 1)
+        sets = [x.astype(draws.dtype) for x in (inner, values[0] - reach, values[-1] + reach)]
+        parts = [(nodes, density(nodes)) for nodes in sets]
+        tails, parts = parts[1:], parts[:1]
+    else:
+        atoms, spread = values[counts > 2], values[counts <= 2]
+        parts, tails = [(atoms, density(atoms))] if len(atoms) else [], []
+        if len(spread) > 1:
+            ranks = np.round(expit(np.linspace(-14, 14, 150)) * (len(spread) - 1)).astype(int)
+            cuts = spread[np.unique(ranks)]
+            parts.append(_panels(cuts, density))
+            growth = 2.0 ** np.arange(50) - 1
+            tails = [
+                _panels(np.sort(end + (end - neighbour) * growth), density)
+                for end, neighbour in ((cuts[0], cuts[1]), (cuts[-1], cuts[-2]))
+            ]
+    parts += [tail for tail in tails if tail[1].sum() < negligible]
+    nodes, weights = (np.concatenate(columns) for columns in zip(*parts, strict=True))
+    counted = weights > 1e-18
+    return nodes[counted], weights[counted]
+
+
+def _panels(cuts: Array, density: Density) -> tuple[Array, Array]:
+    """Gauss-Legendre on each panel, halving those where that changes the mass."""
+
+    def rule(left: Array, right: Array) -> tuple[Array, Array]:
+        half = (right - left)[:, None] / 2
+        nodes = left[:, None] + half * (1 + _NODES)
+        return nodes, half * _WEIGHTS * density(nodes.ravel()).reshape(nodes.shape)
+
+    left, right = cuts[:-1], cuts[1:]
+    nodes, weights = rule(left, right)
+    finished = []
+    for _ in range(30):
+        if not 0 < nodes.size < MOST_NODES:
+            break
+        coarse, middle = weights.sum(axis=1), (left + right) / 2
+        left, right = np.concatenate([left, middle]), np.concatenate([middle, right])
+        nodes, weights = rule(left, right)
+        fine = weights.sum(axis=1).reshape(2, -1).sum(axis=0)
+        rough = np.tile((np.abs(fine - coarse) > 1e-11) & (fine < 2), 2)
+        finished.append((nodes[~rough], weights[~rough]))
+        left, right, nodes, weights = left[rough], right[rough], nodes[rough], weights[rough]
+    finished.append((nodes, weights))
+    nodes, weights = (np.concatenate(columns).ravel() for columns in zip(*finished, strict=True))
+    return nodes, weights

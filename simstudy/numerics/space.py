@@ -1,0 +1,186 @@
+"""A model's parameters as one flat vector, and its map to an unconstrained scale.
+
+Three forms are used: *named* (as models see it: `theta.rate` is (R, 1), a vector is (R, 1, k)),
+*theta* ((R, p), the estimated parameters only) and *u* ((R, p), unconstrained). A half-line maps
+by the logarithm, an interval by the logit, and a simplex by the logits of a broken stick, so that
+every edge of the space is one coordinate of u going to infinity.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from simstudy.arrays import Array, Named
+from simstudy.numerics.domains import Interval, Simplex
+from simstudy.numerics.linalg import product, transposed
+
+# |u| that stands for an edge: within rounding of an interval's end, and past any units on a line.
+INTERVAL_EDGE = 32.0
+HALF_LINE_EDGE = 200.0
+
+
+class Space:
+    """The parameters in `domains`, with vectors of the given `lengths`, less the `known` ones."""
+
+    def __init__(
+        self,
+        domains: Mapping[str, Interval],
+        lengths: Mapping[str, int],
+        known: Mapping[str, float] | None = None,
+    ) -> None:
+        self.domains, self.lengths, self.known = dict(domains), dict(lengths), dict(known or {})
+        self.elements = {key: self._element_names(key) for key in domains}
+        self.all_names = [name for names in self.elements.values() for name in names]
+        self.names = [name for name in self.all_names if name not in self.known]
+        self.free = np.array([self.all_names.index(name) for name in self.names], int)
+        self.size = len(self.names)
+
+        owner = {name: domains[key] for key, names in self.elements.items() for name in names}
+        self.low = np.array([owner[name].low for name in self.names], float)
+        self.high = np.array([owner[name].high for name in self.names], float)
+        self._two_sided = np.isfinite(self.low) & np.isfinite(self.high)
+        self.bounded = np.isfinite(self.low) | np.isfinite(self.high)
+        self.edge = np.select(
+            [self._two_sided, self.bounded], [INTERVAL_EDGE, HALF_LINE_EDGE], np.inf
+        )
+        closed = np.array([owner[name].closed for name in self.names], bool)
+        self.closed_below, self.closed_above = closed & self.bounded, closed & self._two_sided
+        # For each estimated element of a simplex: the ones before it, which shorten its stick.
+        self._earlier: dict[int, list[int]] = {}
+        for key, names in self.elements.items():
+            if isinstance(domains[key], Simplex):
+                columns = [self.names.index(name) for name in names if name not in self.known]
+                self.high[columns] = 1 - sum(self.known.get(name, 0) for name in names)
+                self._earlier |= {j: columns[:i] for i, j in enumerate(columns) if i}
+
+    def _element_names(self, key: str) -> list[str]:
+        if key not in self.lengths:
+            return [key]
+        domain = self.domains[key]
+        count = self.lengths[key] - isinstance(domain, Simplex)
+        return [f"{domain.label or key}{index}" for index in range(count)]
+
+    def named(self, theta: Array) -> Named:
+        """All parameters, known ones too, shaped to broadcast against (R, n) data."""
+        full = theta
+        if self.known:
+            full = np.tile([self.known.get(name, 0.0) for name in self.all_names], (len(theta), 1))
+            full[:, self.free] = theta
+        values, start = {}, 0
+        for key, names in self.elements.items():
+            block = full[:, start : start + len(names)].copy()
+            start += len(names)
+            if isinstance(self.domains[key], Simplex):
+                rest = np.maximum(1 - block.sum(axis=1, keepdims=True), 0)
+                block = np.concatenate([block, rest], axis=1)
+            values[key] = block[:, None, :] if key in self.lengths else block
+        return Named(**values)
+
+    def single(self, theta: Array) -> Named:
+        """One point as samplers see it: plain numbers and 1-D vectors."""
+        named = vars(self.named(np.asarray(theta, float)[None]))
+        return Named(**{key: value[0, 0] for key, value in named.items()})
+
+    def flatten(self, values: Mapping[str, Any], rows: int) -> Array:
+        """Theta from a value for each estimated parameter: a number, (R,), (R, 1) or a vector."""
+        theta = np.empty((rows, self.size))
+        for key, names in self.elements.items():
+            wanted = [index for index, name in enumerate(names) if name not in self.known]
+            if wanted:
+                block = np.asarray(values[key], float).reshape(-1, self.lengths.get(key, 1))
+                theta[:, [self.names.index(names[index]) for index in wanted]] = block[:, wanted]
+        return theta
+
+    def _top(self, theta: Array, j: int) -> Any:
+        return self.high[j] - sum(theta[:, i] for i in self._earlier.get(j, ()))
+
+    def constrain(self, u: Array) -> Array:
+        """Theta from u."""
+        theta = u.copy()
+        for j in np.flatnonzero(self.bounded).tolist():
+            if self._two_sided[j]:
+                theta[:, j] = self.low[j] + (self._top(theta, j) - self.low[j]) * expit(u[:, j])
+            elif np.isfinite(self.low[j]):
+                theta[:, j] = self.low[j] + np.exp(u[:, j].copy())
+            else:
+                theta[:, j] = self.high[j] - np.exp(u[:, j].copy())
+        return theta
+
+    def unconstrain(self, theta: Array) -> Array:
+        """U from theta. Values on an edge or past it get the edge's u."""
+        u = np.array(theta, float)
+        with np.errstate(all="ignore"):
+            for j in np.flatnonzero(self.bounded).tolist():
+                if self._two_sided[j]:
+                    width = np.maximum(self._top(theta, j) - self.low[j], 1e-300)
+                    u[:, j] = logit(np.clip((theta[:, j] - self.low[j]) / width, 0, 1))
+                elif np.isfinite(self.low[j]):
+                    u[:, j] = np.log(np.maximum(theta[:, j] - self.low[j], 0))
+                else:
+                    u[:, j] = np.log(np.maximum(self.high[j] - theta[:, j], 0))
+        return self.clip(u)
+
+    def clip(self, u: Array) -> Array:
+        """U, held within the values that stand for the edges."""
+        return np.clip(u, -self.edge, self.edge) if self.bounded.any() else u
+
+    def on_closed_edge(self, u: Array) -> Array:
+        """(R, p): which coordinates lie on an edge that belongs to the space."""
+        on_edge: Array = (u <= -self.edge) & self.closed_below
+        return on_edge | ((u >= self.edge) & self.closed_above)
+
+    def snapped(self, u: Array) -> Array:
+        """Theta from u, exactly on the closed edges that u stands for."""
+        return self.constrain(np.where(self.on_closed_edge(u), np.copysign(np.inf, u), u))
+
+    def jacobian(self, u: Array) -> Array:
+        """(R, p, p): the derivative of theta (rows) by u (columns)."""
+        theta = self.constrain(u)
+        jacobian = np.tile(np.eye(self.size), (len(u), 1, 1))
+        for j in np.flatnonzero(self.bounded).tolist():
+            if self._two_sided[j]:
+                jacobian[:, j, j] = (theta[:, j] - self.low[j]) * expit(-u[:, j])
+            else:
+                jacobian[:, j, j] = np.exp(u[:, j].copy()) * (1 if self.low[j] > -np.inf else -1)
+            for i in self._earlier.get(j, ()):
+                jacobian[:, j, i] = -theta[:, j] * expit(u[:, i])
+        return jacobian
+
+    def inverse_jacobian(self, u: Array) -> Array:
+        """(R, p, p): the derivative of u by theta."""
+        jacobian = self.jacobian(u)
+        inverse = np.tile(np.eye(self.size), (len(u), 1, 1))
+        for j in range(self.size):
+            for i in self._earlier.get(j, ()):
+                inverse[:, j] -= jacobian[:, j, i, None] * inverse[:, i]
+            inverse[:, j] /= jacobian[:, j, j, None]
+        return inverse
+
+    def _bending(self, u: Array, gradient_by_u: Array) -> Array:
+        """The part of a Hessian by u that comes from the curvature of the map."""
+        bending = np.zeros((len(u), self.size, self.size))
+        for j in np.flatnonzero(self.bounded).tolist():
+            factor = 1 - 2 * expit(u[:, j]) if self._two_sided[j] else 1
+            bending[:, j, j] = gradient_by_u[:, j] * factor
+            for i in self._earlier.get(j, ()):
+                bending[:, i, j] = bending[:, j, i] = -expit(u[:, i]) * gradient_by_u[:, j]
+        return bending
+
+    def derivatives_by_u(self, u: Array, gradient: Array, hessian: Array) -> tuple[Array, Array]:
+        """A function's gradient and Hessian by u, from those by theta."""
+        if not self.bounded.any():
+            return gradient, hessian
+        jacobian = self.jacobian(u)
+        by_u = product(gradient[:, None], jacobian)[:, 0]
+        return by_u, product(transposed(jacobian), hessian, jacobian) + self._bending(u, by_u)
+
+    def derivatives_by_theta(
+        self, u: Array, gradient: Array, hessian: Array
+    ) -> tuple[Array, Array]:
+        """A function's gradient and Hessian by theta, from those by u."""
+        inverse = self.inverse_jacobian(u)
+        straight = hessian - self._bending(u, gradient)
+        by_theta = product(gradient[:, None], inverse)[:, 0]
+        return by_theta, product(transposed(inverse), straight, inverse)

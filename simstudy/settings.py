@@ -1,0 +1,119 @@
+"""What models and estimators share: typed settings, held as dataclass fields."""
+
+import dataclasses
+import inspect
+from collections.abc import Mapping, Sequence
+from numbers import Real as Number
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+
+from simstudy.errors import InputError, unknown_name
+from simstudy.numerics.domains import Interval, Real
+
+
+class Configurable:
+    """A class whose dataclass fields, if it has any, are config keys.
+
+    A field's annotation is checked: `Annotated[float, Interval(0, 1)]` also limits its range.
+    """
+
+    @classmethod
+    def summary(cls) -> str:
+        """The first line of the class's own docstring."""
+        text = inspect.cleandoc(cls.__doc__ or "")
+        generated = text.startswith(f"{cls.__name__}(") or not text
+        return cls.__name__ if generated else text.splitlines()[0]
+
+    @classmethod
+    def setting_fields(cls) -> dict[str, dataclasses.Field[Any]]:
+        found = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        return {field.name: field for field in found if field.init}
+
+    @classmethod
+    def default_values(cls) -> dict[str, Any]:
+        """Every config key with the class's default, or None where it has none."""
+        defaults = {}
+        for name, field in cls.setting_fields().items():
+            factory = field.default_factory
+            value = field.default if factory is dataclasses.MISSING else factory()
+            defaults[name] = None if value is dataclasses.MISSING else plain(value)
+        return defaults
+
+    def settings(self) -> dict[str, Any]:
+        """This object's settings, which are all that a stored study remembers of it."""
+        fields = self.setting_fields()
+        if hidden := [name for name in vars(self) if name not in fields and name[0] != "_"]:
+            raise InputError(
+                f"{type(self).__name__} keeps '{hidden[0]}' outside its dataclass fields, where a "
+                "study can't record it. Put @dataclass(frozen=True) on the class and make it a "
+                "field."
+            )
+        return {name: plain(getattr(self, name)) for name in fields}
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any], prefix: str) -> Self:
+        """Build from config values, reporting every bad one under its key `prefix.name`."""
+        try:
+            hints = get_type_hints(cls, include_extras=True)
+        except NameError:  # postponed annotations of a user's class, which only its file can read
+            hints = {}
+        problems, checked = [], {}
+        fields = cls.setting_fields()
+        defaults = {key: value for key, value in cls.default_values().items() if key in fields}
+        for name, value in (defaults | dict(settings)).items():
+            if name not in fields:
+                problems.append(unknown_key(prefix, name, list(defaults)))
+                continue
+            try:
+                checked[name] = converted(value, hints.get(name, Any), f"{prefix}.{name}")
+            except InputError as error:
+                problems += error.args
+        if problems:
+            raise InputError(*problems)
+        return cls(**checked)
+
+
+def unknown_key(prefix: str, name: str, choices: Sequence[str]) -> str:
+    return unknown_name("key", f"{prefix}.{name}", (f"{prefix}.{key}" for key in choices))
+
+
+def plain(value: Any) -> Any:
+    """The value in the types that YAML and JSON have."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def number(value: Any, domain: Interval, key: str) -> float:
+    """`value` as a float, if it is a number in `domain`."""
+    numeric = isinstance(value, Number) and not isinstance(value, bool) and abs(value) < 1e308
+    if not (numeric and domain.holds(float(value))):
+        found = "has no value" if value is None else f"is {value!r}"
+        raise InputError(f"{key} {found}; it must be {domain}.")
+    return float(value)
+
+
+def converted(value: Any, hint: Any, key: str) -> Any:
+    """`value` as the type that `hint` names. Types that config doesn't have pass unchecked."""
+    domain: Interval = Real()
+    if get_origin(hint) in (Union, UnionType):
+        options = [option for option in get_args(hint) if option is not NoneType]
+        if len(options) > 1 or (value is None and NoneType in get_args(hint)):
+            return value
+        hint = options[0]
+    if get_origin(hint) is Annotated:
+        hint, *marks = get_args(hint)
+        domain = next((mark for mark in marks if isinstance(mark, Interval)), domain)
+    if hint is float:
+        return number(value, domain, key)
+    if hint is int:
+        whole = Interval(domain.low, domain.high, closed=domain.closed, whole=True)
+        return int(number(value, whole, key))
+    if hint in (bool, str) and not isinstance(value, hint):
+        wanted = "true or false" if hint is bool else "text"
+        raise InputError(f"{key} is {value!r}; it must be {wanted}.")
+    if get_origin(hint) is Literal and value not in get_args(hint):
+        raise InputError(unknown_name(f"value of {key}", str(value), map(str, get_args(hint))))
+    return tuple(value) if isinstance(value, list) and get_origin(hint) is tuple else value

@@ -1,0 +1,1 @@
+"""Where the true values live: scenarios, their theory, their data and their fits."""
