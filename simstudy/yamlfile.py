@@ -29,11 +29,15 @@ class _Loader(yaml.CSafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in seen:
                 problem = f"'{key.value}' is given twice" if key.id == "scalar" else "a bad key"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value)
+            if key.value.lower() in ("n", "replicates"):
+                for item in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if isinstance(item, yaml.ScalarNode) and re.fullmatch(r"\d+\.000", item.value):
+                        item.tag = f"{_TAG}str"  # 10.000 may mean ten thousand: let it be refused
         self.flatten_mapping(node)
         return {key.value: self.construct_object(value, deep) for key, value in node.value}
 
@@ -52,7 +56,7 @@ for _class in (_Loader, _Dumper):
     _class.add_implicit_resolver(f"{_TAG}int", _INTEGER, list("-+0123456789"))
     _class.add_implicit_resolver(f"{_TAG}float", _FLOAT, list("-+.0123456789"))
 for _kind in ("binary", "omap", "pairs", "set", "timestamp"):
-    _Loader.add_constructor(_TAG + _kind, _Loader.construct_undefined)
+    _Loader.add_constructor(_TAG + _kind, _Loader.yaml_constructors[None])
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

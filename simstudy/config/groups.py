@@ -25,6 +25,7 @@ from simstudy.errors import InputError, unknown_name
 from simstudy.yamlfile import read_yaml
 
 _MAX_INCLUDES = 50
+_HYDRAS = ("hydra", "_dummy_empty_config_.yaml")  # what Hydra itself keeps in the ConfigStore
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,9 @@ def _keywords(function: Any) -> dict[str, Any]:
 def _private_hydra() -> Iterator[None]:
     """Hydra keeps its state in singletons, and the caller may be using Hydra too."""
     instances, resolvers = Singleton._instances, dict(BaseContainer._resolvers)
+    own_configs = {key: node for key, node in ConfigStore.instance().repo.items() if key in _HYDRAS}
     Singleton._instances = {}
+    ConfigStore.instance().repo = own_configs
     try:
         yield
     finally:

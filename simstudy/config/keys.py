@@ -57,7 +57,7 @@ def replicates_for(precision: float, level: float) -> int:
 
 def _refuse_separators(key: str, value: Any) -> None:
     text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    if re.search(r"\d,0\d\d\b|\d \d{3}\b", text):
+    if re.search(r"\d[,.]0\d\d\b|\d \d{3}\b", text):
         raise InputError(f"{key}={text[:60]}: write numbers without separators, as 10000 or 1e4.")
 
 

@@ -51,7 +51,7 @@ def parse_value(key: str, text: str) -> Any:
             return text
         if key in GROUPS and text[0] not in "[{" and ".py:" in text:
             return Sweep(text.split(","))
-    if key in ("n", "replicates") and re.search(r"\d\.\d00(?![\deE])", text):
+    if key in ("n", "replicates") and re.search(r"\d\.000(?![\deE])", text):
         raise InputError(f"{shown}: write numbers without separators, as 10000 or 1e4.")
     _refuse_excess(shown, text)
     try:
