@@ -37,7 +37,9 @@ def cell(estimate, target=0.0, variance=1.0, n=100, keys=(), estimand=(), record
     )
     for name in {"se", "low", "high", "sandwich_se", "linear_error"} & set(fields):
         column = np.asarray(fields[name], float)
-        fields[name] = np.broadcast_to(column[:, None] if column.ndim == 1 else column, (count, width))
+        fields[name] = np.broadcast_to(
+            column[:, None] if column.ndim == 1 else column, (count, width)
+        )
     fitted = np.isfinite(estimate).any(axis=1)
     fields.setdefault("status", np.where(fitted, Status.CONVERGED, Status.ERROR).astype(np.int8))
     fields.setdefault("replicate", np.arange(count))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from math import ceil, floor, inf, isfinite, log10
 
+import numpy as np
+
 from simstudy.analysis.measures import distance_from_normal, sharpest_bias
 from simstudy.analysis.montecarlo import Z99, Measured
 from simstudy.analysis.sample import Sample, has_model
@@ -117,12 +119,12 @@ def _quantities(
 
 def _replicates_needed(quantity: Measured, band: Sequence[float]) -> int | None:
     """How many would shrink the interval clear of the band's edges, if the value stayed put."""
-    fixed, growth = (Z99 * quantity.floor) ** 2, 1.0
+    fixed, growth = np.square(Z99 * quantity.floor), 1.0
     for edge in band:
         if quantity.low < edge < quantity.high:
             end = quantity.high if edge > quantity.value else quantity.low
-            room = (edge - quantity.value) ** 2 - fixed
-            growth = max(growth, ((end - quantity.value) ** 2 - fixed) / room if room > 0 else inf)
+            reach, room = np.square(np.array([end, edge]) - quantity.value) - fixed
+            growth = max(growth, reach / room if room > 0 else inf)
     needed = 2 * growth * quantity.used  # twice, because the value won't stay put
     if not (isfinite(quantity.mcse) and needed <= MOST_REPLICATES):
         return None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import exp, hypot, nan, sqrt
+from math import exp, hypot, inf, nan, sqrt
 from typing import Self
 
 import numpy as np
@@ -35,7 +35,7 @@ class Measured:
     @classmethod
     def positive(cls, value: float, mcse: float, used: int) -> Self:
         """With an interval on the log scale, which suits variances and stays above 0."""
-        factor = exp(min(_student99(used) * mcse / value, 700)) if value > 0 else 1.0
+        factor = exp(min(_student99(used) * mcse / value, 700)) if 0 < value < inf else 1.0
         return cls(float(value), float(mcse), used, float(value / factor), float(value * factor))
 
     def expecting(self, theory: float) -> Self:

@@ -47,7 +47,9 @@ class Series:
         offset, tends_to = last["median_bias"], None
         # The two medians are equal once nearly all estimates lie on one side of the target.
         if slope.value < 0.15 and abs(offset.value) > 0.9 * last["median_absolute_error"].value:
-            drift = max(abs(offset.value - before["median_bias"].value), offset.mcse)
+            # The limit lies past the largest n, so it gets no more than a few digits.
+            step = abs(offset.value - before["median_bias"].value)
+            drift = max(step, offset.mcse, abs(offset.value) / 100)
             tends_to = Measured(target + offset.value, drift)
         return Stall(parameter, target, slope, tends_to)
 

@@ -47,7 +47,7 @@ def share_of_fits(count: int, total: int) -> str:
     if count == total:
         return f"all {total:,} fits"
     share = 100 * count / total
-    rough = "over 99" if share > 99 else f"about {short(share, 1 if share < 9.5 else 2)}"
+    rough = "over 99" if share > 99 else f"about {round(share) if share > 0.7 else short(share, 1)}"
     return f"{rough}% of fits ({count:,} of {total:,})"
 
 

@@ -10,8 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from simstudy.datafiles.numbers import MISSING, NUMBER, as_text
 from simstudy.datafiles.table import DataTable, name_key
@@ -20,7 +20,7 @@ from simstudy.errors import InputError, unknown_name
 MOST_BYTES = 2**30
 HEAD = 100  # the header must be among this many rows
 SEPARATORS = ",;\t| "
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+ENCODINGS = ["utf-8", "windows-1252"]  # tried in order, where no byte-order mark tells
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
@@ -121,9 +121,10 @@ def _from_workbook(
 
 
 def _from_text(source: str, content: bytes, wanted: Sequence[str]) -> DataTable:
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
-    text = str(decoded or "")
-    if "\0" in text or decoded is None:
+    if not content:
+        raise _no_header(source)
+    text = UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{source} is not text. Save it as CSV, TSV, Parquet, Excel or Stata.")
     readings = []
     for separator in SEPARATORS:

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+COUNTS = ("n", "replicates_needed")  # whole, though an empty cell makes pandas hold them as floats
 _FORMULA = re.compile(r"(?![+-]?\d+\.?\d*\Z)(\s*[=+\-@]|[\t\r])")
 
 
@@ -16,6 +17,8 @@ def to_csv(frame: pd.DataFrame) -> str:
             changed = {old: _inert(old) for old in frame[name].dropna().unique()}
             if any(new is not old for old, new in changed.items()):
                 safe[name] = frame[name].map(changed)
+        elif name in COUNTS and (frame[name].dropna() % 1 == 0).all():
+            safe[name] = frame[name].astype("Int64")
     text: str = safe.rename(columns=_inert).to_csv(index=False, lineterminator="\n")
     return text
 

@@ -25,7 +25,7 @@ def trends(series: Series) -> Iterator[str]:
         if check.name == "bias" and check.verdict is Verdict.DIFFERS
     }
     constants = [
-        f"{rounded(constant.value, max(constant.mcse, abs(constant.value) / 20))}/n for {name}"
+        f"{rounded(constant.value, max(constant.mcse, abs(constant.value) / 5))}/n for {name}"
         for name in names
         if name in biased and (constant := series.bias_times_n(name))
     ]

@@ -32,7 +32,7 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
 def _histogram(panel: Panel) -> None:
     axes, reference = panel.axes, reference_of(panel.sample)
     values, law = reference.ordered, reference.law
-    low, high = view(values, *(law.ppf([0.0005, 0.9995]) if law else [0]), reach=0.4)
+    low, high = view(values, *(law.ppf([1e-5, 1 - 1e-5]) if law else [0]), reach=0.4)
     inside = values[(low <= values) & (values <= high)]
     edges = _edges(inside, (high - low) / 200)
     density = np.histogram(inside, edges)[0] / np.diff(edges) / len(values)

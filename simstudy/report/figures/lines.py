@@ -55,7 +55,7 @@ class Lines:
             linestyle=":" if variant else "-",
             label=f" {label}, {variant}" if variant else f" {label}",  # a leading _ would hide it
         )
-        if len(x) > 1:
+        if len(x) > 1 and len(self._labels) <= 3:  # more bands would hide one another
             axes.fill_between(x, low, high, color=colour, alpha=0.2, lw=0)
         else:
             axes.vlines(x, low, high, color=colour)

@@ -62,8 +62,8 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     if not values:
         return
     labels = list(dict.fromkeys(label for lines in values.values() for label in lines))
-    heights = [1.6] * len(values) + [0.5 * len(swept)]
-    figure = Figure(figsize=(11, sum(heights) + 0.8), dpi=DPI, layout="constrained")
+    heights = [1.6] * len(values) + [0.6 * len(swept)]
+    figure = Figure(figsize=(11, sum(heights) + 0.5), dpi=DPI, layout="constrained")
     *panels, ladder = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     ladder.set(xlim=(0, len(settings)), xticks=[], yticks=[])
     for axes, (name, lines) in zip(panels, values.items(), strict=True):
@@ -108,9 +108,9 @@ def _steps(axes: Axes, lines: dict[str, Array], labels: list[str], band: Sequenc
 def _ladder(axes: Axes, levels: dict[str, dict[str, int]], settings: Array) -> None:
     x = np.arange(len(settings) + 1).repeat(2)[1:-1]
     for row, (name, values) in enumerate(levels.items()):
-        rise = 0.45 * settings[:, row] / (len(values) - 1)
+        rise = 0.4 * settings[:, row] / (len(values) - 1)
         axes.plot(x, rise.repeat(2) - row, color=GREY, lw=1.2)
         text = fitted(f"{name}: {listed(values, most=10)}", 120).replace("\n", " ")
-        axes.text(0, 0.52 - row, text, color=INK, fontsize=10, in_layout=False)
+        axes.text(0, 0.55 - row, text, color=INK, fontsize=10, in_layout=False)
     axes.set_ylim(0.9 - len(levels), 0.9)
     axes.spines[:].set_visible(False)

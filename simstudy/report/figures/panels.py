@@ -91,7 +91,8 @@ def pages(
     """Up to `most` pages, each with the suffix of its name and a note on what is left out."""
     suitable = [track for track in tracks(analysis) if suits(track)]
     per_page = MOST_ROWS * (3 if all(len(track.cells) == 1 for track in suitable) else 1)
-    shown = suitable[: most * per_page]
+    # Several pages are worth their time only if they show every track.
+    shown = suitable if len(suitable) <= most * per_page else suitable[:per_page]
     total = sum(len(track.cells) for track in suitable)
     drawn = sum(len(spread(track.cells)) for track in shown)
     note = left_out(drawn, total, "panels")

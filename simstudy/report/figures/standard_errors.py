@@ -40,7 +40,7 @@ def _scatter(panel: Panel) -> None:
     axes.set_xlim(view(estimate, sample.estimand.target))
     low, high = view(se)
     if np.isfinite(empirical) and empirical < 3 * high:
-        low, high = view(se, empirical)
+        low, high = view(se, 0.9 * empirical, 1.1 * empirical)
         axes.axhline(empirical, color=INK, lw=1, ls="--", label="empirical SE")
     axes.set_ylim(low, high)
     axes.axvline(sample.estimand.target, color=INK, lw=1, label="target")

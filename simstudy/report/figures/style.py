@@ -52,7 +52,8 @@ def house_style() -> Iterator[None]:
         "axes.formatter.limits": (-4, 5),
         "axes.titley": 1.0,
         "legend.frameon": False,
-        "pdf.fonttype": 42,  # publishers refuse Type 3
+        "figure.constrained_layout.h_pad": 0.08,
+        "figure.constrained_layout.w_pad": 0.1,
     }
     with (
         matplotlib.style.context(["default", settings]),
@@ -68,7 +69,7 @@ def grid(
 ) -> tuple[Figure, list[Axes]]:
     """A figure of `count` panels, each of the given size in inches."""
     rows = ceil(count / columns)
-    size = (max(width * columns, 7), max(height * rows + 0.6, 4))
+    size = (max(width * columns, 7), max(height * rows + 0.3, 3.6))
     figure = Figure(figsize=size, dpi=DPI, layout="constrained")
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for axes in panels:
@@ -84,21 +85,30 @@ def legend(figure: Figure) -> None:
         for axes in figure.axes
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
-    if handles:
-        labels = [fitted(label, 45) for label in handles]
-        per_row = max(int(figure.get_figwidth() * 11 / (min(max(map(len, labels)), 45) + 8)), 1)
-        figure.legend(handles.values(), labels, loc="outside upper center", ncols=per_row)
+    if not handles:
+        return
+    labels = [fitted(label.strip(), 45) for label in handles]
+    longest = min(max(map(len, labels)), 45)
+    per_row = max(int(figure.get_figwidth() * 13 / (longest + 7)), 1)
+    figure.legend(handles.values(), labels, loc="outside upper center", ncols=per_row)
+    lines = ceil(len(labels) / per_row) * max(label.count("\n") + 1 for label in labels)
+    figure.set_figheight(figure.get_figheight() + 0.22 * lines)
 
 
 def fitted(text: str, width: int) -> str:
-    """At most two lines of the given width."""
-    return "\n".join(textwrap.wrap(text, width, max_lines=2, placeholder="…"))
+    """At most two lines of the given width. Labels differ at their ends, so the middle goes."""
+    lines = textwrap.wrap(text, width)
+    if len(lines) > 2:
+        lines = [lines[0], "…" + " ".join(text.split())[1 - width :]]
+    return "\n".join(lines)
 
 
 def log_ticks(axis: Axis, low: float, high: float) -> None:
     """Plain numbers on a log axis."""
-    steps = (1,) if high > 300 * low else (1, 2, 5) if high > 6 * low else None
-    axis.set_major_locator(LogLocator(subs=steps, numticks=8) if steps else MaxNLocator(4))
+    if high > 6 * low:
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=8))
+    else:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
 

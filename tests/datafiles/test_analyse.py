@@ -1,0 +1,152 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from simstudy.commands.analyse import analyse, main
+from simstudy.errors import InputError
+
+COLUMNS = {"estimate": "b", "se": "se", "truth": 0.5, "method": "method", "replicate": "rep"}
+
+
+@pytest.fixture
+def frame():
+    rng, count = np.random.default_rng(41), 300
+    shared = rng.normal(0.5, 0.2, count)
+    parts = (
+        pd.DataFrame({"rep": np.arange(1, count + 1), "method": method, "n": n}).assign(
+            b=shared + rng.normal(shift, 0.1, count), se=rng.uniform(0.15, 0.3, count)
+        )
+        for method, shift in (("old", 0.05), ("new", 0))
+        for n in (50, 200)
+    )
+    return pd.concat(parts, ignore_index=True)
+
+
+@pytest.fixture
+def run(tmp_path_factory):
+    def run(results, **options):
+        defaults = {**COLUMNS, "by": "n", "report": False, "out": tmp_path_factory.mktemp("out")}
+        return analyse(results, **{**defaults, **options})
+
+    return run
+
+
+def old_at_50(table):
+    return table.query("estimator == 'old' and n == 50").set_index("measure")
+
+
+def test_measures_follow_morris_white_and_crowther(frame, run):
+    study = run(frame)
+    old, new = (frame[(frame.method == name) & (frame.n == 50)] for name in ("old", "new"))
+    error, z, count = old.b - 0.5, stats.norm.ppf(0.975), len(old)
+    cover, model_se = (error.abs() <= z * old.se).mean(), np.sqrt((old.se**2).mean())
+    expected = {
+        "bias": (error.mean(), error.sem()),
+        "relative_bias": (error.mean() / 0.5, error.sem() / 0.5),
+        "mse": ((error**2).mean(), (error**2).sem()),
+        "model_se": (model_se, np.sqrt((old.se**2).var() / (4 * count * model_se**2))),
+        "coverage": (cover, np.sqrt(cover * (1 - cover) / count)),
+    }
+    summary = old_at_50(study.summary)
+    for name, pair in expected.items():
+        assert tuple(summary.loc[name, ["value", "mcse"]]) == pytest.approx(pair), name
+    assert not {"variance_ratio", "law_coverage", "ks_distance"} & set(summary.index)
+    assert summary.theory.isna().all()
+    paired, difference = old_at_50(study.comparisons), old.b.to_numpy() - new.b.to_numpy()
+    assert paired.mcse["bias"] == pytest.approx(stats.sem(difference))
+    assert paired.value["relative_precision"] == pytest.approx(
+        100 * (new.b.var() / old.b.var() - 1)
+    )
+
+
+def test_shuffled_rows_give_the_same_bits(frame, run):
+    ordered, shuffled = run(frame), run(frame.sample(frac=1, random_state=1))
+    for name in ("summary", "comparisons"):
+        pd.testing.assert_frame_equal(
+            getattr(ordered, name), getattr(shuffled, name), check_exact=True
+        )
+
+
+def test_without_a_replicate_column_nothing_is_paired(frame, run, capsys):
+    assert run(frame, replicate=None).comparisons.empty
+    assert "not compared" in capsys.readouterr().out
+
+
+def test_intervals_from_degrees_of_freedom_or_limits(frame, run):
+    reach = stats.t.ppf(0.95, 4) * frame.se
+    frame = frame.assign(df=4, lower=frame.b - reach, upper=frame.b + reach)
+    expected = ((frame.b - 0.5).abs() <= reach)[:300].mean()
+    for options in ({"df": "df"}, {"df": 4}, {"low": "lower", "high": "upper", "se": None}):
+        assert old_at_50(run(frame, level=0.9, **options).summary).value["coverage"] == expected
+    assert old_at_50(run(frame, level=0.9).summary).value["coverage"] < expected
+
+
+def test_each_row_is_judged_against_its_own_truth(frame, run):
+    moved = frame.assign(true=0.5 + frame.rep, b=frame.b + frame.rep)
+    found, expected = old_at_50(run(moved, truth="true").summary), old_at_50(run(frame).summary)
+    for name in ("bias", "rmse", "emp_se", "coverage", "bias_eliminated_coverage"):
+        assert found.value[name] == pytest.approx(expected.value[name])
+    assert found.value["power"] == 1
+
+
+def test_a_column_of_parameter_names(frame, run):
+    long = pd.concat([frame.assign(term="a", true=0.5), frame.assign(term="z", true=0.0)])
+    bias = old_at_50(run(long, parameter="term", truth="true").summary).loc["bias"]
+    assert list(bias.parameter) == ["a", "z"]
+    assert bias.value.diff().iloc[1] == pytest.approx(0.5)
+
+
+def test_missing_values_are_counted_and_a_method_without_ses_has_no_coverage(frame, run, capsys):
+    frame.loc[:2, "b"] = np.nan
+    frame.loc[5, "method"] = None
+    frame.loc[frame.method == "new", "se"] = np.nan
+    summary = run(frame).summary
+    screen = capsys.readouterr().out
+    assert "1 row with a missing label" in screen
+    assert "3 rows with a missing estimate" in screen
+    assert old_at_50(summary).used["bias"] == 296
+    assert set(summary.query("measure == 'coverage'").estimator) == {"old"}
+
+
+def test_a_by_column_may_have_any_name(frame, run):
+    for name, key in {"value": "by.value", "n.obs": "n.obs", "model": "model"}.items():
+        study = run(frame.rename(columns={"n": name}), by=name)
+        assert list(study.summary)[:2] == ["estimator", key]
+        assert len(study.analysis.series) == 4
+
+
+def test_the_command_writes_a_report_without_theory(frame, tmp_path, capsys):
+    frame.to_csv(tmp_path / "r.csv", sep=";", decimal=",", index=False)
+    keys = [f"{key}={value}" for key, value in COLUMNS.items()]
+    arguments = [str(tmp_path / "r.csv"), *keys, "by=[n]", "reference=old", f"out={tmp_path}/o"]
+    assert main(arguments, False) == 0
+    assert "report.html" in capsys.readouterr().out
+    assert set(pd.read_csv(tmp_path / "o/comparisons.csv").estimator) == {"new"}
+    page = (tmp_path / "o/report.html").read_text("utf-8")
+    assert not any(word in page for word in ("asymptotic", "Theory", "replay", "resume"))
+    with pytest.raises(InputError, match="already holds files"):
+        main(arguments, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("estimate=b truth=0 replicate=rep", "row 3 of r.csv, a replicate is repeated.* row 2"),
+        ("estimate=b truth=0 se=b", "row 3 of r.csv, the standard error 'b' is negative"),
+        ("estimate=b truth=0 methd=m", "Did you mean 'method'"),
+        ("estimate=b truth=0 method=m reference=c", "Unknown reference method"),
+        ("estimate=bb truth=0 by=[mm]", "(?s)'bb'.*'mm'"),
+        ("estimate=b", "truth= is needed"),
+        ("estimate=b truth=nan", "finite"),
+        ("estimate=b truth=0 level=95", "level must lie"),
+        ("estimate=b truth=0 low=b", "go together"),
+        ("estimate=b truth=0 method=m by=m", "only one of the roles"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "r.csv").write_text("rep,m,b\n1,a,1\n1,b,-1\n")
+    with pytest.raises(InputError, match=message):
+        main(["r.csv", *arguments.split()], False)
+    assert [path.name for path in tmp_path.iterdir()] == ["r.csv"]

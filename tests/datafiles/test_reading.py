@@ -1,0 +1,136 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from simstudy.datafiles import reading
+from simstudy.datafiles.reading import read_table
+from simstudy.errors import InputError
+
+CLEAN = "group,y,x\nCôté,1.5,10\nB,NA,20\nB,-0.25,30\n"
+FRAME = pd.DataFrame({"group": ["Côté", "B", "B"], "y": [1.5, None, -0.25], "x": [10, 20, 30]})
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+VARIANTS = {
+    "clean": CLEAN.encode(),
+    "semicolons and decimal commas": GERMAN.encode(),
+    "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "old Mac": CLEAN.replace("\n", "\r").encode(),
+    "title": f"Trial 7, by group, in 2024, all of it\n2024\n\n{GERMAN}".encode(),
+    "separator hint": f"sep=;\n{GERMAN}".encode(),
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n").encode(),
+    "trailing separators": CLEAN.replace("0\n", "0,\n").encode(),
+    "a dot": CLEAN.replace("NA", ".").encode(),
+    "letter case and spaces": CLEAN.replace("group,y", "Group , Y ").replace(",", ", ").encode(),
+    "spaces": CLEAN.replace(",", "   ").encode(),
+    "a real minus": CLEAN.replace("-", "−").encode(),
+    "quoted decimal commas": 'group,y,x\nCôté,"1,5",10\nB,,20\nB,"-0,25",30\n'.encode(),
+}
+
+
+def assert_clean(table):
+    np.testing.assert_array_equal(table.numbers("y"), [1.5, np.nan, -0.25])
+    np.testing.assert_array_equal(table.numbers("x"), [10, 20, 30])
+    codes, labels = table.labels("group")
+    assert (list(codes), labels) == ([1, 0, 0], ["B", "Côté"])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, wanted=()):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, wanted)
+
+    return read
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_text_as_people_save_it(read, name):
+    assert_clean(read(VARIANTS[name], ["y", "x"]))
+
+
+def test_other_formats(tmp_path):
+    FRAME.set_index("group").to_parquet(tmp_path / "a.parquet")
+    FRAME.astype({"group": "category"}).to_stata(tmp_path / "a.dta", version=118)
+    with pd.ExcelWriter(tmp_path / "a.XLSX", engine="openpyxl") as book:
+        pd.DataFrame({"Notes": ["none"]}).to_excel(book, sheet_name="About")
+        FRAME.to_excel(book, sheet_name="Data", startrow=3, startcol=1, index=False)
+        book.sheets["Data"]["A1"] = "A title"
+    for source in (FRAME, *tmp_path.iterdir()):
+        assert_clean(read_table(source, ["y"]))
+    assert read_table(tmp_path / "a.XLSX", ["y"]).row(0) == "row 5 of a.XLSX"
+    assert list(read_table(tmp_path / "a.dta").numbers("group")) == [1, 0, 0]
+
+
+def test_a_workbook_with_two_fitting_sheets_needs_a_choice(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        FRAME.head(1).to_excel(book, sheet_name="Old")
+        FRAME.to_excel(book, sheet_name="New")
+    with pytest.raises(InputError, match="Old, New"):
+        read_table(tmp_path / "a.xlsx", ["y"])
+    assert_clean(read_table(tmp_path / "a.xlsx", ["y"], sheet="new"))
+
+
+@pytest.mark.parametrize("text", ["y\n1,5\n2\n", "Waiting times\n\ny\n1.5\n2\n"])
+def test_a_single_column_needs_no_name(read, text):
+    table = read(text)
+    assert (table.columns, list(table.numbers("y"))) == (["y"], [1.5, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Title\n\nx,y\n1,2\n\n3,two\n", "row 6 of data.csv, column 'y': 'two' is not"),
+        ('x,y\n1,"1,234"\n2,987\n', "row 2 .* could mean thousands"),
+        ("x;y\n1,5;1.234\n2,5;987\n", "row 2 .* could mean thousands"),
+        ("x;y\n1;1,5\n2;2.5\n3;3.5\n", "row 2 .* another decimal mark"),
+        ("x,y\n1,2\n3,4,5\n", "row 3 .* more values than column names"),
+        ("x,y\n" + "1,2\n" * 200 + "3,4,5,6,7\n", "202"),
+        ("x,yy\n1,2\n", "Did you mean 'yy'"),
+        ("y,y\n1,2\n", "2 columns called 'y'"),
+        ("x,y\n", "no rows"),
+        ("1,2\n3,4\n", "no row of column names"),
+        ("", "no row of column names"),
+        (bytes(range(256)), "not text"),
+    ],
+)
+def test_what_cannot_be_read_one_way_is_refused_with_its_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text, ["y"]).numbers("y")
+
+
+def test_missing_damaged_and_oversized_files(tmp_path, read, monkeypatch):
+    for name in ("a.parquet", "a.dta", "a.xlsx"):
+        (tmp_path / name).write_bytes(b"nonsense")
+    for name in ("a.parquet", "a.dta", "a.xlsx", "absent.csv", "."):
+        with pytest.raises(InputError, match="Can't read"):
+            read_table(tmp_path / name)
+    monkeypatch.setattr(reading, "MOST_BYTES", 10)
+    with pytest.raises(InputError, match="over the limit"):
+        read(CLEAN)
+
+
+def test_incomplete_rows_are_counted_and_the_rest_keep_their_names(read):
+    table, left_out = read(CLEAN).complete(["y", "x"])
+    assert (left_out, list(table.numbers("x")), table.row(1)) == (1, [10, 30], "row 4 of data.csv")
+    with pytest.raises(InputError, match=r"row 3 .* infinite"):
+        read("y\n1\nInf\n").complete(["y"])
+
+
+def test_labels_are_numbers_only_if_all_are(read):
+    table = read("n,m,id\n100,None,9007199254740993\n20.0,NA,9007199254740992\n20,1,\n")
+    assert table.labels("n")[1] == [20, 100]
+    assert table.labels("m")[1] == ["1", "NA", "None"]
+    assert list(table.labels("id")[0]) == [1, 0, -1]
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(st.lists(st.floats(allow_nan=False), max_size=8), st.sampled_from([",.", ";,", "\t,"]))
+def test_numbers_are_read_to_the_last_bit(tmp_path_factory, values, marks):
+    path = tmp_path_factory.getbasetemp() / "numbers.csv"
+    frame = pd.DataFrame({"x": 0.5, "y": [1.0, *values]})
+    frame.to_csv(path, sep=marks[0], decimal=marks[1], index=False)
+    assert list(read_table(path, ["y"]).numbers("y")) == [1, *values]
