@@ -97,6 +97,7 @@ class Replicates:
     high: Array | None = None  # (R, q)
     sandwich_se: Array | None = None  # (R, q)
     linear_error: Array | None = None  # (R, q) I⁻¹·score(θ)/n; regular, correct models only
+    profile_statistic: Array | None = None  # (R, q) the profile deviance at each true parameter
     loglik: Array | None = None  # (R,)
     iterations: Array | None = None  # (R,) int32
     wald_statistic: Array | None = None  # (R,) of the whole target vector, as the next two

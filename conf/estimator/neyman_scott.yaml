@@ -3,3 +3,4 @@ start: null
 starts: null
 tolerance: 1.0e-8
 max_iterations: null
+profile: false

@@ -31,6 +31,7 @@ class Maximiser(Estimator):
     starts: Annotated[int, Interval(1, 1000)] | None = None  # how many; by default the model's
     tolerance: Annotated[float, Interval(1e-14, 0.01)] = 1e-8  # in standard errors
     max_iterations: Annotated[int, Interval(1, 1e7)] | None = None
+    profile: bool = False  # a study then also measures the coverage of profile intervals
 
     def climb(
         self,

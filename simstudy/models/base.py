@@ -127,6 +127,15 @@ class Model(Configurable):
         """What is wrong with true values that each lie in their domain."""
         return ()
 
+    @classmethod
+    def settings_from(cls, data: Named) -> Values:
+        """The settings that a real data set tells. None is for one that only `sample` needs."""
+        return {}
+
+    def constants(self) -> Known:
+        """Numbers that the law has built in, which a fit to real data names as known."""
+        return {}
+
     def offers(self, method: str) -> bool:
         """Whether the model defines this optional method."""
         return getattr(type(self), method) is not getattr(Model, method)

@@ -30,6 +30,12 @@ class CensoredNormal(Model):
     parameters = {"theta": Real(), "sigma": Positive()}
     support = Real()
 
+    @classmethod
+    def settings_from(cls, data: Named) -> Values:
+        """The limit, if one value censors the whole data set. The likelihood doesn't need it."""
+        limits = np.unique(data.y[data.event == 0])
+        return {"limit": float(limits[0]) if limits.tolist() == [data.y.max()] else None}
+
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Values:
         latent = rng.normal(theta.theta, theta.sigma, size)
         return {"y": np.minimum(latent, self.limit), "event": (latent < self.limit).astype(np.int8)}
@@ -65,7 +71,7 @@ class CensoredNormal(Model):
 
     def expected_logpdf(self, data: Named, expected: Named, theta: Named) -> Array:
         square = (expected.mean - theta.theta) ** 2 + expected.variance
-        return -square / (2 * theta.sigma**2) - np.log(theta.sigma)
+        return np.asarray(-square / (2 * theta.sigma**2) - np.log(theta.sigma))
 
 
 def _standardised(data: Named, theta: Named) -> tuple[Array, Array]:

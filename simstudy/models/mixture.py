@@ -28,6 +28,9 @@ class Mixture(Model):
     support = Real()
     other_mode = "have their means exchanged"
 
+    def constants(self) -> Known:
+        return {"the sd of each component": 1}
+
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         y = rng.standard_normal(size)
         y += (rng.random(size) < self.weight) * (theta.mu0 - theta.mu1)
@@ -37,7 +40,7 @@ class Mixture(Model):
     def logpdf(self, data: Named, theta: Named) -> Array:
         first = np.log(self.weight) + log_normal_density(data.y - theta.mu0)
         second = np.log1p(-self.weight) + log_normal_density(data.y - theta.mu1)
-        return np.logaddexp(first, second)
+        return np.asarray(np.logaddexp(first, second))
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
         first = self.e_step(data, theta)
@@ -97,7 +100,7 @@ class Mixture(Model):
 
     def expected_logpdf(self, data: Named, expected: Array, theta: Named) -> Array:
         first, second = (data.y - theta.mu0) ** 2, (data.y - theta.mu1) ** 2
-        return -(expected * first + (1 - expected) * second) / 2
+        return np.asarray(-(expected * first + (1 - expected) * second) / 2)
 
     def relabelled(self, theta: Named, known: Known, like: Named | None) -> Values:
         """Equal weights leave the labels unidentified, and only then are the means put in order."""
@@ -109,7 +112,7 @@ class Mixture(Model):
 
     def on_other_mode(self, theta: Named, target: Named) -> Array:
         gap, true_gap = theta.mu1 - theta.mu0, target.mu1 - target.mu0
-        return (gap * true_gap < 0) & (np.abs(gap) > 1e-6)
+        return np.asarray((gap * true_gap < 0) & (np.abs(gap) > 1e-6))
 
     def _log_odds(self, z: Array, gap: Array) -> Array:
         """Of the second component against the first, for z = y − mu0 and gap = mu1 − mu0."""

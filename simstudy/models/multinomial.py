@@ -21,6 +21,10 @@ class Multinomial(Categorical):
     formula = r"P(Y = j) = p_j"
     parameters = {"p": Simplex(length="categories")}
 
+    @classmethod
+    def settings_from(cls, data: Named) -> Values:
+        return {"categories": int(np.clip(data.y.max() + 1, 2, 200))}
+
     @property
     def cells(self) -> int:
         return self.categories or 0

@@ -12,7 +12,7 @@ import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.errors import InputError, unknown_name
-from simstudy.models.base import Model, Size, Values
+from simstudy.models.base import Known, Model, Size, Values
 from simstudy.numerics.domains import Interval
 from simstudy.records import Assumption
 
@@ -55,6 +55,10 @@ class ScipyFamily(Model):
     @property
     def support(self) -> Interval | None:
         return Interval(-np.inf, np.inf, whole=True) if hasattr(self._family, "pmf") else None
+
+    def constants(self) -> Known:
+        unnamed = _domains(self.distribution).keys() - self.names
+        return {name: value for name, value in (("loc", 0), ("scale", 1)) if name in unnamed}
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return np.asarray(self._family.rvs(size=size, random_state=rng, **self._arguments(theta)))

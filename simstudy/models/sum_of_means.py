@@ -1,6 +1,6 @@
 """N(theta1 + theta2, 1). The parameters are not identified, and I = [[1, 1], [1, 1]] is singular.
 
-The likelihood has a ridge, so every fit is `singular`. Their sum is estimable, and is still reported.
+The likelihood has a ridge, so every fit is `singular`. The sum is estimable, and is reported.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -20,6 +20,9 @@ class SumOfMeans(Model):
     formula = r"Y \sim N(\theta_1 + \theta_2,\ 1)"
     parameters = {"theta1": Real(), "theta2": Real()}
     support = Real()
+
+    def constants(self) -> Known:
+        return {"the sd": 1}
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.normal(theta.theta1 + theta.theta2, 1, size)

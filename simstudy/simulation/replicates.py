@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from scipy.special import ndtri
 from simstudy.arrays import Array, Named, shape_of, take
 from simstudy.estimators.base import Fits
 from simstudy.estimators.function import FunctionEstimator
+from simstudy.estimators.held import climb_held
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import estimand_slopes
 from simstudy.likelihood.inference import infer
+from simstudy.likelihood.profile import deviance_at
 from simstudy.numerics.linalg import dot, inverse
 from simstudy.records import Assumption, CellRecord, Replicates, Status
 from simstudy.simulation.blocks import block_size, draw
@@ -35,7 +38,7 @@ def simulate(cell: Cell, record: CellRecord, start: int, stop: int) -> Replicate
         return Replicates.join(
             [
                 fit_replicates(cell, record, draw(cell, first, last), first)
-                for first, last in zip(cuts, cuts[1:], strict=False)
+                for first, last in pairwise(cuts)
             ]
         )
 
@@ -46,7 +49,7 @@ def fit_replicates(cell: Cell, record: CellRecord, data: Named, first: int) -> R
     try:
         return _fitted(cell, record, data, first)
     except Exception as error:
-        if not _runs_user_code(cell):
+        if not runs_user_code(cell):
             raise
         message = f"{type(error).__name__}: {error}"
     if count == 1:
@@ -62,7 +65,7 @@ def fit_replicates(cell: Cell, record: CellRecord, data: Named, first: int) -> R
     )
 
 
-def _runs_user_code(cell: Cell) -> bool:
+def runs_user_code(cell: Cell) -> bool:
     """If not, an exception is a bug of ours and must not pass for a failed fit."""
     modules = (type(part).__module__ for part in (cell.fitted.model, cell.estimator))
     ours = all(module.startswith(("simstudy.models", "simstudy.estimators")) for module in modules)
@@ -73,7 +76,7 @@ def _fitted(cell: Cell, record: CellRecord, data: Named, first: int) -> Replicat
     fits = checked_fit(cell, data, first)
     assert fits.status is not None
     if cell.estimator.maximises_likelihood:
-        columns = _likelihood_columns(cell.likelihood, record, data, fits, cell.n)
+        columns = _likelihood_columns(cell, record, data, fits)
     else:
         columns = {
             "estimate": _in_order(fits.estimate, fits, record),
@@ -100,11 +103,10 @@ def _in_order(values: Array, fits: Fits, record: CellRecord) -> Array:
     return np.column_stack([by_name.get(estimand.name, missing) for estimand in record.estimands])
 
 
-def _likelihood_columns(
-    likelihood: Likelihood, record: CellRecord, data: Named, fits: Fits, n: int
-) -> dict[str, Any]:
+def _likelihood_columns(cell: Cell, record: CellRecord, data: Named, fits: Fits) -> dict[str, Any]:
     """Standard errors, and the statistics that need both the model and the target."""
     assert fits.status is not None
+    likelihood, n = cell.likelihood, cell.n
     size = likelihood.space.size
     target = np.array([estimand.target for estimand in record.estimands[:size]])
     theta = likelihood.relabelled(fits.estimate, like=target)
@@ -133,6 +135,17 @@ def _likelihood_columns(
         error = theta - target
         wald = dot(error, dot(precision, error[:, None]))
         columns["wald_statistic"] = np.where(pivot > 0, wald, np.nan)
+        if getattr(cell.estimator, "profile", False):
+            columns["profile_statistic"] = profiled = np.full(found.estimate.shape, np.nan)
+            if len(rows := np.flatnonzero(has_estimate)):
+                profiled[rows, :size] = deviance_at(
+                    likelihood,
+                    take(data, rows),
+                    theta[rows],
+                    found.covariance[rows],
+                    target,
+                    climb_held,
+                )
     if fits.peak_loglik is not None:
         columns["modes"] = np.isfinite(fits.peak_loglik).sum(axis=0).clip(max=127).astype(np.int8)
         other = _on_other_mode(likelihood, record, fits, theta, target)

@@ -10,7 +10,15 @@ import pyarrow as pa
 from simstudy.arrays import Array
 from simstudy.records import CellRecord, Replicates, Status
 
-PER_PARAMETER = ("estimate", "se", "low", "high", "sandwich_se", "linear_error")
+PER_PARAMETER = (
+    "estimate",
+    "se",
+    "low",
+    "high",
+    "sandwich_se",
+    "linear_error",
+    "profile_statistic",
+)
 TEXT = pa.dictionary(pa.int32(), pa.string())
 _STATUS_NAMES = [status.name.lower() for status in Status]
 _TYPES = {
