@@ -15,14 +15,16 @@ import numpy as np
 from simstudy.arrays import Array, Named, put, take
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.driver import RUNNING, History, iterate
-from simstudy.numerics.linalg import absolute_inverse, across, diagonal, dot, inverse
+from simstudy.numerics.linalg import FLAT, absolute_inverse, across, diagonal, dot, inverse
 from simstudy.records import Status
 
 LONGEST_MOVE = 2.0  # of a bounded coordinate in one step
 NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
 WIDEST = 1e6  # variance of a bounded coordinate whose estimate can be told from its edge
 PATIENCE = 4  # iterations of one symptom before it counts
+LONGEST_STAY = 60  # iterations on level ground
 POLE_DRIFT, FAR_DRIFT = 15.0, 60.0  # distance of a bounded coordinate from its start
+FLAT_BY_DIFFERENCES = 1e-9
 SAME_PEAK = 0.1  # squared standard errors
 
 Step = Callable[[Named], Named]
@@ -115,7 +117,8 @@ class Ascent:
         at = Named(rows=rows, u=start, steps=None)
         at = first_step(at) if first_step else self.point(rows, start)
         unset, none = np.zeros(len(rows), bool), np.zeros(len(rows), np.int32)
-        vars(at).update(origin=start, settled=unset, quiet=none, creeping=none, collapsing=none)
+        vars(at).update(dict.fromkeys(("quiet", "lingering", "creeping", "collapsing"), none))
+        at.origin, at.settled = start, unset
         if rival is not None:
             at.rival = rival
         self._take_stock(at)
@@ -131,6 +134,7 @@ class Ascent:
             end.pole |= self._collapsed(end.u)
             end.status[end.pole] = Status.NO_MAXIMUM
         self._find_ridges(rows, end)
+        self._find_plateaus(rows, start, end)
         self._confirm_edges(rows, start, end)
         return end
 
@@ -144,6 +148,7 @@ class Ascent:
         if not self.polish:  # go on while it pays
             close &= (new.decrement < self.tolerance**2) | (new.decrement >= at.decrement)
         new.quiet = (at.quiet + 1) * close
+        new.lingering = at.lingering + (self.polish & (new.decrement < 100 * NOISE))
         if self.likelihood.space.closed_below.any():
             self._snap(new, np.flatnonzero((new.quiet > 1) | new.stalled))
         self._take_stock(new)
@@ -175,6 +180,7 @@ class Ascent:
             peaked &= across(np.maximum, at.variance[:, bounded]) < WIDEST
         level, creeping = at.decrement < NOISE, at.creeping >= PATIENCE
         spent = at.stalled | (at.quiet > PATIENCE) | ~np.isfinite(at.decrement + at.loglik)
+        spent |= at.lingering > LONGEST_STAY
         reached = peaked & (((at.quiet > 0) & at.settled) | (at.stalled & level & ~creeping))
         status = np.where(reached, Status.CONVERGED, RUNNING)
         rules: list[tuple[Array, Any]] = [
@@ -212,12 +218,30 @@ class Ascent:
 
     def _find_ridges(self, rows: Array, end: Named) -> None:
         """On a curved ridge the Hessian is only nearly singular, but the scores are collinear."""
-        doubtful = np.flatnonzero((end.status == Status.CONVERGED) & (end.pivot < 1e-4))
+        stopped = np.isin(end.status, (Status.CONVERGED, Status.ITERATION_LIMIT)) & ~end.merged
+        doubtful = np.flatnonzero(stopped & (end.pivot < 1e-3) & np.isfinite(end.loglik))
         if len(doubtful):
             u = end.u[doubtful]
             products = self.likelihood.score_products(self.data, u, rows[doubtful])
             products += self.likelihood.space.on_closed_edge(u)[:, :, None] * np.eye(u.shape[1])
-            end.status[doubtful[inverse(products)[1] == 0]] = Status.SINGULAR
+            flat = FLAT if self.likelihood.offers("score") else FLAT_BY_DIFFERENCES
+            end.status[doubtful[inverse(products, flat)[1] == 0]] = Status.SINGULAR
+
+    def _find_plateaus(self, rows: Array, start: Array, end: Named) -> None:
+        """Far out, rounding error can pass for a peak. A true one falls on each side."""
+        space, objective = self.likelihood.space, self.likelihood.objective(self.data)
+        far = space.bounded & (np.abs(end.u - start) > 5) & ~space.on_closed_edge(end.u)
+        for j in np.flatnonzero(far.any(axis=0)):
+            doubtful = np.flatnonzero(far[:, j] & (end.status == Status.CONVERGED))
+            if not len(doubtful):
+                continue
+            at = self.point(rows[doubtful], end.u[doubtful])
+            curvature = np.abs(at.hessian[:, j, j])
+            reach = np.minimum(1, 2 / np.sqrt(curvature))
+            for sign in (1, -1):
+                there = at.u + sign * reach[:, None] * np.eye(space.size)[j]
+                fall = at.loglik - objective(at.rows, there)
+                end.status[doubtful[fall < 0.05 * curvature * reach**2]] = Status.NO_MAXIMUM
 
     def _confirm_edges(self, rows: Array, start: Array, end: Named) -> None:
         """A climb held on an edge has found a maximum only if the likelihood falls inwards."""

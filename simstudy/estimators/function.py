@@ -119,7 +119,7 @@ def _by_name(values: Any, likelihood: Likelihood, names: list[str]) -> dict[str,
     # A pandas Series counts as labelled only if it has our labels; statsmodels has its own.
     if not isinstance(values, Mapping) and not (labelled and set(values.keys()) <= set(names)):
         return dict(zip(space.names, np.asarray(values, float).ravel().tolist(), strict=True))
-    found = {}
+    found: dict[str, float] = {}
     for key, value in values.items():
         numbers = np.asarray(value, float).ravel().tolist()
         elements = space.elements.get(key, [key])

@@ -176,7 +176,7 @@ class Likelihood:
             _summed(self.model.expected_logpdf(data, expected, self.space.named(point)))
             for point in (theta, given)
         )
-        return there - here + self.loglik(data, given)
+        return np.asarray(there - here + self.loglik(data, given))
 
     def relabelled(self, theta: Array, like: Array | None = None) -> Array:
         """Equivalent points with components in standard order, or nearest to the point `like`."""

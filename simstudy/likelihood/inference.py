@@ -81,4 +81,4 @@ def _estimable(likelihood: Likelihood, at: Named) -> Array:
     # A parameter is reported only with all the others; at a saddle nothing is estimated.
     steady[:, : likelihood.space.size] = False
     ridge: Array = (np.abs(sizes[:, 0]) < 1e-6)[:, None]
-    return steady & ridge
+    return np.asarray(steady & ridge)

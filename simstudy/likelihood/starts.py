@@ -42,7 +42,7 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
 def observation_scale(likelihood: Likelihood, data: Named, u: Array) -> Array:
     """(R, p): how far each coordinate moves before a single observation can tell."""
     scale = likelihood.steps(data, u) * np.sqrt(shape_of(data)[1] / SECOND_DIFFERENCE)
-    return np.where(likelihood.space.bounded, np.minimum(scale, 1.5), scale)
+    return np.asarray(np.where(likelihood.space.bounded, np.minimum(scale, 1.5), scale))
 
 
 def _offsets(size: int, count: int) -> Array:

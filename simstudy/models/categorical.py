@@ -64,7 +64,7 @@ class Categorical(Model):
         """(R, n): each observation's entry among (R, 1) values, one for each cell."""
         table = np.concatenate(np.broadcast_arrays(*values), axis=1)
         offsets = self.cells * np.arange(len(table))[:, None]
-        return table.take(data.y.astype(int, copy=False) + offsets)
+        return np.asarray(table.take(data.y.astype(int, copy=False) + offsets))
 
     def shares(self, data: Named) -> list[Array]:
         """(R, 1) for each cell: the share of observations in it."""

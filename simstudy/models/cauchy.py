@@ -24,7 +24,7 @@ class Cauchy(Model):
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         z = (data.y - theta.location) / theta.scale
-        return -np.log(1 + z * z) - np.log(np.pi * theta.scale)
+        return np.asarray(-np.log(1 + z * z) - np.log(np.pi * theta.scale))
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
         z = (data.y - theta.location) / theta.scale

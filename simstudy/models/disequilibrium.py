@@ -1,4 +1,4 @@
-"""The smaller of independent X ~ N(mu_x, sigma_x²) and Y ~ N(mu_y, sigma_y²); which one is not seen.
+"""The smaller of independent N(mu_x, sigma_x²) and N(mu_y, sigma_y²); which one is not seen.
 
 f(y) = f_X(y)·S_Y(y) + f_Y(y)·S_X(y), with S the upper tail. The E step takes the posterior
 probability that each side is the one seen, and the mean above y for the other. The M step averages.
@@ -24,9 +24,7 @@ class Disequilibrium(Model):
     sigma_x: Annotated[float, Positive()]
     sigma_y: Annotated[float, Positive()]
 
-    formula = (
-        r"Z = \min(X, Y), \quad X \sim N(\mu_x, \sigma_x^2), \quad Y \sim N(\mu_y, \sigma_y^2)"
-    )
+    formula = r"Z = \min\left(N(\mu_x, \sigma_x^2),\ N(\mu_y, \sigma_y^2)\right)"
     parameters = {"mu_x": Real(), "mu_y": Real()}
     support = Real()
 
@@ -69,7 +67,7 @@ class Disequilibrium(Model):
 
     def expected_logpdf(self, data: Named, expected: tuple[Array, Array], theta: Named) -> Array:
         x, y = (expected[0] - theta.mu_x) / self.sigma_x, (expected[1] - theta.mu_y) / self.sigma_y
-        return -(x * x + y * y) / 2
+        return np.asarray(-(x * x + y * y) / 2)
 
     def relabelled(self, theta: Named, known: Known, like: Named | None) -> Values:
         """Sides with one spread can't be told apart, so they are put in order."""

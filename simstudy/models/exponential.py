@@ -23,7 +23,7 @@ class Exponential(Model):
         return rng.standard_exponential(size) / theta.rate
 
     def logpdf(self, data: Named, theta: Named) -> Array:
-        return np.log(theta.rate) - theta.rate * data.y
+        return np.asarray(np.log(theta.rate) - theta.rate * data.y)
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
         return [1 / theta.rate - data.y]

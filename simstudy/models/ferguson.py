@@ -111,4 +111,4 @@ class Ferguson(Model):
 
 def _log_height(theta: Array) -> Array:
     """Of the triangle: log((1 − theta)/δ)."""
-    return (1 - theta) ** -4 - 1
+    return np.asarray((1 - theta) ** -4 - 1)

@@ -43,7 +43,7 @@ class Linkage(Categorical):
 
     def e_step(self, data: Named, theta: Named) -> Array:
         """The probability that each observation is from a cell of θ/4."""
-        return np.where(data.y == 0, theta.theta / (2 + theta.theta), data.y == 3)
+        return np.asarray(np.where(data.y == 0, theta.theta / (2 + theta.theta), data.y == 3))
 
     def m_step(self, data: Named, expected: Array, known: Known) -> Values:
         linked, (_, second, third, _) = expected.mean(axis=1, keepdims=True), self.shares(data)

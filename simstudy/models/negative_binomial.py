@@ -43,7 +43,7 @@ def _log_rising_ratio(y: Array, size: Array) -> Array:
     plain = gammaln(size + counts) - gammaln(size) - counts * np.log(size)
 
     def remainder(x: Array) -> Array:  # of Stirling's series
-        return (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
+        return np.asarray((1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x)
 
     stirling = (size + counts - 0.5) * np.log1p(counts / size) - counts
     values = np.where(size < 50, plain, stirling + remainder(size + counts) - remainder(size))

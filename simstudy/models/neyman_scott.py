@@ -40,7 +40,7 @@ class NeymanScott(Model):
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         scaled = _sum_of_squares(data) / theta.sigma2
-        return -(self.dimensions * np.log(2 * np.pi * theta.sigma2) + scaled) / 2
+        return np.asarray(-(self.dimensions * np.log(2 * np.pi * theta.sigma2) + scaled) / 2)
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
         return [(_sum_of_squares(data) / theta.sigma2 - self.dimensions) / (2 * theta.sigma2)]

@@ -28,7 +28,7 @@ class PanelLogit(Model):
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         log_odds = rng.standard_normal((*size, 1)) + np.array([0, 1]) * theta.beta
-        return (rng.random((*size, 2)) < expit(log_odds)).astype(np.int8)
+        return np.asarray((rng.random((*size, 2)) < expit(log_odds)).astype(np.int8))
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         change, effect = _change(data), theta.beta / self.inflation

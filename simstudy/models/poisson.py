@@ -22,7 +22,7 @@ class Poisson(Model):
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         log_rate = np.log(np.maximum(theta.rate, 1e-300))  # 0·log 0 is 0
-        return data.y * log_rate - theta.rate - log_factorial(data.y)
+        return np.asarray(data.y * log_rate - theta.rate - log_factorial(data.y))
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
         return [data.y / theta.rate - 1]

@@ -103,7 +103,7 @@ class Tobit(Model):
 
     def expected_logpdf(self, data: Named, expected: Named, theta: Named) -> Array:
         square = (expected.mean - _index(data, theta.beta)) ** 2 + expected.variance
-        return -square / (2 * theta.sigma**2) - np.log(theta.sigma)
+        return np.asarray(-square / (2 * theta.sigma**2) - np.log(theta.sigma))
 
 
 def _columns(data: Named) -> list[Array]:

@@ -35,7 +35,8 @@ def sized_steps(
     wanted = np.maximum(SECOND_DIFFERENCE, 1e-10 * np.abs(value))  # stay above rounding error
     for j in range(x.shape[1]):
         open_ = np.flatnonzero(np.isfinite(value))
-        for rounds_left in reversed(range(16)):
+        leap = np.full(len(x), 1e3)  # the most by which a step changes, signed by its last change
+        for rounds_left in reversed(range(24)):
             if not len(open_):
                 break
             here = x.take(open_, axis=0)
@@ -47,7 +48,11 @@ def sized_steps(
             bend = np.abs(above + below - 2 * value[open_]) / wanted[open_]
             rise = np.abs(above - below) / (2e4 * wanted[open_])  # limits the step on a straight
             excess = np.nan_to_num(np.maximum(np.sqrt(bend), rise), nan=np.inf)
-            better = np.minimum(step / np.clip(excess, 1e-3, 1e3), longest[open_, j])
+            # Around a kink the step would swing for ever, so each turn narrows the swing.
+            way, most = np.where(excess > 1, -1, 1), np.abs(leap[open_])
+            most = np.where(way * leap[open_] < 0, np.sqrt(most), most)
+            leap[open_] = way * most
+            better = np.minimum(step / np.clip(excess, 1 / most, most), longest[open_, j])
             again = (better > 4 * step) | (better < step / 4)
             open_ = open_[again]
             if rounds_left:

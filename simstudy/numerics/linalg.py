@@ -67,7 +67,7 @@ def inverse(matrices: Array, flat: float = FLAT) -> tuple[Array, Array]:
 
 def eigen(matrices: Array) -> tuple[Array, Array]:
     """Eigenvalues and eigenvectors of symmetric (R, p, p); NaN for a matrix that isn't finite."""
-    finite = np.isfinite(matrices).all(axis=(1, 2))
+    finite = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
     values, vectors = np.linalg.eigh(np.where(finite[:, None, None], matrices, 0))
     values[~finite] = np.nan
     return values, vectors

@@ -2,33 +2,42 @@
 
 import numpy as np
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, put
 from simstudy.numerics.differences import Function
 from simstudy.numerics.driver import RUNNING, iterate
 from simstudy.records import Status
 
-RESTARTS = 6
+RESTARTS = 30
 
 
 def search(function: Function, rows: Array, start: Array, spread: Array, tolerance: float) -> Named:
-    """Maximise from `start`; gives `u`, `loglik`, `status` and `iterations` for each row."""
-    best = _one_search(function, rows, start, spread, tolerance)
-    open_ = np.flatnonzero(best.status == Status.CONVERGED)
-    # A simplex can flatten against an edge short of the maximum; a fresh one moves on.
-    for restart in range(1, RESTARTS + 1):
+    """Maximise from `start`; gives `u`, `loglik`, `status` and `iterations` for each row.
+
+    A simplex can flatten against an edge short of the maximum, so the search starts afresh, turned
+    another way, until that has twice gained nothing.
+    """
+    size = start.shape[1]
+    turns = np.linalg.qr(
+        np.random.Generator(np.random.SFC64(0)).normal(size=(RESTARTS, size, size))
+    )
+    best = _one_search(function, rows, start, spread, np.eye(size), tolerance)
+    idle = np.zeros(len(rows), int)
+    for turn in turns.Q:
+        open_ = np.flatnonzero((idle < 2) & np.isfinite(best.loglik))
+        open_ = open_[best.status[open_] != Status.NO_MAXIMUM]
         if not len(open_):
             break
-        fresh = spread[open_] * (-0.3) ** restart
-        found = _one_search(function, rows[open_], best.u[open_], fresh, tolerance)
-        gained = found.loglik > best.loglik[open_] + 10 * tolerance
-        best.u[open_], best.loglik[open_], best.status[open_] = found.u, found.loglik, found.status
-        best.iterations[open_] += found.iterations
-        open_ = open_[gained & (found.status == Status.CONVERGED)]
+        found = _one_search(function, rows[open_], best.u[open_], spread[open_], turn, tolerance)
+        gained = found.loglik > best.loglik[open_] + 100 * tolerance
+        idle[open_] = np.where(gained, 0, idle[open_] + 1)
+        found.iterations += best.iterations[open_]
+        put(best, open_, found)
+    best.status[(best.status == Status.ITERATION_LIMIT) & (idle >= 2)] = Status.CONVERGED
     return best
 
 
 def _one_search(
-    function: Function, rows: Array, start: Array, spread: Array, tolerance: float
+    function: Function, rows: Array, start: Array, spread: Array, turn: Array, tolerance: float
 ) -> Named:
     size = start.shape[1]
 
@@ -83,6 +92,6 @@ def _one_search(
             RUNNING,
         )
 
-    corners = start[:, None] + np.eye(size + 1, size, -1) * spread[:, None]
+    corners = start[:, None] + np.vstack([np.zeros(size), turn]) * spread[:, None]
     first = ranked(rows, spread, corners, evaluated(rows, corners))
-    return iterate(first, step, judge, 600 * size, keep=("u", "loglik"))
+    return iterate(first, step, judge, 150 * size, keep=("u", "loglik"))

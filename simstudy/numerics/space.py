@@ -129,7 +129,7 @@ class Space:
     def on_closed_edge(self, u: Array) -> Array:
         """(R, p): which coordinates lie on an edge that belongs to the space."""
         on_edge: Array = (u <= -self.edge) & self.closed_below
-        return on_edge | ((u >= self.edge) & self.closed_above)
+        return np.asarray(on_edge | ((u >= self.edge) & self.closed_above))
 
     def snapped(self, u: Array) -> Array:
         """Theta from u, exactly on the closed edges that u stands for."""

@@ -42,7 +42,7 @@ def log_hyp0f1(b: float, z: Array) -> Array:
     squared = (x / order) ** 2
     excess = squared / (1 + np.sqrt(1 + squared))
     leading: Array = order * (excess - np.log1p(excess / 2)) - np.log1p(excess) / 2
-    return leading + series(1 / (1 + excess)) - series(1.0)
+    return np.asarray(leading + series(1 / (1 + excess)) - series(1.0))
 
 
 def normal_nodes() -> tuple[Array, Array]:

@@ -82,7 +82,7 @@ def score_variance(
 
 
 def _off_the_edge(likelihood: Likelihood, data: Named, theta: Array) -> Array:
-    """Differences need room on both sides, so move a value on an edge inwards by next to nothing."""
+    """Differences need room on both sides, so move a value on an edge inwards by a trifle."""
     space = likelihood.space
     u = space.unconstrain(theta[None])
     at_edge = likelihood.logpdf(data, space.constrain(u))
