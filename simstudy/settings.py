@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
-from numbers import Real as Number
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin, get_type_hints
 
@@ -26,7 +25,8 @@ class Configurable:
 
     @classmethod
     def setting_fields(cls) -> dict[str, dataclasses.Field[Any]]:
-        found = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        owner: Any = cls
+        found = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
         return {field.name: field for field in found if field.init}
 
     @classmethod
@@ -88,7 +88,8 @@ def plain(value: Any) -> Any:
 
 def number(value: Any, domain: Interval, key: str) -> float:
     """`value` as a float, if it is a number in `domain`."""
-    numeric = isinstance(value, Number) and not isinstance(value, bool) and abs(value) < 1e308
+    value = plain(value)
+    numeric = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e308
     if not (numeric and domain.holds(float(value))):
         found = "has no value" if value is None else f"is {value!r}"
         raise InputError(f"{key} {found}; it must be {domain}.")

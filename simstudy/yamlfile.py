@@ -22,7 +22,7 @@ _FLOAT = re.compile(
 class _Loader(yaml.CSafeLoader):
     """Reads 1e3 as a number, and 010, 1:30 and dates as text. Keys are text, and unique."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [pair for pair in pairs if pair[0].removeprefix(_TAG) in ("bool", "null", "merge")]
         for first, pairs in yaml.CSafeLoader.yaml_implicit_resolvers.items()
     }

@@ -9,7 +9,7 @@ import numpy as np
 from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict
 from simstudy.analysis.montecarlo import Measured, mean_of, variance_of
 from simstudy.analysis.sample import Sample
-from simstudy.analysis.wording import percent, rounded, share_of_fits, short
+from simstudy.analysis.wording import rounded, share_of_fits, short
 from simstudy.arrays import Array
 from simstudy.records import Replicates, Status
 
@@ -88,7 +88,7 @@ def other_mode(suspect: Suspect) -> Explanation | None:
     evidence = ""
     if "variance" in suspect.differing and rest.value > 0:
         ratio = rounded(rest.value, rest.mcse)
-        evidence = f"Without them the variance ratio of {sample.estimand.name} is {ratio}."
+        evidence = f"Without those fits the variance ratio of {sample.estimand.name} is {ratio}."
     return Explanation("other mode", clause, int(sample.replicate[~ordinary][0]), evidence)
 
 
@@ -141,10 +141,9 @@ def wrong_standard_errors(suspect: Suspect) -> Explanation | None:
         f"{rounded(abs(error.value), error.mcse)}% too {'small' if too_small else 'large'}"
     )
     evidence = ""
-    if cell.misspecified and "sandwich_coverage" in suspect.measures and coverage.theory > 0:
+    if cell.misspecified and coverage.theory > 0:
         evidence = (
-            f"Under the wrong model Wald coverage tends to {short(100 * coverage.theory, 3)}%; "
-            f"sandwich intervals cover {percent(suspect.measures['sandwich_coverage'])}."
+            f"Under the wrong model Wald coverage tends to {short(100 * coverage.theory, 3)}%."
         )
     return Explanation("standard errors", clause, evidence=evidence)
 
@@ -164,7 +163,7 @@ def shape(suspect: Suspect) -> Explanation | None:
         clause = f"{subject} have heavy tails (kurtosis {short(kurtosis, 2)}, against 3)"
         evidence = "A few fits carry the variance, so its MCSE is rough." if kurtosis > 100 else ""
         return Explanation("heavy tails", clause, suspect.worst(ordinary), evidence)
-    if abs(skewness) > max(0.3, noise):
+    if abs(skewness) > max(0.5, noise):
         clause = f"{subject} are skewed (skewness {short(skewness, 2)})"
         return Explanation("skewness", clause, suspect.worst(ordinary))
     return None
@@ -172,13 +171,13 @@ def shape(suspect: Suspect) -> Explanation | None:
 
 def discrete(suspect: Suspect) -> Explanation | None:
     """An atom keeps any continuous law at a Kolmogorov distance of half its mass."""
-    if not suspect.differing & {"normality", "coverage"}:
+    if "normality" not in suspect.differing:
         return None
     sample = suspect.sample
     # Equal estimates may differ in their last bits, when an iteration found them.
     grain = 1e-6 * (sample.scale.value if sample.scale.value > 0 else np.ptp(sample.error) or 1)
     values, counts = np.unique(np.round(sample.error / grain), return_counts=True)
-    if counts.max() < max(0.04 * len(sample.error), 5):
+    if counts.max() < max(0.04 * len(sample.error), 5) or len(values) > len(sample.error) / 10:
         return None
     commonest = sample.estimate[np.abs(sample.error - values[counts.argmax()] * grain).argmin()]
     share = share_of_fits(int(counts.max()), len(sample.error))
@@ -193,7 +192,7 @@ FINDERS: list[Callable[[Suspect], Explanation | None]] = [
     off_centre,
     boundary,
     missing_intervals,
+    discrete,
     wrong_standard_errors,
     shape,
-    discrete,
 ]

@@ -17,6 +17,7 @@ from simstudy.analysis.montecarlo import (
     mean_of,
     median_of,
     share_of,
+    untied,
 )
 from simstudy.analysis.sample import Sample, has_model
 from simstudy.arrays import Array
@@ -92,7 +93,9 @@ def rmse(sample: Sample) -> Measured:
 
 @measure
 def median_absolute_error(sample: Sample) -> Measured:
-    median = median_of(np.sort(np.abs(sample.error)))
+    sizes = np.sort(np.abs(sample.error))
+    mostly_exact = not sizes[: len(sizes) // 2 + 1].any()
+    median = median_of(sizes if mostly_exact else untied(sizes))
     return median.expecting(float(special.ndtri(0.75)) * sample.law_sd)
 
 
@@ -149,6 +152,16 @@ def sandwich_coverage(sample: Sample) -> Measured | None:
         return None
     covered = np.abs(sample.error) <= sample.z * se
     return share_of(covered).expecting(sample.by_law(sample.cell.level))
+
+
+@measure
+def profile_coverage(sample: Sample) -> Measured | None:
+    """Of profile-likelihood intervals. A profile that couldn't be found is a miss."""
+    statistic = sample.take(sample.fits.profile_statistic)
+    if statistic is None or sample.estimand.derived:
+        return None
+    theory = nan if sample.cell.misspecified else sample.by_law(sample.cell.level)
+    return share_of(statistic <= sample.z**2).expecting(theory)
 
 
 @measure

@@ -131,6 +131,19 @@ def median_of(ordered: Array) -> Measured:
     return Measured.around(median, mcse if count > 1 else nan, count)
 
 
+def untied(ordered: Array) -> Array:
+    """Sorted values with each tie spread evenly towards its neighbours, as in mid-quantiles.
+
+    A quantile of discrete values then follows their law smoothly instead of jumping between atoms.
+    """
+    starts = np.flatnonzero(np.diff(ordered, prepend=-inf) > 1e-6 * np.abs(ordered))
+    if len(starts) > len(ordered) / 2 or not len(starts):
+        return ordered
+    middles = (starts + np.append(starts[1:], len(ordered)) - 1) / 2
+    spread: Array = np.interp(np.arange(len(ordered)), middles, ordered[starts])
+    return spread
+
+
 def distance_of(probabilities: Array) -> Measured:
     """The Kolmogorov distance from a continuous law, given its CDF at the sorted values."""
     count = len(probabilities)

@@ -22,7 +22,7 @@ class Stall:
     parameter: str
     target: float
     slope: Measured  # of log error on log n
-    tends_to: Measured | None  # if the estimates settle somewhere; its `mcse` is their drift
+    tends_to: Measured | None  # if the estimates settle somewhere; its `mcse` sets the digits
 
 
 @dataclass(eq=False)
@@ -49,8 +49,8 @@ class Series:
         if slope.value < 0.15 and abs(offset.value) > 0.9 * last["median_absolute_error"].value:
             # The limit lies past the largest n, so it gets no more than a few digits.
             step = abs(offset.value - before["median_bias"].value)
-            drift = max(step, offset.mcse, abs(offset.value) / 100)
-            tends_to = Measured(target + offset.value, drift)
+            drift = np.clip(10 * max(step, offset.mcse), *abs(offset.value) / np.array([10, 3]))
+            tends_to = Measured(target + offset.value, float(drift))
         return Stall(parameter, target, slope, tends_to)
 
     def bias_times_n(self, parameter: str) -> Measured | None:

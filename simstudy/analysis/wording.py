@@ -39,6 +39,8 @@ def short(value: float, digits: int = 4) -> str:
 
 
 def percent(share: Measured) -> str:
+    if share.value in (0, 1):
+        return f"{share.value:.0%}"
     return f"{rounded(100 * share.value, 100 * max(share.mcse, 3e-4))}%"
 
 

@@ -12,13 +12,13 @@ from simstudy.commands.check import check_users_models
 from simstudy.config.code import digest
 from simstudy.config.plan import Plan
 from simstudy.config.problems import Problems, first_few
-from simstudy.errors import StudyError
+from simstudy.errors import InputError, StudyError
 from simstudy.records import CellRecord, Replicates
 from simstudy.running import runner
 from simstudy.running.pools import Machines
 from simstudy.running.worker import Piece
 from simstudy.simulation.theory import describe
-from simstudy.store.create import new_folder, refuse_occupied, write_plan
+from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied, write_plan
 from simstudy.store.manifest import FORMAT, this_run
 from simstudy.store.ranges import cell_id
 
@@ -38,7 +38,11 @@ def start(plan: Plan, command: str) -> "Study":
     records = describe_cells(plan, {})
     with new_folder(out, plan.config.name) as path:
         store_plan(path, plan, records, {"format": FORMAT, **this_run(command), "resumed": []})
-        return complete(path, plan, records)
+        try:
+            return complete(path, plan, records)
+        except InputError:  # as when a user's function returns the wrong thing
+            discard_if_empty(path, plan.copies)
+            raise
 
 
 def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:

@@ -7,15 +7,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simstudy.commands.arguments import Parser, StrPath, python_command, shell_command
-from simstudy.commands.conduct import complete, describe_cells, list_skipped, store_plan
+from simstudy.commands.conduct import (
+    complete,
+    describe_cells,
+    list_skipped,
+    machines_of,
+    store_plan,
+)
 from simstudy.commands.rebuild import changed_versions, has_changed, paired, rebuild
 from simstudy.config.compose import Request
 from simstudy.config.overrides import parse_overrides, plain
 from simstudy.config.plan import Plan
 from simstudy.errors import InputError
+from simstudy.records import Replicates
+from simstudy.running import runner
 from simstudy.running.compare import Match, compare_fits
 from simstudy.running.schedule import Kind, kind_of
-from simstudy.running.worker import Piece, name_of, run_pieces
+from simstudy.running.worker import Piece, name_of
 from simstudy.store.create import locked
 from simstudy.store.folder import StudyFolder
 from simstudy.store.manifest import this_run
@@ -91,11 +99,14 @@ def _refuse_other_numbers(folder: StudyFolder, plan: Plan) -> None:
         if held := folder.held(record):
             ends = samples.setdefault(kind_of(cell), [])
             ends[1:] = [Piece(cell, record, held[0][:_SPOT_CHECK])]
-    pieces = [piece for ends in samples.values() for piece in ends]
-    for piece, (fits, _) in zip(pieces, run_pieces(pieces), strict=True):
-        match, detail = compare_fits(folder.read_range(piece.record, piece.replicates), fits)
-        if match is Match.DIFFERENT:
-            raise InputError(
-                f"Resuming would mix unlike results: for {name_of(piece.cell)}, {detail}. "
-                + (changed_versions(folder) or "Does the code use random numbers of its own?")
-            )
+
+    def compare(finished: list[tuple[Piece, Replicates]], seconds: float) -> None:
+        for piece, fits in finished:
+            match, detail = compare_fits(folder.read_range(piece.record, piece.replicates), fits)
+            if match is Match.DIFFERENT:
+                raise InputError(
+                    f"Resuming would mix unlike results: for {name_of(piece.cell)}, {detail}. "
+                    + (changed_versions(folder) or "Does the code use random numbers of its own?")
+                )
+
+    runner.run([piece for ends in samples.values() for piece in ends], machines_of(plan), compare)

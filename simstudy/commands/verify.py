@@ -12,7 +12,7 @@ from simstudy.commands.rebuild import changed_versions, paired, rebuild
 from simstudy.config.compose import Request
 from simstudy.config.overrides import parse_overrides
 from simstudy.config.problems import first_few
-from simstudy.errors import InputError, unknown_name
+from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.records import Replicates
 from simstudy.running import runner
 from simstudy.running.compare import Match, compare_fits, compare_theory
@@ -46,6 +46,8 @@ def main(arguments: list[str], trust_code: bool) -> int:
         for cell, record in chosen
         for run in (folder.held(record) if given.all else _sample(folder.held(record), cell.n))
     ]
+    if not pieces:
+        raise StudyError("The study holds no fits to verify.")
     matches: Counter[Match] = Counter()
     differences: dict[str, str] = {}
 
@@ -59,13 +61,10 @@ def main(arguments: list[str], trust_code: bool) -> int:
             stored = folder.read_range(piece.record, piece.replicates)
             note(name_of(piece.cell), len(piece.replicates), *compare_fits(stored, fits))
 
-    runner.run(pieces, machines_of(plan), compare)
-    if not matches:
-        print("The study holds no fits to verify.")
-        return 1
     with threadpool_limits(1):
         for cell, record in chosen:
             note(name_of(cell), 0, *compare_theory(record, describe(cell)))
+    runner.run(pieces, machines_of(plan), compare)
 
     held = sum(len(run) for _, record in cells for run in folder.held(record))
     planned = sum(record.replicates for _, record in cells)

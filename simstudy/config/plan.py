@@ -19,6 +19,7 @@ from simstudy.estimators.base import Estimator
 from simstudy.estimators.catalogue import build_estimator, builtin_estimator
 from simstudy.models.catalogue import builtin_model
 from simstudy.simulation.cell import Cell
+from simstudy.simulation.pilot import pilot
 from simstudy.simulation.scenario import Scenario, build_scenario
 
 
@@ -114,6 +115,14 @@ def _at_design(scenario: Scenario, design: Named) -> Scenario:
             f"design gives {', '.join(vars(design))}, but {type(model).__name__} can hold fixed: "
             f"{', '.join(model.design) or 'nothing'}."
         )
+    drawn = vars(pilot(scenario, (1, 2)))
+    for name, array in vars(design).items():
+        if array.shape[1:] != drawn[name].shape[2:]:
+            needed = f"{drawn[name][0, 0].size}" if drawn[name].ndim > 2 else f"one, called {name}"
+            raise InputError(
+                f"design has {array[0].size} columns of {name}, and {type(model).__name__} needs "
+                f"{needed}. Numbered columns are {name}0, {name}1, …"
+            )
     return replace(scenario, design=design)
 
 

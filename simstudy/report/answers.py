@@ -61,7 +61,7 @@ def answers(analysis: Analysis, most: int) -> list[Answer]:
     return [
         Answer(
             analysis.label(series.keys),
-            [_statement(analysis, series, cells) for cells in grouped(series.cells, _outcome)],
+            [_statement(analysis, series, cells) for cells in grouped(series.cells, _story)],
             [*trends(series), *background(series), *_derived(series)],
         )
         for series in analysis.series[:most]
@@ -96,6 +96,8 @@ def _outcome(cell: CellAnalysis) -> str:
     def verdict(*names: str) -> Verdict:
         return overall(check for check in cell.main_checks if check.name in names)
 
+    if cell.verdict is Verdict.UNDECIDED and cell.failures:
+        return "nothing can be confirmed"
     law, parts = verdict(*LAW_CHECKS), []
     if law in LAW:
         parts.append((law, f"{_law_name(cell)} {LAW[law]}"))
@@ -106,15 +108,22 @@ def _outcome(cell: CellAnalysis) -> str:
     if not parts:
         return "no check applies" if cell.stored else "no fit is stored yet"
     good = listed(text for verdict, text in parts if verdict is Verdict.AGREES)
-    other = listed(text for verdict, text in parts if verdict is not Verdict.AGREES)
+    other = listed(text for verdict, text in parts if verdict is cell.verdict != Verdict.AGREES)
+    if cell.verdict is Verdict.UNDECIDED and not good:
+        return "the evidence is too thin for a verdict"
     return ", but ".join(filter(None, [good, other]))
+
+
+def _story(cell: CellAnalysis) -> tuple[str, str]:
+    """Cells with the same outcome for the same main reason share a statement."""
+    return _outcome(cell), cell.explanations[0].kind if cell.explanations else ""
 
 
 def _law_name(cell: CellAnalysis) -> str:
     if not cell.record.maximises_likelihood:
         return "normality about the target"
     if any(estimand.limit for estimand in cell.main):
-        return "the model's own limit law"
+        return "there is no normal law, and the model's own limit law"
     return "the sandwich law" if cell.record.misspecified else "the normal law"
 
 
@@ -124,19 +133,18 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
     text = _outcome(cell)
     if cell.n:
         text = f"at n = {listed(key_text(each.n) for each in cells)} {text}"
-    causes = list(cell.explanations)
-    details = []
-    if causes and len(cells) == 1:
-        text += f" because {causes[0].clause}"
-    elif causes:
-        details.append(f"that is because {causes[0].clause}")
-    details += _symptoms(cell)
-    details += [cause.evidence for cause in causes]
-    if causes[1:]:
-        details.append(f"also, {'; '.join(cause.clause for cause in causes[1:])}")
-    if cell.failures:
-        causes.append(cell.failures)
-        details += [cell.failures.clause, cell.failures.evidence]
+    causes = [*cell.explanations, *filter(None, [cell.failures])]
+    details, others = _symptoms(cell), causes
+    # Failures keep a cell from agreeing, but are no proof of why a check differs.
+    if causes and (cell.explanations or cell.verdict is not Verdict.DIFFERS):
+        first, *others = causes
+        details.append(first.evidence)
+        if len(cells) == 1:
+            text += f" because {first.clause}"
+        else:
+            details.insert(0, f"that is because {first.clause}")
+    for cause in others:
+        details += [f"also, {cause.clause}", cause.evidence]
     commands = list(_replay(analysis, cell, causes))
     if cell.verdict is Verdict.UNDECIDED and not cell.failures:
         open_checks = [check for check in cell.main_checks if check.verdict is Verdict.UNDECIDED]

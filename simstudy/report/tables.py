@@ -85,7 +85,7 @@ def main_row(cell: CellAnalysis, parameter: str, names: Sequence[str]) -> list[s
         parameter,
         *(with_mcse(measures.get(name, Measured())) for name in names),
         f"{cell.stored - measures['bias'].used:,}",
-        verdict.replace("_", " "),
+        verdict.replace("_", " ") + " (own limit)" * ("limit_distance" in measures),
     ]
 
 

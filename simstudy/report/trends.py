@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from simstudy.analysis.checks import Check, Verdict
 from simstudy.analysis.series import Series, Stall
 from simstudy.analysis.wording import key_text, listed, rounded, sentence, short
+from simstudy.records import Assumption
 
 
 def trends(series: Series) -> Iterator[str]:
@@ -13,7 +14,8 @@ def trends(series: Series) -> Iterator[str]:
     first = series.agrees_from
     if first and len(series.cells) > 1:
         smallest = ", the smallest size studied" if first is series.cells[0] else ""
-        yield f"All checks at a fixed size agree from n = {key_text(first.n)}{smallest}."
+        subject = "The checks that apply" if last.record.no_law else "All checks"
+        yield f"{subject} agree from n = {key_text(first.n)}{smallest}."
     stalls = [stall for name in names if (stall := series.stall(name))]
     yield from map(_stall, stalls[:3])
     shrinking = [name for name in names if name not in {stall.parameter for stall in stalls}]
@@ -43,9 +45,11 @@ def background(series: Series) -> Iterator[str]:
         yield sentence(record.no_law)
     for estimand in last.main:
         if limit := estimand.limit:
+            error = " − ".join(["estimate", estimand.name][:: 1 if limit.scale > 0 else -1])
+            divisor = "" if abs(limit.scale) == 1 else f"/{short(abs(limit.scale))}"
             yield (
-                f"The limit law of {_power_of_n(limit.rate)}·(estimate − {estimand.name}) / "
-                f"{short(limit.scale)} is SciPy's {limit.distribution}."
+                f"The limit law of {_power_of_n(limit.rate)}·({error}){divisor} is "
+                f"scipy.stats.{limit.distribution}."
             )
     if record.misspecified:
         targets = (f"{e.name} = {rounded(e.target, e.target_mcse)}" for e in last.main)
@@ -54,10 +58,12 @@ def background(series: Series) -> Iterator[str]:
             f"({listed(targets)}) and the limit law has the sandwich covariance."
         )
     # A broken assumption explains a verdict and never makes one.
-    if any(cell.verdict is not Verdict.AGREES for cell in series.cells):
+    if record.no_law or any(cell.verdict is not Verdict.AGREES for cell in series.cells):
         for assumption, how in record.broken.items():
-            if not (record.no_law and how in record.no_law):
-                yield f"The theorem assumes {assumption}, which fails here. {sentence(how)}"
+            told = how == record.no_law or assumption == Assumption.RIGHT_MODEL
+            yield f"The theorem assumes {assumption}, which fails here."
+            if not told:
+                yield sentence(how)
     ratios = {e.name: last.measures[e.name].get("variance_ratio") for e in last.main}
     known = [f"{rounded(r.value, r.mcse)} for {name}" for name, r in ratios.items() if r and r.used]
     if known and not record.maximises_likelihood:

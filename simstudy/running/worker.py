@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from threadpoolctl import threadpool_limits
 
-from simstudy.errors import StudyError
+from simstudy.errors import InputError, StudyError
 from simstudy.records import CellRecord, Replicates
 from simstudy.simulation.cell import Cell
 from simstudy.simulation.replicates import simulate
@@ -47,6 +47,8 @@ def run_pieces(pieces: Sequence[Piece]) -> Outcome:
                 fits = simulate(
                     piece.cell, piece.record, piece.replicates.start, piece.replicates.stop
                 )
+            except InputError:
+                raise
             except Exception as error:
                 raise StudyError(f"{traceback.format_exc()}\nStopped at {piece}.") from error
             outcome.append((fits, time.perf_counter() - started))
@@ -55,7 +57,11 @@ def run_pieces(pieces: Sequence[Piece]) -> Outcome:
 
 def run_pickled(number: int, pieces: bytes) -> tuple[int, Outcome]:
     """Pieces travel as cloudpickle's bytes, so that users' classes do on every backend."""
-    return number, run_pieces(pickle.loads(pieces))
+    try:
+        task = pickle.loads(pieces)
+    except Exception as error:
+        raise StudyError(f"A worker can't load the study: {error!r}. Try jobs=1.") from error
+    return number, run_pieces(task)
 
 
 def serve(parent: int) -> None:

@@ -1,8 +1,8 @@
 """Making a study's folder, and holding it against other writers."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
 from itertools import count
@@ -71,6 +71,16 @@ def write_plan(
     write_atomically(path / "config.yaml", to_yaml(config).encode())
     write_json(path / "theory.json", {"cells": [asdict(cell) for cell in cells], "config": config})
     (path / "replicates").mkdir(exist_ok=True)
+
+
+def discard_if_empty(path: Path, copies: Iterable[str]) -> None:
+    """Undo `write_plan` if no fit was stored, so that the same `out` can be used again."""
+    if not any((path / "replicates").iterdir()):
+        for name in ("theory.json", "config.yaml", "manifest.json", *copies):
+            (path / name).unlink()
+        for folder in sorted(path.rglob("*"), reverse=True):
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _unused_folder(name: str) -> Path:

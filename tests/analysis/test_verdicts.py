@@ -150,6 +150,12 @@ def test_the_rate_is_the_slope_over_the_largest_sizes(rng, power, verdict):
     assert analyse_results(Results(pairs[:2])).series[0].rates[0].verdict == "not_applicable"
 
 
+def test_the_steps_of_discrete_estimates_do_not_bend_the_rate(rng):
+    # The plain medians, 1/20, 3/100 and 7/500, would give a slope of −0.395.
+    pairs = [cell(rng.binomial(n, 0.3, 10_000) / n, 0.3, 0.21 / n, n) for n in (20, 100, 500)]
+    assert analyse_results(Results(pairs)).series[0].rates[0].verdict == "agrees"
+
+
 def test_an_inconsistent_estimator_gets_its_limit_and_the_broken_assumption(rng):
     record = {"broken": {Assumption.FIXED_DIMENSION: "Each group has its own mean."}}
     sizes = (10, 100, 1000)

@@ -91,7 +91,8 @@ def _verdict(panel: Panel) -> None:
     elif Verdict.UNDECIDED in verdicts:
         text, colour = "undecided", INK
     else:
-        text, colour = "all checks agree" if Verdict.AGREES in verdicts else "", GREEN
+        text = "the checks that apply agree" if panel.cell.record.no_law else "all checks agree"
+        text, colour = text if Verdict.AGREES in verdicts else "", GREEN
     axes = panel.axes
     note = axes.text(0.5, 0.99, text, color=colour, ha="center", va="top", in_layout=False)
     note.set(transform=axes.transAxes, fontsize=11 if len(text) < 36 else 9.5)
