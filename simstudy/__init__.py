@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from simstudy.errors import InputError as InputError
     from simstudy.errors import StudyError as StudyError
     from simstudy.estimators.base import Estimator as Estimator
+    from simstudy.estimators.base import Fits as Fits
     from simstudy.models.base import Model as Model
     from simstudy.numerics.domains import Interval as Interval
     from simstudy.numerics.domains import NonNegative as NonNegative
     from simstudy.numerics.domains import Positive as Positive
     from simstudy.numerics.domains import Real as Real
     from simstudy.numerics.domains import Simplex as Simplex
+    from simstudy.records import Status as Status
     from simstudy.study import Study as Study
 
 # Each name is imported on first use, so that workers and --help don't wait for pandas.
@@ -33,7 +35,8 @@ _HOMES = {
     "check_model": "commands.check",
     "Study": "study",
     "Model": "models.base",
-    "Estimator": "estimators.base",
+    **dict.fromkeys(("Estimator", "Fits"), "estimators.base"),
+    "Status": "records",
     **dict.fromkeys(("Real", "Positive", "NonNegative", "Interval", "Simplex"), "numerics.domains"),
     **dict.fromkeys(("InputError", "StudyError"), "errors"),
 }
