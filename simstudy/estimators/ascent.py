@@ -135,6 +135,7 @@ class Ascent:
             end.status[end.pole] = Status.NO_MAXIMUM
         self._find_ridges(rows, end)
         self._find_plateaus(rows, start, end)
+        self._find_escapes(rows, start, end)
         self._confirm_edges(rows, start, end)
         return end
 
@@ -242,6 +243,18 @@ class Ascent:
                 there = at.u + sign * reach[:, None] * np.eye(space.size)[j]
                 fall = at.loglik - objective(at.rows, there)
                 end.status[doubtful[fall < 0.05 * curvature * reach**2]] = Status.NO_MAXIMUM
+
+    def _find_escapes(self, rows: Array, start: Array, end: Named) -> None:
+        """A climb that failed on level ground has no maximum if far beyond it is no lower."""
+        space, objective = self.likelihood.space, self.likelihood.objective(self.data)
+        stopped = np.isin(end.status, (Status.SINGULAR, Status.ITERATION_LIMIT)) & ~end.merged
+        if len(doubtful := np.flatnonzero(stopped & np.isfinite(end.loglik))):
+            u, top = end.u[doubtful], end.loglik[doubtful]
+            risen = top > objective(rows[doubtful], start[doubtful]) + NOISE
+            for way in (u - start[doubtful], u):
+                far = u + 1000 * way * ~space.bounded
+                escaped = risen & (objective(rows[doubtful], far) >= top) & (far != u).any(axis=1)
+                end.status[doubtful[escaped]] = Status.NO_MAXIMUM
 
     def _confirm_edges(self, rows: Array, start: Array, end: Named) -> None:
         """A climb held on an edge has found a maximum only if the likelihood falls inwards."""

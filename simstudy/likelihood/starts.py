@@ -1,5 +1,7 @@
 """Points from which to climb, taken from the data alone."""
 
+from itertools import combinations, product
+
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
@@ -67,14 +69,18 @@ def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:
         named = likelihood.space.named(likelihood.space.constrain(u))
         return likelihood.in_chunks(total, data, named, rows[which])[0]
 
+    def attempt(which: Array, changes: dict[int, Array]) -> None:
+        trial = u[which]
+        for j, option in changes.items():
+            trial[:, j] = option[which]
+        value = merit(which, trial)
+        better = value > best[which]
+        u[which[better]], best[which[better]] = trial[better], value[better]
+
     def try_each(which: Array, candidates: list[list[Array]]) -> None:
         for j, options in enumerate(candidates):
             for option in options:
-                trial = u[which]
-                trial[:, j] = option[which]
-                value = merit(which, trial)
-                better = value > best[which]
-                u[which[better]], best[which[better]] = trial[better], value[better]
+                attempt(which, {j: option})
 
     usual, unusual = _candidates(likelihood, data, rows)
     u = np.stack([options[0] for options in usual], axis=1)
@@ -86,6 +92,11 @@ def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:
         stuck = everyone if not likelihood.regular else np.flatnonzero(best < -1e289)
         if len(stuck):
             try_each(stuck, [a + b for a, b in zip(unusual, usual, strict=True)])
+    # Where the data must fit between two edges, neither parameter helps without the other.
+    for i, j in combinations(range(u.shape[1]), 2):
+        for first, second in product(unusual[i][:4], unusual[j][:4]):
+            if len(stuck := np.flatnonzero(best < -1e289)):
+                attempt(stuck, {i: first, j: second})
     return u
 
 

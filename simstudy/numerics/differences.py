@@ -15,7 +15,7 @@ from simstudy.numerics.linalg import eigen, inverse, product, transposed
 # (which rows of the batch, a point for each) → a value for each
 Function = Callable[[Array, Array], Array]
 
-SECOND_DIFFERENCE = 1e-4
+SECOND_DIFFERENCE = 1e-5
 COLLINEAR = 1e-3
 
 

@@ -1,38 +1,47 @@
 """Nelder and Mead's search, for likelihoods with kinks or a moving edge."""
 
+from itertools import cycle
+
 import numpy as np
 
-from simstudy.arrays import Array, Named, put
+from simstudy.arrays import Array, Named, put, take
 from simstudy.numerics.differences import Function
 from simstudy.numerics.driver import RUNNING, iterate
 from simstudy.records import Status
 
 RESTARTS = 30
+RETREATS = (0.3, 0.1, 0.0, 0.01)  # shares of the way back to the start
+PATIENCE = 8  # restarts that gain nothing
 
 
 def search(function: Function, rows: Array, start: Array, spread: Array, tolerance: float) -> Named:
     """Maximise from `start`; gives `u`, `loglik`, `status` and `iterations` for each row.
 
-    A simplex can flatten against an edge short of the maximum, so the search starts afresh, turned
-    another way, until that has twice gained nothing.
+    A simplex can flatten against an edge short of the maximum. So the search starts afresh, turned
+    another way and from further inside, until it has twice more come to the same height.
     """
     size = start.shape[1]
     turns = np.linalg.qr(
         np.random.Generator(np.random.SFC64(0)).normal(size=(RESTARTS, size, size))
     )
     best = _one_search(function, rows, start, spread, np.eye(size), tolerance)
-    idle = np.zeros(len(rows), int)
-    for turn in turns.Q:
-        open_ = np.flatnonzero((idle < 2) & np.isfinite(best.loglik))
+    confirmed, idle = np.zeros((2, len(rows)), int)
+    for turn, retreat in zip(turns.Q, cycle(RETREATS)):
+        open_ = np.flatnonzero((confirmed < 2) & (idle < PATIENCE) & np.isfinite(best.loglik))
         open_ = open_[best.status[open_] != Status.NO_MAXIMUM]
         if not len(open_):
             break
-        found = _one_search(function, rows[open_], best.u[open_], spread[open_], turn, tolerance)
-        gained = found.loglik > best.loglik[open_] + 100 * tolerance
-        idle[open_] = np.where(gained, 0, idle[open_] + 1)
+        inside = best.u[open_] + retreat * (start - best.u)[open_]
+        reach = spread[open_] * (retreat or 1)
+        found = _one_search(function, rows[open_], inside, reach, turn, tolerance)
+        gain = (found.loglik - best.loglik[open_]) / (100 * tolerance)
+        idle[open_] = (idle[open_] + 1) * (gain <= 1)
+        confirmed[open_] = (confirmed[open_] + ((gain > -1) & (retreat > 0))) * (gain <= 1)
         found.iterations += best.iterations[open_]
-        put(best, open_, found)
-    best.status[(best.status == Status.ITERATION_LIMIT) & (idle >= 2)] = Status.CONVERGED
+        put(best, open_[gain >= 0], take(found, gain >= 0))
+    settled = (confirmed >= 2) | (idle >= PATIENCE)
+    sure = np.where(settled, Status.CONVERGED, Status.ITERATION_LIMIT)
+    best.status = np.where(best.status == Status.NO_MAXIMUM, best.status, sure).astype(np.int8)
     return best
 
 
