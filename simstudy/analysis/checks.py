@@ -21,6 +21,7 @@ DEFAULT_BANDS: Bands = {
 }
 SHARED_BANDS = {"sandwich_coverage": "coverage", "limit": "normality"}
 MOST_FAILURES = 0.01
+TOO_MANY_FAILURES = f"Over {MOST_FAILURES:.0%} of fits failed."
 MOST_REPLICATES = 10**7
 FEWEST_ESTIMATES = 30  # below it an MCSE is itself too rough to decide anything
 
@@ -34,7 +35,7 @@ class Verdict(StrEnum):
     NOT_APPLICABLE = "not_applicable"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Check:
     parameter: str
     name: str
@@ -70,7 +71,7 @@ def judge(
     if quantity.used >= FEWEST_ESTIMATES and (quantity.high < band[0] or quantity.low > band[1]):
         verdict = Verdict.DIFFERS
     elif failure_share > MOST_FAILURES:
-        reason = f"Over {MOST_FAILURES:.0%} of fits failed."
+        reason = TOO_MANY_FAILURES
     elif quantity.used < FEWEST_ESTIMATES:
         reason, needed = f"There are fewer than {FEWEST_ESTIMATES} estimates.", 10_000
     elif band[0] <= quantity.low and quantity.high <= band[1]:
@@ -78,7 +79,7 @@ def judge(
     else:
         needed = _replicates_needed(quantity, band)
         reason = (
-            f"About {needed:,} replicates would decide it."
+            f"About {needed:,} replicates should decide it."
             if needed
             else "It lies too near the edge of its band for more replicates to decide it."
         )

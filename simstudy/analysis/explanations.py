@@ -1,18 +1,26 @@
-"""Why a check differs, from what the replicates show. Each finder stands for one kind of cause."""
+"""Why a check differs, from what the replicates show. Each finder stands for one kind of cause.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from math import sqrt
+A finder also works out what the checks would be without its cause. Only a cause that takes away
+at least half of a discrepancy is given as the reason for it.
+"""
+
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import nan, sqrt
 
 import numpy as np
+from scipy import special
 
 from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict
-from simstudy.analysis.montecarlo import Measured, mean_of, variance_of
+from simstudy.analysis.montecarlo import Measured, distance_of, mean_of, share_of, variance_of
 from simstudy.analysis.sample import Sample
-from simstudy.analysis.wording import rounded, share_of_fits, short
+from simstudy.analysis.wording import percent, rounded, share_of_fits, short
 from simstudy.arrays import Array
 from simstudy.records import Replicates, Status
 
+IDEAL = {"bias": 0, "variance": 1, "coverage": 1, "normality": 0}
+NORMAL_QUARTILE_RANGE = 1.349
 FAILURES = {
     Status.ITERATION_LIMIT: "reached the iteration limit",
     Status.SINGULAR: "ended at a singular information matrix",
@@ -27,26 +35,48 @@ class Explanation:
     clause: str  # completes "because …"
     replicate: int | None = None  # one that shows it
     evidence: str = ""  # a further sentence
+    accounts_for: Set[Check] = frozenset()  # the differing checks of which it is half or more
 
 
 @dataclass(frozen=True)
 class Suspect:
-    """A sample, its measures, and the names of its checks that differ."""
+    """A sample, its measures, and by name those of its checks that differ."""
 
     sample: Sample
     measures: dict[str, Measured]
-    differing: set[str]
+    differing: dict[str, Check]
 
     def worst(self, among: Array) -> int:
         """The replicate with the largest error, of those marked."""
         sample = self.sample
         return int(sample.replicate[among][np.abs(sample.error[among]).argmax()])
 
-    @property
+    @cached_property
     def ordinary(self) -> Array:
         """Marks the fits that aren't on another mode."""
         other = self.sample.take(self.sample.fits.on_other_mode)
         return np.ones(len(self.sample.error), bool) if other is None else ~other
+
+    @property
+    def distance(self) -> float:
+        """The Kolmogorov distance from the normal law, if that check differs."""
+        check = self.differing.get("normality")
+        return check.measured.value if check else nan
+
+    def mended_by(self, **without_cause: float) -> set[Check]:
+        """The checks that would be at least twice as near their ideal at these values."""
+        return {
+            check
+            for name, value in without_cause.items()
+            if (check := self.differing.get(name))
+            and abs(value - IDEAL[name]) <= abs(check.measured.value - IDEAL[name]) / 2
+        }
+
+    def miss_ratio(self, covered: Array | None) -> float:
+        """Where no interval is left to miss, nothing is wrong with coverage."""
+        if covered is None or not len(covered):
+            return IDEAL["coverage"]
+        return float(1 - covered.mean()) / (1 - self.sample.cell.level)
 
 
 def explain(
@@ -56,11 +86,22 @@ def explain(
     suspects = []
     for sample in samples:
         name = sample.estimand.name
-        differing = {c.name for c in checks if c.parameter == name and c.verdict is Verdict.DIFFERS}
+        differing = {
+            check.name: check
+            for check in checks
+            if check.parameter == name and check.verdict is Verdict.DIFFERS
+        }
         if differing:
             suspects.append(Suspect(sample, measures[name], differing))
-    found = (next(filter(None, map(finder, suspects)), None) for finder in FINDERS)
-    return [explanation for explanation in found if explanation]
+    by_kind = (list(filter(None, map(finder, suspects))) for finder in FINDERS)
+    return [
+        replace(
+            max(found, key=lambda one: len(one.accounts_for)),
+            accounts_for={check for one in found for check in one.accounts_for},
+        )
+        for found in by_kind
+        if found
+    ]
 
 
 def explain_failures(fits: Replicates, failed: Array) -> Explanation | None:
@@ -69,55 +110,40 @@ def explain_failures(fits: Replicates, failed: Array) -> Explanation | None:
     status = Status(int(np.bincount(fits.status[failed]).argmax()))
     such = failed & (fits.status == status)
     clause = f"{share_of_fits(int(failed.sum()), len(failed))} have no estimate"
-    evidence = (
-        f"{'They' if (such == failed).all() else 'Most'} {FAILURES.get(status, 'gave none')}."
-    )
+    if failed.all():
+        clause = "no fit has an estimate"
+    how_many = "All" if (such == failed).all() else "Most"
+    evidence = f"{how_many} of the failed fits {FAILURES.get(status, 'gave none')}."
     if not failed.all():
         evidence += " The measures describe only the others, which are no random sample."
     return Explanation("failures", clause, int(fits.replicate[such][0]), evidence)
 
 
 def other_mode(suspect: Suspect) -> Explanation | None:
-    """Named only if leaving those fits out takes away much of the error."""
+    """Named only if those fits carry a fair part of the error."""
     sample, ordinary = suspect.sample, suspect.ordinary
     squares = np.square(sample.error)
     if ordinary.all() or squares[~ordinary].sum() < 0.05 * squares.sum():
         return None
     clause = f"{share_of_fits(int((~ordinary).sum()), len(ordinary))} {sample.cell.other_mode}"
-    rest = variance_of(sample.error[ordinary]).scaled(1 / sample.law_variance)
+    rest = sample.error[ordinary]
+    ratio = variance_of(rest).scaled(1 / sample.law_variance)
     evidence = ""
-    if "variance" in suspect.differing and rest.value > 0:
-        ratio = rounded(rest.value, rest.mcse)
-        evidence = f"Without those fits the variance ratio of {sample.estimand.name} is {ratio}."
-    return Explanation("other mode", clause, int(sample.replicate[~ordinary][0]), evidence)
-
-
-def boundary(suspect: Suspect) -> Explanation | None:
-    sample = suspect.sample
-    on_edge = sample.fits.status[sample.kept] == Status.BOUNDARY
-    if on_edge.mean() < 0.01:
-        return None
-    share = share_of_fits(int(on_edge.sum()), len(on_edge))
-    clause = f"{share} lie on the boundary of the parameter space"
-    return Explanation("boundary", clause, int(sample.replicate[on_edge][0]))
-
-
-def missing_intervals(suspect: Suspect) -> Explanation | None:
-    sample = suspect.sample
-    if "coverage" not in suspect.differing or sample.interval is None:
-        return None
-    missing = np.isnan(sample.interval[0]) | np.isnan(sample.interval[1])
-    if missing.mean() < 0.2 * (1 - sample.cell.level):
-        return None
-    share = share_of_fits(int(missing.sum()), len(missing))
-    clause = f"{share} have no interval, which counts as a miss"
-    return Explanation("missing intervals", clause, int(sample.replicate[missing][0]))
+    if "variance" in suspect.differing and ratio.value > 0:
+        text = rounded(ratio.value, ratio.mcse)
+        evidence = f"Without those fits the variance ratio of {sample.estimand.name} is {text}."
+    mended = suspect.mended_by(
+        bias=mean_of(rest).value / sample.scale.value if sample.scale.value > 0 else nan,
+        variance=ratio.value,
+        coverage=suspect.miss_ratio(None if sample.covered is None else sample.covered[ordinary]),
+        normality=_distance(rest / sample.scale.value),
+    )
+    return Explanation("other mode", clause, int(sample.replicate[~ordinary][0]), evidence, mended)
 
 
 def off_centre(suspect: Suspect) -> Explanation | None:
     sample, median = suspect.sample, suspect.measures["median_bias"]
-    lower, upper = sample.ordered[[len(sample.error) // 4, 3 * len(sample.error) // 4]]
-    if abs(median.value) <= upper - lower or sample.estimand.limit:
+    if abs(median.value) <= _quartile_range(sample) or sample.estimand.limit:
         return None
     target = sample.estimand.target
     clause = (
@@ -125,48 +151,45 @@ def off_centre(suspect: Suspect) -> Explanation | None:
         f"{rounded(target + median.value, median.mcse)}, not on {short(target)}"
     )
     typical = sample.replicate[np.abs(sample.error - median.value).argmin()]
-    return Explanation("off centre", clause, int(typical))
+    return Explanation("off centre", clause, int(typical), "", {*suspect.differing.values()})
 
 
-def wrong_standard_errors(suspect: Suspect) -> Explanation | None:
-    error = suspect.measures.get("relative_se_error")
-    if "coverage" not in suspect.differing or not (error and suspect.ordinary.all()):
-        return None
-    coverage, cell = suspect.measures["coverage"], suspect.sample.cell
-    too_small = coverage.value < cell.level
-    if not (error.high < -5 if too_small else error.low > 5):
+def boundary(suspect: Suspect) -> Explanation | None:
+    """Fits on an edge have no interval, and stand in for the part of the law beyond it."""
+    sample = suspect.sample
+    on_edge = sample.fits.status[sample.kept] == Status.BOUNDARY
+    share = float(on_edge.mean())
+    if share < 0.01:
         return None
     clause = (
-        f"the standard errors of {suspect.sample.estimand.name} are "
-        f"{rounded(abs(error.value), error.mcse)}% too {'small' if too_small else 'large'}"
+        f"{share_of_fits(int(on_edge.sum()), len(on_edge))} lie on the boundary of the parameter "
+        "space"
     )
+    mended = suspect.mended_by(
+        coverage=suspect.miss_ratio(None if sample.covered is None else sample.covered[~on_edge]),
+        normality=max(suspect.distance - share, 0),
+    )
+    # Cutting a normal law where a tenth of it lies beyond takes 16% off its variance.
+    if share >= 0.1:
+        mended |= suspect.mended_by(bias=0, variance=1)
     evidence = ""
-    if cell.misspecified and coverage.theory > 0:
-        evidence = (
-            f"Under the wrong model Wald coverage tends to {short(100 * coverage.theory, 3)}%."
-        )
-    return Explanation("standard errors", clause, evidence=evidence)
+    if "coverage" in suspect.differing and _without_interval(sample)[on_edge].all():
+        evidence = "Fits on the boundary have no interval, which counts as a miss."
+    return Explanation("boundary", clause, int(sample.replicate[on_edge][0]), evidence, mended)
 
 
-def shape(suspect: Suspect) -> Explanation | None:
-    """Heavy tails or skewness, beyond what other modes account for."""
-    sample, ordinary = suspect.sample, suspect.ordinary
-    error = sample.error[ordinary]
-    if suspect.differing == {"bias"} or len(error) < 2 or not np.ptp(error):
+def missing_intervals(suspect: Suspect) -> Explanation | None:
+    sample = suspect.sample
+    if "coverage" not in suspect.differing or sample.covered is None:
         return None
-    standard = (error - error.mean()) / error.std()
-    squares = np.square(standard)
-    skewness, kurtosis = mean_of(squares * standard).value, mean_of(np.square(squares)).value
-    noise = 4 * sqrt(6 / len(error))  # four SEs of a normal sample's skewness; twice for kurtosis
-    subject = f"the estimates of {sample.estimand.name}"
-    if kurtosis > max(5, 3 + 2 * noise):
-        clause = f"{subject} have heavy tails (kurtosis {short(kurtosis, 2)}, against 3)"
-        evidence = "A few fits carry the variance, so its MCSE is rough." if kurtosis > 100 else ""
-        return Explanation("heavy tails", clause, suspect.worst(ordinary), evidence)
-    if abs(skewness) > max(0.5, noise):
-        clause = f"{subject} are skewed (skewness {short(skewness, 2)})"
-        return Explanation("skewness", clause, suspect.worst(ordinary))
-    return None
+    missing = _without_interval(sample)
+    inside = sample.fits.status[sample.kept] != Status.BOUNDARY
+    if (missing & inside).mean() < 0.2 * (1 - sample.cell.level):
+        return None
+    share = share_of_fits(int(missing.sum()), len(missing))
+    clause = f"{share} have no interval, which counts as a miss"
+    mended = suspect.mended_by(coverage=suspect.miss_ratio(sample.covered[~missing]))
+    return Explanation("missing intervals", clause, int(sample.replicate[missing][0]), "", mended)
 
 
 def discrete(suspect: Suspect) -> Explanation | None:
@@ -179,12 +202,105 @@ def discrete(suspect: Suspect) -> Explanation | None:
     values, counts = np.unique(np.round(sample.error / grain), return_counts=True)
     if counts.max() < max(0.04 * len(sample.error), 5) or len(values) > len(sample.error) / 10:
         return None
-    commonest = sample.estimate[np.abs(sample.error - values[counts.argmax()] * grain).argmin()]
+    at = np.abs(sample.error - values[counts.argmax()] * grain).argmin()
+    if sample.fits.status[sample.kept][at] == Status.BOUNDARY:
+        return None  # which `boundary` has told
+    commonest = sample.estimate[at]
     share = share_of_fits(int(counts.max()), len(sample.error))
     clause = (
         f"the estimates of {sample.estimand.name} are discrete: {share} give {short(commonest)}"
     )
-    return Explanation("discrete", clause)
+    rest = suspect.distance - counts.max() / len(sample.error) / 2
+    return Explanation("discrete", clause, accounts_for=suspect.mended_by(normality=rest))
+
+
+def wrong_standard_errors(suspect: Suspect) -> Explanation | None:
+    """Named only if intervals of the right width would cover much better."""
+    sample, error = suspect.sample, suspect.measures.get("relative_se_error")
+    if not (error and (error.high < -5 or error.low > 5) and suspect.ordinary.all()):
+        return None
+    assert sample.se is not None
+    rescaled = np.abs(sample.error) * (1 + error.value / 100) <= sample.z * sample.se
+    if not (mended := suspect.mended_by(coverage=suspect.miss_ratio(rescaled))):
+        return None
+    clause = (
+        f"the standard errors of {sample.estimand.name} are "
+        f"{rounded(abs(error.value), error.mcse)}% too {'small' if error.value < 0 else 'large'}"
+    )
+    evidence, limit = "", suspect.measures["coverage"].theory
+    if sample.cell.misspecified and limit > 0:
+        evidence = f"Under the wrong model Wald coverage tends to {short(100 * limit, 3)}%."
+    return Explanation("standard errors", clause, None, evidence, mended)
+
+
+def unsteady_standard_errors(suspect: Suspect) -> Explanation | None:
+    """Named only if intervals that all had the same width would cover much better."""
+    sample, typical = suspect.sample, suspect.measures.get("model_se")
+    if "coverage" not in suspect.differing or not (typical and sample.interval):
+        return None
+    given = ~_without_interval(sample)
+    steady = given & (np.abs(sample.error) <= sample.z * typical.value)
+    if not (mended := suspect.mended_by(coverage=suspect.miss_ratio(steady))):
+        return None
+    low, high = sample.interval
+    below, above = share_of(high < sample.target), share_of(low > sample.target)
+    lopsided = max(below.low, above.low) > 2 * min(below.high, above.high)
+    how = "move with the estimate" if lopsided else "vary from fit to fit"
+    evidence = f"With one SE for all fits, coverage would be {percent(share_of(steady))}."
+    if lopsided:
+        evidence += (
+            f" As it is, {percent(below)} of intervals lie below the target and "
+            f"{percent(above)} above."
+        )
+    clause = f"the standard errors of {sample.estimand.name} {how}"
+    return Explanation("unsteady standard errors", clause, None, evidence, mended)
+
+
+def shape(suspect: Suspect) -> Explanation | None:
+    """Heavy tails or skewness, beyond what other modes account for."""
+    sample, ordinary = suspect.sample, suspect.ordinary
+    error, scale = sample.error[ordinary], sample.scale.value
+    if len(error) < 2 or not (np.ptp(error) and scale > 0):
+        return None
+    standard = (error - error.mean()) / error.std()
+    squares = np.square(standard)
+    skewness, kurtosis = (squares * standard).mean(), np.square(squares).mean()
+    noise = 4 * sqrt(6 / len(error))  # four SEs of a normal sample's skewness; twice for kurtosis
+    skewed, heavy = abs(skewness) > max(0.5, noise), kurtosis > max(5, 3 + 2 * noise)
+    if not (skewed or heavy):
+        return None
+    # The median and the quartiles are what the mean and the variance would be but for the tails.
+    mended = suspect.mended_by(
+        bias=suspect.measures["median_bias"].value / scale,
+        variance=(_quartile_range(sample) / NORMAL_QUARTILE_RANGE / scale) ** 2,
+        normality=max(suspect.distance - _distance(standard), 0),
+    )
+    subject, worst = f"the estimates of {sample.estimand.name}", suspect.worst(ordinary)
+    if not heavy:
+        clause = f"{subject} are skewed (skewness {short(skewness, 2)})"
+        return Explanation("skewness", clause, worst, "", mended)
+    left, right = int((standard < -3).sum()), int((standard > 3).sum())
+    tails = "heavy tails"
+    if max(left, right) >= 5 * min(left, right) + 5:
+        tails = f"a heavy {'right' if right > left else 'left'} tail"
+    clause = f"{subject} have {tails} (kurtosis {short(kurtosis, 2)}, against 3)"
+    evidence = "A few fits carry the variance, so its MCSE is rough." if kurtosis > 100 else ""
+    return Explanation("heavy tails", clause, worst, evidence, mended)
+
+
+def _without_interval(sample: Sample) -> Array:
+    assert sample.interval is not None
+    missing: Array = np.isnan(sample.interval[0]) | np.isnan(sample.interval[1])
+    return missing
+
+
+def _quartile_range(sample: Sample) -> float:
+    count = len(sample.error)
+    return float(sample.ordered[3 * count // 4] - sample.ordered[count // 4])
+
+
+def _distance(standardised: Array) -> float:
+    return distance_of(special.ndtr(np.sort(standardised))).value
 
 
 FINDERS: list[Callable[[Suspect], Explanation | None]] = [
@@ -194,5 +310,6 @@ FINDERS: list[Callable[[Suspect], Explanation | None]] = [
     missing_intervals,
     discrete,
     wrong_standard_errors,
+    unsteady_standard_errors,
     shape,
 ]

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Check, Verdict, overall
@@ -61,7 +62,10 @@ def answers(analysis: Analysis, most: int) -> list[Answer]:
     return [
         Answer(
             analysis.label(series.keys),
-            [_statement(analysis, series, cells) for cells in grouped(series.cells, _story)],
+            [
+                _statement(analysis, series, cells)
+                for cells in grouped(series.cells, partial(_story, series))
+            ],
             [*trends(series), *background(series), *_derived(series)],
         )
         for series in analysis.series[:most]
@@ -114,9 +118,28 @@ def _outcome(cell: CellAnalysis) -> str:
     return ", but ".join(filter(None, [good, other]))
 
 
-def _story(cell: CellAnalysis) -> tuple[str, str]:
-    """Cells with the same outcome for the same main reason share a statement."""
-    return _outcome(cell), cell.explanations[0].kind if cell.explanations else ""
+def _story(series: Series, cell: CellAnalysis) -> tuple[str, str]:
+    """Cells with the same outcome for the same reason share a statement."""
+    reason = _reason(series, cell)
+    return _outcome(cell), reason.kind if reason else ""
+
+
+def _reason(series: Series, cell: CellAnalysis) -> Explanation | None:
+    """What may follow "because": the cause that accounts for most of what the outcome names."""
+    if cell.verdict is not Verdict.DIFFERS:
+        return cell.failures  # they keep a cell from agreeing, but prove nothing more
+    named = _named_checks(cell)
+    fading = [c for c in named if c.name == "bias" and series.bias_times_n(c.parameter)]
+    clause = f"the estimates of {listed(c.parameter for c in fading)} have a small-sample bias"
+    causes = [*cell.explanations, Explanation("bias", clause, accounts_for={*fading})]
+    best = max(causes, key=lambda cause: len(cause.accounts_for & {*named}))
+    return best if best.accounts_for & {*named} else None
+
+
+def _named_checks(cell: CellAnalysis) -> list[Check]:
+    """The checks that differ and that the outcome speaks of: those of the law come first."""
+    differing = [check for check in cell.main_checks if check.verdict is Verdict.DIFFERS]
+    return [check for check in differing if check.name in LAW_CHECKS] or differing
 
 
 def _law_name(cell: CellAnalysis) -> str:
@@ -133,19 +156,23 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
     text = _outcome(cell)
     if cell.n:
         text = f"at n = {listed(key_text(each.n) for each in cells)} {text}"
-    causes = [*cell.explanations, *filter(None, [cell.failures])]
-    details, others = _symptoms(cell), causes
-    # Failures keep a cell from agreeing, but are no proof of why a check differs.
-    if causes and (cell.explanations or cell.verdict is not Verdict.DIFFERS):
-        first, *others = causes
-        details.append(first.evidence)
+    reason, details = _reason(series, cell), _symptoms(cell)
+    others = [cause for cause in (*cell.explanations, cell.failures) if cause and cause != reason]
+    if reason:
+        named = {*_named_checks(cell)}
+        partly = bool(named) and 2 * len(named & reason.accounts_for) <= len(named)
+        because = f"{'partly ' * partly}because {reason.clause}"
         if len(cells) == 1:
-            text += f" because {first.clause}"
+            text += f"{',' * partly} {because}"
         else:
-            details.insert(0, f"that is because {first.clause}")
+            details.insert(0, f"that is {because}")
+        details.append(reason.evidence)
     for cause in others:
         details += [f"also, {cause.clause}", cause.evidence]
-    commands = list(_replay(analysis, cell, causes))
+    coverage = overall(check for check in cell.main_checks if check.name.endswith("coverage"))
+    if coverage is Verdict.AGREES and "intervals" not in _outcome(cell):
+        details.append("the intervals cover as claimed all the same")
+    commands = list(_replay(analysis, cell, [reason, *others] if reason else others))
     if cell.verdict is Verdict.UNDECIDED and not cell.failures:
         open_checks = [check for check in cell.main_checks if check.verdict is Verdict.UNDECIDED]
         hardest = max(open_checks, key=lambda check: check.replicates_needed or 0)
@@ -212,7 +239,10 @@ def _override_value(value: object) -> str:
 
 
 def _derived(series: Series) -> Iterator[str]:
-    """Derived quantities get a word only where they fare worse than the parameters."""
+    """Derived quantities get a word only where they fare worse or better than the parameters."""
+    last = series.cells[-1]
+    if estimable := [estimand.name for estimand in last.main if estimand.derived]:
+        yield f"Only {listed(estimable)} can be estimated, as a function of the parameters."
     worse: dict[str, list[str]] = {}
     for cell in series.cells:
         differing = (check.parameter for check in cell.checks if check.verdict is Verdict.DIFFERS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from simstudy.analysis.checks import Check, Verdict
+from simstudy.analysis.checks import TOO_MANY_FAILURES, Check, Verdict
 from simstudy.analysis.series import Series, Stall
 from simstudy.analysis.wording import key_text, listed, rounded, sentence, short
 from simstudy.records import Assumption
@@ -33,8 +33,7 @@ def trends(series: Series) -> Iterator[str]:
     ]
     if constants:
         yield (
-            f"The bias falls like 1/n (about {listed(constants)}), faster than the standard "
-            "error, so it is a matter of small samples."
+            f"The bias falls like 1/n (about {listed(constants)}), faster than the standard error."
         )
 
 
@@ -61,9 +60,8 @@ def background(series: Series) -> Iterator[str]:
     if record.no_law or any(cell.verdict is not Verdict.AGREES for cell in series.cells):
         for assumption, how in record.broken.items():
             told = how == record.no_law or assumption == Assumption.RIGHT_MODEL
-            yield f"The theorem assumes {assumption}, which fails here."
-            if not told:
-                yield sentence(how)
+            assumed = f"The theorem assumes {assumption}, which fails here."
+            yield assumed if told else f"{assumed} {sentence(how)}"
     ratios = {e.name: last.measures[e.name].get("variance_ratio") for e in last.main}
     known = [f"{rounded(r.value, r.mcse)} for {name}" for name, r in ratios.items() if r and r.used]
     if known and not record.maximises_likelihood:
@@ -98,6 +96,8 @@ def _rates(series: Series, rates: list[Check]) -> Iterator[str]:
     limit = next((e.limit for e in series.cells[-1].main if e.limit), None)
     if Verdict.DIFFERS in verdicts:
         opening = "The error does not shrink like 1/√n over the largest sizes"
+    elif any(check.reason == TOO_MANY_FAILURES for check in judged):
+        opening = "Too many fits failed for a verdict on how the error shrinks"
     elif Verdict.UNDECIDED in verdicts:
         opening = "It is undecided whether the error shrinks like 1/√n"
     else:

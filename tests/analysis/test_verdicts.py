@@ -200,3 +200,46 @@ def test_a_partial_study_says_so(rng):
     partial = analyse_results(Results([normal_cell(rng, count=40, record={"replicates": 100})]))
     assert "holds 40 of the 100 fits" in partial_notice(partial).text
     assert partial_notice(analyse_results(Results([normal_cell(rng, count=40)]))) is None
+
+
+def headline(*pairs):
+    return answers(analyse_results(Results(list(pairs))), 1)[0].statements[0].text
+
+
+def test_a_cause_that_is_present_but_small_is_not_the_reason(rng):
+    share = rng.binomial(10, 0.3, 10_000) / 10  # 3% are 0, but the steps make the distance
+    status = (share == 0).astype(np.int8) * np.int8(Status.BOUNDARY)
+    assert "because the estimates of theta are discrete" in headline(
+        cell(share, 0.3, 0.021, status=status)
+    )
+    other = np.arange(10_000) < 30  # they carry a fifth of the excess variance
+    wide = cell(np.where(other, 17, 2 * rng.standard_normal(10_000)), on_other_mode=other)
+    assert headline(wide) == "At n = 100 the normal law fails."
+    assert "Also, about 0.3% of fits" in words(wide)
+
+
+def test_standard_errors_are_never_why_the_law_fails(rng):
+    pair = cell(rng.normal(0.3, 1, 10_000), se=2.0)
+    assert headline(pair) == "At n = 100 the normal law fails."
+    assert "too large" in words(pair)
+
+
+def test_standard_errors_that_follow_the_estimate_are_recognised(rng):
+    error = rng.standard_normal(10_000)
+    assert "because the standard errors of theta move with" in headline(
+        cell(error, se=np.exp(0.3 * error))
+    )
+    student = cell(error, se=np.sqrt(rng.chisquare(4, 10_000) / 4))
+    assert "because the standard errors of theta vary from fit to fit" in headline(student)
+
+
+def test_a_cause_of_less_than_half_of_what_differs_is_called_partial(rng):
+    skewed = (rng.gamma(2, 1, 10_000) - 2) / 2**0.5
+    pair = cell(np.column_stack([skewed, rng.normal(0.4, 1.3, 10_000)]))
+    assert "fails, partly because the estimates of theta0" in headline(pair)
+
+
+def test_a_fading_bias_is_a_reason_and_good_intervals_are_mentioned(rng):
+    pairs = [normal_cell(rng, n, 100_000, shift=0.5 / n) for n in (10, 100)]
+    assert headline(*pairs).endswith("because the estimates of theta have a small-sample bias.")
+    assert "cover as claimed all the same" in words(*pairs)
