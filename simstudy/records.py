@@ -3,8 +3,8 @@
 Nothing here refers to a model or an estimator, so results from other programs fit too.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 from typing import Any, Protocol, Self
 
@@ -117,20 +117,21 @@ class Replicates:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Stack parts of one cell. A field that only some parts have is empty in the others."""
+        return cls.gather(parts, sum(len(part.status) for part in parts))
+
+    @classmethod
+    def gather(cls, parts: Iterable[Self], count: int) -> Self:
+        """As `join`, for `count` replicates whose parts needn't all be in memory at once."""
         columns: dict[str, Any] = {}
-        for name in (column.name for column in fields(cls)):
-            given = [getattr(part, name) for part in parts]
-            like = next((array for array in given if array is not None), None)
-            if like is not None:
-                empty = {"f": np.nan, "O": None}.get(like.dtype.kind, 0)
-                columns[name] = np.concatenate(
-                    [
-                        np.full((len(part.status), *like.shape[1:]), empty, like.dtype)
-                        if array is None
-                        else array
-                        for part, array in zip(parts, given, strict=True)
-                    ]
-                )
+        start = 0
+        for part in parts:
+            for name, values in vars(part).items():
+                if values is not None:
+                    if name not in columns:
+                        empty = {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
+                        columns[name] = np.full((count, *values.shape[1:]), empty, values.dtype)
+                    columns[name][start : start + len(values)] = values
+            start += len(part.status)
         return cls(**columns)
 
 

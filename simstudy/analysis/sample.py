@@ -26,10 +26,11 @@ class Sample:
         self.fits = fits
         self.column = column
         self.kept: Array = fits.has_estimate[:, column]
-        self.replicate: Array = fits.replicate[self.kept]
+        self._rows = slice(None) if self.kept.all() else self.kept  # a slice copies nothing
+        self.replicate: Array = fits.replicate[self._rows]
         truth = self.take(fits.truth) if isinstance(fits, VaryingTruth) else None
         self.target: Array | float = self.estimand.target if truth is None else truth
-        self.estimate: Array = fits.estimate[:, column][self.kept]
+        self.estimate: Array = fits.estimate[:, column][self._rows]
         self.error: Array = self.estimate - self.target
         self.z = float(special.ndtri((1 + cell.level) / 2))
         # NaN where there is no normal law, so that whatever rests on it is empty.
@@ -40,7 +41,7 @@ class Sample:
         """This sample's part of a field of `Replicates`."""
         if field is None:
             return None
-        part: Array = (field if field.ndim == 1 else field[:, self.column])[self.kept]
+        part: Array = (field if field.ndim == 1 else field[:, self.column])[self._rows]
         return part
 
     def by_law(self, prediction: float) -> float:

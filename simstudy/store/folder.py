@@ -82,18 +82,21 @@ class StudyFolder:
     def read_range(self, cell: CellRecord, within: range) -> Replicates:
         """The fits that sound parts hold of some replicates."""
         width = len(cell.estimands)
-        pieces, position = [], within.start
+        runs, position = [], within.start
         for path, segment in self._segments(cell):
             wanted = range(max(position, segment.start), min(within.stop, segment.stop))
             if wanted:
-                first_row = segment.first_row + (wanted.start - segment.start) * width
-                table = self._rows(path, first_row, len(wanted) * width).select(segment.fields)
-                arrays = from_table(table, width)
-                pieces.append(Replicates(**{name: a.copy() for name, a in arrays.items()}))
+                runs.append((path, segment, wanted))
                 position = wanted.stop
-        if not pieces:
+        if not runs:
             return Replicates(np.empty(0, np.int64), np.empty(0, np.int8), np.empty((0, width)))
-        return pieces[0] if len(pieces) == 1 else Replicates.join(pieces)
+        pieces = (self._fits(*run, width) for run in runs)
+        return Replicates.gather(pieces, sum(len(wanted) for _, _, wanted in runs))
+
+    def _fits(self, path: Path, segment: Segment, wanted: range, width: int) -> Replicates:
+        first_row = segment.first_row + (wanted.start - segment.start) * width
+        table = self._rows(path, first_row, len(wanted) * width).select(segment.fields)
+        return Replicates(**from_table(table, width))
 
     def _rows(self, path: Path, first: int, count: int) -> pa.Table:
         groups = range(first // ROW_GROUP, (first + count - 1) // ROW_GROUP + 1)
