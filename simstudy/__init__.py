@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from simstudy.commands.analyse import analyse as analyse
     from simstudy.commands.check import check_model as check_model
+    from simstudy.commands.fit import fit as fit
+    from simstudy.commands.replay import replay as replay
     from simstudy.commands.report import load as load
     from simstudy.commands.resume import resume as resume
     from simstudy.commands.run import run as run
@@ -32,6 +34,8 @@ _HOMES = {
     "load": "commands.report",
     "resume": "commands.resume",
     "analyse": "commands.analyse",
+    "fit": "commands.fit",
+    "replay": "commands.replay",
     "check_model": "commands.check",
     "Study": "study",
     "Model": "models.base",

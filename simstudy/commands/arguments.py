@@ -1,6 +1,7 @@
 """What the commands' arguments have in common."""
 
 import argparse
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -28,6 +29,24 @@ class Parser(argparse.ArgumentParser):
 
 def full_path(path: StrPath) -> Path:
     return Path(path).expanduser().absolute()
+
+
+def shown_path(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def unquoted(text: str) -> str:
+    """Quoted as in Hydra, a value is text, whatever it holds."""
+    quote = text[:1]
+    is_quoted = len(text) > 1 and quote in "'\"" and text.endswith(quote)
+    return text[1:-1].replace(f"\\{quote}", quote) if is_quoted else text
+
+
+def column_names(text: str) -> list[str]:
+    """From [a,b] or a,b. Names may hold what Hydra's grammar can't, and a comma if quoted."""
+    listing = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    names = re.findall(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""", listing)
+    return [unquoted(name) for name in names if name.strip()]
 
 
 def shell_command(arguments: Sequence[str], trust_code: bool) -> str:

@@ -62,7 +62,7 @@ def check_users_models(plan: "Plan") -> None:
             failures = [f"  {_line(f)}" for f in _check(alike[index], quick=True) if not f.passed]
             if failures:
                 model_name = type(alike[index].model).__name__
-                heading = f"The model {model_name} fails its checks, so the study was not run:"
+                heading = f"The model {model_name} fails its checks, so nothing was fitted:"
                 raise StudyError("\n".join([heading, *failures]))
 
 

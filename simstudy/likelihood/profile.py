@@ -4,8 +4,8 @@ Its *deviance* is twice the fall from the maximum. A profile interval holds the 
 deviance is below a quantile of χ²₁.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from math import copysign, isnan, nan, sqrt
 
 import numpy as np
@@ -114,9 +114,9 @@ class Profile:
 
     @property
     def traced(self) -> tuple[Array, Array]:
-        """The points (m, p) reached so far, in order of the parameter, and their deviances."""
+        """The parameter's values reached so far, in order, and their deviances."""
         points, deviances = zip(*(self._found[t] for t in sorted(self._found)), strict=True)
-        return np.array(points), np.array(deviances)
+        return np.array(points)[:, self._j], np.array(deviances)
 
     def limit(self, side: int, critical: float) -> float:
         """Where the deviance first reaches `critical`, below (−1) or above (1) the mode.
@@ -199,3 +199,50 @@ class Profile:
 
     def _value(self, t: float) -> float:
         return float(self._line.constrain(np.array([[t]]))[0, 0])
+
+
+@dataclass(frozen=True)
+class ProfileInterval:
+    """A limit is the end of the domain if the deviance stays low, and NaN if it wasn't found."""
+
+    low: float
+    high: float
+    has_gap: bool  # some values between the limits are ruled out
+    branches: Sequence[Profile]  # one from each maximum that lies inside
+    least_deviance: float  # met on the way; below 0 if the estimate is not the highest maximum
+
+    def curve(self, values: Array) -> tuple[Array, Array]:
+        """These values and all others that were reached, with the least deviance of any branch."""
+        for branch in self.branches:
+            branch.visit(values)
+        traced = [branch.traced for branch in self.branches]
+        places = np.unique(np.concatenate([own for own, _ in traced]))
+        curves = [np.interp(places, *own, left=np.inf, right=np.inf) for own in traced]
+        return places, np.fmin.reduce(curves)
+
+
+def profile_interval(
+    likelihood: Likelihood,
+    data: Named,
+    j: int,
+    modes: Array,
+    covariance: Array,
+    critical: float,
+    climb: Climb,
+) -> ProfileInterval:
+    """The span of the values of parameter j that are near any high one of `modes` (m, p).
+
+    The first mode is the estimate, and `covariance` is its own.
+    """
+    heights = likelihood.loglik(data, modes, np.zeros(len(modes), int))
+    unknown = np.full(covariance.shape, nan)
+    branches = [
+        Profile(likelihood, data, j, mode, unknown if index else covariance, heights[0], climb)
+        for index, mode in enumerate(modes)
+        if not 2 * (heights[0] - heights[index]) >= critical
+    ]
+    pieces = np.array([[branch.limit(side, critical) for side in (-1, 1)] for branch in branches])
+    lows, highs = pieces[np.argsort(pieces[:, 0])].T
+    has_gap = bool((lows[1:] > np.maximum.accumulate(highs)[:-1]).any())
+    least = min(float(branch.traced[1].min()) for branch in branches)
+    return ProfileInterval(float(lows.min()), float(highs.max()), has_gap, branches, least)

@@ -132,6 +132,10 @@ class Model(Configurable):
         """The settings that a real data set tells. None is for one that only `sample` needs."""
         return {}
 
+    def meanings(self, columns: Mapping[str, Sequence[str]]) -> Mapping[str, str]:
+        """What parameters stand for, given the names of the columns in each array of real data."""
+        return {}
+
     def constants(self) -> Known:
         """Numbers that the law has built in, which a fit to real data names as known."""
         return {}

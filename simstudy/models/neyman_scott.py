@@ -28,6 +28,10 @@ class NeymanScott(Model):
     formula = r"Y_{ij} \sim N(\mu_i, \sigma^2), \quad i \le n, \quad j \le m"
     parameters = {"sigma2": Positive()}
 
+    @classmethod
+    def settings_from(cls, data: Named) -> Values:
+        return {"repeats": data.y[0, 0].size}
+
     @property
     def dimensions(self) -> int:
         """The number of values in a group that the likelihood counts."""

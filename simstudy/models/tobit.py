@@ -5,7 +5,7 @@ and the M step is least squares. I averages a censored normal's information over
 to one integral over the index xᵀβ.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -34,6 +34,13 @@ class Tobit(Model):
     parameters = {"beta": Real(length="coefficients"), "sigma": Positive()}
     support = NonNegative()
     design = ("x",)
+
+    @classmethod
+    def settings_from(cls, data: Named) -> Values:
+        return {"coefficients": 1 + data.x.shape[-1]}
+
+    def meanings(self, columns: Mapping[str, Sequence[str]]) -> Mapping[str, str]:
+        return {f"beta{j}": name for j, name in enumerate(["intercept", *columns.get("x", ())])}
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Values:
         x = rng.standard_normal((*size, len(theta.beta) - 1))

@@ -20,6 +20,7 @@ MAIN_MEASURES = {
     "variance_ratio": "Variance ratio",
     "coverage": "Coverage",
     "sandwich_coverage": "Sandwich coverage",
+    "profile_coverage": "Profile coverage",
 }
 DIFFERENCES = {
     "bias": "Bias",

@@ -3,7 +3,7 @@
 import os
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -20,7 +20,10 @@ MOST_ROWS = 60
 MOST_MESSAGES = 5
 COLOURS = {Verdict.DIFFERS: "1;31", Verdict.UNDECIDED: "1;33", Verdict.AGREES: "1;32"}
 # What a table that is too wide gives up, in this order.
-EXPENDABLE = ("rmse", "model_se", "emp_se", "variance_ratio", "sandwich_coverage", "coverage")
+EXPENDABLE = (
+    *("rmse", "model_se", "emp_se", "variance_ratio"),
+    *("sandwich_coverage", "profile_coverage", "coverage"),
+)
 
 Line = tuple[str, str]  # text, and its colour on a terminal
 
@@ -34,9 +37,13 @@ class Shown(Protocol):
 
 
 def show(study: Shown) -> None:
+    say(_lines(study.analysis, study.path))
+
+
+def say(lines: Iterable[Line]) -> None:
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     encoding = sys.stdout.encoding or "utf-8"
-    for text, colour in _lines(study.analysis, study.path):
+    for text, colour in lines:
         # Names come from users' files, and must not steer the terminal.
         text = "".join(character if character.isprintable() else " " for character in text)
         text = text.encode(encoding, "replace").decode(encoding)
@@ -50,14 +57,14 @@ def _lines(analysis: Analysis, path: Path) -> Iterator[Line]:
         yield "", ""
     for answer in answers(analysis, MOST_SERIES):
         indent = "  " if answer.label else ""
-        yield from _wrapped(answer.label, "", "1")
+        yield from wrapped(answer.label, "", "1")
         for statement in answer.statements:
             yield from _statement(statement, folder, indent)
         for remark in answer.remarks:
-            yield from _wrapped(remark, indent)
+            yield from wrapped(remark, indent)
         yield "", ""
     if len(analysis.series) > MOST_SERIES:
-        yield from _wrapped(f"These are the first {MOST_SERIES} settings. {tally(analysis)}")
+        yield from wrapped(f"These are the first {MOST_SERIES} settings. {tally(analysis)}")
         yield "", ""
     yield from _table(analysis)
     yield "", ""
@@ -65,9 +72,9 @@ def _lines(analysis: Analysis, path: Path) -> Iterator[Line]:
         f"{sum(cell.statuses[status] for cell in analysis.cells):,} {status.name.lower()}"
         for status in Status
     )
-    yield from _wrapped(f"Fits: {', '.join(totals)}.")
+    yield from wrapped(f"Fits: {', '.join(totals)}.")
     for message, count in analysis.messages.most_common(MOST_MESSAGES):
-        yield from _wrapped(f"{counted(count, 'fit')}: {message[:500]}", "  ")
+        yield from wrapped(f"{counted(count, 'fit')}: {message[:500]}", "  ")
     if (others := len(analysis.messages) - MOST_MESSAGES) > 0:
         yield f"  and {counted(others, 'other message')}", ""
     report = path / "report.html"
@@ -75,14 +82,14 @@ def _lines(analysis: Analysis, path: Path) -> Iterator[Line]:
 
 
 def _statement(statement: Statement, folder: str, indent: str) -> Iterator[Line]:
-    yield from _wrapped(statement.text, indent, COLOURS.get(statement.verdict, ""))
-    yield from _wrapped(statement.detail, indent + "  ")
+    yield from wrapped(statement.text, indent, COLOURS.get(statement.verdict, ""))
+    yield from wrapped(statement.detail, indent + "  ")
     for command in statement.commands:
         yield f"{indent}  {command.purpose}:", ""
         yield f"{indent}    {command.line(folder)}", ""
 
 
-def _wrapped(text: str, indent: str = "", colour: str = "") -> Iterator[Line]:
+def wrapped(text: str, indent: str = "", colour: str = "") -> Iterator[Line]:
     unbroken = text.replace(" = ", "\0=\0")
     for line in textwrap.wrap(unbroken, WIDTH, initial_indent=indent, subsequent_indent=indent):
         yield line.replace("\0", " "), colour
@@ -121,7 +128,7 @@ def _table(analysis: Analysis) -> Iterator[Line]:
     current = None
     for (series, _, _), row in zip(entries, rows[1:], strict=False):
         if series is not current:
-            yield from _wrapped(analysis.label(series.keys), "", "1")
+            yield from wrapped(analysis.label(series.keys), "", "1")
         current = series
         yield aligned(row), ""
     if len(entries) > MOST_ROWS:

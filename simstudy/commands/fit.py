@@ -1,0 +1,243 @@
+"""`simstudy fit` and `simstudy.fit`: fit real data, and check the intervals by simulation."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from simstudy.commands.arguments import (
+    Parser,
+    StrPath,
+    column_names,
+    full_path,
+    python_command,
+    shell_command,
+    shown_path,
+    unquoted,
+)
+from simstudy.commands.check import check_users_models
+from simstudy.commands.conduct import complete, describe_cells, machines_of, store_plan
+from simstudy.config.compose import DESIGN_FILE, Request
+from simstudy.config.overrides import parse_overrides, plain
+from simstudy.errors import InputError, StudyError, unknown_name
+from simstudy.records import CellRecord
+from simstudy.report.terminal import Line, say, wrapped
+from simstudy.single import follow_up
+from simstudy.single.admission import SHORT_KEYS, admit, refuse_impossible
+from simstudy.single.examination import examine
+from simstudy.single.observations import observe
+from simstudy.single.result import Fit
+from simstudy.single.subject import Subject, adapt, configure
+from simstudy.single.trust import premise, trust_lines
+from simstudy.single.words import BLANK, WARNING, data_lines, fit_lines
+from simstudy.store.create import new_folder, refuse_occupied
+from simstudy.store.files import write_atomically
+from simstudy.store.folder import StudyFolder
+from simstudy.store.manifest import FORMAT, this_run
+from simstudy.store.ranges import cell_id
+from simstudy.study import Study, publish
+
+HELP = """\
+Fit one real data set, and ask whether its intervals can be trusted.
+
+  simstudy fit data.csv model=tobit y=durable x=[age,quant]
+  simstudy fit data.csv model=censored_normal model.known=[] y=time event=died
+  simstudy fit model=linkage counts=[125,18,20,34]
+  simstudy fit data.csv model=my_models.py:Weibull y=hours replicates=10000
+
+The data are CSV, TSV, Parquet, Excel or Stata:
+  y                    the column to fit; not needed if it is the only one, or is called y
+  x=[…]                covariates
+  event                a column of 1 where y was seen, and 0 where it is censored
+  columns.NAME         the columns of any other array that your own model draws
+  sheet                of a workbook
+  counts=[…]           instead of a file: how often 0, 1, 2, … were observed
+
+The fit:
+  model, model.KEY     as in a study; see simstudy list
+  model.known=[…]      the parameters to hold at their model.KEY values; [] estimates all
+  estimator, estimator.KEY     the model's own by default
+  level (0.95)         of the Wald and profile intervals
+  out (a new folder under outputs/), report (true; false skips figures and HTML)
+
+Can the intervals be trusted?
+  replicates, or precision     go on to simulate from the fit, at the data's own n, covariates
+                               and censoring, and double n until the intervals cover
+  n                            sizes to try instead of doubling
+  seed, bands.coverage, jobs, backend, scheduler     as in a study
+
+Exit codes: 0 done, whatever the fit's status; 1 the simulation can't be made; 2 bad input.
+"""
+_DATA_KEYS = (*SHORT_KEYS, "columns", "sheet", "counts")
+_ASKING_KEYS = ("replicates", "precision")
+_STUDY_KEYS = (
+    *("model", "estimator", "level", "out", "report", *_ASKING_KEYS, "n", "seed", "bands"),
+    *("jobs", "backend", "scheduler", "title"),
+)
+
+
+class _NotSimulated(StudyError):
+    """The fit stands, but the simulation that was asked for can't be made."""
+
+    def __init__(self, reason: str, result: Fit) -> None:
+        super().__init__(f"Nothing was simulated: {reason}.")
+        self.result = result
+
+
+def fit(
+    data: Any = None,
+    *overrides: str,
+    y: Any = None,
+    x: Any = None,
+    event: Any = None,
+    columns: Mapping[str, Any] | None = None,
+    counts: Sequence[int] | None = None,
+    sheet: str | None = None,
+    config_dir: StrPath | None = None,
+    trust_code: bool = False,
+    **keys: Any,
+) -> Fit:
+    """Fit one data set: `fit("data.csv", model="tobit", y="durable", x=["age", "quant"])`.
+
+    `data` is a file or a DataFrame, whose columns `y`, `x` and `event` name; or it is the array y,
+    and they are arrays too. `columns` gives any other arrays that the model draws. `keys` and
+    `overrides` are those of `run`. With `replicates`, the result's `study` simulates from the fit.
+    Files are written only then, or with `out`.
+    """
+    given = {"y": y, "x": x, "event": event, **(columns or {})}
+    roles = {role: value for role, value in given.items() if value is not None}
+    config_dirs = [full_path(config_dir)] if config_dir else []
+    request = Request(parse_overrides(overrides) | plain(keys), config_dirs, trust_code)
+    subject = _subject(request, data, roles, counts, sheet)
+    # The manifest names the data's columns, and never holds their values.
+    source = data if isinstance(data, str | Path) else ...
+    named = {"counts": counts} if counts is not None else subject.observations.columns
+    command = python_command("fit", [source, *overrides], {**named, **keys})
+    try:
+        return _fit(subject, request, command, None)
+    except _NotSimulated as error:
+        error.result.lines += wrapped(str(error), "", WARNING)
+        warnings.warn(str(error), stacklevel=2)
+        return error.result
+
+
+def main(arguments: list[str], trust_code: bool) -> int:
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(HELP, end="")
+        return 0 if arguments else 2
+    given = Parser().parse_intermixed_args(arguments)
+    words: list[str] = given.overrides
+    is_file = words and ("=" not in words[0] or Path(words[0]).is_file())
+    file = words.pop(0) if is_file else None
+    own: dict[str, str] = {}
+    for word in list(words):
+        key, _, text = word.partition("=")
+        if (head := key.partition(".")[0]).lower() in _DATA_KEYS and text:
+            own[head.lower() + key.removeprefix(head)] = text
+            words.remove(word)
+    sheet, counts = own.pop("sheet", None), own.pop("counts", None)
+    roles = {
+        key.removeprefix("columns."): column_names(text)
+        if key == "x" or text.startswith("[")
+        else unquoted(text)
+        for key, text in own.items()
+    }
+    counts = counts and parse_overrides([f"counts={counts}"])["counts"]
+    request = Request(parse_overrides(words), given.config_dir, trust_code)
+    subject = _subject(request, file, roles, counts, sheet and unquoted(sheet))
+    _fit(subject, request, shell_command(["fit", *arguments], trust_code), say)
+    return 0
+
+
+def _subject(
+    request: Request, data: Any, roles: Mapping[str, Any], counts: Any, sheet: str | None
+) -> Subject:
+    heads = _heads(request)
+    choices = (*_DATA_KEYS, *_STUDY_KEYS)
+    if unknown := [head for head in heads if head not in _STUDY_KEYS]:
+        raise InputError(*(unknown_name("key of fit", head, choices) for head in unknown))
+    if "model" not in heads:
+        raise InputError("Name the model to fit, as in model=normal. See: simstudy list")
+    if "n" in heads and not _asks(request):
+        raise InputError("n= gives sizes to simulate at, so it needs replicates= too.")
+    config = configure(request)
+    if config.keys["out"]:
+        refuse_occupied(full_path(config.keys["out"]))
+    observations = observe(data, roles, counts, sheet)
+    sizes = config.arms[0].n if "n" in heads else ()
+    return adapt(config, request.overrides, observations, sizes)
+
+
+def _heads(request: Request) -> list[str]:
+    given = (key for key, value in request.overrides.items() if value is not None)
+    return [key.partition(".")[0].lower() for key in given]
+
+
+def _asks(request: Request) -> bool:
+    """Whether a simulation is wanted."""
+    return any(head in _ASKING_KEYS for head in _heads(request))
+
+
+def _fit(
+    subject: Subject, request: Request, command: str, show: Callable[[Iterable[Line]], None] | None
+) -> Fit:
+    """With `show`, lines appear as soon as they are known, and files are always written."""
+    keys, simulates = subject.config.keys, _asks(request)
+    data = admit(subject)
+    if simulates:
+        machines_of(subject.plan)
+    check_users_models(subject.plan)
+    found = examine(subject.cell, data)
+    refuse_impossible(subject, found)
+    result = Fit(found, subject.observations.columns)
+
+    def tell(*lines: Line) -> None:
+        result.lines += lines
+        if show:
+            show(lines)
+
+    tell(*data_lines(subject), *fit_lines(found, result.meanings))
+    if not (show or keys["out"] or simulates):
+        return result
+    with new_folder(keys["out"] and full_path(keys["out"]), f"fit-{subject.model_name}") as path:
+        result.write_tables(path)
+        try:
+            figures = result.write_figures(path) if keys["report"] else []
+            tell(BLANK, (f"Estimates: {shown_path(path / 'fit.csv')}", ""))
+            tell(*((f"Figure: {shown_path(figure)}", "") for figure in figures))
+            if simulates:
+                if reason := follow_up.obstacle(subject, found):
+                    raise _NotSimulated(reason, result)
+                statement = premise(found, subject.observations.source)
+                tell(BLANK, *wrapped(statement), BLANK)
+                result.study = _simulate(subject, result, path, statement, command)
+                tell(*trust_lines(result.study.analysis, found.cell.n), BLANK)
+                place = path / "report.html" if keys["report"] else path
+                tell((f"Bias, variance and the rest: {shown_path(place)}", ""))
+        finally:
+            write_atomically(path / "fit.txt", f"{result!r}\n".encode())
+    return result
+
+
+def _simulate(subject: Subject, result: Fit, path: Path, statement: str, command: str) -> Study:
+    """An ordinary study in the fit's folder, which grows by one size at a time."""
+    found, wanted = result.examination, subject.config.keys
+    assert found.theta is not None
+    title = wanted["title"] or f"Simulated from the fit to {subject.observations.source}"
+    keys = {"title": title, "statement": statement}
+    if design := follow_up.design_of(found):
+        write_atomically(path / DESIGN_FILE, follow_up.design_file(design))
+        keys["design"] = str(path / DESIGN_FILE)
+    manifest = {"format": FORMAT, **this_run(command), "resumed": []}
+    sizes = sorted({found.cell.n, *subject.sizes})
+    records: Sequence[CellRecord] = []
+    while True:
+        plan = subject.study(found.theta, sizes, **keys)
+        records = describe_cells(plan, {cell_id(record.keys): record for record in records})
+        store_plan(path, plan, records, manifest)
+        unreported = replace(plan.config, keys={**plan.config.keys, "report": False})
+        study = complete(path, replace(plan, config=unreported), records)
+        if subject.sizes or not (larger := follow_up.next_size(study.analysis)):
+            return publish(StudyFolder(path), report=True) if wanted["report"] else study
+        sizes.append(larger)

@@ -1,0 +1,166 @@
+"""`simstudy replay DIR n=… replicate=…`: one replicate's data, iterates and likelihood."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from simstudy.analysis.wording import key_text, listed
+from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path, unquoted
+from simstudy.commands.rebuild import changed_versions, stored_cells
+from simstudy.config.keys import checked
+from simstudy.config.overrides import parse_value, plain
+from simstudy.config.problems import spelled
+from simstudy.errors import InputError, StudyError, unknown_name
+from simstudy.records import CellRecord, Status
+from simstudy.report.terminal import say, wrapped
+from simstudy.simulation.blocks import draw
+from simstudy.single.examination import Examination, as_in_a_worker, examine
+from simstudy.single.result import Fit
+from simstudy.single.words import BLANK, BOLD, fit_lines, iterate_lines, sample_lines
+from simstudy.store.create import new_folder, refuse_occupied
+from simstudy.store.folder import StudyFolder
+
+ROUNDING = 1e-4  # of a standard error: what another kind of CPU may change
+LAST_REPLICATE = 2**53
+
+
+def replay(
+    path: StrPath,
+    /,
+    replicate: int,
+    *,
+    out: StrPath | None = None,
+    report: bool = True,
+    objects: Iterable[Any] = (),
+    trust_code: bool = False,
+    **keys: Any,
+) -> Fit:
+    """Draw and fit one replicate of a stored study again: `replay(DIR, 4711, n=100)`.
+
+    `keys` pick the cell, by the columns of summary.csv. Files are written only with `out`. Give
+    classes and functions that `run` got as objects again in `objects`.
+    """
+    if not (type(plain(replicate)) in (int, float) and 0 <= replicate < LAST_REPLICATE) or (
+        replicate % 1
+    ):
+        raise InputError(f"replicate must be a whole number, counted from 0, not {replicate!r}.")
+    if out:
+        refuse_occupied(full_path(out))
+    folder, number = StudyFolder(path), int(replicate)
+    record = _chosen(folder.cells, {key: key_text(plain(value)) for key, value in keys.items()})
+    cell = next(cell for cell, own in stored_cells(folder, trust_code, objects) if own is record)
+    targets = {estimand.name: estimand.target for estimand in record.estimands}
+    target = np.array([targets.get(name, np.nan) for name in cell.fitted.space.names])
+    with as_in_a_worker():
+        data = draw(cell, number, number + 1)
+    found = examine(cell, data, number, target)
+    result = Fit(found)
+    result.lines += [
+        *wrapped(f"Replicate {number} of {_name(record)}", "", BOLD),
+        *sample_lines(result.data_columns),
+        *iterate_lines(found),
+        *fit_lines(found, {}),
+        *wrapped(_against_stored(found, folder, record, number)),
+    ]
+    if out:
+        _write(result, out, report)
+    return result
+
+
+def main(arguments: list[str], trust_code: bool) -> int:
+    given = Parser(folder=True).parse_intermixed_args(arguments)
+    keys: dict[str, str] = {}
+    for argument in given.overrides:
+        key, _, text = argument.partition("=")
+        if not text:
+            raise InputError(f"'{argument[:80]}' is not key=value.")
+        keys[spelled(key, ("replicate", "out", "report")) or key] = unquoted(text)
+    if "replicate" not in keys:
+        raise InputError(f"Say which, as in: simstudy replay {given.folder} n=100 replicate=0")
+    replicate, out = parse_value("replicate", keys.pop("replicate")), keys.pop("out", None)
+    report = checked("report", parse_value("report", keys.pop("report", "true")))
+    if out:
+        refuse_occupied(full_path(out))
+    if taken := keys.keys() & {"objects", "trust_code"}:
+        raise InputError(unknown_name("key", min(taken), ["--trust-code"]))
+    result = replay(given.folder, replicate, trust_code=trust_code, **keys)  # type: ignore[arg-type]
+    say(result.lines)
+    shown = len(result.lines)
+    _write(result, out, report)
+    say(result.lines[shown:])
+    return 0
+
+
+def _write(result: Fit, out: StrPath | None, report: bool) -> None:
+    with new_folder(full_path(out) if out else None, "replay") as path:
+        result.write_tables(path, "data", "iterates")
+        result.lines += [BLANK, (f"Data, iterates and estimates: {shown_path(path)}", "")]
+        for figure in result.write_figures(path) if report else ():
+            result.lines.append((f"Figure: {shown_path(figure)}", ""))
+
+
+def _chosen(records: Sequence[CellRecord], wanted: Mapping[str, str]) -> CellRecord:
+    """The one cell that has these values. A key that a cell lacks need not be named."""
+    for written, text in wanted.items():
+        facts = [_facts(record) for record in records]
+        names = dict.fromkeys(name for own in facts for name in own)
+        if not (key := spelled(written, names)):
+            raise InputError(unknown_name("key", written, [*names, "replicate", "out", "report"]))
+        values = [key_text(own.get(key)) for own in facts]
+        value = spelled(text, values) or spelled(_as_parsed(key, text), values)
+        if value is None:
+            choices = listed(dict.fromkeys(values), 20)
+            raise InputError(f"The study has no such cell with {key}={text}. It has {choices}.")
+        records = [record for record, own in zip(records, values, strict=True) if own == value]
+    if not records:
+        raise InputError("The study has no fits to replay.")
+    unnamed = {
+        key: list(dict.fromkeys(key_text(record.keys.get(key)) for record in records))
+        for key in dict.fromkeys(key for record in records for key in record.keys)
+    }
+    open_keys = {key: values for key, values in unnamed.items() if len(values) > 1}
+    for record in records:
+        if all(record.keys.get(key) is None for key in open_keys):
+            return record
+    raise InputError(*(f"Say which {key}: {listed(own, 20)}." for key, own in open_keys.items()))
+
+
+def _facts(record: CellRecord) -> dict[str, Any]:
+    facts = {f"model.{key}": value for key, value in record.model_values.items()}
+    facts |= {f"estimator.{key}": value for key, value in record.estimator_settings.items()}
+    return facts | dict(record.keys)
+
+
+def _as_parsed(key: str, text: str) -> str:
+    """So that 1e3 finds 1000."""
+    try:
+        return key_text(parse_value(key, text))
+    except InputError:
+        return text
+
+
+def _name(record: CellRecord) -> str:
+    return " ".join(f"{key}={key_text(v)}" for key, v in record.keys.items() if v is not None)
+
+
+def _against_stored(
+    found: Examination, folder: StudyFolder, record: CellRecord, replicate: int
+) -> str:
+    stored = folder.read_range(record, range(replicate, replicate + 1))
+    if not len(stored.status):
+        return "The study doesn't hold this replicate: it is what the study would draw."
+    by_name = dict(zip(found.names, zip(found.estimate, found.se, strict=True), strict=True))
+    now, se = np.array([by_name.get(e.name, (np.nan, np.nan)) for e in record.estimands]).T
+    then, status = stored.estimate[0], Status(stored.status[0])
+    if status is found.status:
+        if np.array_equal(now, then, equal_nan=True):
+            return "The stored fit is identical."
+        close = np.isclose(now, then, 1e-7, ROUNDING * np.nan_to_num(se), equal_nan=True)
+        if close[stored.has_estimate[0]].all():
+            return "The stored fit is equal up to rounding."
+    raise StudyError(
+        f"Replicate {replicate} can't be replayed. The folder holds {status.name.lower()} with "
+        f"{then.tolist()}, and it now gives {found.status.name.lower()} with {now.tolist()}. "
+        + (changed_versions(folder) or "Does the code use random numbers of its own?")
+    )
