@@ -60,19 +60,10 @@ def pool(machines: Machines) -> Iterator[None]:
 
 @contextmanager
 def _dask_client(machines: Machines) -> Iterator[Any]:
-    from distributed import Client, LocalCluster
+    from distributed import Client
 
     with ExitStack() as stack:
-        address: Any = machines.scheduler or stack.enter_context(
-            LocalCluster(  # type: ignore[no-untyped-call]
-                n_workers=machines.cores,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                silence_logs=50,
-            )
-        )
+        address: Any = machines.scheduler or stack.enter_context(_local_cluster(machines.cores))
         try:
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:
@@ -83,3 +74,24 @@ def _dask_client(machines: Machines) -> Iterator[Any]:
         if unlike := [worker for worker, version in theirs.items() if version != ours]:
             raise StudyError(f"These workers don't have simstudy {ours}: {', '.join(unlike)}.")
         yield client
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[Any]:
+    import dask.config
+    from distributed import LocalCluster
+
+    # Dask's own way to start a worker would run the user's script again in each.
+    with (
+        dask.config.set({"distributed.worker.multiprocessing-method": "loky"}),
+        LocalCluster(  # type: ignore[no-untyped-call]
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=None,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=50,
+        ) as cluster,
+    ):
+        yield cluster

@@ -143,10 +143,11 @@ def test_a_cluster_gives_the_same_bits_and_survives_a_dead_worker(started, tmp_p
     assert_as_unbroken("a", study)
 
 
-def test_dask_alone_starts_a_local_cluster(started):
+def test_dask_alone_starts_a_local_cluster_without_running_the_script_again():
     pytest.importorskip("distributed")
     study = "model=poisson n=10 replicates=200 report=false"
-    started.append(launch(f"{study} backend=dask jobs=1 out=a"))
-    message = started[0].communicate(timeout=120)[1]
-    assert (started[0].returncode, message) == (0, "")
+    arguments = f"{study} backend=dask jobs=1 out=a".split()
+    write("script.py", f"import simstudy\nprint('started')\nsimstudy.run(*{arguments})")
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "started\n", "")
     assert_as_unbroken("a", study)
