@@ -42,11 +42,9 @@ def show(study: Shown) -> None:
 
 def say(lines: Iterable[Line]) -> None:
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    encoding = sys.stdout.encoding or "utf-8"
     for text, colour in lines:
         # Names come from users' files, and must not steer the terminal.
         text = "".join(character if character.isprintable() else " " for character in text)
-        text = text.encode(encoding, "replace").decode(encoding)
         print(f"\033[{colour}m{text}\033[0m" if coloured and colour else text)
 
 

@@ -1,4 +1,3 @@
-import io
 import re
 import subprocess
 import sys
@@ -124,7 +123,7 @@ def test_a_failure_to_draw_leaves_the_tables_and_no_stale_report(rng, tmp_path, 
     assert not (tmp_path / "report.html").exists()
 
 
-def test_the_screen_fits_100_columns_and_any_encoding(rng, monkeypatch):
+def test_the_screen_fits_100_columns(rng, capsys):
     wrong = {"record": {"misspecified": True}, "sandwich_se": 1e-9}
     pairs = [
         normal_cell(
@@ -133,11 +132,8 @@ def test_the_screen_fits_100_columns_and_any_encoding(rng, monkeypatch):
         for k in range(40)
     ]
     pairs[0][1].status[:9] = Status.SINGULAR
-    screen = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
-    monkeypatch.setattr(sys, "stdout", screen)
     show(Study(Results(pairs)))
-    screen.seek(0)
-    lines = screen.read().splitlines()
+    lines = capsys.readouterr().out.splitlines()
     assert max(len(line) for line in lines if "python -m" not in line) <= 100
     assert any("20 more rows" in line for line in lines)
 

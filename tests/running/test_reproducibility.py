@@ -1,5 +1,6 @@
 """How a study is run changes none of its numbers."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from running.tools import WAITING, assert_same, cli, fits, plan, write
+from running.tools import WAITING, assert_same, cli, fits, launch, plan, write
 
 import simstudy
 from simstudy.running.schedule import TASK_SECONDS, Schedule
@@ -162,3 +163,8 @@ def test_a_dry_run_lists_cells_and_writes_nothing(capsys):
     assert lines[:2] == ["model=poisson estimator=mle n=10", "model=poisson estimator=mle n=20"]
     assert lines[2].startswith("2 cells of 50 replicates. Fitting takes about")
     assert not list(Path().iterdir())
+
+
+def test_output_is_utf_8_whatever_the_locale():
+    process = launch("--help", env=os.environ | {"PYTHONIOENCODING": "ascii"}, encoding="utf-8")
+    assert "N(θ, I⁻¹/n)" in process.communicate()[0]
