@@ -23,6 +23,7 @@ SHARED_BANDS = {"sandwich_coverage": "coverage", "limit": "normality"}
 MOST_FAILURES = 0.01
 TOO_MANY_FAILURES = f"Over {MOST_FAILURES:.0%} of fits failed."
 MOST_REPLICATES = 10**7
+NEAREST_MCSES = 0.75
 FEWEST_ESTIMATES = 30  # below it an MCSE is itself too rough to decide anything
 
 
@@ -121,10 +122,13 @@ def _quantities(
 def _replicates_needed(quantity: Measured, band: Sequence[float]) -> int | None:
     """How many would shrink the interval clear of the band's edges, if the value stayed put."""
     fixed, growth = np.square(Z99 * quantity.floor), 1.0
+    shrinking = np.sqrt(max(quantity.mcse**2 - quantity.floor**2, 0))
     for edge in band:
         if quantity.low < edge < quantity.high:
             end = quantity.high if edge > quantity.value else quantity.low
-            reach, room = np.square(np.array([end, edge]) - quantity.value) - fixed
+            # A value this near an edge is probably so by chance, and won't stay there.
+            distance = max(abs(edge - quantity.value), NEAREST_MCSES * shrinking)
+            reach, room = np.square([end - quantity.value, distance]) - fixed
             growth = max(growth, reach / room if room > 0 else inf)
     needed = 2 * growth * quantity.used  # twice, because the value won't stay put
     if not (isfinite(quantity.mcse) and needed <= MOST_REPLICATES):
