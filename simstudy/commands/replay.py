@@ -1,7 +1,7 @@
 """`simstudy replay DIR n=… replicate=…`: one replicate's data, iterates and likelihood."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from simstudy.config.keys import checked
 from simstudy.config.overrides import parse_value, plain
 from simstudy.config.problems import spelled
 from simstudy.errors import InputError, StudyError, unknown_name
+from simstudy.numerics.domains import Interval
 from simstudy.records import CellRecord, Status
-from simstudy.report.terminal import say, wrapped
+from simstudy.report.terminal import Line, say, wrapped
+from simstudy.settings import converted
 from simstudy.simulation.blocks import draw
 from simstudy.single.examination import Examination, as_in_a_worker, examine
 from simstudy.single.result import Fit
@@ -22,7 +24,7 @@ from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.folder import StudyFolder
 
 ROUNDING = 1e-4  # of a standard error: what another kind of CPU may change
-LAST_REPLICATE = 2**53
+_OWN_KEYS = ("replicate", "out", "report")
 
 
 def replay(
@@ -41,14 +43,43 @@ def replay(
     `keys` pick the cell, by the columns of summary.csv. Files are written only with `out`. Give
     classes and functions that `run` got as objects again in `objects`.
     """
-    if not (type(plain(replicate)) in (int, float) and 0 <= replicate < LAST_REPLICATE) or (
-        replicate % 1
-    ):
-        raise InputError(f"replicate must be a whole number, counted from 0, not {replicate!r}.")
+    wanted = {key: key_text(plain(value)) for key, value in keys.items()}
+    result = _replayed(path, plain(replicate), wanted, trust_code, objects)
+    if out:
+        result.lines += _written(result, out, report)
+    return result
+
+
+def main(arguments: list[str], trust_code: bool) -> int:
+    given = Parser(folder=True).parse_intermixed_args(arguments)
+    keys: dict[str, str] = {}
+    for argument in given.overrides:
+        key, _, text = argument.partition("=")
+        if not text:
+            raise InputError(f"'{argument[:80]}' is not key=value.")
+        keys[spelled(key, _OWN_KEYS) or key] = unquoted(text)
+    if "replicate" not in keys:
+        raise InputError(f"Say which, as in: simstudy replay {given.folder} n=100 replicate=0")
+    replicate, out = parse_value("replicate", keys.pop("replicate")), keys.pop("out", None)
+    report = checked("report", parse_value("report", keys.pop("report", "true")))
     if out:
         refuse_occupied(full_path(out))
-    folder, number = StudyFolder(path), int(replicate)
-    record = _chosen(folder.cells, {key: key_text(plain(value)) for key, value in keys.items()})
+    result = _replayed(given.folder, replicate, keys, trust_code)
+    say(result.lines)
+    say(_written(result, out, report))
+    return 0
+
+
+def _replayed(
+    path: StrPath,
+    replicate: Any,
+    wanted: Mapping[str, str],
+    trust_code: bool,
+    objects: Iterable[Any] = (),
+) -> Fit:
+    number = converted(replicate, Annotated[int, Interval(0, 1e15)], "replicate")
+    folder = StudyFolder(path)
+    record = _chosen(folder.cells, wanted)
     cell = next(cell for cell, own in stored_cells(folder, trust_code, objects) if own is record)
     targets = {estimand.name: estimand.target for estimand in record.estimands}
     target = np.array([targets.get(name, np.nan) for name in cell.fitted.space.names])
@@ -63,41 +94,18 @@ def replay(
         *fit_lines(found, {}),
         *wrapped(_against_stored(found, folder, record, number)),
     ]
-    if out:
-        _write(result, out, report)
     return result
 
 
-def main(arguments: list[str], trust_code: bool) -> int:
-    given = Parser(folder=True).parse_intermixed_args(arguments)
-    keys: dict[str, str] = {}
-    for argument in given.overrides:
-        key, _, text = argument.partition("=")
-        if not text:
-            raise InputError(f"'{argument[:80]}' is not key=value.")
-        keys[spelled(key, ("replicate", "out", "report")) or key] = unquoted(text)
-    if "replicate" not in keys:
-        raise InputError(f"Say which, as in: simstudy replay {given.folder} n=100 replicate=0")
-    replicate, out = parse_value("replicate", keys.pop("replicate")), keys.pop("out", None)
-    report = checked("report", parse_value("report", keys.pop("report", "true")))
-    if out:
-        refuse_occupied(full_path(out))
-    if taken := keys.keys() & {"objects", "trust_code"}:
-        raise InputError(unknown_name("key", min(taken), ["--trust-code"]))
-    result = replay(given.folder, replicate, trust_code=trust_code, **keys)  # type: ignore[arg-type]
-    say(result.lines)
-    shown = len(result.lines)
-    _write(result, out, report)
-    say(result.lines[shown:])
-    return 0
-
-
-def _write(result: Fit, out: StrPath | None, report: bool) -> None:
+def _written(result: Fit, out: StrPath | None, report: bool) -> list[Line]:
     with new_folder(full_path(out) if out else None, "replay") as path:
         result.write_tables(path, "data", "iterates")
-        result.lines += [BLANK, (f"Data, iterates and estimates: {shown_path(path)}", "")]
-        for figure in result.write_figures(path) if report else ():
-            result.lines.append((f"Figure: {shown_path(figure)}", ""))
+        figures = result.write_figures(path) if report else []
+    return [
+        BLANK,
+        (f"Data, iterates and estimates: {shown_path(path)}", ""),
+        *((f"Figure: {shown_path(figure)}", "") for figure in figures),
+    ]
 
 
 def _chosen(records: Sequence[CellRecord], wanted: Mapping[str, str]) -> CellRecord:
@@ -106,7 +114,7 @@ def _chosen(records: Sequence[CellRecord], wanted: Mapping[str, str]) -> CellRec
         facts = [_facts(record) for record in records]
         names = dict.fromkeys(name for own in facts for name in own)
         if not (key := spelled(written, names)):
-            raise InputError(unknown_name("key", written, [*names, "replicate", "out", "report"]))
+            raise InputError(unknown_name("key", written, [*names, *_OWN_KEYS]))
         values = [key_text(own.get(key)) for own in facts]
         value = spelled(text, values) or spelled(_as_parsed(key, text), values)
         if value is None:
@@ -149,6 +157,7 @@ def _against_stored(
 ) -> str:
     stored = folder.read_range(record, range(replicate, replicate + 1))
     if not len(stored.status):
+        folder.refuse_damage()
         return "The study doesn't hold this replicate: it is what the study would draw."
     by_name = dict(zip(found.names, zip(found.estimate, found.se, strict=True), strict=True))
     now, se = np.array([by_name.get(e.name, (np.nan, np.nan)) for e in record.estimands]).T

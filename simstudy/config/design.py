@@ -25,7 +25,8 @@ def read_design(path: Path) -> tuple[Named, bytes]:
         values = table[name].to_numpy()
         if values.dtype.kind not in "biuf" or not len(values) or np.isnan(values).any():
             raise InputError(f"design={path}: the column '{name}' must hold a number in every row.")
-        if match := re.fullmatch(r"(.*\D)(\d+)", name):
+        match = re.fullmatch(r"(.*\D)(\d+)", name)
+        if match and f"{match[1]}0" in table.column_names:  # x1 and x2 alone are arrays themselves
             numbered.setdefault(match[1], {})[int(match[2])] = values
         else:
             arrays[name] = values

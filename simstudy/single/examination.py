@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -92,8 +93,8 @@ class Examination:
     @cached_property
     def paths(self) -> list[Named]:
         """The climb from each start, as `Maximiser.paths` gives it; the winner comes first."""
-        estimator = self.cell.estimator
-        if not isinstance(estimator, Maximiser) or self.iterations is None:
+        estimator, iterations = self.cell.estimator, self.iterations
+        if not isinstance(estimator, Maximiser) or iterations is None:
             return []
         with as_in_a_worker():
             paths = estimator.paths(self.likelihood, self.data)
@@ -101,11 +102,12 @@ class Examination:
                 path.theta = self.likelihood.relabelled(path.theta, self.target)
                 vars(path)["start"] = number
 
-        def has_won(path: Named) -> bool:
+        def unlike_the_fit(path: Named) -> tuple[Any, ...]:
             other_height = abs(path.loglik[-1] - self.loglik) > SAME_HEIGHT
-            return bool(path.status == self.status and not other_height)
+            more_steps = len(path.loglik) - 1 - iterations  # the last may be a finishing touch
+            return path.status != self.status, other_height, more_steps not in (0, 1)
 
-        return sorted(paths, key=lambda path: not has_won(path))
+        return sorted(paths, key=unlike_the_fit)
 
 
 def examine(

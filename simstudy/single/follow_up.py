@@ -117,6 +117,9 @@ def obstacle(subject: Subject, found: Examination) -> str:
         subject.study(found.theta, [found.cell.n])
     except InputError as error:
         return f"the fitted values can't serve as true ones. {error}".rstrip(".")
+    drawn = response(long_pilot(fitted_scenario(found, found.theta), 1 << 16))
+    if (drawn == drawn.flat[0]).all():
+        return "the estimate is on an edge, where every data set would be the same"
     return ""
 
 

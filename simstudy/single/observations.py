@@ -61,7 +61,7 @@ def observe(
         raise InputError("The data are an array, so they are y. Give y only once.")
     roles = roles if data is None else {"y": data, **roles}
     if not roles or any(isinstance(values, str) for values in roles.values()):
-        raise InputError("Name the data file, as in: simstudy fit FILE model=normal y=COLUMN")
+        raise InputError("Give the data: a file, as in fit FILE model=normal y=COLUMN, or counts=.")
     blocks = {role: _columns(role, values) for role, values in roles.items()}
     frame = _frame({name: values for block in blocks.values() for name, values in block.items()})
     table = DataTable("the data", list(frame), frame.set_axis(range(frame.shape[1]), axis=1))

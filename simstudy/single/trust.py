@@ -59,9 +59,10 @@ def _verdict(kind: str, own: Coverage) -> str:
 def _evidence(own: Coverage) -> str:
     names = [check.parameter for check in own.checks if check.verdict is own.verdict]
     shares = listed((f"{percent(own.shares[name])} for {name}" for name in names), 8)
-    text = f"They hold the true value in a share of {shares}."
+    text = f"Their coverage is {shares}."
     if own.cell.failure_share > MOST_FAILURES:
-        return f"{text} That is among the fits with an estimate: {_failed(own)} had none."
+        failed = f"{own.cell.failure_share:.1%}"
+        return f"{text} That is among the fits with an estimate: {failed} had none."
     return f"{text} {_open_question(own)}".strip()
 
 
@@ -92,7 +93,13 @@ def _outlook(sizes: Sequence[Coverage], own: Coverage) -> str:
 
 def _table(analysis: Analysis, kinds: dict[str, list[Coverage]], n: int) -> Iterator[Line]:
     """Every parameter at the data's n, and the worst one at each other size."""
-    rows = [["n", *(text for kind in kinds for text in (f"Coverage, {kind}", "", "")), "Failed"]]
+    rows = [
+        [
+            "n",
+            *(text for kind in kinds for text in (f"Coverage, {kind}", "Of", "Verdict")),
+            "Failed",
+        ]
+    ]
     for cell in analysis.cells_by_series:
         sizes = [next((s for s in own if s.cell is cell), None) for own in kinds.values()]
         for name in [estimand.name for estimand in cell.main] if cell.n == n else [None]:
@@ -113,7 +120,3 @@ def _entry(size: Coverage | None, name: str | None) -> list[str]:
     checks = {check.parameter: check.verdict for check in size.checks}
     shown = name or size.worst
     return [with_mcse(size.shares[shown]), shown, checks[name] if name else size.verdict]
-
-
-def _failed(size: Coverage) -> str:
-    return f"{size.cell.failure_share:.1%}"

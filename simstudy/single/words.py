@@ -40,7 +40,8 @@ def data_lines(subject: Subject) -> Iterator[Line]:
     size = counted(observations.n, "observation")
     if "event" in observations.arrays:
         size += f", {int((observations.arrays['event'] == 0).sum()):,} censored"
-    roles = "; ".join(f"{role} = {', '.join(own)}" for role, own in observations.columns.items())
+    named = ((role, ", ".join(own)) for role, own in observations.columns.items())
+    roles = "; ".join(f"{role} = {names}" for role, names in named if names not in ("", role))
     yield from wrapped(f"Data: {observations.source}, {size}{f' ({roles})' * bool(roles)}.")
     if observations.left_out:
         rows = counted(observations.left_out, "row")
@@ -76,6 +77,7 @@ def iterate_lines(found: Examination) -> Iterator[Line]:
         [str(step), *(short(value, 6) for value in theta[:MOST_COLUMNS]), _loglik(loglik)]
         for step, (theta, loglik) in enumerate(zip(path.theta, path.loglik, strict=True))
     ]
+    rows[-1][0] = "end"
     if len(rows) > MOST_ITERATES + 2:
         rows[MOST_ITERATES - 2 : -3] = [["…"] + [""] * (len(rows[0]) - 1)]
     yield BLANK
@@ -114,6 +116,10 @@ def fit_lines(found: Examination, meanings: Mapping[str, str]) -> Iterator[Line]
         status += f". Log-likelihood: {_loglik(found.loglik)}"
     yield from wrapped(f"{status}.", "", WARNING if found.status else "")
     yield from wrapped(found.message[:500] or STATUSES[found.status], "  ")
+    if found.status is Status.NO_MAXIMUM and found.paths:
+        yield from wrapped(
+            f"The climb was given up at {_place(found, found.paths[0].theta[-1])}.", "  "
+        )
     yield from _mode_lines(found)
     for caution in _cautions(found):
         yield from wrapped(caution, "", WARNING)
@@ -132,11 +138,13 @@ def _mode_lines(found: Examination) -> Iterator[Line]:
         if found.theta is not None and len(found.paths) > 1:
             yield f"No other maximum was found from {len(found.paths)} starts.", ""
         return
-    names = found.likelihood.space.names
     yield f"Other maxima found: {len(found.other_modes)}.", ""
     for theta, loglik in found.other_modes[:MOST_MODES]:
-        place = ", ".join(f"{name} = {short(v)}" for name, v in zip(names, theta, strict=True))
-        yield from wrapped(f"Log-likelihood {_loglik(loglik)} at {place}.", "  ")
+        yield from wrapped(f"Log-likelihood {_loglik(loglik)} at {_place(found, theta)}.", "  ")
+
+
+def _place(found: Examination, theta: Array) -> str:
+    return _assigned(dict(zip(found.likelihood.space.names, map(short, theta), strict=True)))
 
 
 def _cautions(found: Examination) -> Iterator[str]:

@@ -1,20 +1,33 @@
 """The likelihood of one or two parameters as a whole, and the estimator's way up it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import chdtri
 
-from simstudy.arrays import Array
+from simstudy.arrays import Array, Named
+from simstudy.estimators.multistart import SAME_HEIGHT
 from simstudy.likelihood.starts import observation_scale, starts
-from simstudy.report.figures.style import BLUE, GREEN, GREY, INK, ORANGE, Plate, grid, legend
+from simstudy.report.figures.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    Plate,
+    grid,
+    legend,
+    log_ticks,
+    view,
+)
 from simstudy.single.examination import Examination, response
 
 EVALUATIONS = 3e7  # of one observation's density, for a curve or a surface
 MOST_PATHS = 30
-WON, LOST = "the climb that won", "other climbs"
+FIRST_ITERATES, FARTHEST_START = 3, 50  # the latter in log-likelihood
 
 
 def draw(found: Examination) -> Plate | None:
@@ -22,7 +35,8 @@ def draw(found: Examination) -> Plate | None:
         return None
     whole = {1: [_curve], 2: [_surface]}.get(found.likelihood.space.size, [])
     kinds: list[Callable[[Axes, Examination], None]] = [*whole, *[_progress] * bool(found.paths)]
-    if not kinds:
+    is_as_profile = kinds == [_curve] and found.profiles and found.likelihood.regular
+    if not kinds or is_as_profile:
         return None
     figure, panels = grid(len(kinds), len(kinds), 4.8, 3.8)
     for kind, axes in zip(kinds, panels, strict=True):
@@ -41,8 +55,9 @@ def _curve(axes: Axes, found: Examination) -> None:
     axes.plot(at, np.where(np.isfinite(loglik), loglik, np.nan), color=INK, lw=1.2)
     _mark(axes, found, lambda theta: (theta[:, 0], _loglik(found, theta)))
     axes.set(xlabel=found.likelihood.space.names[0], ylabel="Log-likelihood")
+    axes.set_xlim(view(at))
     heights = _loglik(found, _landmarks(found))
-    if np.isfinite(loglik).any() and np.isfinite(heights).any():
+    if found.likelihood.smooth and np.isfinite(loglik).any() and np.isfinite(heights).any():
         top = loglik[np.isfinite(loglik)].max()
         depth = max(8, 1.3 * (top - heights[np.isfinite(heights)].min()))
         depth = min(depth, top - loglik[np.isfinite(loglik)].min()) or 1
@@ -70,28 +85,32 @@ def _surface(axes: Axes, found: Examination) -> None:
 
 
 def _progress(axes: Axes, found: Examination) -> None:
-    heights = np.concatenate([path.loglik for path in found.paths])
-    top = found.loglik
-    if found.theta is None:
-        top = heights[np.isfinite(heights)].max(initial=-1e300)
-    for index, path in list(enumerate(found.paths[:MOST_PATHS]))[::-1]:
-        # A climb into a pole passes the maximum, and leaves the picture there.
-        gap = np.where(path.loglik < top + 1e-6, np.maximum(top - path.loglik, 1e-10), np.nan)
-        axes.plot(gap, ".-", lw=1.2, color=GREY if index else ORANGE, label=LOST if index else WON)
-    axes.set(xlabel="Iterate", ylabel="Log-likelihood still to gain", yscale="log")
-    ticks = range(-9, 19, 3)
-    limits = axes.get_ylim()
-    shown = [power for power in ticks if limits[0] <= 10.0**power <= limits[1]]
-    axes.set_yticks([10.0**power for power in shown], [f"{10.0**power:g}" for power in shown])
-    axes.minorticks_off()
+    """Towards a maximum the gap left shows the rate of convergence. Without one there is no gap."""
+    for path, style in _styled(found):
+        heights = path.loglik
+        if found.theta is not None:  # a climb into a pole passes the maximum, and leaves there
+            gap = found.loglik - heights
+            heights = np.where(gap > -SAME_HEIGHT, np.maximum(gap, 1e-10), np.nan)
+        axes.plot(heights, ".-", **style)
+    axes.set(xlabel="Iterate", ylabel="Log-likelihood")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    if found.theta is not None:
+        axes.set(ylabel="Log-likelihood still to gain", yscale="log")
+        axes.set_ylim(3e-11, max(axes.get_ylim()[1], 3))
+        log_ticks(axes.yaxis, *axes.get_ylim())
+
+
+def _styled(found: Examination) -> Iterator[tuple[Named, dict[str, Any]]]:
+    """The climb reported comes last, to lie on top."""
+    for path in found.paths[1:MOST_PATHS]:
+        yield path, {"color": GREY, "lw": 1.2, "label": "other climbs"}
+    for path in found.paths[:1]:
+        yield path, {"color": ORANGE, "lw": 1.2, "label": "the climb reported"}
 
 
 def _mark(axes: Axes, found: Examination, placed: Callable[[Array], tuple[Array, Array]]) -> None:
-    for index, path in list(enumerate(found.paths[:MOST_PATHS]))[::-1]:
-        colour, label = (GREY, LOST) if index else (ORANGE, WON)
-        line = ".-" if path.theta.shape[1] > 1 else "o"
-        axes.plot(*placed(path.theta), line, lw=1.2, ms=5, color=colour, label=label, scalex=False)
+    for path, style in _styled(found):
+        axes.plot(*placed(path.theta), ".-" if path.theta.shape[1] > 1 else "o", ms=5, **style)
     marks = (
         ([mode for mode, _ in found.other_modes], "D", 5, BLUE, "other maxima"),
         ([found.theta], "*", 11, INK, "estimate"),
@@ -105,7 +124,9 @@ def _mark(axes: Axes, found: Examination, placed: Callable[[Array], tuple[Array,
 def _landmarks(found: Examination) -> Array:
     """(m, p): the points that the picture must hold."""
     points = [found.theta, found.target, *(mode for mode, _ in found.other_modes)]
-    points += [path.theta[0] for path in found.paths[:1]]
+    for path in found.paths[:1]:  # a start far below the top would flatten the picture
+        is_near = ~(path.loglik < found.loglik - FARTHEST_START)
+        points += list(path.theta[is_near][:FIRST_ITERATES])
     known = [point for point in points if point is not None and np.isfinite(point).all()]
     if known:
         return np.array(known)
@@ -115,20 +136,22 @@ def _landmarks(found: Examination) -> Array:
 def _grid_lines(found: Examination, most: int) -> list[Array]:
     """For each parameter, evenly spaced values around the landmarks and the intervals."""
     space, points = found.likelihood.space, _landmarks(found)
-    u = space.unconstrain(points[:1])
-    scale = observation_scale(found.likelihood, found.data, u)
-    scale = np.nan_to_num(scale, nan=1, posinf=1)
-    if found.theta is not None:
-        scale *= 3 / np.sqrt(found.cell.n)
-    points = np.vstack([points, space.constrain(u - scale), space.constrain(u + scale)])
+    limits = np.array([(profile.low, profile.high) for profile in found.profiles.values()]).T
+    if not found.likelihood.smooth and np.isfinite(space.high - space.low).all():
+        limits = np.array([space.low, space.high])
+    points = np.vstack([points, *limits])
+    if not (limits.size and np.isfinite(limits).all()):
+        u = space.unconstrain(points[:1])
+        scale = observation_scale(found.likelihood, found.data, u)
+        scale = np.nan_to_num(scale, nan=1, posinf=1)
+        scale *= 1 if found.theta is None else 2 / np.sqrt(found.cell.n)
+        points = np.vstack([points, space.constrain(u - scale), space.constrain(u + scale)])
     values = sum(array.size for array in vars(found.data).values())
     count = int(np.clip((EVALUATIONS / values) ** (1 / space.size), 15, most))
     lines = []
-    for j, name in enumerate(space.names):
-        profile = found.profiles.get(name)
-        marks = np.r_[points[:, j], [profile.low, profile.high] if profile else []]
-        marks = marks[np.isfinite(marks)]
-        margin = 0.3 * (np.ptp(marks) or abs(marks[0]) or 1)
+    for j, column in enumerate(points.T):
+        marks = column[np.isfinite(column)]
+        margin = 0.4 * (np.ptp(marks) or abs(marks[0]) or 1)
         low, high = (
             max(marks.min() - margin, space.low[j]),
             min(marks.max() + margin, space.high[j]),
@@ -139,4 +162,8 @@ def _grid_lines(found: Examination, most: int) -> list[Array]:
 
 
 def _loglik(found: Examination, theta: Array) -> Array:
-    return found.likelihood.loglik(found.data, theta, np.zeros(len(theta), int))
+    """−∞ outside the space, as where the elements of a simplex add up to over 1."""
+    space = found.likelihood.space
+    loglik = found.likelihood.loglik(found.data, theta, np.zeros(len(theta), int))
+    inside = np.isclose(space.constrain(space.unconstrain(theta)), theta).all(axis=1)
+    return np.where(inside, loglik, -np.inf)

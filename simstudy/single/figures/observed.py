@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from simstudy.arrays import Array, Named
+from simstudy.numerics.domains import Interval
 from simstudy.report.figures.style import BLUE, ORANGE, Plate, fitted, grid, legend, thinned, view
 from simstudy.simulation.streams import stream
 from simstudy.single.examination import Examination, response
@@ -50,7 +51,9 @@ class _Picture:
             for role, array in others.items()
             for j in range(array[0].size * (role != "event"))
         ]
-        is_alone = len(vars(self._found.data)) == 1
+        is_alone = not others
+        if is_alone and (values := self._few_values()) is not None:
+            return [partial(self._bars, values)]
         return [*(covariates[:MOST_COLUMNS] or [self._histogram] * is_alone), self._cumulative]
 
     def _vector_panels(self) -> list[Panel]:
@@ -77,29 +80,33 @@ class _Picture:
         return response(scenario.sample(rng, (count, len(next(iter(vars(design).values()))))))
 
     def _density(self, theta: Array, y: Array, **others: Array) -> Array:
-        arrays = {self._role: y} | others
+        no_columns = np.empty((len(y), 0))  # as x is, in a regression without covariates
+        arrays = dict.fromkeys(vars(self._found.data), no_columns) | {self._role: y} | others
         data = Named(**{name: array[None] for name, array in arrays.items()})
         return np.asarray(np.exp(self._found.likelihood.logpdf(data, theta[None])[0]))
 
+    def _is_whole(self, draws: Array | None) -> bool:
+        is_typed_so = response(self._found.data).dtype.kind != "f"
+        return is_typed_so or (draws is not None and bool((draws % 1 == 0).all()))
+
+    def _few_values(self) -> Array | None:
+        """The whole numbers that the data and the fit cover, if each can have a bar."""
+        if not self._is_whole(draws := self._draws()):
+            return None
+        likely = [] if draws is None else np.quantile(draws.astype(float), [0.002, 0.998])
+        ends = np.r_[self._y, likely]
+        return np.arange(int(ends.min()), int(ends.max()) + 1) if np.ptp(ends) < MOST_BARS else None
+
     def _histogram(self, axes: Axes) -> None:
         y, theta, draws = self._y, self._theta, self._draws()
-        axes.set_xlabel(self._name(self._role))
-        is_whole = response(self._found.data).dtype.kind != "f" or (
-            draws is not None and (draws % 1 == 0).all()
-        )
-        if is_whole:
-            ends = np.r_[y, [] if draws is None else np.quantile(draws.astype(int), [0.002, 0.998])]
-            if np.ptp(ends) < MOST_BARS:
-                self._bars(axes, np.arange(int(ends.min()), int(ends.max()) + 1))
-                return
+        is_whole = self._is_whole(draws)
         low, high = view(y)
         inside = y[(low <= y) & (y <= high)]
         values, counts = np.unique([] if draws is None or is_whole else draws, return_counts=True)
         atoms = values[counts > 0.002 * DRAWS]  # which have no density, and are left to the CDF
         spread = inside[~np.isin(inside, atoms)]
         if len(spread):
-            bins = int(np.clip(2 * len(spread) ** 0.45, 5, MOST_BARS))
-            edges = _edges(spread, bins)
+            edges = _edges(spread)
             heights = np.histogram(spread, edges)[0] / np.diff(edges) / len(y)
             axes.stairs(heights, edges, fill=True, color=BLUE, alpha=0.45, label=DATA)
             axes.set_ylim(0, 1.05 * heights.max())
@@ -107,14 +114,15 @@ class _Picture:
         axes.set(xlim=(low, high), xlabel=self._name(self._role) + beyond)
         axes.set_ylabel("Density" + " away from atoms" * bool(len(atoms)))
         if theta is not None and draws is not None:
-            at = np.linspace(max(low, draws.min()), min(high, draws.max()), 802)[1:-1]
+            support = self._found.likelihood.model.support or Interval(draws.min(), draws.max())
+            at = np.linspace(max(low, support.low), min(high, support.high), 802)[1:-1]
             at = np.unique(at.round()).astype(draws.dtype) if is_whole else at
             density = self._density(theta, at)
             axes.plot(at, density, color=ORANGE, label=FIT)
             top = axes.get_ylim()[1]
             axes.set_ylim(0, np.clip(1.05 * np.nanmax(density, initial=0), top, 3 * top))
 
-    def _bars(self, axes: Axes, values: Array) -> None:
+    def _bars(self, values: Array, axes: Axes) -> None:
         counts = np.bincount((self._y - values[0]).astype(int), minlength=len(values))
         axes.bar(values, counts, color=BLUE, alpha=0.45, label=DATA)
         if self._theta is not None:
@@ -122,7 +130,7 @@ class _Picture:
             expected = len(self._y) * self._density(self._theta, like)
             axes.plot(values, expected, "o", color=ORANGE, label=FIT)
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-        axes.set_ylabel("Count")
+        axes.set(xlabel=self._name(self._role), ylabel="Count")
 
     def _cumulative(self, axes: Axes, j: int = 0) -> None:
         y, draws = self._y.reshape(len(self._y), -1)[:, j], self._draws()
@@ -181,8 +189,8 @@ class _Picture:
         draws = self._draws(Named(**along), 20_000 // max(1, along[role][0].size // 5))
         assert draws is not None
         low, high = np.quantile(draws.astype(float), [0.05, 0.95], axis=0)
-        axes.plot(at, draws.mean(axis=0), color=ORANGE, label=FIT)
-        label = "its middle 90%" + ", others at their medians" * (
+        axes.plot(at, draws.mean(axis=0), color=ORANGE, label="fitted mean")
+        label = "middle 90%" + ", others at their medians" * (
             sum(array[0].size for array in along.values()) > 1
         )
         axes.fill_between(at, low, high, color=ORANGE, alpha=0.15, lw=0, label=label)
@@ -202,12 +210,14 @@ class _Picture:
         axes.set(xlabel=self._name(self._role, 0), ylabel=self._name(self._role, 1))
 
 
-def _edges(values: Array, bins: int) -> Array:
+def _edges(values: Array) -> Array:
     """Bins of rounded data each hold equally many of its steps, or they would look jagged."""
     distinct = np.unique(values)
     if len(distinct) == 1:
         return np.array(view(distinct))
     step, span = np.diff(distinct).min(), np.ptp(distinct)
+    middle = np.ptp(np.quantile(values, [0.25, 0.75])) or span
+    bins = int(np.clip(max(2, 0.4 * span / middle) * len(values) ** 0.4, 5, MOST_BARS))
     if span / step > 20 * bins:
         return np.linspace(distinct[0], distinct[-1], bins + 1)
     width = step * max(1, round(span / bins / step))

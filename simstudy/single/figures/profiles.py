@@ -19,7 +19,7 @@ from simstudy.report.figures.style import (
 from simstudy.single.examination import Examination
 
 MOST_PANELS = 12
-POINTS = 25
+POINTS = 40
 DEPTH = 2.3  # of the picture, in heights of the cut-off
 
 
@@ -32,7 +32,7 @@ def draw(found: Examination, columns: Mapping[str, Sequence[str]]) -> Plate | No
     for j, (name, axes) in enumerate(zip(names, panels, strict=True)):
         _panel(axes, found, j)
         axes.set_xlabel(fitted(f"{name} ({meanings[name]})" if name in meanings else name, 34))
-    figure.supylabel("Log-likelihood, less its maximum", fontsize="medium")
+    figure.supylabel("Relative log-likelihood", fontsize="medium")
     legend(figure)
     return Plate("fit-profiles", "Profile likelihoods", "", figure)
 
@@ -48,8 +48,9 @@ def _panel(axes: Axes, found: Examination, j: int) -> None:
     marks = marks[np.isfinite(marks)]
     margin = 0.22 * (np.ptp(marks) or abs(estimate) or 1)
     low, high = marks.min() - margin, marks.max() + margin
-    count = POINTS * (8 if space.size == 1 else 1)  # with nothing to maximise, detail is cheap
+    count = POINTS * (5 if space.size == 1 else 1)  # with nothing to maximise, detail is cheap
     places = np.linspace(max(low, space.low[j]), min(high, space.high[j]), count)
+    places[[0, -1]] += 1e-6 * (high - low) * np.array([1, -1])  # an edge itself can't be held
     values, deviances = interval.curve(places)
     axes.plot(values, -deviances / 2, color=BLUE, label="profile")
     top = max(0, -deviances.min() / 2)
@@ -58,7 +59,7 @@ def _panel(axes: Axes, found: Examination, j: int) -> None:
         axes.plot(at, -(((at - estimate) / se) ** 2) / 2, "--", color=ORANGE, label="Wald")
     level = f"{short(100 * found.cell.level)}% cut-off"
     axes.axhline(cut, color=GREY, lw=1, label=level)
-    limits = [end for end in (interval.low, interval.high) if np.isfinite(end)]
+    limits = [end for end in (interval.low, interval.high) if space.low[j] < end < space.high[j]]
     axes.plot(limits, [cut] * len(limits), "o", ms=5, color=BLUE)
     for value in target:
         axes.axvline(value, color=GREEN, lw=1.2, label="target")
