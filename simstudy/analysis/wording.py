@@ -5,6 +5,7 @@ from math import floor, isfinite, log10
 from typing import Any
 
 from simstudy.analysis.montecarlo import Measured
+from simstudy.records import Estimand
 
 NO_VALUE = "–"
 
@@ -67,6 +68,19 @@ def listed(items: Iterable[str], most: int = 6) -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
+
+
+def power_of_n(power: float) -> str:
+    return "n" if round(power, 1) == 1 else f"n^{short(power, 2)}"
+
+
+def scaled_error(estimand: Estimand) -> str:
+    """What has the estimand's own limit law, as in "n·(theta − estimate)"."""
+    limit = estimand.limit
+    assert limit is not None
+    error = " − ".join(["estimate", estimand.name][:: 1 if limit.scale > 0 else -1])
+    divisor = "" if abs(limit.scale) == 1 else f"/{short(abs(limit.scale))}"
+    return f"{power_of_n(limit.rate)}·({error}){divisor}"
 
 
 def key_text(value: Any) -> str:

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from simstudy.analysis.checks import TOO_MANY_FAILURES, Check, Verdict
 from simstudy.analysis.series import Series, Stall
-from simstudy.analysis.wording import key_text, listed, rounded, sentence, short
+from simstudy.analysis.wording import (
+    key_text,
+    listed,
+    power_of_n,
+    rounded,
+    scaled_error,
+    sentence,
+    short,
+)
 from simstudy.records import Assumption
 
 
@@ -44,12 +52,7 @@ def background(series: Series) -> Iterator[str]:
         yield sentence(record.no_law)
     for estimand in last.main:
         if limit := estimand.limit:
-            error = " − ".join(["estimate", estimand.name][:: 1 if limit.scale > 0 else -1])
-            divisor = "" if abs(limit.scale) == 1 else f"/{short(abs(limit.scale))}"
-            yield (
-                f"The limit law of {_power_of_n(limit.rate)}·({error}){divisor} is "
-                f"scipy.stats.{limit.distribution}."
-            )
+            yield f"The limit law of {scaled_error(estimand)} is scipy.stats.{limit.distribution}."
     if record.misspecified:
         targets = (f"{e.name} = {rounded(e.target, e.target_mcse)}" for e in last.main)
         yield (
@@ -79,7 +82,7 @@ def _stall(stall: Stall) -> str:
             f"{rounded(stall.tends_to.value, stall.tends_to.mcse)}, not to {short(stall.target)}."
         )
     if stall.slope.low > 0.15:
-        return f"The error of {stall.parameter} grows, like {_power_of_n(stall.slope.value)}."
+        return f"The error of {stall.parameter} grows, like {power_of_n(stall.slope.value)}."
     return f"The error of {stall.parameter} is not shrinking."
 
 
@@ -104,7 +107,3 @@ def _rates(series: Series, rates: list[Check]) -> Iterator[str]:
         opening = "The error shrinks like 1/√n"
     predicted = f"; the limit law predicts {short(-limit.rate)}" if limit else ""
     yield f"{opening}: its slope against n on log axes is {slopes}{predicted}."
-
-
-def _power_of_n(power: float) -> str:
-    return "n" if round(power, 1) == 1 else f"n^{short(power, 2)}"

@@ -30,8 +30,12 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     figure, panels = grid(len(lines.groups) * len(names), len(names))
     for index, axes in enumerate(panels):
         group, name = lines.groups[index // len(names)], names[index % len(names)]
-        _tolerance(axes, analysis, group, name)
         _measure(axes, lines, group, name)
+        if axes.lines:
+            _tolerance(axes, analysis, group, name)
+        else:
+            axes.text(0.5, 0.5, "not applicable", ha="center", transform=axes.transAxes)
+            axes.set_yticks([])
         axes.set(title=lines.title(group), ylabel=MAIN_MEASURES[name])
     legend(figure)
     title = "Performance along n" if len(lines.sizes) > 1 else "Performance"
@@ -50,7 +54,9 @@ def _measure(axes: Axes, lines: Lines, group: Sequence[Track], name: str) -> Non
             sandwich = [m.get("sandwich_coverage", Measured()) for m in measures]
             lines.draw(axes, track, x, sandwich, "sandwich")
     if len(lines.sizes) > 1:
-        size_axis(axes, sorted({cell.n or 1 for track in group for cell in track.cells}))
+        sizes = sorted({cell.n or 1 for track in group for cell in track.cells})
+        axes.update_datalim([(n, 0) for n in sizes], updatey=False)
+        size_axis(axes, sizes)
     else:
         axes.set(xticks=[], xlim=(-0.7, len(group) - 0.3))
     if name in ("variance_ratio", "emp_se") and drawn and max(drawn) > 10 * min(drawn):
@@ -63,7 +69,7 @@ def _tolerance(axes: Axes, analysis: Analysis, group: Sequence[Track], name: str
     ideal = {"bias": 0, "variance_ratio": 1, "coverage": level}
     if name not in ideal:
         return
-    axes.axhline(ideal[name], color=INK, lw=1, ls="--", label="ideal")
+    axes.axhline(ideal[name], color=INK, lw=1, ls="--", zorder=1, label="ideal")
     style: dict[str, Any] = {"color": BAND, "lw": 0, "zorder": 0, "label": "tolerance"}
     if name == "variance_ratio":
         axes.axhspan(*analysis.bands["variance"], **style)
@@ -74,7 +80,9 @@ def _tolerance(axes: Axes, analysis: Analysis, group: Sequence[Track], name: str
         cells, parameter = group[0].cells, group[0].parameter
         se = [cell.measures[parameter]["emp_se"].theory for cell in cells]
         low, high = np.outer(analysis.bands["bias"], se)
+        if not np.isfinite(se).any():
+            return
         if len(cells) > 1:
             axes.fill_between([cell.n or 1 for cell in cells], low, high, **style)
-        elif np.isfinite(se[0]):
+        else:
             axes.axhspan(low[0], high[0], **style)

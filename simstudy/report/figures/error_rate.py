@@ -19,7 +19,7 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     count = len(lines.groups)
     figure, panels = grid(count, 2 if count == 4 else min(count, 3), 4.2, 3.2)
     for axes, group in zip(panels, lines.groups, strict=True):
-        heights = []
+        heights, predicted = [], False
         for track in group:
             errors = {
                 cell.n or 1: error
@@ -31,9 +31,13 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
             sizes, theory = list(errors), [error.theory for error in errors.values()]
             lines.draw(axes, track, sizes, list(errors.values()))
             heights += [error.value for error in errors.values()]
-            if theory[0] > 0:
-                axes.plot(sizes, theory, color=INK, lw=1, ls="--", label="normal law")
+            if theory[0] > 0 and track.cells[0].record.maximises_likelihood:
+                colour = lines.colour(track) if len(group) > 1 else INK
+                axes.plot(sizes, theory, color=colour, lw=1, ls="--")
+                predicted = True
                 heights += theory
+        if predicted:
+            axes.plot([], [], color=INK, lw=1, ls="--", label="limit law")
         size_axis(axes, lines.sizes)
         axes.set(title=lines.title(group), ylabel="Median absolute error")
         if heights:

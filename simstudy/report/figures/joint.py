@@ -51,8 +51,9 @@ def _joint(panel: Panel) -> None:
         angles = np.linspace(0, 2 * np.pi, 120)
         radii = np.sqrt(-2 * np.log1p(-record.level) * np.abs(variances))
         outline = outline + (directions * radii) @ np.array([np.cos(angles), np.sin(angles)])
-        label = f"{short(100 * record.level)}% of the limit law"
-        axes.plot(*outline, color=INK, zorder=3, label=label)
+        whose, dashes = ("the", "-") if record.maximises_likelihood else ("the MLE's", "--")
+        label = f"{short(100 * record.level)}% of {whose} limit law"
+        axes.plot(*outline, color=INK, ls=dashes, zorder=3, label=label)
     axes.plot(first.target, second.target, "+", color=INK, ms=11, mew=2, zorder=3, label="target")
     axes.set(xlim=view(x, *outline[0]), xlabel=fitted(first.name, 30))
     axes.set(ylim=view(y, *outline[1]), ylabel=fitted(second.name, 25))

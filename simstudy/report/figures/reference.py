@@ -6,7 +6,9 @@ from typing import Any
 from scipy import stats
 
 from simstudy.analysis.sample import Sample
+from simstudy.analysis.wording import scaled_error
 from simstudy.arrays import Array
+from simstudy.report.figures.style import fitted
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Reference:
 
 def reference_of(sample: Sample) -> Reference:
     if limit := sample.limit_law():
-        return Reference(limit[1], "scaled error", limit[0], "limit law")
+        return Reference(limit[1], fitted(scaled_error(sample.estimand), 32), limit[0], "limit law")
     if sample.scale.value > 0:
         se = "asymptotic SE" if sample.cell.maximises_likelihood else "empirical SE"
         return Reference(

@@ -52,6 +52,7 @@ def house_style() -> Iterator[None]:
         "axes.formatter.limits": (-4, 5),
         "axes.titley": 1.0,
         "legend.frameon": False,
+        "legend.columnspacing": 1.3,
         "figure.constrained_layout.h_pad": 0.08,
         "figure.constrained_layout.w_pad": 0.1,
     }
@@ -74,7 +75,7 @@ def grid(
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for axes in panels:
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
     return figure, panels
 
 
@@ -87,12 +88,17 @@ def legend(figure: Figure) -> None:
     }
     if not handles:
         return
-    labels = [fitted(label.strip(), 45) for label in handles]
-    longest = min(max(map(len, labels)), 45)
-    per_row = max(int(figure.get_figwidth() * 13 / (longest + 7)), 1)
-    figure.legend(handles.values(), labels, loc="outside upper center", ncols=per_row)
-    lines = ceil(len(labels) / per_row) * max(label.count("\n") + 1 for label in labels)
-    figure.set_figheight(figure.get_figheight() + 0.22 * lines)
+    # The labels of users' lines begin with a space, and come before those of guides.
+    ordered = sorted(handles, key=lambda label: not label.startswith(" "))
+    marks, labels = [handles[label] for label in ordered], [fitted(x.strip(), 45) for x in ordered]
+    for rows in range(1, len(labels) + 1):
+        columns = ceil(len(labels) / rows)
+        box = figure.legend(marks, labels, loc="outside upper center", ncols=columns)
+        extent = box.get_window_extent()
+        if extent.width < 0.98 * figure.bbox.width or columns == 1:
+            break
+        box.remove()
+    figure.set_figheight(figure.get_figheight() + extent.height / figure.dpi)
 
 
 def fitted(text: str, width: int) -> str:

@@ -12,8 +12,8 @@ from simstudy.report.figures.style import BLUE, INK, RED, Plate, legend, view
 MOST_INTERVALS = 400
 CAPTION = (
     "Intervals at evenly spaced ranks, those furthest from the target for their width on top. "
-    "The colour changes at the dashed line if they cover as claimed. Fits without an interval "
-    "are misses, and leave a gap at the top."
+    "The colour changes at the dashed line if they cover as claimed, and each title gives the "
+    "coverage. Fits without an interval are misses."
 )
 
 
@@ -41,6 +41,8 @@ def _zip(panel: Panel) -> None:
     for group, colour, label in ((covered, BLUE, "covers"), (~covered, RED, "misses")):
         style = {"color": colour, "lw": max(150 / count, 0.6) ** 0.5, "label": label}
         axes.hlines(100 * ranks[group], low[group], high[group], **style)
+    if missing := 100 * np.isnan(sample.interval[0] + sample.interval[1]).mean():
+        axes.axhspan(100 - missing, 100, color=RED, alpha=0.25, lw=0, label="no interval")
     axes.axvline(0, color=INK, lw=1)
     axes.axhline(100 * sample.cell.level, color=INK, lw=1, ls="--", label="nominal level")
     axes.set(xlim=limits, ylim=(0, 101))
