@@ -6,6 +6,7 @@ from math import sqrt
 from typing import Any
 
 from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.series import Series
 from simstudy.analysis.wording import NO_VALUE, key_text, listed, rounded, short
 from simstudy.records import CellRecord, Estimand
 from simstudy.report.tables import Table
@@ -64,25 +65,38 @@ def estimators(analysis: Analysis) -> list[Described]:
 
 def estimands_table(analysis: Analysis, most: int) -> Table:
     """Each series' targets and, where there is a law, n times its variance at the largest n."""
-    rows = [
-        [
-            analysis.label(series.keys),
-            estimand.name + " (derived)" * estimand.derived,
-            _with_error(estimand.target, estimand.target_mcse),
-            _unit_variance(estimand, series.cells[-1].n or 1),
+
+    def setting(series: Series) -> str:
+        return analysis.label({**series.keys, "estimator": None})
+
+    def rows_of(series: Series) -> list[list[str]]:
+        return [
+            [
+                estimand.name + " (derived)" * estimand.derived,
+                _with_error(estimand.target, estimand.target_mcse),
+                _unit_variance(estimand, series.cells[-1].n or 1),
+            ]
+            for estimand in series.cells[-1].record.estimands
         ]
-        for series in analysis.series[:most]
-        for estimand in series.cells[-1].record.estimands
-    ]
+
+    rows = []
+    for rivals in grouped(analysis.series[:most], setting):
+        # Estimators mostly share their targets and information, and then need no rows of their own.
+        fullest = max(map(rows_of, rivals), key=len)
+        if all(row in fullest for series in rivals for row in rows_of(series)):
+            rows += [[setting(rivals[0]), *row] for row in fullest]
+        else:
+            rows += [[analysis.label(each.keys), *row] for each in rivals for row in rows_of(each)]
     header = ["Setting", "Estimand", "Target", "Asymptotic variance × n"]
-    columns = slice(len(analysis.series) == 1, 4 if analysis.has_model else 3)
+    columns = slice(not any(row[0] for row in rows), 4 if analysis.has_model else 3)
     return Table(header[columns], [row[columns] for row in rows], 2 - columns.start)
 
 
 def coverage_mcse(analysis: Analysis) -> str:
-    """The MCSE that a nominal coverage has in the smallest cell."""
+    """The MCSE that a nominal coverage has in the cell with the fewest estimates."""
     level = analysis.cells[0].record.level
-    fewest = min(cell.stored for cell in analysis.cells)
+    counts = (own["bias"].used for cell in analysis.cells for own in cell.measures.values())
+    fewest = min(filter(None, counts), default=0)
     return short(sqrt(level * (1 - level) / fewest), 2) if fewest else ""
 
 
@@ -92,7 +106,9 @@ def _records_by(analysis: Analysis, key: str) -> list[list[CellRecord]]:
 
 
 def _settings(variants: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    names = dict.fromkeys(name for variant in variants for name in variant if name != "known")
+    """Those that have a value somewhere."""
+    given = (name for variant in variants for name, value in variant.items() if value is not None)
+    names = dict.fromkeys(name for name in given if name != "known")
     return {
         name: textual[:200] + "…" * (len(textual) > 200)
         for name in names

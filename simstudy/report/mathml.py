@@ -22,6 +22,8 @@ def mathml(latex: str) -> Markup:
 
 
 def _markup(element: Element) -> Markup:
+    if element.tag == "mi" and unescape(element.text or "") == "~":  # the converter's \sim
+        return Markup("<mo>∼</mo>")
     attributes = Markup().join(
         Markup(' {}="{}"').format(name, value)
         for name, value in element.attrib.items()

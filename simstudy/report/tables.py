@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import overall
+from simstudy.analysis.checks import Verdict, overall
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.measures import WHOLE_VECTOR
 from simstudy.analysis.montecarlo import Measured
@@ -100,14 +100,29 @@ def main_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
     )
 
 
+def verdict_table(analysis: Analysis, most: int) -> Table:
+    """A row for each series and a column for each n, naming the checks that differ."""
+    sizes = sorted({cell.n or 0 for cell in analysis.cells})
+
+    def verdict(cell: CellAnalysis) -> str:
+        differing = (check.name for check in cell.main_checks if check.verdict is Verdict.DIFFERS)
+        text = ": ".join(filter(None, [cell.verdict, ", ".join(dict.fromkeys(differing))]))
+        return text.replace("_", " ")
+
+    rows = []
+    for series in analysis.series[:most]:
+        by_size = {cell.n or 0: verdict(cell) for cell in series.cells}
+        rows.append([analysis.label(series.keys), *(by_size.get(n, "") for n in sizes)])
+    return Table(["Setting", *(f"n = {key_text(n)}" if n else "Verdict" for n in sizes)], rows, 1)
+
+
 def status_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
-    return _keyed_table(
-        analysis,
-        cells,
-        ["Fits", *(status.name.lower().replace("_", " ").capitalize() for status in Status)],
-        lambda cell: [[f"{count:,}" for count in (cell.stored, *cell.statuses.values())]],
-        labels=0,
-    )
+    def rows(cell: CellAnalysis) -> list[list[str]]:
+        failed = round(cell.failure_share * cell.stored)
+        return [[f"{count:,}" for count in (cell.stored, failed, *cell.statuses.values())]]
+
+    names = (status.name.replace("_", " ").capitalize() for status in Status)
+    return _keyed_table(analysis, cells, ["Fits", "Failed", *names], rows, labels=0)
 
 
 def checks_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:

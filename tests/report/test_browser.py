@@ -24,9 +24,11 @@ onload = () => {{
     page.querySelectorAll("details").forEach(details => details.open = true);
     const base = page.querySelector("msup > :first-child").getBoundingClientRect();
     const power = page.querySelector("msup > :last-child").getBoundingClientRect();
+    const main = page.querySelector("#tables .scroll");
     return {{
       overflow: root.scrollWidth - root.clientWidth,
       images: [...page.images].map(i => i.naturalWidth && i.getBoundingClientRect().width),
+      hidden: main.scrollWidth - main.clientWidth,
       raised: power.bottom < base.bottom,
       verdicts: page.querySelector("#verdicts").getBoundingClientRect().top,
       loaded: frame.contentWindow.performance.getEntriesByType("resource").length,
@@ -77,4 +79,5 @@ def test_the_report_fits_a_desktop_and_a_phone(study, tmp_path):
         assert len(found["images"]) >= 7
         assert all(0.3 * width < image <= width for image in found["images"])
         assert found["raised"]
+        assert not (found["hidden"] and study is main_job and width == max(WIDTHS))
         assert found["verdicts"] < 600

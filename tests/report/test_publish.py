@@ -10,7 +10,9 @@ from synthetic_results import Results, cell, normal_cell, two_mode_cell
 
 from simstudy.errors import StudyError
 from simstudy.records import Status
-from simstudy.report.figures import kinds
+from simstudy.report import design, tables
+from simstudy.report.figures import error_rate, kinds
+from simstudy.report.figures.style import house_style
 from simstudy.report.mathml import mathml
 from simstudy.report.terminal import show
 from simstudy.study import Study, publish
@@ -107,15 +109,16 @@ def test_names_stay_text_everywhere(rng, tmp_path, capsys):
 
 def test_formulas_become_mathml_or_stay_text():
     assert "<msup><mi>θ</mi><mn>2</mn></msup>" in mathml(r"\theta^2")
+    assert "<mo>∼</mo>" in mathml(r"Y \sim N")
     assert mathml("x^<b>^^").startswith("<code>x^&lt;b&gt;")
 
 
 def test_a_failure_to_draw_leaves_the_tables_and_no_stale_report(rng, tmp_path, monkeypatch):
     results = Results([normal_cell(rng, count=50)], tmp_path)
-    monkeypatch.setattr(kinds, "KINDS", kinds.KINDS[:2])
+    monkeypatch.setattr(kinds, "KINDS", dict(list(kinds.KINDS.items())[:2]))
     publish(results, report=True)
     (tmp_path / "figures/mine.png").write_bytes(b"")
-    monkeypatch.setattr(kinds, "KINDS", [lambda analysis: 1 / 0])
+    monkeypatch.setattr(kinds, "KINDS", {"faulty": lambda analysis: 1 / 0})
     with pytest.raises(StudyError, match="tables are safe"):
         publish(results, report=True)
     assert len(pd.read_csv(tmp_path / "summary.csv"))
@@ -141,3 +144,32 @@ def test_the_screen_fits_100_columns(rng, capsys):
 def test_tables_need_no_plotting_library():
     code = "import sys, simstudy.study; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_legend_of_many_long_labels_stays_inside_its_figure(rng):
+    pairs = [
+        normal_cell(rng, n, 50, keys={"estimator": f"WIDE MOMENTS, zero = 0.{k}"})
+        for k in range(8)
+        for n in (10, 100)
+    ]
+    with house_style():
+        [plate] = error_rate.draw(Study(Results(pairs)).analysis)
+        plate.figure.draw_without_rendering()
+        [box] = (legend.get_window_extent() for legend in plate.figure.legends)
+    assert 0 <= box.x0 < box.x1 <= plate.figure.bbox.width
+
+
+def test_many_settings_are_summed_up_in_tables(rng):
+    pairs = [
+        normal_cell(rng, n, spread=1 + (a == 2 and n == 10), keys={"estimator": name, "model.a": a})
+        for a in (1, 2)
+        for name in "xy"
+        for n in (10, 100)
+    ]
+    pairs[0][1].estimate[:7] = np.inf  # though the estimator called them converged
+    analysis = Study(Results(pairs)).analysis
+    overview = tables.verdict_table(analysis, 9)
+    assert overview.header == ["Setting", "n = 10", "n = 100"]
+    assert overview.rows[2] == ["x, a = 2", "differs: variance, coverage, normality", "agrees"]
+    assert [row[0] for row in design.estimands_table(analysis, 9).rows] == ["a = 1", "a = 2"]
+    assert tables.status_table(analysis, analysis.cells).rows[0][3:6] == ["10,000", "7", "10,000"]
