@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from simstudy.commands.report import load as load
     from simstudy.commands.resume import resume as resume
     from simstudy.commands.run import run as run
+    from simstudy.commands.scenario import scenario as scenario
     from simstudy.errors import InputError as InputError
     from simstudy.errors import StudyError as StudyError
     from simstudy.estimators.base import Estimator as Estimator
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from simstudy.numerics.domains import Positive as Positive
     from simstudy.numerics.domains import Real as Real
     from simstudy.numerics.domains import Simplex as Simplex
+    from simstudy.probes.base import probe as probe
     from simstudy.records import Status as Status
     from simstudy.study import Study as Study
 
@@ -37,6 +39,8 @@ _HOMES = {
     "fit": "commands.fit",
     "replay": "commands.replay",
     "check_model": "commands.check",
+    "scenario": "commands.scenario",
+    "probe": "probes.base",
     "Study": "study",
     "Model": "models.base",
     **dict.fromkeys(("Estimator", "Fits"), "estimators.base"),

@@ -142,6 +142,21 @@ class VaryingTruth(Replicates):
     truth: Array | None = None  # (R, q)
 
 
+# The numbers of a probe's row; the rest are its keys. `used` is NaN if no replicates are behind it.
+PROBE_NUMBERS = ("value", "mcse", "theory", "used", "low", "high")
+
+
+@dataclass(frozen=True)
+class ProbeRecord:
+    """The rows that one probe gave for one model at one set of true values."""
+
+    probe: str  # its label
+    summary: str
+    keys: Mapping[str, Any]  # model, then the swept keys
+    model_values: Mapping[str, Any]
+    rows: Sequence[dict[str, Any]]  # each with `quantity`, PROBE_NUMBERS and keys of its own
+
+
 class Results(Protocol):
     """Where analysis gets its input, one cell at a time: a study's folder or a user's file."""
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from simstudy.analysis import frames
+from simstudy.analysis.findings import Findings, find
 from simstudy.analysis.grid import Analysis, analyse_results
 from simstudy.errors import StudyError
 from simstudy.records import Results
@@ -15,6 +16,7 @@ from simstudy.report.page import figure_names, render_fragment, render_page
 from simstudy.report.spreadsheet import to_csv
 from simstudy.report.tables import main_table
 from simstudy.store.files import write_atomically
+from simstudy.store.probes import read_probes
 
 
 class Folder(Results, Protocol):
@@ -41,6 +43,21 @@ class Study:
     def analysis(self) -> Analysis:
         config = self.folder.config
         return analyse_results(self.folder, config.get("bands"), config.get("reference"))
+
+    @cached_property
+    def findings(self) -> Findings:
+        config, manifest = self.folder.config, self.folder.manifest
+        return find(self.analysis, read_probes(self.path, manifest), config, manifest)
+
+    @cached_property
+    def claims(self) -> pd.DataFrame:
+        """An experiment's claims: what each expected, what was found, and whether it is met."""
+        return frames.claims_frame(self.findings.decisions)
+
+    @cached_property
+    def probes(self) -> pd.DataFrame:
+        """The rows of an experiment's probes."""
+        return frames.probes_frame(self.findings.probes)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -71,24 +88,21 @@ class Study:
         return f"Study({str(self.path)!r})"
 
     def _repr_html_(self) -> str:
-        return render_fragment(self.analysis, str(self.path))
+        return render_fragment(self.analysis, self.findings, str(self.path))
 
 
 def publish(folder: Folder, report: bool) -> Study:
     """Write the tables and then, if `report`, the figures and report.html."""
     study = Study(folder)
-    table = main_table(study.analysis, study.analysis.cells_by_series)
-    texts = {
-        "summary.csv": to_csv(study.summary),
-        "checks.csv": to_csv(study.checks),
-        "statuses.csv": to_csv(study.statuses),
-        "table.tex": table.latex(),
-        "table.md": table.markdown(),
-    }
-    if len(study.comparisons):
-        texts["comparisons.csv"] = to_csv(study.comparisons)
-    for name, text in texts.items():
-        write_atomically(study.path / name, text.encode())
+    for name in ("summary", "checks", "statuses", "comparisons", "claims", "probes"):
+        if len(frame := getattr(study, name)):
+            write_atomically(study.path / f"{name}.csv", to_csv(frame).encode())
+        elif name in ("claims", "probes"):  # from before config.yaml was edited
+            (study.path / f"{name}.csv").unlink(missing_ok=True)
+    if study.analysis.cells:
+        table = main_table(study.analysis, study.analysis.cells_by_series)
+        write_atomically(study.path / "table.tex", table.latex().encode())
+        write_atomically(study.path / "table.md", table.markdown().encode())
     _remove_report(study.path)
     if report:
         for name, content in _report_files(study).items():
@@ -108,10 +122,11 @@ def _remove_report(path: Path) -> None:
 
 def _report_files(study: Study) -> dict[str, bytes]:
     try:
-        from simstudy.report.figures.kinds import draw_all  # seaborn takes seconds to import
+        from simstudy.report.figures.kinds import draw_all, draw_listed  # slow to import
 
-        pictures = draw_all(study.analysis)
-        page = render_page(study.analysis, pictures, study.folder.config, study.folder.manifest)
+        findings, folder = study.findings, study.folder
+        pictures = draw_listed(findings.figures, findings.rows) or draw_all(study.analysis)
+        page = render_page(study.analysis, findings, pictures, folder.config, folder.manifest)
     except Exception as error:
         raise StudyError(
             f"Drawing the report failed ({type(error).__name__}: {error}). "

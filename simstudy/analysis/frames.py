@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from simstudy.analysis.checks import Check
+from simstudy.analysis.claims import Decision
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.measures import WHOLE_VECTOR
 from simstudy.analysis.wording import key_text
-from simstudy.records import CellRecord, Replicates, Results, Status
+from simstudy.records import PROBE_NUMBERS, CellRecord, ProbeRecord, Replicates, Results, Status
 
 Rows = Iterable[tuple[Mapping[str, Any], Sequence[Sequence[Any]]]]  # keys, and their rows
 
@@ -74,9 +75,23 @@ def statuses_frame(analysis: Analysis) -> pd.DataFrame:
     return _keyed_frame(analysis.keys, STATUSES, rows)
 
 
+def claims_frame(decisions: Sequence[Decision]) -> pd.DataFrame:
+    rows = [(one.claim, one.expected, one.found, one.met) for one in decisions]
+    return pd.DataFrame(rows, columns=["claim", "expected", "found", "met"])
+
+
+def probes_frame(records: Sequence[ProbeRecord]) -> pd.DataFrame:
+    rows = [{"probe": one.probe, **one.keys, **row} for one in records for row in one.rows]
+    last = ["quantity", *PROBE_NUMBERS]
+    keys = dict.fromkeys(key for row in rows for key in row if key not in last)
+    return pd.DataFrame(rows, columns=[*keys, *last])
+
+
 def replicates_frame(results: Results) -> pd.DataFrame:
     """Every fit, with a row for each estimand."""
     cells = results.cells
+    if not cells:
+        return pd.DataFrame(columns=list(REPLICATES))
     parts = [_long_fits(cell, results.read(cell)) for cell in cells]
     names = list(dict.fromkeys(name for cell in cells for name in cell.keys))
     keys = _key_columns(names, [cell.keys for cell in cells], [len(part) for part in parts])
@@ -106,7 +121,8 @@ def _check_row(check: Check) -> tuple[Any, ...]:
 
 
 def _keyed_frame(names: Sequence[str], columns: Sequence[str], rows: Rows) -> pd.DataFrame:
-    keys, groups = zip(*rows, strict=True)
+    pairs = list(rows)
+    keys, groups = [keys for keys, _ in pairs], [group for _, group in pairs]
     values = pd.DataFrame([row for group in groups for row in group], columns=list(columns))
     return pd.concat([_key_columns(names, keys, [len(group) for group in groups]), values], axis=1)
 

@@ -7,4 +7,4 @@ from simstudy.study import Study
 def conclude(study: Study) -> int:
     """Show the study in the terminal, and give the exit code."""
     show(study)
-    return 0
+    return 0 if study.findings.all_met else 1

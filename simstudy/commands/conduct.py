@@ -20,6 +20,7 @@ from simstudy.running.worker import Piece
 from simstudy.simulation.theory import describe
 from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied, write_plan
 from simstudy.store.manifest import FORMAT, this_run
+from simstudy.store.probes import read_probes, write_probes
 from simstudy.store.ranges import cell_id
 
 if TYPE_CHECKING:
@@ -65,6 +66,8 @@ def store_plan(
         "code_origins": code.origins | manifest.get("code_origins", {}),
         "objects": code.fingerprints() | manifest.get("objects", {}),
         "skipped": plan.skipped,
+        "left_out": [*manifest.get("left_out", ()), *plan.left_out],
+        "probes": _probes_mark(plan),
     }
     write_plan(
         path, plan.config.stored_document(), records, {**manifest, **about_plan}, plan.copies
@@ -83,6 +86,9 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
         for missing in folder.missing(record)
     ]
     try:
+        if read_probes(path, folder.manifest) is None:
+            with threadpool_limits(1):
+                write_probes(path, folder.manifest["probes"], [job.run() for job in plan.probes])
         with FitWriter(path, records) as writer:
 
             def store(finished: list[tuple[Piece, Replicates]], seconds: float) -> None:
@@ -98,6 +104,12 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
     except (KeyboardInterrupt, StudyError) as error:
         error.add_note(f"Finished work is saved. To go on: {_resume_command(path, plan)}")
         raise
+
+
+def _probes_mark(plan: Plan) -> str | None:
+    """Changes whenever the probes would give other rows, as with more replicates."""
+    identities = "".join(job.identity() for job in plan.probes)
+    return digest(identities.encode()) if identities else None
 
 
 def machines_of(plan: Plan) -> Machines:

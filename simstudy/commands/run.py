@@ -59,8 +59,12 @@ def _preview(plan: "Plan") -> None:
     from simstudy.running.worker import name_of
 
     list_skipped(plan)
-    print(*map(name_of, plan.cells), sep="\n")
+    print(*(job.name for job in plan.probes), *map(name_of, plan.cells), sep="\n")
+    if plan.probes:
+        print("The time that probes take is not estimated.")
     sys.stdout.flush()
+    if not plan.cells:
+        return
     cells, replicates = len(plan.cells), plan.config.keys["replicates"]
     seconds, cores = core_seconds(plan.cells), machines_of(plan).cores
     print(

@@ -15,10 +15,11 @@ from simstudy.config.problems import first_few
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.records import Replicates
 from simstudy.running import runner
-from simstudy.running.compare import Match, compare_fits, compare_theory
+from simstudy.running.compare import Match, compare_fits, compare_probes, compare_theory
 from simstudy.running.worker import Piece, name_of
 from simstudy.simulation.theory import describe
 from simstudy.store.folder import StudyFolder
+from simstudy.store.probes import read_probes
 
 _KEYS = ("jobs", "backend", "scheduler")
 _SAMPLE_CELLS = 100
@@ -46,7 +47,8 @@ def main(arguments: list[str], trust_code: bool) -> int:
         for cell, record in chosen
         for run in (folder.held(record) if given.all else _sample(folder.held(record), cell.n))
     ]
-    if not pieces:
+    probes = read_probes(folder.path, folder.manifest) or []
+    if not (pieces or probes):
         raise StudyError("The study holds no fits to verify.")
     matches: Counter[Match] = Counter()
     differences: dict[str, str] = {}
@@ -64,15 +66,21 @@ def main(arguments: list[str], trust_code: bool) -> int:
     with threadpool_limits(1):
         for cell, record in chosen:
             note(name_of(cell), 0, *compare_theory(record, describe(cell)))
+        for job, stored in zip(plan.probes, probes, strict=False):
+            note(job.name, 0, *compare_probes(stored, job.run()))
     runner.run(pieces, machines_of(plan), compare)
 
     held = sum(len(run) for _, record in cells for run in folder.held(record))
     planned = sum(record.replicates for _, record in cells)
+    recomputed = [
+        f"{matches.total():,} of {held:,} fits" * bool(cells),
+        "every probe" * bool(probes),
+    ]
     lines = [
         *first_few(list(differences.values())),
         changed_versions(folder),
         f"The study is partial: it holds {held:,} of {planned:,} fits." * (held < planned),
-        f"Recomputed {matches.total():,} of {held:,} fits: {max(matches)!s}.",
+        f"Recomputed {' and '.join(filter(None, recomputed))}: {max(matches)!s}.",
         "Add --all to recompute every one." * (matches.total() < held),
     ]
     print(*filter(None, lines), sep="\n")

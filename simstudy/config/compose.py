@@ -32,6 +32,7 @@ class Config:
     keys: Mapping[str, Any]  # all the others
     code: UserCode = field(compare=False)
     name: str = ""  # of the experiment, or else of the models
+    overridden: frozenset[str] = frozenset()  # the keys that were changed from the study file's
 
     def document(self, rename: Callable[[str], str] = str) -> dict[str, Any]:
         """A study file that gives this study again. What all arms share stands at the top."""
@@ -51,7 +52,12 @@ class Config:
                 ({"label": label} if label else {}) | rest
                 for label, rest in zip(labels, rests, strict=True)
             ]
-        return shared | ({"scenarios": scenarios} if scenarios else {}) | dict(self.keys)
+        keys = dict(self.keys)
+        keys["probes"] = keys["probes"] and {
+            label: entry | {"name": rename(entry["name"])}
+            for label, entry in keys["probes"].items()
+        }
+        return shared | ({"scenarios": scenarios} if scenarios else {}) | keys
 
     def stored_document(self) -> dict[str, Any]:
         """As `document`, but pointing at the folder's own copies and at no machine."""
@@ -98,10 +104,19 @@ def compose(
 
     keys = _keys(file, typed, problems)
     arms = ArmBuilder(Catalogue(request.config_dirs, code), problems).build(file, typed)
-    if not (arms or problems or keys["probes"]):
+    if not (arms or problems):
         raise InputError("Name a model, as in model=mixture, or an experiment. See: simstudy list")
     models = "-".join(dict.fromkeys(arm.model.label for arm in arms))
-    return Config(arms, keys, code, path.stem if path and path.stem != "config" else models)
+    name = path.stem if path and path.stem != "config" else models
+    return Config(arms, keys, code, name, _overridden(request.overrides) if path else frozenset())
+
+
+def _overridden(overrides: Mapping[str, Any]) -> frozenset[str]:
+    """Dotted keys, in lower case. Any change to the scenarios counts as one of them all."""
+    keys = {key.lower().removesuffix(".name") for key in overrides}
+    keys |= {"scenarios" for key in keys if key.startswith("scenarios.")}
+    removed = {key.lower() for key, value in overrides.items() if value is REMOVED}
+    return frozenset(keys | {"probes" for key in removed if key.startswith("probes.")})
 
 
 def _is_nested(key: str) -> bool:

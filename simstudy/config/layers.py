@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from reprlib import repr as brief
 from typing import Any
@@ -10,6 +11,7 @@ from simstudy.config.code import UserCode, is_code
 from simstudy.config.keys import GROUPS, PROSE, checked, root_defaults
 from simstudy.config.locations import option_files
 from simstudy.config.overrides import REMOVED, Glob, parse_value, plain
+from simstudy.config.probes import labelled_probes
 from simstudy.config.problems import Problems, spelled
 from simstudy.errors import InputError, unknown_name
 
@@ -69,6 +71,9 @@ class LayerReader:
         elif key == "estimators":
             if value is not None:
                 self._choose(layer, "estimator", self._labelled(value))
+        elif key == "probes" and value is not None:
+            locate = partial(self.code.locate, bases=self.bases, trusted=self.trusted)
+            layer.keys[key] = labelled_probes(value, self.code, locate)
         elif key == "scenarios":
             layer.scenarios = self._scenarios(value)
         elif key == "n" and value is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simstudy.arrays import Named
 from simstudy.config.arms import Arm
@@ -21,6 +21,9 @@ from simstudy.models.catalogue import builtin_model
 from simstudy.simulation.cell import Cell
 from simstudy.simulation.pilot import pilot
 from simstudy.simulation.scenario import Scenario, build_scenario
+
+if TYPE_CHECKING:
+    from simstudy.probes.job import ProbeJob
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Plan:
     cells: Sequence[Cell]
     skipped: Sequence[str]  # a sentence for each pairing that makes no sense
     copies: Mapping[str, bytes]  # users' files, by their place in the folder
+    probes: Sequence["ProbeJob"] = ()
+    left_out: Sequence[str] = ()  # the claims about what overrides have removed
 
 
 def make_plan(config: Config, problems: Problems) -> Plan:
@@ -75,7 +80,14 @@ def make_plan(config: Config, problems: Problems) -> Plan:
     if skipped and not cells:
         raise InputError(*first_few(list(skipped)))
     problems.raise_any()
-    return Plan(config, settings, list(cells.values()), list(skipped), config.code.copies | copies)
+    plan = Plan(config, settings, list(cells.values()), list(skipped), config.code.copies | copies)
+    if any(keys[key] is not None for key in ("probes", "claims", "figures")):
+        from simstudy.config.experiment import with_experiment  # most studies needn't load probes
+
+        plan = with_experiment(plan)
+    if not (plan.cells or plan.probes):
+        raise InputError("The study has no estimator and no probe, so there is nothing to run.")
+    return plan
 
 
 def _settings(config: Config, design: Named | None, problems: Problems) -> list[Setting]:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Protocol
 
 from simstudy.analysis.checks import Verdict
+from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.wording import counted, key_text
 from simstudy.records import Status
 from simstudy.report.answers import Statement, answers, partial_notice, tally
+from simstudy.report.experiment import claim_statements, notices, probe_descriptions
 from simstudy.report.tables import main_measures, main_row
 
 WIDTH = 100
@@ -33,11 +35,14 @@ class Shown(Protocol):
     def analysis(self) -> Analysis: ...
 
     @property
+    def findings(self) -> Findings: ...
+
+    @property
     def path(self) -> Path: ...
 
 
 def show(study: Shown) -> None:
-    say(_lines(study.analysis, study.path))
+    say(_lines(study.analysis, study.findings, study.path))
 
 
 def say(lines: Iterable[Line]) -> None:
@@ -48,8 +53,26 @@ def say(lines: Iterable[Line]) -> None:
         print(f"\033[{colour}m{text}\033[0m" if coloured and colour else text)
 
 
-def _lines(analysis: Analysis, path: Path) -> Iterator[Line]:
+def _lines(analysis: Analysis, findings: Findings, path: Path) -> Iterator[Line]:
     folder = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if analysis.cells:
+        yield from _fits(analysis, folder)
+    if findings.probes:
+        labels = (label for label, _, _ in probe_descriptions(findings))
+        rows = counted(sum(len(record.rows) for record in findings.probes), "row")
+        yield from wrapped(f"Probes: {', '.join(labels)}, with {rows} in probes.csv.")
+    if statements := [*claim_statements(findings), *notices(findings)]:
+        yield "", ""
+        for statement in statements:
+            yield from _statement(statement, folder, "")
+        yield "", ""
+    if findings.decisions:
+        yield findings.tally, "1"
+    report = path / "report.html"
+    yield (f"Report: {Path(folder, report.name)}" if report.exists() else f"Results: {folder}"), ""
+
+
+def _fits(analysis: Analysis, folder: str) -> Iterator[Line]:
     if notice := partial_notice(analysis):
         yield from _statement(notice, folder, "")
         yield "", ""
@@ -75,8 +98,6 @@ def _lines(analysis: Analysis, path: Path) -> Iterator[Line]:
         yield from wrapped(f"{counted(count, 'fit')}: {message[:500]}", "  ")
     if (others := len(analysis.messages) - MOST_MESSAGES) > 0:
         yield f"  and {counted(others, 'other message')}", ""
-    report = path / "report.html"
-    yield (f"Report: {Path(folder, report.name)}" if report.exists() else f"Results: {folder}"), ""
 
 
 def _statement(statement: Statement, folder: str, indent: str) -> Iterator[Line]:

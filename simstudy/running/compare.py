@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.records import CellRecord, Replicates
+from simstudy.records import CellRecord, ProbeRecord, Replicates
 
 # Far below any Monte Carlo error, and above what another CPU does to a numerical derivative.
 _TOLERANCE = 1e-4
@@ -62,6 +62,22 @@ def compare_theory(stored: CellRecord, again: CellRecord) -> tuple[Match, str]:
                 )
             match = Match.EQUAL_UP_TO_ROUNDING
     return match, ""
+
+
+def compare_probes(stored: ProbeRecord, again: ProbeRecord) -> tuple[Match, str]:
+    if len(stored.rows) != len(again.rows):
+        return (
+            Match.DIFFERENT,
+            f"it has {len(stored.rows):,} rows stored and {len(again.rows):,} now",
+        )
+    old, new = (np.array([row["value"] for row in record.rows]) for record in (stored, again))
+    if not (same := np.isclose(old, new, _TOLERANCE, 1e-7, equal_nan=True)).all():
+        at = int(same.argmin())
+        return (
+            Match.DIFFERENT,
+            f"{stored.rows[at]['quantity']} is {old[at]} stored and {new[at]} now",
+        )
+    return Match.IDENTICAL if np.array_equal(old, new, True) else Match.EQUAL_UP_TO_ROUNDING, ""
 
 
 def _tolerance(name: str, values: Array) -> Array:

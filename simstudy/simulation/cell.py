@@ -37,12 +37,12 @@ class Cell:
         """Why this cell makes no sense, if it doesn't."""
         if (values := self.n * observation_width(self.scenario)) > MOST_VALUES:
             return f"one data set would hold {values:,} numbers, and the limit is {MOST_VALUES:,}"
-        if self.assumed and (reason := _mismatch(self.scenario, self.assumed)):
+        if self.assumed and (reason := mismatch(self.scenario, self.assumed)):
             return reason
         return self.estimator.refusal(likelihood_of(self.fitted))
 
 
-def _mismatch(generating: Scenario, assumed: Scenario) -> str | None:
+def mismatch(generating: Scenario, assumed: Scenario) -> str | None:
     drawn, needed = (vars(pilot(scenario, (1, 1000))) for scenario in (generating, assumed))
     for name, array in needed.items():
         if name not in drawn or drawn[name].shape != array.shape:

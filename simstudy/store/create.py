@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from simstudy.errors import InputError
 from simstudy.records import CellRecord
 from simstudy.store.files import write_atomically, write_json
+from simstudy.store.probes import PROBES_FILE
 from simstudy.yamlfile import to_yaml
 
 _LOCK = ".lock"
@@ -78,6 +79,7 @@ def discard_if_empty(path: Path, copies: Iterable[str]) -> None:
     if not any((path / "replicates").iterdir()):
         for name in ("theory.json", "config.yaml", "manifest.json", *copies):
             (path / name).unlink()
+        (path / PROBES_FILE).unlink(missing_ok=True)
         for folder in sorted(path.rglob("*"), reverse=True):
             with suppress(OSError):
                 folder.rmdir()

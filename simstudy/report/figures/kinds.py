@@ -1,8 +1,11 @@
 """Every kind of figure, in the order of the report."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
+from simstudy.analysis import vocabulary
 from simstudy.analysis.grid import Analysis
+from simstudy.analysis.rows import Rows, chosen, model_keys
 from simstudy.report.figures import (
     along_n,
     error_rate,
@@ -13,24 +16,63 @@ from simstudy.report.figures import (
     standard_errors,
     zip_plot,
 )
+from simstudy.report.figures.plots.layout import draw_plots
 from simstudy.report.figures.style import Plate, finish, house_style
 from simstudy.report.picture import Picture
 
 Kind = Callable[[Analysis], Iterable[Plate]]  # it yields nothing for a study that it doesn't suit
 
 # The first figure that is drawn stands with the verdicts.
-KINDS: list[Kind] = [
-    nested_loop.draw,
-    histograms.draw,
-    along_n.draw,
-    error_rate.draw,
-    quantiles.draw,
-    joint.draw,
-    zip_plot.draw,
-    standard_errors.draw,
-]
+KINDS: dict[str, Kind] = {
+    "nested_loop": nested_loop.draw,
+    "histograms": histograms.draw,
+    "performance": along_n.draw,
+    "error_rate": error_rate.draw,
+    "quantiles": quantiles.draw,
+    "joint": joint.draw,
+    "zip_plot": zip_plot.draw,
+    "standard_errors": standard_errors.draw,
+}
 
 
 def draw_all(analysis: Analysis) -> list[Picture]:
     with house_style():
-        return [finish(plate) for kind in KINDS for plate in kind(analysis)]
+        kinds = KINDS.values() if analysis.cells else ()
+        return [finish(plate) for kind in kinds for plate in kind(analysis)]
+
+
+def draw_listed(figures: Sequence[vocabulary.Figure], rows: Rows) -> list[Picture]:
+    """The figures that a study file asks for."""
+    with house_style():
+        return [finish(plate) for figure in figures for plate in _plates(figure, rows)]
+
+
+def _plates(figure: vocabulary.Figure, rows: Rows) -> Iterator[Plate]:
+    plot = figure.plots[0]
+    if plot.kind not in KINDS:
+        yield draw_plots(figure, rows)
+        return
+    part = _part(rows.analysis, plot.selection)
+    for number, plate in enumerate(KINDS[plot.kind](part) if part.cells else (), 1):
+        name = f"{figure.name}-{number}" if number > 1 else figure.name
+        caption = f"{figure.caption} {plate.caption}".strip()
+        yield Plate(name, figure.title or plate.title, caption, plate.figure)
+
+
+def _part(analysis: Analysis, selection: vocabulary.Selection) -> Analysis:
+    """The analysis of only the cells and parameters that are selected."""
+    subjects = [
+        model_keys(cell.record.model_values) | {**cell.record.keys, "parameter": e.name, "": cell}
+        for cell in analysis.cells
+        for e in cell.main
+    ]
+    names: dict[object, list[str]] = {}
+    for subject in chosen(subjects, selection.where, selection.unless):
+        names.setdefault(subject[""], []).append(subject["parameter"])
+    cells = {
+        cell: replace(cell, main=[e for e in cell.main if e.name in names[cell]])
+        for cell in analysis.cells
+        if cell in names
+    }
+    series = [replace(s, cells=[cells[c] for c in s.cells if c in cells]) for s in analysis.series]
+    return replace(analysis, cells=list(cells.values()), series=[s for s in series if s.cells])

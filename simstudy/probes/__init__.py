@@ -1,0 +1,1 @@
+"""Quantities that are not measures of fits, for experiments."""

@@ -1,0 +1,61 @@
+"""An experiment's claims and probes in words, for the terminal and the page."""
+
+from collections.abc import Sequence
+
+from simstudy.analysis.checks import Verdict
+from simstudy.analysis.claims import Outcome
+from simstudy.analysis.findings import Findings
+from simstudy.analysis.grid import grouped
+from simstudy.analysis.wording import counted, key_text, listed
+from simstudy.records import ProbeRecord
+from simstudy.report.answers import Command, Statement
+
+VERDICTS = {
+    Outcome.MET: Verdict.AGREES,
+    Outcome.FALSE: Verdict.DIFFERS,
+    Outcome.UNDECIDED: Verdict.UNDECIDED,
+}
+
+
+def claim_statements(findings: Findings) -> list[Statement]:
+    return [
+        Statement(
+            VERDICTS[decision.outcome],
+            f"{decision.outcome.capitalize()}: {decision.claim.rstrip('.')}.",
+            f"Expected {decision.expected}. " * (decision.claim != decision.expected)
+            + f"Found {decision.found.removeprefix('undecided: ').rstrip('.')}.",
+        )
+        for decision in findings.decisions
+    ]
+
+
+def notices(findings: Findings) -> list[Statement]:
+    said = []
+    if findings.rows.lacks_probes:
+        text = "This study is partial: its probes have not run."
+        said.append(
+            Statement(Verdict.UNDECIDED, text, commands=[Command("To finish it", "resume")])
+        )
+    if findings.left_out:
+        count = counted(len(findings.left_out), "claim")
+        text = f"Left out: {count} about what the overrides have removed."
+        detail = " ".join(f"{claim.rstrip('.')}." for claim in findings.left_out)
+        said.append(Statement(Verdict.NOT_APPLICABLE, text, detail))
+    return said
+
+
+def probe_descriptions(findings: Findings) -> list[tuple[str, str, str]]:
+    """For each probe: its label, what it computes, and on what."""
+    return [
+        (records[0].probe, records[0].summary, _subjects(records))
+        for records in grouped(findings.probes, lambda record: record.probe)
+    ]
+
+
+def _subjects(records: Sequence[ProbeRecord]) -> str:
+    def subject(record: ProbeRecord) -> str:
+        values = ", ".join(f"{key} = {key_text(v)}" for key, v in record.model_values.items())
+        sizes = dict.fromkeys(key_text(row["n"]) for row in record.rows if "n" in row)
+        return f"{record.keys['model']} ({values[:200]})" + f" at n = {listed(sizes)}" * bool(sizes)
+
+    return listed(map(subject, records), most=12)

@@ -1,0 +1,1 @@
+"""The figures that a study file describes, drawn from selected rows."""
