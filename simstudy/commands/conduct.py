@@ -126,4 +126,6 @@ def _resume_command(path: Path, plan: Plan) -> str:
     code = plan.config.code
     if code.objects:
         return f"simstudy.resume({str(path)!r}, objects=[...])"
-    return shell_command(["resume", str(path)], trust_code=bool(code.origins))
+    keys = plan.config.keys
+    machine = [f"{key}={keys[key]}" for key in ("jobs", "scheduler") if keys[key]]
+    return shell_command(["resume", str(path), *machine], trust_code=bool(code.origins))

@@ -1,9 +1,11 @@
 """`simstudy report DIR` and `simstudy.load`: a stored study, with no simulation and no code run."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from simstudy.commands.arguments import Parser, StrPath
 from simstudy.errors import InputError
+from simstudy.store.create import Busy, locked
 from simstudy.store.folder import StudyFolder
 
 if TYPE_CHECKING:
@@ -26,9 +28,14 @@ def main(arguments: list[str], trust_code: bool) -> int:
             f"report takes only a folder. To change bands, reference or title: "
             f"simstudy resume {given.folder} {' '.join(given.overrides)}"
         )
-    folder = StudyFolder(given.folder)
-    folder.refuse_damage()
+    path = load(given.folder).path
     from simstudy.commands.conclude import conclude
     from simstudy.study import publish
 
-    return conclude(publish(folder, report=True))
+    try:
+        with locked(path):
+            study = publish(StudyFolder(path), report=True)
+    except Busy:  # these tables could land on top of the running study's final ones
+        print("The study is still running, so no file is written.", file=sys.stderr)
+        study = load(path)
+    return conclude(study)

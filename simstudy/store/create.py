@@ -20,6 +20,10 @@ from simstudy.yamlfile import to_yaml
 _LOCK = ".lock"
 
 
+class Busy(InputError):
+    """Another process holds the folder."""
+
+
 def refuse_occupied(path: Path) -> None:
     try:
         occupied = path.exists() and any(entry.name != _LOCK for entry in path.iterdir())
@@ -51,7 +55,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         lock = FileLock(path / _LOCK).acquire(blocking=False)
     except Timeout:
-        raise InputError(f"Another process is writing to {path}. Wait for it to end.") from None
+        raise Busy(f"Another process is writing to {path}. Wait for it to end.") from None
     except OSError as error:
         raise InputError(f"Can't write to {path}: {error.strerror}.") from None
     with lock:

@@ -63,6 +63,9 @@ def test_a_stopped_study_resumes(stop, jobs, code, started, capsys):
     wait_until(lambda: list(Path().glob("a/replicates/*.parquet")))
     assert cli("resume a --trust-code") == 2
     assert "Another process is writing" in capsys.readouterr().err
+    assert cli("report a") == 0
+    assert "This study is partial" in capsys.readouterr().out
+    assert not Path("a/summary.csv").exists()
     children = psutil.Process(process.pid).children(recursive=True)
     assert len(children) >= 2 * (jobs - 1)
 
@@ -73,7 +76,7 @@ def test_a_stopped_study_resumes(stop, jobs, code, started, capsys):
     wait_until(lambda: all(map(is_gone, children)))
     if code == 130:
         assert "Traceback" not in message
-        assert f"resume {Path('a').absolute()} --trust-code" in message
+        assert f"resume {Path('a').absolute()} jobs={jobs} --trust-code" in message
 
     kept = {part: part.read_bytes() for part in Path().glob("a/replicates/*.parquet")}
     assert 0 < len(fits("a")) < 3000
