@@ -83,7 +83,7 @@ def _dispatch(arguments: list[str]) -> int:
     trust_code = "--trust-code" in arguments
     arguments = [argument for argument in arguments if argument != "--trust-code"]
     command = "run"
-    if arguments and arguments[0].isalpha():
+    if arguments and arguments[0].isalpha() and not "".join(arguments[1:2]).startswith("="):
         command = arguments.pop(0).lower().replace("analyze", "analyse")
     if command == "help" or ({"-h", "--help"} & set(arguments) and command not in _WITH_OWN_HELP):
         print(HELP, end="")

@@ -1,5 +1,6 @@
 """Hydra's override grammar, to plain values by dotted key."""
 
+import math
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -29,7 +30,9 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
         written, equals, text = argument.partition("=")
         match = _KEY.fullmatch(written)
         if not match or not (equals or match[1] == "~"):
-            problems.append(f"'{argument[:80]}' is not key=value. Write lists without spaces.")
+            problems.append(
+                f"'{argument[:80]}' is not key=value. Leave no spaces by = or in lists."
+            )
             continue
         try:
             values[match[2]] = REMOVED if match[1] == "~" else parse_value(match[2], text)
@@ -85,7 +88,10 @@ def _value(shown: str, override: Override) -> Any:
     if isinstance(parsed, Glob):
         return parsed
     if isinstance(parsed, RangeSweep):
-        values = Sweep(islice(parsed.range(), MAX_CELLS + 1))
+        # Steps of 0.1 are meant to give 0.3, and not 0.30000000000000004.
+        digits = 12 - math.floor(math.log10(abs(parsed.step) or 1))
+        steps = (round(value, digits) + 0 for value in islice(parsed.range(), MAX_CELLS + 2))
+        values = Sweep(value for value in steps if value != parsed.stop)
         if not 0 < len(values) <= MAX_CELLS:
             raise InputError(f"{shown} must give from 1 to {MAX_CELLS:,} values.")
         return values

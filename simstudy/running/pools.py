@@ -26,6 +26,15 @@ class Machines:
     def __post_init__(self) -> None:
         if self.backend == "dask" and not find_spec("distributed"):
             raise InputError('backend=dask needs Dask: pip install "distributed"')
+        if self.scheduler:
+            from distributed.comm.addressing import get_address_host_port
+
+            try:
+                get_address_host_port(self.scheduler, strict=True)
+            except ValueError:
+                raise InputError(
+                    f"scheduler={self.scheduler} is no address such as tcp://10.0.0.5:8786."
+                ) from None
 
     @property
     def cores(self) -> int:

@@ -44,6 +44,8 @@ from running.tools import cli, plan, write
         ("model=mixture seed=1,2", "Only model, assume, estimator and n sweep"),
         ("model=mixture seed=-1", "seed must be"),
         ("model=mixture jobs=0", "jobs must be"),
+        ("model = mixture", "no spaces"),
+        ("model=mixture scheduler=127.0.0.1", "no address"),
         ("model=mixture backend=ray", "Unknown backend"),
         ("model=mixture bands.bais=[0,1]", "Did you mean 'bias'"),
         ("model=mixture bands.bias=[1,0]", r"\[low, high\]"),

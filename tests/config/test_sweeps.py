@@ -154,3 +154,12 @@ def test_any_sweep_survives_being_written_out(case):
     key, default, values = case
     written = Option("name", {key: values}, "").document("name")[key]
     assert alternatives(key, written, default) == values
+
+
+@pytest.mark.parametrize(
+    ("sweep", "values"),
+    [("0.1,0.4,0.1", [0.1, 0.2, 0.3]), ("-0.3,0.1,0.1", [-0.3, -0.2, -0.1, 0]), ("3,1,-1", [3, 2])],
+)
+def test_a_range_gives_the_decimals_that_were_meant(sweep, values):
+    cells = plan(f"model=normal n=5 'model.mu=range({sweep})'").cells
+    assert [cell.keys["model.mu"] for cell in cells] == values
