@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import Check, Verdict, overall
+from simstudy.analysis.checks import FEWEST_ESTIMATES, Check, Verdict, overall
 from simstudy.analysis.explanations import Explanation
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.series import Series
@@ -176,7 +176,9 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
     if cell.verdict is Verdict.UNDECIDED and not cell.failures:
         open_checks = [check for check in cell.main_checks if check.verdict is Verdict.UNDECIDED]
         hardest = max(open_checks, key=lambda check: check.replicates_needed or 0)
-        details += [_open_question(hardest), hardest.reason]
+        if hardest.measured.used >= FEWEST_ESTIMATES:
+            details.append(_open_question(hardest))
+        details.append(hardest.reason)
         if (needed := hardest.replicates_needed or 0) > cell.record.replicates:
             commands.append(Command("To run them", "resume", [f"replicates={needed}"]))
     details = [detail for detail in details if detail]
