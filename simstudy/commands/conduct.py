@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 def start(plan: Plan, command: str) -> "Study":
     """Everything that can refuse the study comes before its folder is made."""
+    if not (plan.cells or plan.probes):
+        raise InputError("The study has no estimator and no probe, so there is nothing to run.")
     keys = plan.config.keys
     out = full_path(keys["out"]) if keys["out"] else None
     if out:

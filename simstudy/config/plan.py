@@ -85,8 +85,6 @@ def make_plan(config: Config, problems: Problems) -> Plan:
         from simstudy.config.experiment import with_experiment  # most studies needn't load probes
 
         plan = with_experiment(plan)
-    if not (plan.cells or plan.probes):
-        raise InputError("The study has no estimator and no probe, so there is nothing to run.")
     return plan
 
 
