@@ -25,7 +25,7 @@ PATIENCE = 4  # iterations of one symptom before it counts
 LONGEST_STAY = 60  # iterations on level ground
 POLE_DRIFT, FAR_DRIFT = 15.0, 60.0  # distance of a bounded coordinate from its start
 FLAT_BY_DIFFERENCES = 1e-9
-SAME_PEAK = 0.1  # squared standard errors
+SAME_PEAK = 0.01  # squared gap between a step's end and a maximum, as a share of the step
 
 Step = Callable[[Named], Named]
 
@@ -172,7 +172,8 @@ class Ascent:
         if "rival" in vars(at):
             gap = at.u + at.direction - at.rival
             distance = -dot(gap, dot(at.hessian, gap[:, None]))
-            at.merged = (at.pivot > 0) & (distance < SAME_PEAK) & (at.decrement < 4)
+            lands_on_it = distance < SAME_PEAK * np.minimum(at.decrement, 1)
+            at.merged = (at.pivot > 0) & lands_on_it & (at.decrement < 4)
 
     def _judge(self, at: Named) -> Array:
         bounded = self.likelihood.space.bounded

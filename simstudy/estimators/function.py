@@ -1,7 +1,7 @@
 """A user's plain function of one data set, as an estimator."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -98,7 +98,7 @@ class FunctionEstimator(Estimator):
                 raise
             example = ", ".join(f"'{name}': …" for name in free)
             raise InputError(
-                f"{self._name} returned {result!r:.80}, but the parameters are {', '.join(free)}. "
+                f"{self._name} returned {_form_of(result)}, but the parameters are {', '.join(free)}. "
                 f"Return {{{example}}} or any part of it; a pair is read as (estimate, se)."
             ) from None
 
@@ -111,6 +111,15 @@ def _arguments(function: Callable[..., Any]) -> list[inspect.Parameter]:
     if not arguments:
         raise InputError("An estimator function needs an argument for the data.")
     return arguments
+
+
+def _form_of(result: Any) -> str:
+    """Without the values, which would make another message of each cell's."""
+    if isinstance(result, float | int | np.number):
+        return "one number"
+    return f"a {type(result).__name__}" + (
+        f" of {len(result)}" if isinstance(result, Sized) else ""
+    )
 
 
 def _by_name(values: Any, likelihood: Likelihood, names: list[str]) -> dict[str, float]:

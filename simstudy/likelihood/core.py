@@ -13,7 +13,8 @@ from simstudy.numerics.differences import Function, differentiate, sized_steps
 from simstudy.numerics.linalg import product, transposed
 from simstudy.numerics.space import Space
 
-CACHED_VALUES = 1 << 15  # observations evaluated at once, so that temporaries stay in cache
+CACHED_VALUES = 1 << 16  # observations evaluated at once, so that temporaries stay in cache
+FUSED_VALUES = 1 << 19  # the same for formulas that make no temporaries
 FIRST_STEP = 1e-3
 LONGEST_BOUNDED_STEP = 0.05
 
@@ -136,13 +137,16 @@ class Likelihood:
         self, data: Named, u: Array, rows: Array | None = None, steps: Array | None = None
     ) -> Array:
         """(R, p, p): the sum over observations of the outer product of their scores by u."""
+
+        def by_formula(data: Named, named: Named) -> list[Array]:
+            if self.offers("score_products"):
+                entries = self.model.score_products(data, named)
+                return [self._free_entries(entries, np.asarray, shape_of(data)[0])]
+            return [outer_sums(self._scores_by_formula(data, named))]
+
         if self.offers("score"):
-            (by_theta,) = self.in_chunks(
-                lambda data, named: [outer_sums(self._scores_by_formula(data, named))],
-                data,
-                self.space.named(self.space.constrain(u)),
-                rows,
-            )
+            named = self.space.named(self.space.constrain(u))
+            (by_theta,) = self.in_chunks(by_formula, data, named, rows, self.model.fused)
             if not self.space.bounded.any():
                 return by_theta
             jacobian = self.space.jacobian(u)
@@ -167,7 +171,7 @@ class Likelihood:
             values = self.model.m_step(data, self.model.e_step(data, named), self.space.known)
             return [self.space.flatten(values, shape_of(data)[0])]
 
-        return self.in_chunks(step, data, self.space.named(theta), rows)[0]
+        return self.in_chunks(step, data, self.space.named(theta), rows, self.model.fused)[0]
 
     def q_function(self, data: Named, theta: Array, given: Array) -> Array:
         """(R,): EM's Q(theta | given), shifted to touch the log-likelihood at `given`."""
@@ -194,10 +198,13 @@ class Likelihood:
         data: Named,
         points: Named,
         rows: Array | None = None,
+        fused: bool = False,
     ) -> list[Array]:
         """Apply `function` to a few data sets and their points at a time, and join its results."""
+        if rows is not None and len(rows) and (np.diff(rows) == 1).all():  # no copy is needed
+            data, rows = take(data, slice(rows[0], rows[-1] + 1)), None
         width = sum(array[:1].size for array in vars(data).values())
-        chunk = max(1, CACHED_VALUES // max(width, 1))
+        chunk = max(1, (FUSED_VALUES if fused else CACHED_VALUES) // max(width, 1))
         count = shape_of(data)[0] if rows is None else len(rows)
         parts = []
         for start in range(0, max(count, 1), chunk):
@@ -246,7 +253,8 @@ class Likelihood:
                 gradient[:, column] = score[j]
             return [loglik, gradient, matrix]
 
-        loglik, gradient, hessian = self.in_chunks(totals, data, self.space.named(theta), rows)
+        named = self.space.named(theta)
+        loglik, gradient, hessian = self.in_chunks(totals, data, named, rows, self.model.fused)
         return loglik, gradient, hessian
 
     def _free_entries(self, entries: Matrix, by_row: Callable[[Any], Any], count: int) -> Array:

@@ -29,6 +29,7 @@ class Model(Configurable):
     known: ClassVar[Sequence[str]] = ()  # the default of `model.known`
     design: ClassVar[Sequence[str]] = ()  # data arrays that can be held fixed; see `sample_given`
     other_mode: ClassVar[str] = "lie on another mode"  # completes "1% of fits …"
+    fused: ClassVar[bool] = False  # whether `derivatives` and `e_step` go through `row_sums`
     no_law: ClassVar[str] = ""  # why there is no N(0, I⁻¹), where numerics couldn't tell
 
     @property
@@ -63,6 +64,10 @@ class Model(Configurable):
         """Log-likelihood, score and Hessian in one pass, summed over observations to (R,)."""
         raise NotImplementedError
 
+    def score_products(self, data: Named, theta: Named) -> Matrix:
+        """The outer product of `score` with itself, summed over observations to (R,)."""
+        raise NotImplementedError
+
     def information(self, theta: Named) -> Matrix:
         """The Fisher information of one observation."""
         raise NotImplementedError
@@ -84,7 +89,7 @@ class Model(Configurable):
         raise NotImplementedError
 
     def expected_logpdf(self, data: Named, expected: Any, theta: Named) -> Array:
-        """(R, n): the terms of EM's Q function, up to a constant."""
+        """(R, n) or (R, 1): terms that add up to EM's Q function, up to a constant."""
         raise NotImplementedError
 
     def derived(self, theta: Named) -> Mapping[str, Array]:

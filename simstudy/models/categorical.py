@@ -11,6 +11,7 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Matrix, Model, Size
 from simstudy.numerics.domains import Interval
+from simstudy.numerics.inversion import draw_by_inversion
 
 
 class Categorical(Model):
@@ -33,7 +34,7 @@ class Categorical(Model):
         return Interval(0, self.cells - 1, whole=True)
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
-        return np.searchsorted(np.cumsum(self.probabilities(theta))[:-1], rng.random(size), "right")
+        return draw_by_inversion(rng, np.cumsum(self.probabilities(theta))[:-1], size)
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         return self.by_cell(data, [np.log(p) for p in self.probabilities(theta)])

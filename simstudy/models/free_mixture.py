@@ -15,6 +15,7 @@ from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
 from simstudy.numerics.assignment import cheapest_assignment
 from simstudy.numerics.domains import Interval, Positive, Real, Simplex
+from simstudy.numerics.inversion import draw_by_inversion
 from simstudy.numerics.special import LOG_ROOT_TWO_PI
 
 
@@ -34,7 +35,7 @@ class FreeMixture(Model):
     support = Real()
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
-        which = np.searchsorted(np.cumsum(theta.weights)[:-1], rng.random(size), "right")
+        which = draw_by_inversion(rng, np.cumsum(theta.weights)[:-1], size)
         return theta.means[which] + theta.sds[which] * rng.standard_normal(size)
 
     def logpdf(self, data: Named, theta: Named) -> Array:

@@ -14,6 +14,8 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
 from simstudy.numerics.domains import Interval, Real
+from simstudy.numerics.fused import row_sums
+from simstudy.numerics.lanes import EXP_REACH
 from simstudy.numerics.special import LOG_ROOT_TWO_PI, log_normal_density
 
 
@@ -26,6 +28,7 @@ class Mixture(Model):
     formula = r"Y \sim w\,N(\mu_0, 1) + (1 - w)\,N(\mu_1, 1)"
     parameters = {"mu0": Real(), "mu1": Real()}
     support = Real()
+    fused = True
     other_mode = "have their means exchanged"
 
     def constants(self) -> Known:
@@ -43,64 +46,47 @@ class Mixture(Model):
         return np.asarray(np.logaddexp(first, second))
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        first = self.e_step(data, theta)
-        return [first * (data.y - theta.mu0), (1 - first) * (data.y - theta.mu1)]
+        terms = dict(zip(_TERMS, _terms(data.y, *self._columns(theta)), strict=True))
+        return [terms["score0"], terms["score1"]]
 
     def derivatives(self, data: Named, theta: Named) -> tuple[Array, Sequence[Array], Matrix]:
-        """From a few weighted sums of z = y − mu0, with one exponential for each observation."""
-        n, z, gap = data.y.shape[1], data.y - theta.mu0, (theta.mu1 - theta.mu0)[:, 0]
-        odds = self._log_odds(z, gap[:, None])
-        # Past 700 the exponential overflows, and log(1 + exp(x)) is x.
-        overflow = 0.0
-        if odds.max(initial=0) > 700:
-            overflow = np.maximum(odds - 700, 0).sum(axis=1)
-            np.minimum(odds, 700, out=odds)
-        np.exp(odds, out=odds)
-        first = odds + 1
-        ones = np.ones(n)
-        loglik = np.vecdot(np.log(first), ones) + overflow - np.vecdot(z, z) / 2
-        np.reciprocal(first, out=first)
-        odds *= first  # now the second component's probability
-        count0, count1 = np.vecdot(first, ones), np.vecdot(odds, ones)
-        score = [np.vecdot(first, z), np.vecdot(odds, z) - gap * count1]
-        unsure, unsure_z = np.vecdot(first, odds), np.multiply(odds, z, out=odds)
-        unsure_z *= first
-        linear, square = np.vecdot(unsure_z, ones), np.vecdot(unsure_z, z)
-        cross = gap * linear - square
-        second = square - 2 * gap * linear + gap * gap * unsure - count1
-        constant = n * (np.log(self.weight) - LOG_ROOT_TWO_PI)
-        return loglik + constant, score, [[square - count0, cross], [cross, second]]
+        sums = self._sums(data, theta)
+        constant = data.y.shape[1] * (np.log(self.weight) - LOG_ROOT_TWO_PI)
+        own = sums.unsure00 - sums.count0, sums.unsure11 - sums.count1
+        hessian = [[own[0], -sums.unsure01], [-sums.unsure01, own[1]]]
+        return sums.log_ratio + sums.rest + constant, [sums.score0, sums.score1], hessian
+
+    def score_products(self, data: Named, theta: Named) -> Matrix:
+        sums = self._sums(data, theta)
+        return [[sums.square0, sums.unsure01], [sums.unsure01, sums.square1]]
 
     def starts(self, data: Named, known: Known) -> Sequence[Values]:
         """The two pairs of means that give the sample's mean and variance; the likelier first."""
         mean = data.y.mean(axis=1)
-        centred = data.y - mean[:, None]
-        square, spread = centred * centred, self.weight * (1 - self.weight)
-        gap = np.sqrt(np.maximum(square.mean(axis=1) - 1, 0.1) / spread)
-        gap *= np.where(np.vecdot(square, centred) * (self.weight - 0.5) < 0, -1, 1)
+        _, variance, skew = row_sums(_moments, data.y, mean[:, None]) / data.y.shape[1]
+        gap = np.sqrt(np.maximum(variance - 1, 0.1) / (self.weight * (1 - self.weight)))
+        gap *= np.where(skew * (self.weight - 0.5) < 0, -1, 1)
         pairs = [(mean - (1 - self.weight) * d, mean + self.weight * d) for d in (gap, -gap)]
-        if known or spread < 0.15:  # a rare component may also settle on either extreme
-            for extreme in (data.y.min(axis=1), data.y.max(axis=1)):
-                rare_first = "mu1" in known or (self.weight < 0.5 and "mu0" not in known)
-                pairs.append((extreme, mean) if rare_first else (mean, extreme))
+        for component, share in enumerate((self.weight, 1 - self.weight)):
+            # A component with few observations may also settle on either extreme.
+            if known or share < 0.18 or share * data.y.shape[1] < 20:
+                for extreme in (data.y.min(axis=1), data.y.max(axis=1)):
+                    pairs.append((mean, extreme) if component else (extreme, mean))
         return [{"mu0": mu0, "mu1": mu1} for mu0, mu1 in pairs]
 
-    def e_step(self, data: Named, theta: Named) -> Array:
-        odds = self._log_odds(data.y - theta.mu0, theta.mu1 - theta.mu0)
-        np.exp(odds, out=odds)
-        odds += 1
-        return np.reciprocal(odds, out=odds)
+    def e_step(self, data: Named, theta: Named) -> Named:
+        """Each component's expected number of observations, and their mean: (R, 1)."""
+        sums = Named(**{name: s[:, None] for name, s in vars(self._sums(data, theta)).items()})
+        shifts = sums.score0 / sums.count0, sums.score1 / sums.count1
+        means = {"mu0": theta.mu0 + shifts[0], "mu1": theta.mu1 + shifts[1]}
+        return Named(count0=sums.count0, count1=sums.count1, **means)
 
-    def m_step(self, data: Named, expected: Array, known: Known) -> Values:
-        ones = np.ones(data.y.shape[1])
-        return {
-            name: np.vecdot(share, data.y) / np.vecdot(share, ones)
-            for name, share in (("mu0", expected), ("mu1", 1 - expected))
-        }
+    def m_step(self, data: Named, expected: Named, known: Known) -> Values:
+        return {"mu0": expected.mu0, "mu1": expected.mu1}
 
-    def expected_logpdf(self, data: Named, expected: Array, theta: Named) -> Array:
-        first, second = (data.y - theta.mu0) ** 2, (data.y - theta.mu1) ** 2
-        return np.asarray(-(expected * first + (1 - expected) * second) / 2)
+    def expected_logpdf(self, data: Named, expected: Named, theta: Named) -> Array:
+        first = expected.count0 * (theta.mu0 - expected.mu0) ** 2
+        return np.asarray(-(first + expected.count1 * (theta.mu1 - expected.mu1) ** 2) / 2)
 
     def relabelled(self, theta: Named, known: Known, like: Named | None) -> Values:
         """Equal weights leave the labels unidentified, and only then are the means put in order."""
@@ -114,8 +100,39 @@ class Mixture(Model):
         gap, true_gap = theta.mu1 - theta.mu0, target.mu1 - target.mu0
         return np.asarray((gap * true_gap < 0) & (np.abs(gap) > 1e-6))
 
-    def _log_odds(self, z: Array, gap: Array) -> Array:
-        """Of the second component against the first, for z = y − mu0 and gap = mu1 − mu0."""
-        odds = z * gap
-        odds += np.log((1 - self.weight) / self.weight) - gap * gap / 2
-        return odds
+    def _columns(self, theta: Named) -> tuple[Array, Array, Array]:
+        gap = theta.mu1 - theta.mu0
+        return theta.mu0, gap, np.log((1 - self.weight) / self.weight) - gap * gap / 2
+
+    def _sums(self, data: Named, theta: Named) -> Named:
+        sums = row_sums(_terms, data.y, *self._columns(theta))
+        return Named(**dict(zip(_TERMS, sums, strict=True)))
+
+
+def _moments(y: Array, mean: Array) -> Sequence[Array | float]:
+    z = y - mean
+    return 1, z * z, z * z * z
+
+
+_TERMS = (
+    *("log_ratio", "rest", "count0", "count1", "score0", "score1"),
+    *("unsure00", "unsure01", "unsure11", "square0", "square1"),
+)
+
+
+def _terms(y: Array, mu0: Array, gap: Array, offset: Array) -> Sequence[Array]:
+    """All that is summed over observations, with one exponential for each."""
+    z0 = y - mu0
+    z1 = z0 - gap
+    log_odds = z0 * gap + offset  # of the second component against the first
+    capped = np.minimum(log_odds, EXP_REACH)  # from there log(1 + exp(x)) is x
+    odds = np.exp(capped)
+    ratio = 1 + odds  # of the density to its first component
+    first = 1 / ratio
+    second = odds * first
+    score0, score1 = first * z0, second * z1
+    return (
+        *(ratio, log_odds - capped - 0.5 * z0 * z0, first, second, score0, score1),
+        *(score0 * (second * z0), score0 * score1, score1 * (first * z1)),
+        *(score0 * score0, score1 * score1),
+    )

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import pdtr
 
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Matrix, Model, Size, Values
 from simstudy.numerics.domains import COUNTS, NonNegative
+from simstudy.numerics.inversion import draw_by_inversion
 from simstudy.numerics.special import log_factorial
+
+TABULATED_RATE = 100  # a count of three times as much has a chance under 1e-50
 
 
 class Poisson(Model):
@@ -18,7 +22,9 @@ class Poisson(Model):
     support = COUNTS
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
-        return rng.poisson(theta.rate, size)
+        if theta.rate > TABULATED_RATE:
+            return rng.poisson(theta.rate, size)
+        return draw_by_inversion(rng, pdtr(np.arange(3 * TABULATED_RATE), theta.rate), size)
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         log_rate = np.log(np.maximum(theta.rate, 1e-300))  # 0·log 0 is 0

@@ -89,7 +89,7 @@ class WrongEdge(Model):
 
 class WrongStep(Mixture):
     def m_step(self, data, expected, known):
-        return super().m_step(data, expected**2, known)
+        return {"mu0": expected.mu0 * expected.count0 / data.y.shape[1], "mu1": expected.mu1}
 
 
 @pytest.mark.parametrize(

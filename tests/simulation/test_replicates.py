@@ -1,5 +1,7 @@
 """Whole cells, against exact laws and reference simulations."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from engine import MODELS, assert_mean, cell, run, scenario
@@ -111,7 +113,7 @@ def test_no_fit_depends_on_its_neighbours(model):
 @given(st.lists(st.integers(1, 199), min_size=1, max_size=4, unique=True))
 def test_cuts_across_blocks_change_no_bit(cuts):
     one, ends = cell(scenario("mixture"), 1500, 200, "em"), [0, *sorted(cuts), 200]
-    parts = [simulate(one, describe(one), a, b) for a, b in zip(ends, ends[1:], strict=False)]
+    parts = [simulate(one, describe(one), a, b) for a, b in pairwise(ends)]
     assert_same_bits(Replicates.join(parts), run(one))
 
 

@@ -56,6 +56,12 @@ def derivatives(scenario: Scenario) -> Iterator[Finding]:
     if model.offers("score"):
         error = (given.scores(data, theta) - scores) / scale.T[:, :, None]
         yield _compared("score", error[:, usable])
+    if model.offers("score_products"):
+        products = given.score_products(data, u), numerical.score_products(data, u)
+        size = np.sqrt(diagonal(products[1]))
+        yield _compared(
+            "score_products", np.subtract(*products) / (size[..., None] * size[:, None])
+        )
     if model.offers("hessian") or model.offers("derivatives"):
         own = given.derivatives(data, theta)
         errors = [own[0] - loglik, (own[1] - score) / scale]

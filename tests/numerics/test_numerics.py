@@ -1,0 +1,87 @@
+"""Domains, linear algebra and special functions, against NumPy and SciPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import differentiate, optimize, stats
+
+from simstudy import Interval, Positive, Real, Simplex
+from simstudy.numerics.assignment import cheapest_assignment
+from simstudy.numerics.linalg import inverse
+from simstudy.numerics.quadrature import quadrature_rule
+from simstudy.numerics.space import Space
+from simstudy.numerics.special import log_hyp0f1, normal_hazard
+
+DOMAINS = {
+    "a": Real(),
+    "b": Positive(),
+    "c": Interval(-2, 5),
+    "d": Interval(-np.inf, 1),
+    "p": Simplex(),
+}
+seeds = st.integers(0, 10**6)
+
+
+@given(seeds, st.sampled_from([{}, {"p1": 0.3}, {"b": 2, "p0": 0.5}]))
+def test_the_unconstrained_scale_is_a_smooth_one_to_one_map(seed, known):
+    space = Space(DOMAINS, {"p": 4}, known)
+    u = np.random.default_rng(seed).normal(0, 2, (1, space.size))
+    theta = space.constrain(u)
+    for key, value in vars(space.single(theta[0])).items():
+        assert DOMAINS[key].holds(value).all()
+    assert space.single(theta[0]).p.sum() == pytest.approx(1)
+    np.testing.assert_allclose(space.unconstrain(theta), u, atol=1e-7)
+
+    def constrained(points):
+        return space.constrain(points.reshape(space.size, -1).T).T.reshape(points.shape)
+
+    expected = differentiate.jacobian(constrained, u[0]).df
+    np.testing.assert_allclose(space.jacobian(u)[0], expected, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(
+        space.inverse_jacobian(u)[0] @ expected, np.eye(space.size), atol=1e-4
+    )
+
+
+@given(seeds, st.integers(2, 6))
+def test_one_bad_matrix_harms_no_other(seed, size):
+    roots = np.random.default_rng(seed).standard_normal((5, size, 3 * size))
+    roots *= np.geomspace(1e-6, 1e6, size)[:, None]
+    roots[0, 0], roots[1, 0] = np.nan, roots[1, 1]
+    matrices = roots @ roots.swapaxes(1, 2)
+    matrices[2] *= -1
+    inverted, pivot = inverse(matrices)
+    assert (pivot > 0).tolist() == [False, False, False, True, True]
+    np.testing.assert_allclose(inverted[3:], np.linalg.inv(matrices[3:]), rtol=1e-6)
+
+
+@given(seeds, st.integers(2, 7))
+def test_the_cheapest_assignment_is_scipys(seed, size):
+    costs = np.random.default_rng(seed).random((4, size, size))
+    expected = [optimize.linear_sum_assignment(cost.T)[1] for cost in costs]
+    np.testing.assert_array_equal(cheapest_assignment(costs), expected)
+
+
+@pytest.mark.parametrize(
+    "law",
+    [stats.norm(1e6, 1e-2), stats.t(5), stats.gamma(0.5), stats.beta(2, 0.7), stats.geom(0.1)],
+)
+def test_quadrature_from_draws_and_a_density_gives_the_moments(law):
+    draws = law.rvs(100_000, random_state=1)
+    nodes, weights = quadrature_rule(draws, getattr(law, "pmf", None) or law.pdf)
+    assert weights.sum() == pytest.approx(1, abs=1e-5)
+    assert weights @ (nodes - law.mean()) ** 2 == pytest.approx(law.var(), rel=1e-4)
+
+
+@pytest.mark.parametrize("dimension", [1, 10, 101, 103, 2000])
+def test_the_hypergeometric_function_gives_the_noncentral_chi_square(dimension):
+    eta = np.array([0.5, 10, 300, 5000])
+    z = dimension + eta
+    found = stats.chi2.logpdf(z, dimension) - eta / 2 + log_hyp0f1(dimension / 2, eta * z / 4)
+    np.testing.assert_allclose(found, np.log(stats.ncx2.pdf(z, dimension, eta)), atol=1e-7)
+
+
+def test_the_normal_hazard_holds_in_the_tails():
+    z = np.array([-30, -1, 0, 5, 40, 300])
+    expected = np.exp(stats.norm.logpdf(z) - stats.norm.logsf(z))
+    np.testing.assert_allclose(normal_hazard(z), expected, rtol=1e-9)
