@@ -1,6 +1,5 @@
 """`simstudy analyse FILE`: measures, comparisons and a report for results made elsewhere."""
 
-import csv
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -13,6 +12,7 @@ import pandas as pd
 
 from simstudy.analysis.frames import COLUMN_NAMES
 from simstudy.analysis.wording import counted
+from simstudy.commands.arguments import column_names, unquoted
 from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.results import ImportedResults, Layout
 from simstudy.datafiles.table import name_key
@@ -24,6 +24,27 @@ from simstudy.store.manifest import versions
 from simstudy.study import Study, publish
 
 USAGE = "simstudy analyse FILE estimate=b se=se truth=0.5 method=method replicate=dataset by=[n]"
+HELP = f"""\
+Measure, compare and report per-replicate results that another program made.
+
+  {USAGE}
+
+FILE is CSV, TSV, Parquet, Excel or Stata, with a row for each replicate and method.
+
+  estimate             the column of estimates; a missing one counts as a failed fit
+  truth                the true value: a number, or a column
+  se                   the column of standard errors, which give normal intervals
+  df                   a number or a column, for Student's intervals instead
+  low, high            the columns of interval limits, to use as they are
+  method               the column that names each method
+  replicate            the column that numbers the data sets, by which methods are paired
+  parameter            the column that names what is estimated, if there are several
+  by=[…]               the columns that tell scenarios apart; one called n is the sample size
+  reference            the method that others are compared with (the first in sorted order)
+  level (0.95)         that the intervals claim
+  sheet                of a workbook
+  out (a new folder under outputs/), report (true; false skips figures and HTML)
+"""
 KEYS = (*(field.name for field in fields(Layout)), "level", "reference", "sheet", "out", "report")
 
 
@@ -91,13 +112,16 @@ def analyse(
 
 
 def main(arguments: list[str], trust_code: bool) -> int:
+    if {"-h", "--help"} & set(arguments):
+        print(HELP, end="")
+        return 0
     if not arguments or (arguments[0].partition("=")[0] in KEYS and "=" in arguments[0]):
         raise InputError(f"Name the results file first, as in: {USAGE}")
     settings: dict[str, Any] = {}
     problems = []
     for argument in arguments[1:]:
         key, equals, value = argument.partition("=")
-        if key not in KEYS:
+        if (key := key.lower().lstrip("+")) not in KEYS:
             problems.append(unknown_name("key", key, KEYS))
         elif not (equals and value):
             problems.append(f"{key}= needs a value.")
@@ -118,12 +142,11 @@ def main(arguments: list[str], trust_code: bool) -> int:
 
 def _parse(key: str, value: str) -> Any:
     if key == "by":
-        [names] = csv.reader([value.removeprefix("[").removesuffix("]")], skipinitialspace=True)
-        return [name.strip().strip("'") for name in names if name.strip()]
+        return column_names(value)
     if key == "report":
         return {"true": True, "false": False}.get(value.lower(), value)
-    if value[0] == value[-1] and value[0] in "'\"":  # quoted as in Hydra: text, whatever it holds
-        return value[1:-1]
+    if (text := unquoted(value)) != value:
+        return text
     try:
         return float(value) if key in ("truth", "df", "level") else value
     except ValueError:
@@ -154,14 +177,25 @@ def _notes(imported: ImportedResults, layout: Layout) -> Iterator[str]:
         yield f"Left out {counted(imported.left_out, 'row')} with a missing label or true value."
     if count := imported.without_estimate:
         yield f"Left out {counted(count, 'row')} with a missing estimate, counted as failed fits."
+    if count := imported.without_interval:
+        yield f"Coverage counts {counted(count, 'row')} with an estimate but no interval as missed."
+    if count := imported.absent:
+        yield (
+            f"The file lacks {counted(count, 'row')} of one method for a replicate that another "
+            "has. If those fits failed, the failure rates are too low."
+        )
     if len(imported.methods) > 1 and layout.replicate is None:
         yield "Methods are not compared, because no replicate= column pairs them."
+
+
+def _quoted(name: str) -> str:
+    return f'"{name}"' if "," in name else name
 
 
 def _command(source: str, settings: Mapping[str, Any]) -> str:
     """The command that gives the same analysis."""
     arguments = (
-        f"{key}=[{','.join(value)}]" if key == "by" else f"{key}={value}"
+        f"{key}=[{','.join(map(_quoted, value))}]" if key == "by" else f"{key}={value}"
         for key, value in settings.items()
         if value is not None and value != []
     )

@@ -10,10 +10,16 @@ from simstudy.arrays import Array
 NUMBER = r"[+-]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 MISSING = r"|na|n/a|#n/a|<na>|-?nan|null|none|missing|-|–|—|\.[a-z]?"  # Stata has . and .a to .z
 GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 or 1.234: a fraction, or thousands?
+# Separators of thousands, with the decimal marks that go with each.
+GROUPINGS = {",": ".", ".": ",", " '’": ".,"}
 
 
 class UnreadableNumber(ValueError):
     """Holds the position of a cell, and what is wrong with it."""
+
+
+class AmbiguousNumber(UnreadableNumber):
+    """It is a number, but could be either of two."""
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -33,11 +39,12 @@ def parse_numbers(column: pd.Series, file_has_decimal_comma: Callable[[], bool])
         return np.asarray(column.to_numpy(float, na_value=np.nan))
     text = _normalised(column).replace({"true": "1", "false": "0"})
     missing = text.str.fullmatch(f"(?:{MISSING})")
+    text, is_mark_known = _ungrouped(text)
 
-    def refuse(bad: pd.Series, problem: str) -> None:
+    def refuse(bad: pd.Series, problem: str, error: type[Exception] = UnreadableNumber) -> None:
         if bad.any():
             position = int(bad.to_numpy().argmax())
-            raise UnreadableNumber(position, f"'{str(column.iloc[position])[:60]}' {problem}")
+            raise error(position, f"'{str(column.iloc[position])[:60]}' {problem}")
 
     refuse(~missing & ~text.str.fullmatch(NUMBER), "is not a plain number.")
     commas, points = (~missing & text.str.contains(mark, regex=False) for mark in ",.")
@@ -45,12 +52,28 @@ def parse_numbers(column: pd.Series, file_has_decimal_comma: Callable[[], bool])
         rarer = commas if commas.sum() <= points.sum() else points
         refuse(rarer, "has another decimal mark than the rest of its column.")
     marked = commas | points
-    if marked.any() and text[marked].str.fullmatch(GROUPED).all():
+    if marked.any() and not is_mark_known and text[marked].str.fullmatch(GROUPED).all():
         # The column doesn't tell, so the rest of the file must speak for a decimal mark.
         advice = "Save numbers with a decimal point and no thousands separator."
-        refuse(points if file_has_decimal_comma() else commas, f"could mean thousands. {advice}")
+        doubtful = points if file_has_decimal_comma() else commas
+        refuse(doubtful, f"could mean thousands. {advice}", AmbiguousNumber)
     return np.array(text.where(~missing, "nan").str.replace(",", ".").tolist(), float)
 
 
+def _ungrouped(text: pd.Series) -> tuple[pd.Series, bool]:
+    """Without separators of thousands, if a cell such as 1,234.5 proves them and all others fit.
+
+    Also gives whether that settles the decimal mark.
+    """
+    odd = text[~text.str.fullmatch(f"(?:{NUMBER}|{MISSING})")]
+    for separators, marks in GROUPINGS.items() if len(odd) else ():
+        grouped = rf"[+-]?[1-9][0-9]{{0,2}}(?:[{separators}][0-9]{{3}})+(?:[{marks}][0-9]+)?"
+        separated = text.str.contains(f"[0-9][{separators}]|[{separators}][0-9]")
+        if odd.str.fullmatch(grouped).all() and text[separated].str.fullmatch(grouped).all():
+            return text.str.replace(f"[{separators}]", "", regex=True), len(marks) == 1
+    return text, False
+
+
 def _normalised(column: pd.Series) -> pd.Series:
-    return as_text(column).str.lower().str.replace("−", "-")
+    text = as_text(column).str.replace("[\u00a0\u2009\u202f]", " ", regex=True)
+    return text.str.lower().str.replace("−", "-")

@@ -58,6 +58,7 @@ class ImportedResults:
                 f"parameters; the limits are {MOST_CELLS:,} and {MOST_PARAMETERS:,}."
             )
         self._refuse_repeats(codes)
+        self.absent = self._count_absent(codes) if layout.replicate else 0
         self.cells: list[CellRecord] = []
         self._rows: dict[int, Array] = {}
         for _, rows in sorted(groups.indices.items()):
@@ -75,6 +76,15 @@ class ImportedResults:
     @property
     def without_estimate(self) -> int:
         return int((~np.isfinite(self._values["estimate"])).sum())
+
+    @property
+    def without_interval(self) -> int:
+        """Estimates that have none, of methods that give intervals elsewhere."""
+        ends = ("low", "high") if "low" in self._values else {"se"} & set(self._values)
+        lacking = np.zeros(len(self._method), bool)
+        for name in ends:
+            lacking |= np.isnan(self._values[name]) & np.isin(self._method, list(self._gives[name]))
+        return int((lacking & np.isfinite(self._values["estimate"])).sum())
 
     def read(self, cell: CellRecord) -> Replicates:
         rows = self._rows[id(cell)]
@@ -110,6 +120,12 @@ class ImportedResults:
         codes, values = self._table.labels(self._layout.replicate)
         return np.array(values)[codes] if all(isinstance(x, int) for x in values) else codes
 
+    def _count_absent(self, codes: pd.DataFrame) -> int:
+        """How many more fits there would be if a scenario's methods all had the same replicates."""
+        fits = codes.assign(replicate=self._replicate, scenario=0).drop_duplicates()
+        scenarios = fits.groupby([*codes.columns[1:], "scenario"])
+        return int((scenarios[0].nunique() * scenarios["replicate"].nunique()).sum() - len(fits))
+
     def _refuse_repeats(self, codes: pd.DataFrame) -> None:
         identity = codes.assign(parameter=self._parameter, replicate=self._replicate)
         repeated = identity.duplicated().to_numpy()
@@ -124,13 +140,14 @@ class ImportedResults:
 
 def _identified_rows(table: DataTable, layout: Layout) -> tuple[DataTable, int]:
     """The rows whose place in the study and true value are known, and how many aren't."""
-    kept = np.ones(len(table), bool)
-    for name in filter(None, (layout.method, layout.replicate, layout.parameter, *layout.by)):
-        kept &= table.labels(name)[0] >= 0
+    labels = filter(None, (layout.method, layout.replicate, layout.parameter, *layout.by))
+    given = {name: table.labels(name)[0] >= 0 for name in labels}
     if isinstance(layout.truth, str):
-        kept &= ~np.isnan(table.numbers(layout.truth))
+        given[layout.truth] = ~np.isnan(table.numbers(layout.truth))
+    kept = np.logical_and.reduce([np.ones(len(table), bool), *given.values()])
     if not kept.any():
-        raise InputError(f"Every row of {table.source} lacks a label or its true value.")
+        names = ", ".join(name for name, own in given.items() if not own.all())
+        raise InputError(f"No row of {table.source} has a value in each of: {names}.")
     return table.select(kept), int((~kept).sum())
 
 

@@ -1,5 +1,6 @@
 """A user's table, whose columns are picked by name and whose rows are named as in the file."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,13 +10,19 @@ import numpy as np
 import pandas as pd
 
 from simstudy.arrays import Array
-from simstudy.datafiles.numbers import UnreadableNumber, as_text, parse_numbers, shows_decimal_comma
+from simstudy.datafiles.numbers import (
+    AmbiguousNumber,
+    UnreadableNumber,
+    as_text,
+    parse_numbers,
+    shows_decimal_comma,
+)
 from simstudy.errors import InputError, unknown_name
 
 
 def name_key(name: object) -> str:
     """What a column's name is matched by: letter case and spacing don't count."""
-    return " ".join(str(name).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", str(name)).split()).casefold()
 
 
 @dataclass(frozen=True)
@@ -58,8 +65,7 @@ class DataTable:
         try:
             return parse_numbers(self.cells[self.position(name)], lambda: self._decimal_comma)
         except UnreadableNumber as error:
-            position, problem = error.args
-            raise InputError(f"In {self.row(position)}, column '{name}': {problem}") from None
+            raise self._unreadable(name, *error.args) from None
 
     def labels(self, name: str) -> tuple[Array, list[Any]]:
         """A column as codes into its sorted distinct values; the code of an empty cell is −1.
@@ -68,10 +74,13 @@ class DataTable:
         """
         column = (self.cells if self.labelled is None else self.labelled)[self.position(name)]
         codes, distinct = pd.factorize(column)
-        texts = as_text(pd.Series(distinct))
+        texts = as_text(pd.Series(distinct)).str.normalize("NFC")
         values: list[Any] = [text or None for text in texts]
         try:
             numbers = parse_numbers(texts, lambda: self._decimal_comma)
+        except AmbiguousNumber as error:
+            code, problem = error.args
+            raise self._unreadable(name, int((codes == code).argmax()), problem) from None
         except UnreadableNumber:
             numbers = np.full(len(texts), np.nan)
         given = texts.to_numpy() != ""
@@ -80,7 +89,9 @@ class DataTable:
             values = [None if x != x else int(x) if x.is_integer() else x for x in numbers.tolist()]
         ordered = sorted(set(values) - {None})
         rank = {value: index for index, value in enumerate(ordered)}
-        return np.array([*(rank.get(value, -1) for value in values), -1])[codes], ordered
+        ranks = np.array([*(rank.get(value, -1) for value in values), -1])[codes]
+        self._refuse_stray_spellings(name, ranks, ordered)
+        return ranks, ordered
 
     def complete(self, names: Sequence[str]) -> tuple[Self, int]:
         """The rows that have a number in each of these columns, and how many were left out."""
@@ -103,6 +114,20 @@ class DataTable:
         if count := int(bad.sum()):
             others = f" (and in {count - 1:,} more)" if count > 1 else ""
             raise InputError(f"In {self.row(int(bad.argmax()))}{others}, {problem}.")
+
+    def _unreadable(self, name: str, position: int, problem: str) -> InputError:
+        return InputError(f"In {self.row(position)}, column '{name}': {problem}")
+
+    def _refuse_stray_spellings(self, name: str, codes: Array, labels: Sequence[Any]) -> None:
+        """A rare COX among many Cox is a slip, while a and A may well be two labels."""
+        counts = np.bincount(codes[codes >= 0], minlength=len(labels))
+        commonest: dict[str, int] = {}
+        for code in np.argsort(-counts, kind="stable").tolist():
+            if isinstance(label := labels[code], str):
+                usual = commonest.setdefault(name_key(label).rstrip("."), code)
+                if 2 * counts[code] < counts[usual]:
+                    problem = f"'{name}' is '{label[:60]}', but '{labels[usual][:60]}' elsewhere"
+                    self.refuse(codes == code, f"{problem}. Spell them alike, or more unlike")
 
     @cached_property
     def _decimal_comma(self) -> bool:

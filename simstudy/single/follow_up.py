@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import Check, Verdict, judge, overall
+from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict, judge, overall
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.montecarlo import Z99, Measured
 from simstudy.analysis.wording import counted, listed, short
@@ -70,7 +70,9 @@ def next_size(analysis: Analysis) -> int | None:
     low, high = analysis.bands["coverage"]
     # With few replicates even exact intervals are undecided, and a larger n wouldn't help.
     is_sharp = Z99 * sqrt(level / (1 - level) / last.stored) < (high - low) / 4
-    unsettled = {Verdict.DIFFERS, *[Verdict.UNDECIDED] * (is_sharp or bool(last.failures))}
+    unsettled = {Verdict.DIFFERS}
+    if is_sharp or last.failure_share > MOST_FAILURES:
+        unsettled.add(Verdict.UNDECIDED)
     verdicts = {sizes[-1].verdict for sizes in coverages(analysis).values()}
     return 2 * n if verdicts & unsettled else None
 

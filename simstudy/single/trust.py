@@ -49,6 +49,8 @@ def trust_lines(analysis: Analysis, n: int) -> Iterator[Line]:
 
 def _verdict(kind: str, own: Coverage) -> str:
     intervals = f"At n = {own.cell.n}, the {short(100 * own.cell.record.level)}% {kind} intervals"
+    if own.verdict is Verdict.UNDECIDED and own.cell.failure_share > MOST_FAILURES:
+        return f"{intervals} can't be relied on, because too many fits fail."
     return {
         Verdict.AGREES: f"{intervals} cover as claimed.",
         Verdict.DIFFERS: f"{intervals} don't cover as claimed.",

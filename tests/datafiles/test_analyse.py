@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from simstudy.commands.analyse import analyse, main
+from simstudy.commands.analyse import KEYS, analyse, main
 from simstudy.errors import InputError
 
 COLUMNS = {"estimate": "b", "se": "se", "truth": 0.5, "method": "method", "replicate": "rep"}
@@ -107,6 +109,38 @@ def test_missing_values_are_counted_and_a_method_without_ses_has_no_coverage(fra
     assert "3 rows with a missing estimate" in screen
     assert old_at_50(summary).used["bias"] == 296
     assert set(summary.query("measure == 'coverage'").estimator) == {"old"}
+
+
+def test_five_estimates_with_one_se_missing(run, capsys):
+    five = pd.DataFrame({"b": [0.4, 0.5, 0.6, 0.7, 0.8], "se": [1, 1, np.nan, 1, 1]})
+    summary = run(five, method=None, replicate=None, by=()).summary.set_index("measure")
+    assert list(summary.used[["bias", "model_se", "coverage"]]) == [5, 4, 5]
+    assert list(summary.value[["bias", "model_se", "coverage"]]) == pytest.approx([0.1, 1, 0.8])
+    assert "1 row with an estimate but no interval" in capsys.readouterr().out
+
+
+def test_rows_dropped_for_one_method_are_pointed_out_and_the_rest_are_paired(frame, run, capsys):
+    study = run(frame.drop(range(10, 17)))
+    assert "lacks 7 rows" in capsys.readouterr().out
+    differences = np.delete(frame.b[:300].to_numpy() - frame.b[600:900].to_numpy(), range(10, 17))
+    assert old_at_50(study.comparisons).value["bias"] == pytest.approx(differences.mean())
+    run(frame)
+    assert not capsys.readouterr().out
+
+
+def test_tied_estimates_that_never_cover_a_true_value_of_0_are_reported(run):
+    tied = pd.DataFrame({"b": [1.0] * 40, "se": 0.1})
+    study = run(tied, truth=0, method=None, replicate=None, by=(), report=True)
+    coverage = study.summary.set_index("measure").loc["coverage"]
+    assert coverage.value == 0 < coverage.mcse
+    assert coverage.high > 0.1
+    assert "relative_bias" not in set(study.summary.measure)
+    assert (study.path / "report.html").is_file()
+
+
+def test_help_names_every_key(capsys):
+    assert main(["--help"], False) == 0
+    assert set(KEYS) <= set(re.findall(r"\w+", capsys.readouterr().out))
 
 
 def test_a_by_column_may_have_any_name(frame, run):

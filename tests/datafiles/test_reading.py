@@ -120,6 +120,36 @@ def test_incomplete_rows_are_counted_and_the_rest_keep_their_names(read):
         read("y\n1\nInf\n").complete(["y"])
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        "1,234,567.5|1,000|-0.25|NA",
+        "1.234.567,5|1.000|-0,25|.",
+        "1\u00a0234\u202f567,5|1 000|-0,25|",
+        "1'234'567.5|1'000|-.25|NA",
+    ],
+)
+def test_separators_of_thousands_are_read_where_a_cell_proves_them(read, column):
+    table = read("x;y\n" + "".join(f"0;{cell}\n" for cell in column.split("|")), ["y"])
+    np.testing.assert_array_equal(table.numbers("y"), [1234567.5, 1000, -0.25, np.nan])
+
+
+@pytest.mark.parametrize("column", ["1,234.5|0,25", "1,234.5|1.234,5", "12,34.5|1", "1 234|1,234"])
+def test_separators_that_the_column_contradicts_are_refused(read, column):
+    with pytest.raises(InputError, match=r"row [23] of data\.csv"):
+        read("x;y\n" + "".join(f"0;{cell}\n" for cell in column.split("|")), ["y"]).numbers("y")
+
+
+def test_a_label_in_two_spellings_is_one_label_or_an_error(read):
+    assert read("m\nM\u00fcller\nMu\u0308ller\n", ["m"]).labels("m")[1] == ["Müller"]
+    assert read("m\na\nA\na\nA\n", ["m"]).labels("m")[1] == ["A", "a"]
+    for stray in ("COX", "Cox."):
+        with pytest.raises(InputError, match=f"row 3 .* '{stray}', but 'Cox' elsewhere"):
+            read(f"m\nCox\n{stray}\nCox\nCox\n", ["m"]).labels("m")
+    with pytest.raises(InputError, match=r"row 4 .* could mean thousands"):
+        read('n,b\n50,0.1\n50,0.3\n"2,000",0.2\n').labels("n")
+
+
 def test_labels_are_numbers_only_if_all_are(read):
     table = read("n,m,id\n100,None,9007199254740993\n20.0,NA,9007199254740992\n20,1,\n")
     assert table.labels("n")[1] == [20, 100]

@@ -143,6 +143,8 @@ def _grid_lines(found: Examination, most: int) -> list[Array]:
     if not (limits.size and np.isfinite(limits).all()):
         u = space.unconstrain(points[:1])
         scale = observation_scale(found.likelihood, found.data, u)
+        if not found.likelihood.fixed_support:  # at a cliff, differences tell no scale
+            scale = np.where(space.bounded, 0.5, response(found.data).std())
         scale = np.nan_to_num(scale, nan=1, posinf=1)
         scale *= 1 if found.theta is None else 2 / np.sqrt(found.cell.n)
         points = np.vstack([points, space.constrain(u - scale), space.constrain(u + scale)])

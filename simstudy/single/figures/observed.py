@@ -93,7 +93,7 @@ class _Picture:
         """The whole numbers that the data and the fit cover, if each can have a bar."""
         if not self._is_whole(draws := self._draws()):
             return None
-        likely = [] if draws is None else np.quantile(draws.astype(float), [0.002, 0.998])
+        likely = self._y if draws is None else np.quantile(draws.astype(float), [0.002, 0.998])
         ends = np.r_[self._y, likely]
         return np.arange(int(ends.min()), int(ends.max()) + 1) if np.ptp(ends) < MOST_BARS else None
 
