@@ -20,6 +20,7 @@ from simstudy.running.worker import Outcome, Piece, run_pickled, run_pieces
 
 POOL_PAYS_SECONDS = 2.5  # starting workers takes about one
 PILOT_TASK_SECONDS = 0.15
+COUNT_WORKERS_SECONDS = 2
 MAX_DEATHS = 3  # of workers in a row, with the oldest work still not done
 
 Receiver: TypeAlias = Callable[[list[tuple[Piece, Replicates]], float], None]
@@ -93,18 +94,24 @@ class _Run:
         from joblib import Parallel, effective_n_jobs
 
         parallel = Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        tasks = self._tasks(max(1, effective_n_jobs(None)))
+        workers, outgrown = effective_n_jobs(None), threading.Event()
+        tasks, counted_at = self._tasks(workers, outgrown), time.monotonic()
         with warnings.catch_warnings(), closing(parallel(tasks)) as results:
             warnings.filterwarnings("ignore", module="joblib")  # about tasks dropped at Ctrl-C
             for number, outcome in results:
                 self._deliver(self._out.pop(number), outcome)
+                # A round keeps the width that it began with, and a batch queue brings more later.
+                if time.monotonic() - counted_at > COUNT_WORKERS_SECONDS:
+                    counted_at = time.monotonic()
+                    if effective_n_jobs(None) > workers:
+                        outgrown.set()
 
-    def _tasks(self, workers: int) -> Iterator[Any]:
+    def _tasks(self, workers: int, outgrown: threading.Event) -> Iterator[Any]:
         import cloudpickle
         from joblib import delayed
 
         # joblib would let results pile up faster than they are stored, so a round ends then.
-        while self._schedule and len(self._out) < 8 * workers:
+        while self._schedule and len(self._out) < 8 * workers and not outgrown.is_set():
             with self._lock:
                 # Tasks shrink towards the end, so that all workers finish together.
                 share = self._schedule.seconds_left() / (2 * workers)

@@ -94,13 +94,15 @@ def test_a_dead_workers_tasks_are_tried_again(started):
     assert_as_unbroken("a")
 
 
-def test_a_worker_that_always_dies_ends_the_study(started):
+@pytest.mark.parametrize("backend", ["loky", "dask"])
+def test_a_worker_that_always_dies_ends_the_study(backend, started, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     write("die", "")
     write("always", "")
-    started.append(launch(f"{STUDY} jobs=2 out=a"))
+    started.append(launch(f"{STUDY} jobs=2 backend={backend} out=a"))
     message = started[0].communicate(timeout=120)[1]
     assert started[0].returncode == 1
-    assert "A worker died 3 times" in message
+    assert "run out of memory" in message
 
 
 def test_a_full_disk_loses_nothing_that_was_saved(started):
@@ -123,25 +125,27 @@ def test_a_full_disk_loses_nothing_that_was_saved(started):
 def test_a_cluster_gives_the_same_bits_and_survives_a_dead_worker(started, tmp_path):
     distributed = pytest.importorskip("distributed")
     write("mine.py", WAITING)
-    study = f"{STUDY} model=mine.py:Waiting replicates=400"
+    study = f"{STUDY} model=mine.py:Waiting replicates=6000"
     write("node/slow", "")  # the workers' folder holds none of the study's files
     cluster = distributed.LocalCluster(
         n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50
     )
-    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+    with cluster:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         command += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1"]
-        started += [
-            subprocess.Popen(command, cwd="node", stderr=subprocess.DEVNULL, start_new_session=True)
-            for _ in range(2)
-        ]
-        client.wait_for_workers(2, timeout=90)
         started.append(launch(f"{study} backend=dask scheduler={cluster.scheduler_address} out=a"))
-        wait_until(lambda: len(list(tmp_path.glob("node/worker-*"))) == 2)
-        assert started[2].poll() is None
-        started[0].kill()
-        message = started[2].communicate(timeout=120)[1]
-    assert started[2].returncode == 0, message
+        for count in (1, 2):  # as from a batch queue; the first must get work while it is alone
+            started.append(
+                subprocess.Popen(
+                    command, cwd="node", stderr=subprocess.DEVNULL, start_new_session=True
+                )
+            )
+            wait_until(lambda count=count: len(list(tmp_path.glob("node/worker-*"))) == count)
+        assert started[0].poll() is None
+        started[1].kill()
+        Path("node/slow").unlink()
+        message = started[0].communicate(timeout=120)[1]
+    assert started[0].returncode == 0, message
     assert "scheduler" not in Path("a/config.yaml").read_text()
     assert_as_unbroken("a", study)
 
