@@ -43,10 +43,14 @@ class Series:
         if not (_span(cells) >= WIDE_SPAN and slope.used >= FEWEST_ESTIMATES and slope.low > -0.15):
             return None
         before, last = (cell.measures[parameter] for cell in (cells[0], cells[-1]))
+        # An error no larger than the law allows is stuck on a step of a discrete estimate.
+        typical = last["median_absolute_error"]
+        if typical.value < 2 * typical.theory:
+            return None
         target = next(e.target for e in cells[-1].record.estimands if e.name == parameter)
         offset, tends_to = last["median_bias"], None
         # The two medians are equal once nearly all estimates lie on one side of the target.
-        if slope.value < 0.15 and abs(offset.value) > 0.9 * last["median_absolute_error"].value:
+        if slope.value < 0.15 and abs(offset.value) > 0.9 * typical.value:
             # The limit lies past the largest n, so it gets no more than a few digits.
             step = abs(offset.value - before["median_bias"].value)
             drift = np.clip(10 * max(step, offset.mcse), *abs(offset.value) / np.array([10, 3]))

@@ -168,7 +168,7 @@ def test_an_inconsistent_estimator_gets_its_limit_and_the_broken_assumption(rng)
 
 
 def test_errors_that_spread_or_grow_tend_to_no_value(rng):
-    cauchy = words(*(cell(rng.standard_cauchy(5000), n=n) for n in (10, 1000)))
+    cauchy = words(*(cell(rng.standard_cauchy(5000), variance=2 / n, n=n) for n in (10, 1000)))
     assert "is not shrinking." in cauchy
     growing = words(*(cell(rng.chisquare(n, 5000), n=n) for n in (100, 1000)))
     assert "grows, like n." in growing
@@ -243,3 +243,8 @@ def test_a_fading_bias_is_a_reason_and_good_intervals_are_mentioned(rng):
     pairs = [normal_cell(rng, n, 100_000, shift=0.5 / n) for n in (10, 100)]
     assert headline(*pairs).endswith("because the estimates of theta have a small-sample bias.")
     assert "cover as claimed all the same" in words(*pairs)
+
+
+def test_a_rare_event_is_not_taken_for_inconsistency(rng):
+    pairs = [cell(rng.binomial(n, 1e-3, 300_000) / n, 1e-3, 1e-3 / n, n) for n in (10, 100)]
+    assert "not shrinking" not in words(*pairs)

@@ -168,3 +168,15 @@ def test_a_dry_run_lists_cells_and_writes_nothing(capsys):
 def test_output_is_utf_8_whatever_the_locale():
     process = launch("--help", env=os.environ | {"PYTHONIOENCODING": "ascii"}, encoding="utf-8")
     assert "N(θ, I⁻¹/n)" in process.communicate()[0]
+
+
+def test_what_a_users_estimator_calls_singular_is_no_estimate():
+    class Doubtful(simstudy.Estimator):
+        def fit(self, likelihood, data):
+            mean = data.y.mean(axis=1)
+            status = np.where(mean > 3, simstudy.Status.SINGULAR, simstudy.Status.CONVERGED)
+            return simstudy.Fits(mean, status=status)
+
+    study = simstudy.run(model="poisson", estimator=Doubtful, n=5, replicates=99, report=False)
+    used = study.summary.query("measure == 'bias'").used.item()
+    assert 0 < used == study.statuses.converged.item() < 99
