@@ -1,32 +1,19 @@
 """Standardised estimates against their limit law."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from matplotlib.axes import Axes
 
 from simstudy.analysis.checks import Verdict
-from simstudy.analysis.grid import Analysis
 from simstudy.analysis.wording import short
 from simstudy.arrays import Array
-from simstudy.report.figures.panels import Panel, pages
+from simstudy.report.figures.panels import Panel, PanelFigure
 from simstudy.report.figures.reference import reference_of
-from simstudy.report.figures.style import BLUE, GREEN, INK, RED, Plate, legend, view
+from simstudy.report.figures.style import BLUE, GREEN, INK, RED, view
 
 CAPTION = (
     "The errors of all fits, on the scale of their limit law. A panel names the checks that "
     "differ. Estimates beyond an axis are piled up in the bar at its end."
 )
-
-
-def draw(analysis: Analysis) -> Iterator[Plate]:
-    for page, suffix, note in pages(analysis, lambda track: True, most=3):
-        for panel in page:
-            _histogram(panel)
-            _verdict(panel)
-        legend(page.figure)
-        title = "Estimates against their law"
-        yield Plate(f"histograms{suffix}", title, CAPTION + note, page.figure)
 
 
 def _histogram(panel: Panel) -> None:
@@ -51,6 +38,7 @@ def _histogram(panel: Panel) -> None:
     axes.set(xlim=(low - width, high + width), ylim=(0, 1.25 * top), xlabel=reference.axis)
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
+    _verdict(panel)
 
 
 def _edges(values: Array, finest: float) -> Array:
@@ -96,3 +84,6 @@ def _verdict(panel: Panel) -> None:
     axes = panel.axes
     note = axes.text(0.5, 0.99, text, color=colour, ha="center", va="top", in_layout=False)
     note.set(transform=axes.transAxes, fontsize=11 if len(text) < 36 else 9.5)
+
+
+draw = PanelFigure("histograms", "Estimates against their law", CAPTION, _histogram, most_pages=3)

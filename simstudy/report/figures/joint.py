@@ -1,19 +1,14 @@
 """Pairs of estimates, with the ellipse that the information predicts."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from simstudy.analysis.grid import Analysis
 from simstudy.analysis.wording import short
-from simstudy.report.figures.panels import Panel, Track, pages
+from simstudy.report.figures.panels import Panel, PanelFigure, Track
 from simstudy.report.figures.style import (
     BLUE,
     INK,
     RED,
-    Plate,
     fitted,
-    legend,
     points,
     thinned,
     view,
@@ -24,14 +19,6 @@ CAPTION = (
     f"The first two parameters in up to {MOST_POINTS:,} fits and in the most extreme ones. The "
     "ellipse around the target holds the nominal share of the limit law."
 )
-
-
-def draw(analysis: Analysis) -> Iterator[Plate]:
-    for page, suffix, note in pages(analysis, _leads_a_pair, by_parameter=False):
-        for panel in page:
-            _joint(panel)
-        legend(page.figure)
-        yield Plate(f"joint{suffix}", "Joint estimates", CAPTION + note, page.figure)
 
 
 def _leads_a_pair(track: Track) -> bool:
@@ -62,3 +49,8 @@ def _joint(panel: Panel) -> None:
     for group, colour, label in ((~other, BLUE, "fits"), (other, RED, "fits on another mode")):
         chosen = shown[group[shown]]
         points(axes, x[chosen], y[chosen], colour, label)
+
+
+draw = PanelFigure(
+    "joint", "Joint estimates", CAPTION, _joint, suits=_leads_a_pair, by_parameter=False
+)

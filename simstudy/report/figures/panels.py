@@ -12,7 +12,7 @@ from simstudy.analysis.grid import Analysis
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.series import Series
 from simstudy.analysis.wording import key_text
-from simstudy.report.figures.style import fitted, grid
+from simstudy.report.figures.style import Plate, fitted, grid, legend
 
 MOST_ROWS = 4
 MOST_SIZES = 4
@@ -82,23 +82,36 @@ class Page:
             axes.set_ylabel(y)
 
 
-def pages(
-    analysis: Analysis,
-    suits: Callable[[Track], bool],
-    most: int = 1,
-    by_parameter: bool = True,
-) -> Iterator[tuple[Page, str, str]]:
-    """Up to `most` pages, each with the suffix of its name and a note on what is left out."""
-    suitable = [track for track in tracks(analysis) if suits(track)]
-    per_page = MOST_ROWS * (3 if all(len(track.cells) == 1 for track in suitable) else 1)
-    # Several pages are worth their time only if they show every track.
-    shown = suitable if len(suitable) <= most * per_page else suitable[:per_page]
-    total = sum(len(track.cells) for track in suitable)
-    drawn = sum(len(spread(track.cells)) for track in shown)
-    note = left_out(drawn, total, "panels")
-    for number, start in enumerate(range(0, len(shown), per_page), 1):
-        page = Page(analysis, shown[start : start + per_page], by_parameter)
-        yield page, f"_{number}" if number > 1 else "", note
+@dataclass(frozen=True)
+class PanelFigure:
+    """A kind of figure that has a panel for each cell and estimand."""
+
+    name: str
+    title: str
+    caption: str
+    draw_panel: Callable[[Panel], None]
+    suits: Callable[[Track], bool] = lambda track: True
+    axis_labels: tuple[str, str] | None = None  # unless each panel has its own
+    most_pages: int = 1
+    by_parameter: bool = True
+
+    def __call__(self, analysis: Analysis) -> Iterator[Plate]:
+        suitable = list(filter(self.suits, tracks(analysis)))
+        per_page = MOST_ROWS * (3 if all(len(track.cells) == 1 for track in suitable) else 1)
+        # Several pages are worth their time only if they show every track.
+        shown = suitable if len(suitable) <= self.most_pages * per_page else suitable[:per_page]
+        total = sum(len(track.cells) for track in suitable)
+        drawn = sum(len(spread(track.cells)) for track in shown)
+        caption = self.caption + left_out(drawn, total, "panels")
+        for number, start in enumerate(range(0, len(shown), per_page), 1):
+            page = Page(analysis, shown[start : start + per_page], self.by_parameter)
+            for panel in page:
+                self.draw_panel(panel)
+            if self.axis_labels:
+                page.label(*self.axis_labels)
+            legend(page.figure)
+            name = f"{self.name}_{number}" if number > 1 else self.name
+            yield Plate(name, self.title, caption, page.figure)
 
 
 def spread(cells: Sequence[CellAnalysis]) -> list[CellAnalysis]:
@@ -109,7 +122,3 @@ def spread(cells: Sequence[CellAnalysis]) -> list[CellAnalysis]:
 
 def left_out(drawn: int, total: int, noun: str) -> str:
     return f" Of {total:,} possible {noun}, {drawn} are drawn." if drawn < total else ""
-
-
-def has_intervals(track: Track) -> bool:
-    return "coverage" in track.cells[0].measures[track.parameter]

@@ -1,27 +1,15 @@
 """Q-Q plots against the limit law."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from simstudy.analysis.grid import Analysis
-from simstudy.report.figures.panels import Panel, Track, pages
+from simstudy.report.figures.panels import Panel, PanelFigure, Track
 from simstudy.report.figures.reference import reference_of
-from simstudy.report.figures.style import BLUE, INK, Plate, legend, points, view
+from simstudy.report.figures.style import BLUE, INK, points, view
 
 CAPTION = (
     "Quantiles of the errors, scaled as in the histograms, against those of the limit law. "
     "Points follow the line where the law holds, and the ends show the tails."
 )
-
-
-def draw(analysis: Analysis) -> Iterator[Plate]:
-    for page, suffix, note in pages(analysis, _has_law):
-        for panel in page:
-            _quantiles(panel)
-        page.label("quantile of the limit law", "simulated quantile")
-        legend(page.figure)
-        yield Plate(f"quantiles{suffix}", "Q-Q plots", CAPTION + note, page.figure)
 
 
 def _has_law(track: Track) -> bool:
@@ -41,3 +29,13 @@ def _quantiles(panel: Panel) -> None:
     axes.set(xlim=view(ends), ylim=view(reference.ordered, *ends))
     axes.plot(ends, ends, color=INK, lw=1.2, label=reference.name)
     points(axes, expected, found, BLUE, "simulated")
+
+
+draw = PanelFigure(
+    "quantiles",
+    "Q-Q plots",
+    CAPTION,
+    _quantiles,
+    suits=_has_law,
+    axis_labels=("quantile of the limit law", "simulated quantile"),
+)

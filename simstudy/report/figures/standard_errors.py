@@ -1,28 +1,15 @@
 """Each estimate against the standard error that its fit reports."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from simstudy.analysis.grid import Analysis
-from simstudy.report.figures.panels import Panel, Track, pages
-from simstudy.report.figures.style import BLUE, INK, RED, Plate, legend, points, thinned, view
+from simstudy.report.figures.panels import Panel, PanelFigure, Track
+from simstudy.report.figures.style import BLUE, INK, RED, points, thinned, view
 
 MOST_POINTS = 800
 CAPTION = (
     f"Up to {MOST_POINTS} fits and the most extreme ones. Where the standard error moves with the "
     "estimate, intervals miss more on one side."
 )
-
-
-def draw(analysis: Analysis) -> Iterator[Plate]:
-    for page, suffix, note in pages(analysis, _has_standard_errors):
-        for panel in page:
-            _scatter(panel)
-        page.label("estimate", "reported SE")
-        legend(page.figure)
-        title = "Estimates and their standard errors"
-        yield Plate(f"standard_errors{suffix}", title, CAPTION + note, page.figure)
 
 
 def _has_standard_errors(track: Track) -> bool:
@@ -48,3 +35,13 @@ def _scatter(panel: Panel) -> None:
     for group, colour, label in ((covered, BLUE, "covers"), (~covered, RED, "misses")):
         chosen = shown[group[shown]]
         points(axes, estimate[chosen], se[chosen], colour, label)
+
+
+draw = PanelFigure(
+    "standard_errors",
+    "Estimates and their standard errors",
+    CAPTION,
+    _scatter,
+    suits=_has_standard_errors,
+    axis_labels=("estimate", "reported SE"),
+)

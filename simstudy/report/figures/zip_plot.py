@@ -1,13 +1,10 @@
 """Zip plots (Morris, White and Crowther, 2019): intervals ranked by how nearly they miss."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from simstudy.analysis.grid import Analysis
 from simstudy.analysis.wording import percent
-from simstudy.report.figures.panels import Panel, has_intervals, pages
-from simstudy.report.figures.style import BLUE, INK, RED, Plate, legend, view
+from simstudy.report.figures.panels import Panel, PanelFigure, Track
+from simstudy.report.figures.style import BLUE, INK, RED, view
 
 MOST_INTERVALS = 400
 CAPTION = (
@@ -17,13 +14,8 @@ CAPTION = (
 )
 
 
-def draw(analysis: Analysis) -> Iterator[Plate]:
-    for page, suffix, note in pages(analysis, has_intervals):
-        for panel in page:
-            _zip(panel)
-        page.label("interval − target", "rank, %")
-        legend(page.figure)
-        yield Plate(f"zip{suffix}", "Zip plots", CAPTION + note, page.figure)
+def _has_intervals(track: Track) -> bool:
+    return "coverage" in track.cells[0].measures[track.parameter]
 
 
 def _zip(panel: Panel) -> None:
@@ -48,3 +40,13 @@ def _zip(panel: Panel) -> None:
     axes.set(xlim=limits, ylim=(0, 101))
     coverage = panel.cell.measures[sample.estimand.name]["coverage"]
     axes.set_title(f"{axes.get_title()}: {percent(coverage)}")
+
+
+draw = PanelFigure(
+    "zip",
+    "Zip plots",
+    CAPTION,
+    _zip,
+    suits=_has_intervals,
+    axis_labels=("interval − target", "rank, %"),
+)
