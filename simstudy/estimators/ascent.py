@@ -238,12 +238,13 @@ class Ascent:
             if not len(doubtful):
                 continue
             at = self.point(rows[doubtful], end.u[doubtful])
-            curvature = np.abs(at.hessian[:, j, j])
-            reach = np.minimum(1, 2 / np.sqrt(curvature))
+            # The others follow as they would if the peak were true, as a plateau may lie aslant.
+            column, variance = absolute_inverse(-at.hessian, at.gradient)[:, j], at.variance[:, j]
+            reach = np.minimum(1, 2 * np.sqrt(variance))
             for sign in (1, -1):
-                there = at.u + sign * reach[:, None] * np.eye(space.size)[j]
+                there = space.clip(at.u + (sign * reach / variance)[:, None] * column)
                 fall = at.loglik - objective(at.rows, there)
-                end.status[doubtful[fall < 0.05 * curvature * reach**2]] = Status.NO_MAXIMUM
+                end.status[doubtful[fall < 0.05 * reach**2 / variance]] = Status.NO_MAXIMUM
 
     def _find_escapes(self, rows: Array, start: Array, end: Named) -> None:
         """A climb that failed on level ground has no maximum if far beyond it is no lower."""

@@ -98,8 +98,9 @@ class FunctionEstimator(Estimator):
                 raise
             example = ", ".join(f"'{name}': …" for name in free)
             raise InputError(
-                f"{self._name} returned {_form_of(result)}, but the parameters are {', '.join(free)}. "
-                f"Return {{{example}}} or any part of it; a pair is read as (estimate, se)."
+                f"{self._name} returned {_form_of(result)}, but the parameters are "
+                f"{', '.join(free)}. Return {{{example}}} or any part of it; a pair is read as "
+                "(estimate, se)."
             ) from None
 
 

@@ -32,6 +32,7 @@ class Likelihood:
     smooth: bool = True
     fixed_support: bool = True
     use_formulas: bool = True
+    one_mode: bool = False  # if that is known, one start will do
 
     @property
     def regular(self) -> bool:

@@ -9,6 +9,8 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.differences import SECOND_DIFFERENCE
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
+FARTHEST_BOUNDED = 3.0  # from the first start, in logs or logits
+STARTS = {True: 15, False: 3}  # by `regular`: a search without derivatives restarts by itself
 
 
 def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Array:
@@ -19,11 +21,12 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
     model, space, rows = likelihood.model, likelihood.space, shape_of(data)[0]
 
     def own(data: Named, _: Named) -> list[Array]:
-        given = model.starts(data, space.known) if offered else [model.mle(data)]
+        given = (
+            model.starts(data, space.known) if likelihood.offers("starts") else [model.mle(data)]
+        )
         return [space.flatten(values, shape_of(data)[0]) for values in given]
 
-    offered = likelihood.offers("starts")
-    if offered or likelihood.offers("mle"):
+    if has_own_starts(likelihood):
         points = [space.unconstrain(theta) for theta in likelihood.in_chunks(own, data, Named())]
         reach = np.where(np.isfinite(space.high - space.low), NEAREST_TO_EDGE, np.inf)
         points = [np.where(np.abs(u) < space.edge, u, np.clip(u, -reach, reach)) for u in points]
@@ -33,12 +36,17 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
         count = count or len(points)
     else:
         points = [_searched(likelihood, data, np.arange(rows))]
-        count = count or (3 if space.size <= 2 else 7)
+        count = count or (1 if likelihood.one_mode else STARTS[likelihood.regular])
     if count > len(points):
         spread = observation_scale(likelihood, data, points[0])
         offsets = _offsets(space.size, count - len(points))
-        points += [space.clip(points[0] + offset * spread) for offset in offsets]
+        reach = np.where(space.bounded, FARTHEST_BOUNDED, np.inf)
+        points += [space.clip(points[0] + np.clip(o * spread, -reach, reach)) for o in offsets]
     return np.stack(points[:count])
+
+
+def has_own_starts(likelihood: Likelihood) -> bool:
+    return likelihood.offers("starts") or likelihood.offers("mle")
 
 
 def observation_scale(likelihood: Likelihood, data: Named, u: Array) -> Array:
@@ -48,8 +56,9 @@ def observation_scale(likelihood: Likelihood, data: Named, u: Array) -> Array:
 
 
 def _offsets(size: int, count: int) -> Array:
-    """Opposite pairs of directions. The first pulls neighbouring parameters apart."""
+    """Opposite pairs of directions, near and far. The first pulls neighbouring parameters apart."""
     scattered = np.random.Generator(np.random.SFC64(0)).uniform(-1.7, 1.7, (count, size))
+    scattered *= np.resize([4, 1, 2], (count, 1))
     directions = np.vstack([(-1.0) ** np.arange(size), scattered])
     return np.stack([directions, -directions], axis=1).reshape(-1, size)[:count]
 

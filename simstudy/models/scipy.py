@@ -13,7 +13,7 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.errors import InputError, unknown_name
 from simstudy.models.base import Known, Model, Size, Values
-from simstudy.numerics.domains import Interval
+from simstudy.numerics.domains import Interval, Positive
 from simstudy.records import Assumption
 
 
@@ -101,7 +101,7 @@ def _domains(distribution: str) -> dict[str, Interval]:
     if distribution not in _families():
         raise InputError(unknown_name("scipy.stats distribution", distribution, _families()))
     # SciPy has no public list of domains; `scipy.stats.fit` reads this one.
-    return {
+    domains = {
         info.name: Interval(
             *info.endpoints,
             closed=all(
@@ -112,3 +112,5 @@ def _domains(distribution: str) -> dict[str, Interval]:
         )
         for info in _families()[distribution]._param_info()
     }
+    # It lists the size of `nbinom` as whole, though the family takes any positive one.
+    return domains | {"n": Positive()} if distribution == "nbinom" else domains

@@ -1,11 +1,12 @@
 """One cell of a study: a scenario, what is fitted to it, an estimator and a sample size."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from simstudy.estimators.base import Estimator
 from simstudy.likelihood.core import Likelihood
+from simstudy.simulation.modality import has_one_mode
 from simstudy.simulation.pilot import observation_width, pilot
 from simstudy.simulation.regularity import likelihood_of
 from simstudy.simulation.scenario import Scenario
@@ -23,6 +24,7 @@ class Cell:
     level: float = 0.95
     assumed: Scenario | None = None  # its true values only serve as its known ones
     keys: Mapping[str, Any] = field(default_factory=dict)
+    real_data: bool = False  # if so, the scenario's draws say nothing about what is fitted
 
     @property
     def fitted(self) -> Scenario:
@@ -31,7 +33,9 @@ class Cell:
     @property
     def likelihood(self) -> Likelihood:
         """What the estimator is given."""
-        return self.estimator.likelihood(likelihood_of(self.fitted))
+        searches = self.estimator.maximises_likelihood and not self.real_data
+        one_mode = searches and has_one_mode(self.scenario, self.fitted)
+        return self.estimator.likelihood(replace(likelihood_of(self.fitted), one_mode=one_mode))
 
     def refusal(self) -> str | None:
         """Why this cell makes no sense, if it doesn't."""

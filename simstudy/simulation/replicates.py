@@ -78,8 +78,10 @@ def _fitted(cell: Cell, record: CellRecord, data: Named, first: int) -> Replicat
     if cell.estimator.maximises_likelihood:
         columns = _likelihood_columns(cell, record, data, fits)
     else:
+        # Only a likelihood can show what a singular fit still determines.
+        singular = (fits.status == Status.SINGULAR)[:, None]
         columns = {
-            "estimate": _in_order(fits.estimate, fits, record),
+            "estimate": np.where(singular, np.nan, _in_order(fits.estimate, fits, record)),
             "se": None if fits.se is None else _in_order(fits.se, fits, record),
             "loglik": fits.loglik,
         }
@@ -128,7 +130,9 @@ def _likelihood_columns(cell: Cell, record: CellRecord, data: Named, fits: Fits)
         if not record.broken:
             slopes = estimand_slopes(likelihood, target, n * covariance)
             columns["linear_error"] = dot(slopes, linear[:, None])
-    ratio = np.maximum(2 * (found.loglik - target_loglik), 0)
+    # Past rounding, a negative ratio proves that the search missed the highest maximum.
+    ratio = 2 * (found.loglik - target_loglik)
+    ratio[(ratio < 0) & (ratio > -1e-6)] = 0
     columns["lr_statistic"] = np.where(has_estimate, ratio, np.nan)
     if found.covariance is not None:
         precision, pivot = inverse(found.covariance)

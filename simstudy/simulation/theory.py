@@ -16,7 +16,7 @@ from simstudy.simulation.cell import Cell
 from simstudy.simulation.fitting import checked_fit
 from simstudy.simulation.information import information
 from simstudy.simulation.misspecification import pseudo_truth
-from simstudy.simulation.regularity import broken_assumptions
+from simstudy.simulation.regularity import broken_assumptions, likelihood_of
 from simstudy.simulation.scenario import Scenario
 from simstudy.simulation.streams import law_key
 
@@ -38,7 +38,7 @@ class _Law:
 
 def describe(cell: Cell) -> CellRecord:
     """All that analysis will know about the cell besides its fits."""
-    likelihood = cell.likelihood
+    likelihood = cell.estimator.likelihood(likelihood_of(cell.fitted))
     # The information belongs to the likelihood that the estimator maximises.
     fitted = replace(cell.fitted, model=likelihood.model)
     misspecified = law_key(cell.fitted) != law_key(cell.scenario) and not _contains(cell)

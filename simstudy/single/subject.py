@@ -41,7 +41,7 @@ class Subject:
 
     @property
     def cell(self) -> Cell:
-        return self.plan.cells[0]
+        return replace(self.plan.cells[0], real_data=True)
 
     @property
     def model_name(self) -> str:

@@ -192,9 +192,16 @@ def test_separated_data_have_no_maximum_and_the_others_have_one():
     np.testing.assert_array_equal(run(one).status, expected)
 
 
-def test_a_negative_binomial_has_a_maximum_only_if_overdispersed():
-    one = cell(scenario("negative_binomial", size=10), 15, 2000)
-    y, fits = draw(one, 0, 2000).y, run(one)
+@pytest.mark.parametrize(
+    ("truth", "count"),
+    [
+        (scenario("negative_binomial", size=10), 2000),
+        (scenario("scipy", distribution="nbinom", params={"n": 4.5, "p": 0.6}), 200),
+    ],
+)
+def test_a_negative_binomial_has_a_maximum_only_if_overdispersed(truth, count):
+    one = cell(truth, 15, count)
+    y, fits = draw(one, 0, count).y, run(one)
     excess = 15 * (y * y).sum(axis=1) - y.sum(axis=1) ** 2 - 15 * y.sum(axis=1)
     np.testing.assert_array_equal(fits.status == Status.CONVERGED, excess > 0)
 

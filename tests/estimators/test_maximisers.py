@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from user_models import Laplace, Weibull
 
+from simstudy import Model, Real
 from simstudy.arrays import Named
 from simstudy.records import Status
 from simstudy.simulation.blocks import draw
@@ -82,6 +83,25 @@ def test_no_grid_point_beats_the_cauchy_location(n):
     for y, loglik in zip(draw(one, 0, 500).y, run(one).loglik, strict=True):
         grid = (y + np.linspace(-1, 1, 101)[:, None]).reshape(-1, 1)
         assert loglik >= -np.log(np.pi * (1 + (y - grid) ** 2)).sum(axis=1).min() - 1e-9
+
+
+class TwoMeans(Model):
+    parameters = {"mu0": Real(0), "mu1": Real(2.5)}
+
+    def sample(self, rng, theta, size):
+        return rng.normal(np.where(rng.random(size) < 0.3, theta.mu0, theta.mu1))
+
+    def logpdf(self, data, theta):
+        first, second = (np.exp(-((data.y - mu) ** 2) / 2) for mu in (theta.mu0, theta.mu1))
+        return np.log(0.3 * first + 0.7 * second) - np.log(2 * np.pi) / 2
+
+
+def test_a_users_mixture_gets_starts_enough_for_its_global_maximum():
+    one = cell(scenario(TwoMeans), 30, 300)
+    data = draw(one, 0, 300)
+    expected = estimator("em").fit(likelihood_of(scenario("mixture")), data).loglik
+    np.testing.assert_allclose(run(one).loglik, expected, rtol=0, atol=1e-6)
+    assert cell(scenario(Weibull), 30, 1).likelihood.one_mode
 
 
 def test_a_users_weibull_matches_scipy():
