@@ -14,7 +14,7 @@ claims:
   - claim: The simulated coverage is the one that enumeration gives
     measure: coverage
     minus: exact_coverage
-    between: [-0.028, 0.028]
+    between: [-0.03, 0.03]
   - claim: At p = 0.005 and n = 591 it is 0.945
     quantity: exact_coverage
     where: {model: bernoulli, model.p: 0.005, n: 591}

@@ -57,9 +57,9 @@ figures:
     labels: {em: EM, newton: Newton, error: distance to the maximum}
   q_function:
     title: Q touches the log-likelihood from below
-    caption: Along the first parameter, and measured from their value at the iterate.
-    quantity: [log_ratio, q, iterate]
+    caption: Along the first parameter, and measured from the point where they touch.
+    quantity: [log_ratio, q, given]
     x: at
     ylabel: log-likelihood
-    styles: {q: dashed, iterate: vertical}
-    labels: {log_ratio: log-likelihood, q: Q, iterate: current iterate, theta: θ}
+    styles: {q: dashed, given: vertical}
+    labels: {log_ratio: log-likelihood, q: Q, given: current value, theta: θ}

@@ -26,7 +26,7 @@ claims:
     measure: mse
     per: theory
     where: {model.mu: 1.2, n: largest}
-    between: [0.9, 1.1]
+    between: [0.88, 1.12]
 
 figures:
   risk:

@@ -27,11 +27,11 @@ claims:
     above: 0.99
   - claim: The relative bias changes with the parameterisation
     quantity: relative_bias
-    where: {probe: scales, n: smallest, power: [1, 2, -2]}
+    where: {scenario: spread, n: smallest, power: [1, 2, -2]}
     rises_with: power
   - claim: So does the coverage of Wald intervals
     quantity: wald_coverage
-    where: {probe: scales, n: smallest, power: [2, 1, -2]}
+    where: {scenario: spread, n: smallest, power: [2, 1, -2]}
     rises_with: power
   - claim: Likelihood-ratio intervals cover in the same samples whichever is used
     quantity: same_ratio_test
@@ -41,7 +41,7 @@ claims:
 figures:
   coverage:
     title: Coverage by parameterisation
-    caption: The three likelihood-ratio curves coincide.
+    caption: In the normal model θ is σ. The three likelihood-ratio curves coincide.
     quantity: [wald_coverage, ratio_coverage]
     where: {probe: scales}
     colour: power
@@ -49,5 +49,5 @@ figures:
     guide: theory
     ylabel: coverage
     styles: {power=2: dashed, power=-2: dotted}
-    labels: {power=1: θ = σ, power=2: θ = σ², power=-2: θ = 1/σ², theory: nominal,
+    labels: {power=1: for θ, power=2: for θ², power=-2: for 1/θ², theory: nominal,
              wald_coverage: Wald interval, ratio_coverage: Likelihood-ratio interval}

@@ -10,7 +10,7 @@ scenarios:
   tobit:
     model: tobit
     estimators: {mle: mle, least squares: least_squares.py:LeastSquares}
-n: [30, 100, 400]
+n: [20, 100, 800]
 replicates: 20000
 
 probes: {data: data_law}

@@ -116,22 +116,17 @@ def _runs(claim: Claim, rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def _summary(claim: Claim, rows: Sequence[Row], runs: Sequence[Sequence[Row]]) -> str:
+    among = f" in {len(rows):,} rows" * (len(rows) > 1)
     if claim.test == "verdict":
-        return f"{claim.operand} in all {len(rows):,}" if rows[1:] else str(claim.operand)
+        return f"{claim.operand}{among}"
     if runs:
         shown = runs[0] if len(runs[0]) <= 4 else [runs[0][0], runs[0][-1]]
         sign = " < " if claim.test == "rises_with" else " > "
         chain = (sign if shown is runs[0] else f"{sign}…{sign}").join(map(_value, shown))
         return f"{chain}, and {counted(len(runs) - 1, 'more run')} in order" if runs[1:] else chain
     ordered = sorted(rows, key=lambda row: row.measured.value)
-    least, most = _value(ordered[0]), _value(ordered[-1])
-    if len(rows) == 1:
-        return least
-    return (
-        f"{least} in all {len(rows):,}"
-        if least == most
-        else f"{least} to {most} in {len(rows):,} rows"
-    )
+    span = " to ".join(dict.fromkeys([_value(ordered[0]), _value(ordered[-1])]))
+    return span + among
 
 
 def _value(row: Row) -> str:
@@ -177,6 +172,9 @@ def _expected(claim: Claim) -> str:
         test = operand
     else:
         test = f"{claim.test.replace('_', ' ')} {claim.along or short(operand, 12)}"
-    where = f", for {_place(selection.where)}" if selection.where else ""
+    others = dict(selection.where)
+    if order := others.pop(claim.along, None):
+        test += f" in the order {', '.join(map(key_text, order))}"
+    where = f", for {_place(others)}" if others else ""
     unless = f", except for {_place(selection.unless)}" if selection.unless else ""
     return f"{subject}: {test}{where}{unless}"

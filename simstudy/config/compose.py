@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.config.arms import Arm, ArmBuilder
-from simstudy.config.code import UserCode
+from simstudy.config.code import UserCode, short_name
 from simstudy.config.groups import Catalogue
 from simstudy.config.keys import MACHINE, NESTED, replicates_for, root_defaults
 from simstudy.config.layers import Layer, LayerReader
@@ -33,6 +33,7 @@ class Config:
     code: UserCode = field(compare=False)
     name: str = ""  # of the experiment, or else of the models
     overridden: frozenset[str] = frozenset()  # the keys that were changed from the study file's
+    named: Sequence[str] = ()  # the file's scenarios and models, before any override
 
     def document(self, rename: Callable[[str], str] = str) -> dict[str, Any]:
         """A study file that gives this study again. What all arms share stands at the top."""
@@ -108,7 +109,14 @@ def compose(
         raise InputError("Name a model, as in model=mixture, or an experiment. See: simstudy list")
     models = "-".join(dict.fromkeys(arm.model.label for arm in arms))
     name = path.stem if path and path.stem != "config" else models
-    return Config(arms, keys, code, name, _overridden(request.overrides) if path else frozenset())
+    overridden = _overridden(request.overrides) if path else frozenset()
+    return Config(arms, keys, code, name, overridden, _named_in(file))
+
+
+def _named_in(file: Layer) -> list[str]:
+    labels, layers = zip(("", file), *(file.scenarios or ()), strict=True)
+    models = (choice.name for layer in layers for choice in layer.choices.get("model", ()))
+    return [name for name in (*labels, *map(short_name, models)) if name]
 
 
 def _overridden(overrides: Mapping[str, Any]) -> frozenset[str]:

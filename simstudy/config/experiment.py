@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from simstudy.analysis.measures import WHOLE_VECTOR
 from simstudy.analysis.rows import chosen, is_extreme, model_keys
 from simstudy.analysis.vocabulary import (
+    EXTREMES,
     STANDARD_KINDS,
     Filter,
     Plot,
@@ -233,7 +234,8 @@ class _Planner:
         """The filters without the values that overrides have removed."""
 
         def remaining(key: str, values: Sequence[Any]) -> list[Any]:
-            if key == "parameter":
+            # A user's probe may have parameters of its own.
+            if key == "parameter" and all(job.function in PROBES.values() for job in self.jobs):
                 present = self._parameters()
             elif key.partition(".")[0] in _STUDY_KEYS:
                 present = [key_text(s[key]) for s in subjects if s.get(key) is not None]
@@ -242,16 +244,29 @@ class _Planner:
             lost = [
                 v for v in values if key_text(v) not in present and not (is_extreme(v) and present)
             ]
-            if lost and not self._excuses(key):
-                choices = dict.fromkeys(present or (key for s in subjects for key in s))
-                kind, name = (key, key_text(lost[0])) if present else ("key", key)
-                raise InputError(f"{place}: {unknown_name(kind, name, list(choices)[:50])}")
+            for value in map(key_text, lost):
+                self._refuse_unless_removed(place, key, value, present, subjects)
             return [value for value in values if value not in lost]
 
         where, unless = ({k: remaining(k, v) for k, v in f.items()} for f in (where, unless))
         if not all(where.values()):
             raise _LeftOut
         return where, unless if all(unless.values()) else {}
+
+    def _refuse_unless_removed(
+        self, place: str, key: str, value: str, present: list[str], subjects: Sequence[Subject]
+    ) -> None:
+        config, removed = self.plan.config, self._excuses(key)
+        if key in ("scenario", "model") and "scenarios" not in config.overridden:
+            removed, present = removed and value in config.named, [*present, *config.named]
+        if removed:
+            return
+        if not present:
+            raise InputError(
+                f"{place}: {unknown_name('key', key, (k for s in subjects for k in s))}"
+            )
+        choices = [*list(dict.fromkeys(present))[:50], *(EXTREMES if key == "n" else ())]
+        raise InputError(f"{place}: {unknown_name(key, value, (c for c in choices if c != value))}")
 
     def _parameters(self) -> list[str]:
         scenarios = [

@@ -41,7 +41,7 @@ def _given_data(scenario: Scenario, counts: Any, start: Any) -> str | None:
 @probe(
     [
         *("error", "least_gain", "gap_to_newton", "estimate", "rate", "missing_information"),
-        *("quadratic_constant", "log_ratio", "q", "q_excess", "iterate"),
+        *("quadratic_constant", "log_ratio", "q", "q_excess", "given"),
     ],
     ["iteration", "parameter", "at"],
     [em_steps, why_no_q, _given_data],
@@ -95,19 +95,19 @@ def em_convergence(
     yield row("least_gain", np.diff(em.loglik).min() / max(abs(em.loglik[-1]), 1))
     yield row("gap_to_newton", errors[-1])
     yield row("estimate", em.theta[-1], parameter=space.names)
-    yield from _q_under_loglik(scenario, data, em.theta, np.argmax(errors <= 3.01))
+    aside = moved(scenario, top, -3 * curvature[0, 0] ** -0.5 * np.eye(space.size)[0])[0]
+    yield from _q_under_loglik(scenario, data, aside, top)
 
 
-def _q_under_loglik(scenario: Scenario, data: Named, iterates: Array, first: Any) -> Rows:
-    """Along the first parameter, through an iterate that is near enough to show with the peak."""
-    given, top = iterates[first], iterates[-1]
+def _q_under_loglik(scenario: Scenario, data: Named, given: Array, top: Array) -> Rows:
+    """Q(· | given) and the log-likelihood along the first parameter, past the maximum."""
     theta = line(scenario, given, 0, given[0] + (top[0] - given[0]) * np.linspace(-0.4, 1.8, 111))
     base, name = loglik_at(scenario, data, given[None])[0], scenario.space.names[0]
     heights, q = loglik_at(scenario, data, theta) - base, q_at(scenario, data, given, theta) - base
     shown = q > -1.2 * heights.max()
     yield row("log_ratio", heights, parameter=name, at=theta[:, 0])
     yield row("q", q[shown], parameter=name, at=theta[shown, 0])
-    yield row("iterate", 0, parameter=name, at=given[0])
+    yield row("given", 0, parameter=name, at=given[0])
     yield row("q_excess", (q - heights).max() / max(abs(base), 1))
 
 
@@ -125,7 +125,7 @@ def em_starts(
     data = scenario.sample(rng, (1, n))
     window = Window.around(scenario, data, n, parameters)
     yield from window.rows()
-    grid = window.grid(31, margin=1 / 62)
+    grid = window.grid(27, margin=1 / 54)
     grid = grid[inside(space, grid)]
     ends = GRID_EM.climb(likelihood, data, np.zeros(len(grid), int), space.unconstrain(grid))
     own = EM().fit(likelihood, data)
@@ -148,7 +148,8 @@ def em_starts(
     yield row("shortfall", highest - own.loglik[0] if peaked.any() else np.nan)
 
     few = window.grid(4, margin=0.08)
-    rim = (np.abs(few - few.mean(axis=0)) > 0.3 * np.ptp(few, axis=0)).any(axis=1)
+    shown = few[:, window.columns]
+    rim = ((shown == shown.min(axis=0)) | (shown == shown.max(axis=0))).any(axis=1)
     paths = GRID_EM.paths(likelihood, data, few[rim & inside(space, few)])
     for start, path in enumerate(paths):
         end = space.unconstrain(path.theta[-1:])

@@ -8,7 +8,6 @@ import numpy as np
 from simstudy.analysis.montecarlo import share_of
 from simstudy.arrays import Array, Named, take
 from simstudy.errors import unknown_name
-from simstudy.estimators.base import Fits
 from simstudy.estimators.mle import MLE
 from simstudy.estimators.newton import Newton
 from simstudy.probes.base import Rows, probe, row
@@ -23,6 +22,7 @@ from simstudy.tools.curves import loglik_at
 from simstudy.tools.inputs import batches
 
 STARTS = 12
+SAME_PLACE = 0.01  # standard errors
 REACH = 10  # standard errors around the truth and the maxima
 PLACE = ("parameter", "at", "parameter2", "at2")
 
@@ -53,20 +53,30 @@ class Window:
 
     @classmethod
     def around(cls, scenario: Scenario, data: Named, n: int, parameters: Any) -> "Window":
-        space, fits = scenario.space, _search(scenario, data)
+        space, fits = scenario.space, MLE().fit(likelihood_of(scenario), data)
         assert fits.status is not None
         columns = [space.names.index(name) for name in parameters or space.names[:2]]
         found = fits.status[0] <= Status.BOUNDARY
-        peaks = fits.estimate[: int(found)] if fits.peaks is None else fits.peaks[:, 0]
-        peaks = peaks[np.isfinite(peaks).all(axis=1)]
+        peaks = fits.estimate[: int(found)]
+        if likelihood_of(scenario).regular:
+            peaks = _search(scenario, data, n)[1][:, 0]
+            peaks = peaks[np.isfinite(peaks).all(axis=1)]
         anchors, steps = np.vstack([scenario.theta, peaks]), REACH * standard_step(scenario, n)
         if fits.status[0] == Status.NO_MAXIMUM:  # look along the way that it grows
             anchors = np.vstack([anchors, moved(scenario, anchors[0], -steps * 10)])
-        corners = np.vstack([moved(scenario, anchors, sign * steps) for sign in (1, -1)])
+        # On a log scale the same step reaches much further from a large value than from the truth.
+        most = np.ptp(moved(scenario, scenario.theta, np.outer([1, -1], steps)), axis=0)
+        corners = np.vstack(
+            [
+                np.clip(moved(scenario, anchors, sign * steps), anchors - most, anchors + most)
+                for sign in (1, -1)
+            ]
+        )
         ends = np.array([corners.min(axis=0), corners.max(axis=0)])
         shown = ends[:, columns]
         overlap = shown[1].min() - shown[0].max()
-        if not space.bounded[columns].any() and overlap > np.ptp(shown) / 2:
+        alike = len({(space.low[j], space.high[j]) for j in columns}) == 1
+        if alike and overlap > np.ptp(shown) / 4:
             ends[:, columns] = [[shown.min()], [shown.max()]]  # so that the grid has the diagonal
         return cls(
             scenario, data, columns, fits.estimate[0] if found else scenario.theta, peaks, ends
@@ -103,9 +113,23 @@ class Window:
             yield row(quantity, self.heights(at), **self.place(at))
 
 
-def _search(scenario: Scenario, data: Named) -> Fits:
-    likelihood = likelihood_of(scenario)
-    return (Newton if likelihood.regular else MLE)(starts=STARTS).fit(likelihood, data)
+def _search(scenario: Scenario, data: Named, n: int) -> tuple[Array, Array]:
+    """The status (R,) of each data set's highest climb, and its distinct maxima (S, R, p) or NaN.
+
+    Maxima are told apart by place, since mirror images are of equal height.
+    """
+    likelihood, newton = likelihood_of(scenario), Newton(starts=STARTS)
+    starts = newton.start_points(likelihood, data)
+    rows = np.arange(starts.shape[1])
+    ends = newton.climb(likelihood, data, np.tile(rows, STARTS), np.concatenate(starts))
+    status, u = ends.status.reshape(STARTS, -1), ends.u.reshape(starts.shape)
+    peak = status <= Status.BOUNDARY
+    highest = (ends.loglik.reshape(STARTS, -1) + 1e-6 * peak).argmax(axis=0)
+    for later in range(1, STARTS):
+        near = (np.abs(u[:later] - u[later]) < SAME_PLACE * standard_step(scenario, n)).all(axis=2)
+        peak[later] &= ~(near & peak[:later]).any(axis=0)
+    theta = scenario.space.snapped(ends.u).reshape(starts.shape)
+    return status[highest, rows], np.where(peak[:, :, None], theta, np.nan)
 
 
 @probe(["log_ratio", "maximum", "truth"], PLACE, [known_parameters])
@@ -121,11 +145,9 @@ def maxima(scenario: Scenario, rng: np.random.Generator, n: int, replicates: int
     """The share of samples whose likelihood has each shape, by Newton's method from 12 starts."""
     statuses, counts = [], []
     for data in batches(scenario, rng, n, replicates):
-        fits = _search(scenario, data)
-        assert fits.status is not None
-        assert fits.peak_loglik is not None
-        statuses.append(fits.status)
-        counts.append(np.isfinite(fits.peak_loglik).sum(axis=0))
+        status, peaks = _search(scenario, data, n)
+        statuses.append(status)
+        counts.append(np.isfinite(peaks[:, :, 0]).sum(axis=0))
     status, count = np.concatenate(statuses), np.concatenate(counts)
     yield row("one_maximum", share_of((status <= Status.BOUNDARY) & (count == 1)))
     yield row("several_maxima", share_of((status <= Status.BOUNDARY) & (count > 1)))

@@ -103,7 +103,7 @@ def _proportional(scenario: Scenario, n: int, one: Named, other: Named) -> Array
 def _curves(scenario: Scenario, n: int, pair: Named, label: str) -> Rows:
     best = MLE().fit(likelihood_of(scenario), pair).estimate
     anchors = np.vstack([best[np.isfinite(best).all(axis=1)], scenario.theta])
-    ends = [moved(scenario, anchors, side * standard_step(scenario, n))[:, 0] for side in (-3, 3)]
+    ends = [moved(scenario, anchors, side * standard_step(scenario, n))[:, 0] for side in (-4, 4)]
     theta = line(scenario, anchors[0], 0, np.linspace(np.min(ends), np.max(ends), 601))
     for sample in range(2):
         heights = loglik_at(scenario, take(pair, slice(sample, sample + 1)), theta)

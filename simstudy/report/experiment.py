@@ -39,7 +39,7 @@ def notices(findings: Findings) -> list[Statement]:
     if findings.left_out:
         count = counted(len(findings.left_out), "claim")
         text = f"Left out: {count} about what the overrides have removed."
-        detail = " ".join(f"{claim.rstrip('.')}." for claim in findings.left_out)
+        detail = " ".join(f"“{claim}”" for claim in findings.left_out)
         said.append(Statement(Verdict.NOT_APPLICABLE, text, detail))
     return said
 
