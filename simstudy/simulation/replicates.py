@@ -132,7 +132,7 @@ def _likelihood_columns(cell: Cell, record: CellRecord, data: Named, fits: Fits)
             columns["linear_error"] = dot(slopes, linear[:, None])
     # Past rounding, a negative ratio proves that the search missed the highest maximum.
     ratio = 2 * (found.loglik - target_loglik)
-    ratio[(ratio < 0) & (ratio > -1e-6)] = 0
+    ratio[(ratio < 0) & (ratio > -1e-3)] = 0
     columns["lr_statistic"] = np.where(has_estimate, ratio, np.nan)
     if found.covariance is not None:
         precision, pivot = inverse(found.covariance)
