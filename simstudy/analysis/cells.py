@@ -8,7 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.analysis.checks import Bands, Check, Verdict, check_sample, overall
-from simstudy.analysis.explanations import Explanation, explain, explain_failures
+from simstudy.analysis.explanations import (
+    Explanation,
+    explain,
+    explain_failures,
+    explain_missed_maxima,
+)
 from simstudy.analysis.measures import measure_sample, measure_whole_vector
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.sample import Sample
@@ -27,6 +32,7 @@ class CellAnalysis:
     checks: list[Check]
     explanations: list[Explanation]  # of the checks that differ
     failures: Explanation | None
+    missed_maxima: Explanation | None
     reference: str = ""  # the estimator that `comparisons` are against
     comparisons: dict[str, dict[str, Measured]] = field(default_factory=dict)
 
@@ -78,4 +84,5 @@ def analyse_cell(samples: Sequence[Sample], bands: Bands) -> CellAnalysis:
         checks=checks,
         explanations=explain(main, measures, checks),
         failures=explain_failures(fits, failed),
+        missed_maxima=explain_missed_maxima(fits),
     )

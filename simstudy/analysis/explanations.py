@@ -119,6 +119,16 @@ def explain_failures(fits: Replicates, failed: Array) -> Explanation | None:
     return Explanation("failures", clause, int(fits.replicate[such][0]), evidence)
 
 
+def explain_missed_maxima(fits: Replicates) -> Explanation | None:
+    """No fit that found the highest maximum can be less likely than the target."""
+    if fits.lr_statistic is None or not (missed := fits.lr_statistic < 0).any():
+        return None
+    share = f"{missed.sum():,} of {len(missed):,} fits"
+    clause = f"the search missed the highest maximum in at least {share}"
+    evidence = "In these the likelihood is higher at the target than at the estimate."
+    return Explanation("missed maxima", clause, int(fits.replicate[missed][0]), evidence)
+
+
 def other_mode(suspect: Suspect) -> Explanation | None:
     """Named only if those fits carry a fair part of the error."""
     sample, ordinary = suspect.sample, suspect.ordinary

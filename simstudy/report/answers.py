@@ -63,8 +63,11 @@ def answers(analysis: Analysis, most: int) -> list[Answer]:
         Answer(
             analysis.label(series.keys),
             [
-                _statement(analysis, series, cells)
-                for cells in grouped(series.cells, partial(_story, series))
+                *(
+                    _statement(analysis, series, cells)
+                    for cells in grouped(series.cells, partial(_story, series))
+                ),
+                *_missed_maxima(analysis, series),
             ],
             [*trends(series), *background(series), *_derived(series)],
         )
@@ -82,7 +85,10 @@ def tally(analysis: Analysis) -> str:
     }
     verdicts = [cell.verdict for cell in analysis.cells]
     parts = (text.format(verdicts.count(v)) for v, text in phrases.items() if v in verdicts)
-    return f"Of {counted(len(verdicts), 'cell')}, {listed(parts)}."
+    text = f"Of {counted(len(verdicts), 'cell')}, {listed(parts)}."
+    if missed := sum(cell.missed_maxima is not None for cell in analysis.cells):
+        text += f" In {missed:,}, some fits missed the highest maximum."
+    return text
 
 
 def partial_notice(analysis: Analysis) -> Statement | None:
@@ -186,6 +192,25 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
         details[0] = f"at n = {key_text(cell.n)}, {details[0]}"
     detail = " ".join(map(sentence, details))
     return Statement(cell.verdict, sentence(text), detail, commands if analysis.has_model else ())
+
+
+def _missed_maxima(analysis: Analysis, series: Series) -> Iterator[Statement]:
+    """Whatever the verdict, it is then not about the maximum likelihood estimator."""
+    found = [(cell, cell.missed_maxima) for cell in series.cells if cell.missed_maxima]
+    if found:
+        cell, missed = found[-1]
+        others = listed(key_text(each.n) for each, _ in found[:-1])
+        details = [
+            missed.evidence,
+            f"It also happened at n = {others}." * bool(others),
+            "To study the global maximum, use more starts, as with estimator.starts=50.",
+        ]
+        yield Statement(
+            Verdict.UNDECIDED,
+            sentence(f"at n = {key_text(cell.n)} {missed.clause}"),
+            " ".join(filter(None, details)),
+            list(_replay(analysis, cell, [missed])),
+        )
 
 
 def _symptoms(cell: CellAnalysis) -> list[str]:

@@ -1,7 +1,7 @@
 """The report's tables as rounded text, and that text as LaTeX and Markdown."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from simstudy.analysis.cells import CellAnalysis
@@ -144,16 +144,17 @@ def checks_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
     return _keyed_table(analysis, cells, header, rows, labels=2)
 
 
+def comparison_row(cell: CellAnalysis, parameter: str, names: Iterable[str]) -> list[str]:
+    differences = cell.comparisons[parameter]
+    values = (with_mcse(differences.get(name, Measured())) for name in names)
+    return [parameter, *values, f"{differences['bias'].used:,}"]
+
+
 def comparisons_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
     def rows(cell: CellAnalysis) -> list[list[str]]:
         return [
-            [
-                cell.reference,
-                parameter,
-                *(with_mcse(differences.get(name, Measured())) for name in DIFFERENCES),
-                f"{differences['bias'].used:,}",
-            ]
-            for parameter, differences in cell.comparisons.items()
+            [cell.reference, *comparison_row(cell, parameter, DIFFERENCES)]
+            for parameter in cell.comparisons
         ]
 
     header = ["Reference", "Parameter", *DIFFERENCES.values(), "Pairs"]

@@ -3,18 +3,20 @@
 import os
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Verdict
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
-from simstudy.analysis.wording import counted, key_text
+from simstudy.analysis.series import Series
+from simstudy.analysis.wording import counted, key_text, listed
 from simstudy.records import Status
 from simstudy.report.answers import Statement, answers, partial_notice, tally
 from simstudy.report.experiment import claim_statements, notices, probe_descriptions
-from simstudy.report.tables import main_measures, main_row
+from simstudy.report.tables import DIFFERENCES, comparison_row, main_measures, main_row
 
 WIDTH = 100
 MOST_SERIES = 8
@@ -24,7 +26,7 @@ COLOURS = {Verdict.DIFFERS: "1;31", Verdict.UNDECIDED: "1;33", Verdict.AGREES: "
 # What a table that is too wide gives up, in this order.
 EXPENDABLE = (
     *("rmse", "model_se", "emp_se", "variance_ratio"),
-    *("sandwich_coverage", "profile_coverage", "coverage"),
+    *("sandwich_coverage", "profile_coverage", "coverage", "relative_precision"),
 )
 
 Line = tuple[str, str]  # text, and its colour on a terminal
@@ -87,7 +89,7 @@ def _fits(analysis: Analysis, folder: str) -> Iterator[Line]:
     if len(analysis.series) > MOST_SERIES:
         yield from wrapped(f"These are the first {MOST_SERIES} settings. {tally(analysis)}")
         yield "", ""
-    yield from _table(analysis)
+    yield from _tables(analysis)
     yield "", ""
     totals = (
         f"{sum(cell.statuses[status] for cell in analysis.cells):,} {status.name.lower()}"
@@ -114,20 +116,35 @@ def wrapped(text: str, indent: str = "", colour: str = "") -> Iterator[Line]:
         yield line.replace("\0", " "), colour
 
 
-def _table(analysis: Analysis) -> Iterator[Line]:
-    """The main table, with each series' label on a line of its own to save width."""
+def _tables(analysis: Analysis) -> Iterator[Line]:
+    cells = [(series, cell) for series in analysis.series for cell in series.cells]
+    entries = [(*pair, parameter) for pair in cells for parameter in pair[1].measures]
     columns = main_measures(analysis)
-    entries = [
-        (series, cell, parameter)
-        for series in analysis.series
-        for cell in series.cells
-        for parameter in cell.measures
-    ]
+    yield from _table(analysis, entries, columns, ["Failed", "Verdict"], main_row, "summary.csv")
+    yield "Monte Carlo SEs are in parentheses.", ""
+    if entries := [(*pair, parameter) for pair in cells for parameter in pair[1].comparisons]:
+        references = listed(dict.fromkeys(cell.reference for _, cell, _ in entries))
+        yield "", ""
+        yield from wrapped(f"Paired differences from {references}:")
+        yield from _table(
+            analysis, entries, dict(DIFFERENCES), ["Pairs"], comparison_row, "comparisons.csv"
+        )
+
+
+def _table(
+    analysis: Analysis,
+    entries: Sequence[tuple[Series, CellAnalysis, str]],
+    columns: dict[str, str],
+    last_titles: Sequence[str],
+    row_of: Callable[[CellAnalysis, str, Sequence[str]], list[str]],
+    file: str,
+) -> Iterator[Line]:
+    """A row for each cell and parameter. A series' label has a line of its own, to save width."""
     sized = "n" in analysis.keys
     for expendable in (*EXPENDABLE, None):
-        rows = [["n"] * sized + ["Parameter", *columns.values(), "Failed", "Verdict"]]
+        rows = [["n"] * sized + ["Parameter", *columns.values(), *last_titles]]
         rows += [
-            [key_text(cell.n)] * sized + [text[:24] for text in main_row(cell, name, list(columns))]
+            [key_text(cell.n)] * sized + [text[:24] for text in row_of(cell, name, list(columns))]
             for _, cell, name in entries[:MOST_ROWS]
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -136,10 +153,9 @@ def _table(analysis: Analysis) -> Iterator[Line]:
         columns.pop(expendable, None)
 
     def aligned(row: list[str]) -> str:
-        left = (int(sized), len(row) - 1)
         texts = (
-            text.ljust(width) if position in left else text.rjust(width)
-            for position, (text, width) in enumerate(zip(row, widths, strict=True))
+            text.ljust(width) if title in ("Parameter", "Verdict") else text.rjust(width)
+            for title, text, width in zip(rows[0], row, widths, strict=True)
         )
         return "  ".join(texts).rstrip()
 
@@ -151,5 +167,4 @@ def _table(analysis: Analysis) -> Iterator[Line]:
         current = series
         yield aligned(row), ""
     if len(entries) > MOST_ROWS:
-        yield f"… and {counted(len(entries) - MOST_ROWS, 'more row')} in summary.csv.", ""
-    yield "Monte Carlo SEs are in parentheses.", ""
+        yield f"… and {counted(len(entries) - MOST_ROWS, 'more row')} in {file}.", ""

@@ -3,6 +3,7 @@
 import platform
 from datetime import UTC, datetime
 from importlib import metadata
+from importlib.util import find_spec
 from typing import Any
 
 FORMAT = 1
@@ -14,6 +15,8 @@ def versions() -> dict[str, str]:
         "simstudy": metadata.version("simstudy"),
         "python": platform.python_version(),
         **{name: metadata.version(name) for name in _LIBRARIES},
+        # It has no wheels for a few platforms, which do without it.
+        **({"llvmlite": metadata.version("llvmlite")} if find_spec("llvmlite") else {}),
     }
 
 

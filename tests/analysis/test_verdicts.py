@@ -248,3 +248,13 @@ def test_a_fading_bias_is_a_reason_and_good_intervals_are_mentioned(rng):
 def test_a_rare_event_is_not_taken_for_inconsistency(rng):
     pairs = [cell(rng.binomial(n, 1e-3, 300_000) / n, 1e-3, 1e-3 / n, n) for n in (10, 100)]
     assert "not shrinking" not in words(*pairs)
+
+
+def test_a_missed_maximum_is_told_even_where_all_checks_agree(rng):
+    ratio = np.ones(10_000)
+    assert "missed" not in words(normal_cell(rng, lr_statistic=ratio))
+    ratio[[17, 99]] = -0.4
+    text = words(normal_cell(rng, lr_statistic=ratio))
+    assert text.startswith("At n = 100 the normal law holds")
+    assert "missed the highest maximum in at least 2 of 10,000 fits" in text
+    assert "replay DIR n=100 replicate=17" in text

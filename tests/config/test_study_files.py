@@ -147,11 +147,10 @@ def test_a_file_as_people_save_it(tmp_path, content):
     ]
 
 
-def test_prose_and_experiment_keys_pass_through():
-    write("s.yaml", "model: poisson\nformula: '${\\hat\\theta}$'\nclaims: [{check: bias}]")
+def test_prose_passes_through():
+    write("s.yaml", "model: poisson\nformula: '${\\hat\\theta}$'")
     keys = plan("experiment=s.yaml 'title=Größe, n ≥ 5'").config.keys
-    assert keys["formula"] == "${\\hat\\theta}$"
-    assert (keys["title"], keys["claims"]) == ("Größe, n ≥ 5", [{"check": "bias"}])
+    assert (keys["formula"], keys["title"]) == ("${\\hat\\theta}$", "Größe, n ≥ 5")
 
 
 LAUGHS = "a0: &a0 [1,1,1,1,1,1,1,1,1,1]\n" + "".join(

@@ -138,7 +138,8 @@ def test_the_screen_fits_100_columns(rng, capsys):
     show(Study(Results(pairs)))
     lines = capsys.readouterr().out.splitlines()
     assert max(len(line) for line in lines if "python -m" not in line) <= 100
-    assert any("20 more rows" in line for line in lines)
+    assert "… and 20 more rows in summary.csv." in lines
+    assert "… and 18 more rows in comparisons.csv." in lines
 
 
 def test_tables_need_no_plotting_library():

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from simstudy.analysis.cells import CellAnalysis
+from simstudy.analysis.checks import Verdict
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.wording import key_text, listed
 from simstudy.arrays import Array
@@ -32,8 +33,9 @@ QUANTITIES = {
     "normality": "Kolmogorov\ndistance",
 }
 CAPTION = (
-    "The quantity behind each check in every setting, with its tolerance band in grey. The steps "
-    "at the bottom show the value of each swept key, rising in the order listed."
+    "The quantity behind each check in every setting, with its tolerance band in grey. Dots mark "
+    "the checks that differ; elsewhere a value outside the band may be Monte Carlo error. The "
+    "steps at the bottom show the value of each swept key, rising in the order listed."
 )
 
 
@@ -56,8 +58,9 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
             if check.name in values and np.isfinite(check.measured.value):
                 lines, label = values[check.name], _label(analysis, cell, check.parameter)
                 if label not in lines:
-                    lines[label] = np.full(len(settings), np.nan)
-                lines[label][position[setting(cell)]] = check.measured.value
+                    lines[label] = np.full((2, len(settings)), np.nan)
+                differs = check.verdict is Verdict.DIFFERS
+                lines[label][:, position[setting(cell)]] = check.measured.value, differs
     values = {name: lines for name, lines in values.items() if lines}
     if not values:
         return
@@ -92,17 +95,18 @@ def _label(analysis: Analysis, cell: CellAnalysis, parameter: str) -> str:
 
 
 def _steps(axes: Axes, lines: dict[str, Array], labels: list[str], band: Sequence[float]) -> None:
+    """Each line has a row of values, and a row that is 1 where the check differs."""
     axes.axhspan(*band, color=BAND, lw=0, label="tolerance")
-    axes.set_ylim(view(np.concatenate(list(lines.values())), *band, reach=1))
+    axes.set_ylim(view(np.concatenate([y for y, _ in lines.values()]), *band, reach=1))
     low, high = axes.get_ylim()
     for label, colour in zip(labels, COLOURS, strict=False):
         if label in lines:
-            y = lines[label]
+            y, differs = lines[label]
             x = np.arange(len(y) + 1)
             style = {"color": colour, "lw": 1.4 if len(y) < 300 else 0.5, "label": f" {label}"}
             axes.plot(x.repeat(2)[1:-1], y.repeat(2), **style)
-            beyond = (y < low) | (y > high)
-            points(axes, x[:-1][beyond] + 0.5, y[beyond], colour)
+            marked = (y < low) | (y > high) | (differs == 1)
+            points(axes, x[:-1][marked] + 0.5, y[marked], colour, size=7 if len(y) < 50 else 3.5)
 
 
 def _ladder(axes: Axes, levels: dict[str, dict[str, int]], settings: Array) -> None:

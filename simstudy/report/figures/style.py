@@ -145,12 +145,14 @@ def view(values: Array, *shown: float, reach: float = 3) -> tuple[float, float]:
     return float(first - padding), float(last + padding)
 
 
-def points(axes: Axes, x: Array, y: Array, colour: str, label: str | None = None) -> None:
+def points(
+    axes: Axes, x: Array, y: Array, colour: str, label: str | None = None, size: float = 3.5
+) -> None:
     """A scatter within the axes' present limits. What lies beyond is marked on the edge."""
     near_x, near_y = np.clip(x, *axes.get_xlim()), np.clip(y, *axes.get_ylim())
     beyond = (near_x != x) | (near_y != y)
     if not beyond.all():
-        axes.plot(x[~beyond], y[~beyond], "o", ms=3.5, mew=0, alpha=0.6, color=colour, label=label)
+        axes.plot(x[~beyond], y[~beyond], "o", ms=size, mew=0, alpha=0.6, color=colour, label=label)
     if beyond.any():
         marks = (near_x[beyond], near_y[beyond], "x")
         axes.plot(*marks, ms=5, color=INK, clip_on=False, in_layout=False, label="beyond the axes")
