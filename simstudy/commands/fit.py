@@ -111,7 +111,7 @@ def fit(
     request = Request(parse_overrides(overrides) | plain(keys), config_dirs, trust_code)
     subject = _subject(request, data, roles, counts, sheet)
     # The manifest names the data's columns, and never holds their values.
-    source = data if isinstance(data, str | Path) else ...
+    source = data if isinstance(data, str | Path) else subject.observations.source
     named = {"counts": counts} if counts is not None else subject.observations.columns
     command = python_command("fit", [source, *overrides], {**named, **keys})
     try:

@@ -148,8 +148,9 @@ class Profile:
     def _bracket(self, side: int, critical: float) -> tuple[float, float] | None:
         """Places on either side of the limit, by steps that double; None if there is no limit."""
         longest = LONGEST_BOUNDED_STEP if self._line.bounded[0] else np.inf
-        step = longest if abs(self._origin) == self._edge else min(self._first_step, longest)
-        here, retreats, level_steps = self._origin, 0, 0
+        from_edge = abs(self._origin) == self._edge
+        step = longest if from_edge else min(self._first_step, longest)
+        here, retreats, level_steps, last_change = self._origin, 0, 0, 0.0
         for _ in range(MOST_STEPS):
             if side * here >= self._edge or level_steps == 3:
                 return None
@@ -164,10 +165,12 @@ class Profile:
             if deviance >= critical:
                 return here, there
             # Far out, rounding in a user's formula would pass for a fall of the likelihood.
-            far = deviance > 100 * LEVEL and step >= min(4 * self._first_step, longest)
-            level = far and abs(deviance - self._found[here][1]) < LEVEL
+            # Near the top it is level on the way off a plateau too, but then its changes grow.
+            change = abs(deviance - self._found[here][1])
+            settling = deviance > 100 * LEVEL or (change < last_change + 1e-9 and not from_edge)
+            level = change < LEVEL and settling and step >= min(4 * self._first_step, longest)
             level_steps = (level_steps + 1) * level
-            here, step = there, min(2 * step, longest)
+            here, step, last_change = there, min(2 * step, longest), change
         raise _Lost
 
     def _deviance(self, t: float, critical: float) -> float:

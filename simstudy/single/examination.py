@@ -24,6 +24,7 @@ from simstudy.likelihood.profile import ProfileInterval, profile_interval
 from simstudy.records import Status
 from simstudy.simulation.cell import Cell
 from simstudy.simulation.fitting import checked_fit
+from simstudy.simulation.matching import matched
 from simstudy.simulation.replicates import runs_user_code
 
 
@@ -146,7 +147,7 @@ def _completed(blank: Examination, fits: Fits) -> Examination:
             return found
         return replace(found, loglik=float(likelihood.loglik(data, found.theta[None])[0]))
 
-    inferred = infer(likelihood, data, likelihood.relabelled(fits.estimate, target), fits.status)
+    inferred = infer(likelihood, data, matched(likelihood, data, fits, target), fits.status)
     estimate, loglik = inferred.estimate[0], float(inferred.loglik[0])
     modes = []
     if fits.peaks is not None and fits.peak_loglik is not None:

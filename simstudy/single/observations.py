@@ -64,7 +64,7 @@ def observe(
         raise InputError("Give the data: a file, as in fit FILE model=normal y=COLUMN, or counts=.")
     blocks = {role: _columns(role, values) for role, values in roles.items()}
     frame = _frame({name: values for block in blocks.values() for name, values in block.items()})
-    table = DataTable("the data", list(frame), frame.set_axis(range(frame.shape[1]), axis=1))
+    table = DataTable("the arrays", list(frame), frame.set_axis(range(frame.shape[1]), axis=1))
     return _complete_rows(table, {role: list(block) for role, block in blocks.items()})
 
 

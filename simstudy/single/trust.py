@@ -1,6 +1,7 @@
 """The answer to "can these intervals be trusted?", in words and numbers."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from simstudy.analysis.checks import MOST_FAILURES, Verdict
 from simstudy.analysis.grid import Analysis
@@ -23,7 +24,10 @@ def premise(found: Examination, source: str) -> str:
     if design:
         sentences.append("A larger n repeats the covariates.")
     if "event" in vars(found.data):
-        sentences.append("They are censored by the model's rule, which the data agree with.")
+        sentences.append(
+            "The censoring is the model's own, checked against the data's limit or, where that "
+            "varies, only against their share of censored values."
+        )
     if model.offers("without_nuisance"):
         sentences.append("The nuisance parameters are drawn by the model, not taken from the data.")
     if found.status is Status.BOUNDARY:
@@ -86,7 +90,10 @@ def _outlook(sizes: Sequence[Coverage], own: Coverage) -> str:
     for index, size in enumerate(larger):
         later = {each.verdict for each in larger[index:]}
         if size.verdict is Verdict.AGREES and Verdict.DIFFERS not in later:
-            return f"They would cover as claimed from n = {size.cell.n}, of the sizes tried."
+            is_open = takewhile(lambda s: s.verdict is Verdict.UNDECIDED, larger[:index][::-1])
+            sooner = [f", and perhaps from n = {each.cell.n}" for each in is_open][-1:]
+            sure = f"from n = {size.cell.n}"
+            return f"Of the sizes tried, they would cover as claimed {sure}{''.join(sooner)}."
     last = larger[-1]
     if last.verdict is Verdict.DIFFERS:
         return f"They still don't at n = {last.cell.n}, the largest size tried."

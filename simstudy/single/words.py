@@ -46,7 +46,7 @@ def data_lines(subject: Subject) -> Iterator[Line]:
     if observations.left_out:
         rows = counted(observations.left_out, "row")
         yield from wrapped(f"Left out {rows} with a missing value.", "", WARNING)
-    yield from wrapped(f"Model: {subject.model_name}. {model.summary()}")
+    yield from wrapped(f"Model: {'. '.join(dict.fromkeys([subject.model_name, model.summary()]))}")
     yield from wrapped(f"Estimator: {cell.keys['estimator']}. {cell.estimator.description()}")
     if known := scenario.space.known:
         advice = f" To estimate {'it' if len(known) == 1 else 'them'}, give model.known=[]."

@@ -59,6 +59,12 @@ class Trial(Model):
         return data.event * np.log(theta.rate) - theta.rate * data.y
 
 
+class Dropout(Trial):
+    def sample(self, rng, theta, size):
+        time, end = rng.exponential(1 / theta.rate, size), rng.exponential(self.end, size)
+        return {"y": np.minimum(time, end), "event": time < end}
+
+
 class Logit(Model):
     parameters = {"a": Real(0), "b": Real(1)}
 

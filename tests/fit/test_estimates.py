@@ -155,6 +155,19 @@ def test_a_profile_interval_may_end_on_an_edge_or_never():
     assert (result.status, result.table.profile_high[1]) == ("converged", np.inf)
 
 
+def test_a_profile_that_never_falls_has_no_upper_limit():
+    """Once one side is far above the data, raising it further changes nothing."""
+    samples = np.random.default_rng(8).normal(0, 1, (12, 30))
+    fits = [simstudy.fit(y, model="disequilibrium") for y in samples]
+    rises = {
+        2 * (fit.loglik - stats.norm.logpdf(y, y.mean()).sum()): fit.table.profile_high[1]
+        for y, fit in zip(samples, fits, strict=True)
+        if fit.status == "converged"
+    }
+    assert min(rises) < 0.01
+    assert all((limit == np.inf) == (rise < CRITICAL) for rise, limit in rises.items())
+
+
 def test_a_second_mode_is_listed_and_the_profile_interval_spans_it():
     y = np.array([-10, -9.5, -9, 9, 9.6, 10.4])
     grid = np.linspace(-15, 15, 60_001)

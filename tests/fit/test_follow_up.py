@@ -1,5 +1,6 @@
 """`fit … replicates=`: the simulation from the fitted values."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -49,13 +50,16 @@ def test_coverage_is_the_exact_one_and_n_doubles_until_the_intervals_cover():
     text = text_of(result)
     assert "At n = 8, the 95% Wald intervals don't cover as claimed" in text
     assert "At n = 8, the 95% profile intervals don't cover as claimed" in text
-    assert f"would cover as claimed from n = {last}," in text
+    assert re.search(rf"would cover as claimed from n = {last}\b", text)
     assert result.study.folder.config["model"]["sigma"] == pytest.approx(y.std())
 
 
 def test_intervals_that_cover_need_no_larger_n():
     keys = {"model": {"name": "normal", "sigma": 2, "known": ["sigma"]}, "precision": 0.002}
-    result = simstudy.fit([1, 2, 6], **keys, **QUICK)
+    result = simstudy.fit([1, 2, 6], **keys, **QUICK | {"report": True})
+    assert "Profile coverage" in Path("o/report.html").read_text("utf-8")
+    simstudy.resume("o", report=False, jobs=1)
+    assert Path("o/figures/fit-data.png").is_file()
     assert set(result.study.summary.n) == {3}
     assert text_of(result).count("intervals cover as claimed") == 2
 
@@ -63,14 +67,12 @@ def test_intervals_that_cover_need_no_larger_n():
 def test_the_study_is_an_ordinary_one_at_the_datas_covariates(spending, capsys):
     spending.to_csv("a.csv")
     arguments = "a.csv model=tobit y=spent x=[year,income] replicates=60 n=45 jobs=1 out=o"
-    assert main(["fit", *arguments.split()]) == 0
-    assert "Profile coverage" in Path("o/report.html").read_text("utf-8")
+    assert main(["fit", *arguments.split(), "report=false"]) == 0
     assert Path("o/fit.txt").read_text("utf-8") == capsys.readouterr().out
     Path("a.csv").unlink()
     shutil.move("o", "moved")
     assert main(["verify", "moved", "--all", "jobs=1"]) == 0
     study = simstudy.resume("moved", replicates=80, jobs=1, report=False)
-    assert Path("moved/figures/fit-data.png").is_file()
     assert set(study.replicates.n) == {30, 45}
 
     estimates = pd.read_csv("moved/fit.csv").estimate
@@ -114,6 +116,7 @@ def test_a_users_design_and_censoring_are_kept():
         ("a.csv model=censored_normal y=t event=all", "don't tell model.limit"),
         ("a.csv model=censored_normal y=t event=some model.limit=5", "every value at 5"),
         ("a.csv model=own.py:Trial y=t event=all", "every value at 3"),
+        ("a.csv model=own.py:Dropout model.end=0.01 y=t event=all", "censors 100% of the values"),
         ("a.csv model=own.py:Logit y=some x=t", "covariates of its own"),
         ("a.csv model=normal y=all", "no estimate"),
         ("model=bernoulli counts=[10,0]", "every data set would be the same"),

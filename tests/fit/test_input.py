@@ -105,7 +105,7 @@ def test_bad_input_is_named_and_leaves_nothing(arguments, message, capsys):
     ("arrays", "message"),
     [
         ({"y": [1, 2, 3], "x": [1, 2]}, "one length"),
-        ({"y": [1, -2, 3]}, "row 1 of the data"),
+        ({"y": [1, -2, 3]}, "row 1 of the arrays"),
         ({"y": [1, np.inf]}, "infinite"),
         ({"y": []}, "for each observation"),
         ({"data": pd.DataFrame({"a": [1]}), "y": np.ones(1)}, "names of columns"),
