@@ -21,6 +21,7 @@ from simstudy.records import Assumption, CellRecord, Replicates, Status
 from simstudy.simulation.blocks import block_size, draw
 from simstudy.simulation.cell import Cell
 from simstudy.simulation.fitting import checked_fit
+from simstudy.simulation.matching import matched
 
 # A batch shares the interpreter's cost of an iteration among its rows, within bounded memory.
 BATCH_BLOCKS = 32
@@ -111,7 +112,7 @@ def _likelihood_columns(cell: Cell, record: CellRecord, data: Named, fits: Fits)
     likelihood, n = cell.likelihood, cell.n
     size = likelihood.space.size
     target = np.array([estimand.target for estimand in record.estimands[:size]])
-    theta = likelihood.relabelled(fits.estimate, like=target)
+    theta = matched(likelihood, data, fits, target)
     found = infer(likelihood, data, theta, fits.status)
     has_estimate = fits.status <= Status.BOUNDARY
     columns: dict[str, Any] = {"estimate": found.estimate, "loglik": found.loglik, "se": found.se}

@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy.arrays import Array
 from simstudy.errors import InputError, unknown_name
+from simstudy.estimators.multistart import Maximiser
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import derived_names, estimand_slopes, estimand_values
 from simstudy.records import Assumption, CellRecord, Estimand
@@ -15,6 +16,7 @@ from simstudy.simulation.blocks import draw
 from simstudy.simulation.cell import Cell
 from simstudy.simulation.fitting import checked_fit
 from simstudy.simulation.information import information
+from simstudy.simulation.matching import MATCHED, may_hide_mirror_images
 from simstudy.simulation.misspecification import pseudo_truth
 from simstudy.simulation.regularity import broken_assumptions, likelihood_of
 from simstudy.simulation.scenario import Scenario
@@ -55,7 +57,9 @@ def describe(cell: Cell) -> CellRecord:
     covariance = None
     if law.covariance is not None:
         covariance = (law.covariance[np.ix_(columns, columns)] / cell.n).tolist()
-    model = cell.scenario.model
+    model, method = cell.scenario.model, cell.estimator.description()
+    if isinstance(cell.estimator, Maximiser) and may_hide_mirror_images(likelihood):
+        method += f" {MATCHED}"
     return CellRecord(
         keys=cell.keys,
         estimands=estimands,
@@ -72,7 +76,7 @@ def describe(cell: Cell) -> CellRecord:
         model_values=plain({**cell.scenario.truth, **model.settings()}),
         known=list(cell.fitted.known),
         assumed_summary=cell.assumed.model.summary() if cell.assumed else "",
-        estimator_summary=cell.estimator.description(),
+        estimator_summary=method,
         estimator_settings=cell.estimator.settings(),
     )
 

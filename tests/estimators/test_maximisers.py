@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engine import MODELS, cell, estimator, fit, run, scenario
+from engine import MODELS, assert_mean, cell, estimator, fit, run, scenario
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from user_models import Laplace, Weibull
 
-from simstudy import Model, Real
+from simstudy import Interval, Model, Real
 from simstudy.arrays import Named
 from simstudy.records import Status
 from simstudy.simulation.blocks import draw
@@ -102,6 +102,20 @@ def test_a_users_mixture_gets_starts_enough_for_its_global_maximum():
     expected = estimator("em").fit(likelihood_of(scenario("mixture")), data).loglik
     np.testing.assert_allclose(run(one).loglik, expected, rtol=0, atol=1e-6)
     assert cell(scenario(Weibull), 30, 1).likelihood.one_mode
+
+
+class ExchangeableMeans(TwoMeans):
+    parameters = {"weight": Interval(0, 1, 0.3), "mu0": Real(4), "mu1": Real(0)}
+
+    def logpdf(self, data, theta):
+        first, second = (np.exp(-((data.y - mu) ** 2) / 2) for mu in (theta.mu0, theta.mu1))
+        return np.log(theta.weight * first + (1 - theta.weight) * second) - np.log(2 * np.pi) / 2
+
+
+def test_a_users_exchangeable_labels_are_matched_to_the_truth():
+    fits = run(cell(scenario(ExchangeableMeans), 200, 60))
+    assert (fits.estimate[:, 1] > fits.estimate[:, 2]).all()
+    assert_mean(fits.estimate, [0.3, 4, 0])
 
 
 def test_a_users_weibull_matches_scipy():

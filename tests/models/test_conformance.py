@@ -7,6 +7,7 @@ from engine import MODELS
 from user_models import Weibull
 
 from simstudy import Model, Positive, check_model
+from simstudy.cli import main
 from simstudy.models.mixture import Mixture
 
 ELSEWHERE = {
@@ -113,3 +114,9 @@ def test_faults_are_named(model, named):
 def test_a_wrong_m_step_is_named():
     with pytest.raises(AssertionError, match="`e_step` or `m_step` is wrong"):
         check_model(WrongStep, mu0=0, mu1=2, weight=0.3)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_runs_from_its_name_alone(name, tmp_path, capsys, recwarn):
+    assert main([f"model={name}", "replicates=20", "report=false", f"out={tmp_path}"]) == 0
+    assert (capsys.readouterr().err, recwarn.list) == ("", [])
