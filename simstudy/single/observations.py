@@ -123,7 +123,7 @@ def _names(role: str, given: Any) -> list[str]:
 
 def _columns(role: str, values: Any) -> dict[str, Any]:
     """Arrays are paired by position, never by a pandas index."""
-    if isinstance(values, pd.DataFrame):
+    if isinstance(values, pd.DataFrame) and values.columns.is_unique:
         return {str(name): column.to_numpy() for name, column in values.items()}
     try:
         array = np.asanyarray(values)

@@ -185,7 +185,14 @@ def test_a_second_mode_is_listed_and_the_profile_interval_spans_it():
     [
         ({"model": "free_mixture", "y": [0, 0, 0, 0, 1, 2, 3, 50]}, "no_maximum"),
         ({"model": "censored_normal", "y": [1, 1, 1], "event": [0, 0, 0]}, "no_maximum"),
-        ({"model": "tobit", "y": [0, 1, 0, 4, 3], "x": np.c_[range(5), range(5)]}, "singular"),
+        (
+            {
+                "model": "tobit",
+                "y": [0, 1, 0, 4, 3],
+                "x": pd.DataFrame({"a": range(5)})[["a", "a"]],
+            },
+            "singular",
+        ),
     ],
 )
 def test_a_fit_without_a_maximum_has_no_numbers_but_has_pictures(data, status):
