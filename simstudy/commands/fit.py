@@ -197,7 +197,7 @@ def _fit(
         if show:
             show(lines)
 
-    tell(*data_lines(subject), *fit_lines(found, result.meanings))
+    tell(*data_lines(subject), *fit_lines(found, result.meanings, {}))
     if not (show or keys["out"] or simulates):
         return result
     with new_folder(keys["out"] and full_path(keys["out"]), f"fit-{subject.model_name}") as path:

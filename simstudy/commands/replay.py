@@ -89,9 +89,10 @@ def _replayed(
     result = Fit(found)
     result.lines += [
         *wrapped(f"Replicate {number} of {_name(record)}", "", BOLD),
+        *wrapped(record.assumed_summary and f"Assumed model: {record.assumed_summary}"),
         *sample_lines(result.data_columns),
         *iterate_lines(found),
-        *fit_lines(found, {}),
+        *fit_lines(found, {}, targets),
         *wrapped(_against_stored(found, folder, record, number)),
     ]
     return result

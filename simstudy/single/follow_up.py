@@ -79,7 +79,7 @@ def next_size(analysis: Analysis) -> int | None:
 
 def design_of(found: Examination) -> Named | None:
     """The data's own covariates, as far as the model can hold them fixed."""
-    model = found.cell.scenario.model
+    model = found.cell.fitted.model
     arrays = {k: a[0] for k, a in vars(found.data).items() if k in model.design and a.size}
     return Named(**arrays) if arrays and model.offers("sample_given") else None
 

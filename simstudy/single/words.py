@@ -86,10 +86,10 @@ def iterate_lines(found: Examination) -> Iterator[Line]:
     yield from table(rows)
 
 
-def fit_lines(found: Examination, meanings: Mapping[str, str]) -> Iterator[Line]:
+def fit_lines(
+    found: Examination, meanings: Mapping[str, str], targets: Mapping[str, float]
+) -> Iterator[Line]:
     level = f"{short(100 * found.cell.level)}%"
-    names, target = found.likelihood.space.names, found.target
-    truth = {} if target is None else dict(zip(names, target, strict=True))
     rows = [["Parameter", "Target", "Estimate", "SE", f"Wald {level}", f"Profile {level}"]]
     for name, estimate, se, low, high in zip(
         found.names, found.estimate, found.se, *found.wald, strict=True
@@ -98,7 +98,7 @@ def fit_lines(found: Examination, meanings: Mapping[str, str]) -> Iterator[Line]
         rows.append(
             [
                 f"{name} ({meanings[name][:30]})" if name in meanings else name,
-                short(truth.get(name, np.nan), 6),
+                short(targets.get(name, np.nan), 6),
                 *(_number(value, se) for value in (estimate, se)),
                 _interval(low, high, se),
                 _interval(profile.low, profile.high, se) if profile else NO_VALUE,

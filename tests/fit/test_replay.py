@@ -46,6 +46,14 @@ def test_components_are_matched_to_the_truth_as_in_the_study():
     assert again.estimate[1] > 0
 
 
+@pytest.mark.parametrize("model", ["tobit", "censored_normal"])
+def test_an_assumed_model_is_drawn_against_the_arrays_that_it_uses(model):
+    simstudy.run(model=model, assume="normal", n=20, replicates=1, **QUICK)
+    result = simstudy.replay("s", 0)
+    assert result.table.estimate[0] == pytest.approx(result.data.y.mean())
+    assert result.figures()["fit-data"].axes[0].get_ylabel() == "Density"
+
+
 def test_replicate_ten_million_costs_one_block_and_is_what_a_study_would_draw(monkeypatch):
     simstudy.run(model="exponential", n=[100, 1000], replicates=2, **QUICK)
     drawn, sample = [], Scenario.sample

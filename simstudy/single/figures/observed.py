@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from simstudy.arrays import Array, Named
 from simstudy.numerics.domains import Interval
 from simstudy.report.figures.style import BLUE, ORANGE, Plate, fitted, grid, legend, thinned, view
+from simstudy.simulation.pilot import pilot
 from simstudy.simulation.streams import stream
 from simstudy.single.examination import Examination, response
 from simstudy.single.follow_up import fitted_scenario
@@ -22,8 +23,9 @@ MOST_COLUMNS, MOST_POINTS, MOST_BARS = 5, 3000, 60
 
 
 def draw(found: Examination, columns: Mapping[str, Sequence[str]]) -> Plate:
-    picture = _Picture(found, columns)
-    panels = picture.panels()
+    # An assumed model may ignore some of the arrays that were drawn.
+    used = {name: vars(found.data)[name] for name in vars(pilot(found.cell.fitted, (1, 2)))}
+    panels = _Picture(replace(found, data=Named(**used)), columns).panels()
     figure, axes = grid(len(panels), 2 if len(panels) == 4 else min(len(panels), 3), 4.2, 3.2)
     for panel, own in zip(panels, axes, strict=True):
         panel(own)
