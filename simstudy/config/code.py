@@ -6,6 +6,7 @@ import re
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -149,8 +150,10 @@ def _execute(path: Path, source: bytes) -> tuple[ModuleType, list[Path]]:
     """Run a file as a module that travels to workers by value, as do its neighbours."""
     import cloudpickle
 
-    module = ModuleType(f"simstudy_user_{digest(source)[:16]}")
-    module.__file__ = str(path)
+    spec = spec_from_file_location(f"simstudy_user_{digest(source)[:16]}", path)
+    if spec is None:  # a link may lead to any name
+        raise InputError(f"{path} is not a Python file.")
+    module = module_from_spec(spec)
     sys.modules[module.__name__] = module  # dataclasses and type hints look it up there
     cloudpickle.register_pickle_by_value(module)
     before, no_bytecode = set(sys.modules), sys.dont_write_bytecode
