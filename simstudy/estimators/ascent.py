@@ -247,13 +247,17 @@ class Ascent:
                 end.status[doubtful[fall < 0.05 * reach**2 / variance]] = Status.NO_MAXIMUM
 
     def _find_escapes(self, rows: Array, start: Array, end: Named) -> None:
-        """A climb that failed on level ground has no maximum if far beyond it is no lower."""
+        """A failed climb has no maximum if it ran for an open edge, or far beyond is no lower."""
         space, objective = self.likelihood.space, self.likelihood.objective(self.data)
         stopped = np.isin(end.status, (Status.SINGULAR, Status.ITERATION_LIMIT)) & ~end.merged
         if len(doubtful := np.flatnonzero(stopped & np.isfinite(end.loglik))):
             u, top = end.u[doubtful], end.loglik[doubtful]
             risen = top > objective(rows[doubtful], start[doubtful]) + NOISE
-            for way in (u - start[doubtful], u):
+            moved = u - start[doubtful]
+            to_open_edge = ~np.where(moved > 0, space.closed_above, space.closed_below)
+            ran = (space.bounded & to_open_edge & (np.abs(moved) > POLE_DRIFT)).any(axis=1)
+            end.status[doubtful[risen & ran]] = Status.NO_MAXIMUM
+            for way in (moved, u):
                 far = u + 1000 * way * ~space.bounded
                 escaped = risen & (objective(rows[doubtful], far) >= top) & (far != u).any(axis=1)
                 end.status[doubtful[escaped]] = Status.NO_MAXIMUM

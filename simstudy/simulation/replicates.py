@@ -31,6 +31,9 @@ BATCH_REPLICATES = 1 << 14
 
 def simulate(cell: Cell, record: CellRecord, start: int, stop: int) -> Replicates:
     """Draw and fit replicates `start` to `stop`. How a study is cut into ranges changes no bit."""
+    # Once it has freed a block this large, glibc reuses the memory of temporary arrays instead of
+    # handing it back to the system after each.
+    np.empty(30 << 20, np.uint8)
     block = block_size(cell)
     most = min(BATCH_BLOCKS * block, BATCH_REPLICATES, BATCH_ENTRIES // cell.fitted.space.size**2)
     size = most // block * block or most

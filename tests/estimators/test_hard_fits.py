@@ -151,6 +151,13 @@ def test_with_every_observation_censored_there_is_no_maximum(method, known):
     )
 
 
+@pytest.mark.parametrize("method", ["em", "newton"])
+def test_a_line_through_the_only_two_uncensored_points_has_no_maximum(method):
+    x = np.array([-2, -1.5, -1, 0, 1, 2])[:, None]
+    found = fit(scenario("tobit"), method, y=[0, 0, 0, 0, 0.3, 1.7], x=x)
+    assert found.status == Status.NO_MAXIMUM
+
+
 @pytest.mark.parametrize("model", [Student, CarelessStudent])
 def test_a_start_is_found_for_a_parameter_above_two(model):
     one = cell(scenario(model), 500, 20)
