@@ -41,7 +41,7 @@ class ProbeJob:
 
     @property
     def name(self) -> str:
-        return f"The probe '{self.label}' on {self.keys.get('scenario') or self.keys['model']}"
+        return f"The probe '{self.label}' for {self.keys.get('scenario') or self.keys['model']}"
 
     def takes(self, argument: str) -> bool:
         return argument in inspect.signature(self.function).parameters
