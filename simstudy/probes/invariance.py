@@ -76,7 +76,7 @@ def parameter_powers(
 
     def fitted(likelihood: Likelihood, data: Named, truth: Array) -> tuple[Array, Array, Array]:
         """The estimate, and whether Wald's and the ratio's interval hold the truth."""
-        fits = MLE().fit(likelihood, data)
+        fits = (MLE() if likelihood is own else MLE(starts=3)).fit(likelihood, data)
         assert fits.status is not None
         inference = infer(likelihood, data, fits.estimate, fits.status)
         assert inference.se is not None
