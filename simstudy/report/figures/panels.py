@@ -66,14 +66,14 @@ class Page:
         self.figure: Figure
         self.figure, self._axes = grid(count, self._columns, 4.6 if self._columns < 3 else 3.5)
 
-    def __iter__(self) -> Iterator[Panel]:
-        """The titled panels. Their replicates are read one cell at a time."""
+    def fill(self, draw_panel: Callable[[Panel], None]) -> None:
+        """Title and draw each panel, with one cell's replicates in memory at a time."""
         for axes, (cell, parameter) in zip(self._axes, self._entries, strict=True):
             keys = {name: value for name, value in cell.record.keys.items() if name != "n"}
             names = [parameter] * self._by_parameter + [f"n = {key_text(cell.n)}"] * bool(cell.n)
             lines = [fitted(text, 32) for text in (self._analysis.label(keys), ", ".join(names))]
             axes.set_title("\n".join(filter(None, lines)))
-            yield Panel(axes, cell, self._analysis.samples(cell)[parameter])
+            draw_panel(Panel(axes, cell, self._analysis.samples(cell)[parameter]))
 
     def label(self, x: str, y: str) -> None:
         for axes in self._axes[-self._columns :]:
@@ -105,8 +105,7 @@ class PanelFigure:
         caption = self.caption + left_out(drawn, total, "panels")
         for number, start in enumerate(range(0, len(shown), per_page), 1):
             page = Page(analysis, shown[start : start + per_page], self.by_parameter)
-            for panel in page:
-                self.draw_panel(panel)
+            page.fill(self.draw_panel)
             if self.axis_labels:
                 page.label(*self.axis_labels)
             legend(page.figure)
