@@ -3,11 +3,24 @@
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    Self,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from simstudy.errors import InputError, unknown_name
 from simstudy.numerics.domains import Interval, Real
+
+T = TypeVar("T")
 
 
 class Configurable:
@@ -71,6 +84,15 @@ class Configurable:
         if problems:
             raise InputError(*problems)
         return cls(**checked)
+
+
+def class_in(module: str, base: type[T]) -> type[T]:
+    """The first subclass of `base` that the module itself defines."""
+    return next(
+        value
+        for value in vars(import_module(module)).values()
+        if isinstance(value, type) and issubclass(value, base) and value.__module__ == module
+    )
 
 
 def unknown_key(prefix: str, name: str, choices: Sequence[str]) -> str:

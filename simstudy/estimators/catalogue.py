@@ -1,23 +1,17 @@
 """Builds estimators from names, classes and plain functions."""
 
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any
 
 from simstudy.errors import InputError
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.function import FunctionEstimator
+from simstudy.settings import class_in
 
 
 def builtin_estimator(name: str) -> type[Estimator]:
     """The estimator that `simstudy/estimators/NAME.py` defines."""
-    module = import_module(f"simstudy.estimators.{name}")
-    return next(
-        value
-        for value in vars(module).values()
-        if isinstance(value, type) and issubclass(value, Estimator)
-        if value.__module__ == module.__name__
-    )
+    return class_in(f"simstudy.estimators.{name}", Estimator)
 
 
 def build_estimator(
