@@ -40,6 +40,12 @@ def put(into: Named, rows: Array, part: Named) -> None:
         vars(into)[name][rows] = array
 
 
+def response(data: Named) -> Array:
+    """`y`, or the first array of a model that has none."""
+    arrays: dict[str, Array] = vars(data)
+    return arrays.get("y", next(iter(arrays.values())))
+
+
 def shape_of(data: Named) -> tuple[int, int]:
     """The number of replicates, and of observations in each."""
     replicates, n = next(iter(vars(data).values())).shape[:2]

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from simstudy.arrays import Named, shape_of
+from simstudy.arrays import Named, response, shape_of
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator, Fits
 from simstudy.likelihood.core import Likelihood
@@ -51,7 +51,7 @@ class FunctionEstimator(Estimator):
         count, arrays = shape_of(data)[0], vars(data)
         names = [*likelihood.space.names, *derived_names(likelihood)]
         first, *others = _arguments(self.function)
-        leading = arrays.get(first.name, arrays.get("y", next(iter(arrays.values()))))
+        leading = arrays.get(first.name, response(data))
         wanted = [argument.name for argument in others]
         estimate, se = np.full((2, count, len(names)), np.nan)
         message = np.full(count, None, object)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of
+from simstudy.arrays import Array, Named, response, shape_of
 from simstudy.estimators.base import Fits
 from simstudy.estimators.em import EM
 from simstudy.estimators.multistart import Maximiser
@@ -45,8 +45,7 @@ class MLE(Maximiser):
             climber = route(tolerance=self.tolerance, max_iterations=self.max_iterations)
             return climber.climb(likelihood, data, rows, start, rival, history)
         space, objective = likelihood.space, likelihood.objective(data)
-        arrays = vars(data)
-        y = arrays.get("y", next(iter(arrays.values()))).reshape(shape_of(data)[0], -1)
+        y = response(data).reshape(shape_of(data)[0], -1)
         # A free coordinate is a location in the data's units, or else a number of its own size.
         scale = np.minimum(y.std(axis=1)[rows, None], np.where(start == 0, 1, np.abs(start)))
         spread = 0.3 * np.where(space.bounded | (scale == 0), 1, scale)

@@ -4,12 +4,12 @@ from itertools import combinations, product
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of
+from simstudy.arrays import Array, Named, response, shape_of
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.differences import SECOND_DIFFERENCE
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
-FARTHEST_BOUNDED = 3.0  # from the first start, in logs or logits
+FARTHEST_BOUNDED = 2.0  # from the first start, in logs or logits
 STARTS = {True: 15, False: 3}  # by `regular`: a search without derivatives restarts by itself
 
 
@@ -40,8 +40,12 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
     if count > len(points):
         spread = observation_scale(likelihood, data, points[0])
         offsets = _offsets(space.size, count - len(points))
-        reach = np.where(space.bounded, FARTHEST_BOUNDED, np.inf)
-        points += [space.clip(points[0] + np.clip(o * spread, -reach, reach)) for o in offsets]
+        # A location far outside the data finds only level ground, where climbs are slow.
+        y = response(data).reshape(rows, -1)
+        below = np.maximum(points[0] - y.min(axis=1, keepdims=True), spread)
+        above = np.maximum(y.max(axis=1, keepdims=True) - points[0], spread)
+        below, above = (np.where(space.bounded, FARTHEST_BOUNDED, way) for way in (below, above))
+        points += [space.clip(points[0] + np.clip(o * spread, -below, above)) for o in offsets]
     return np.stack(points[:count])
 
 
@@ -113,8 +117,7 @@ def _candidates(
     likelihood: Likelihood, data: Named, rows: Array
 ) -> tuple[list[list[Array]], list[list[Array]]]:
     """For each parameter, values of u to try always, and more to try where those are impossible."""
-    arrays = vars(data)
-    y = np.sort(arrays.get("y", next(iter(arrays.values())))[rows].reshape(len(rows), -1), axis=1)
+    y = np.sort(response(data)[rows].reshape(len(rows), -1), axis=1)
     least, lower, middle, upper, most = (
         y[:, round(share * (y.shape[1] - 1))].astype(float) for share in (0, 0.2, 0.5, 0.8, 1)
     )

@@ -35,12 +35,6 @@ def as_in_a_worker() -> Iterator[None]:
         yield
 
 
-def response(data: Named) -> Array:
-    """`y`, or the first array of a model that has none."""
-    arrays: dict[str, Array] = vars(data)
-    return arrays.get("y", next(iter(arrays.values())))
-
-
 @dataclass(frozen=True, eq=False)
 class Examination:
     """For q reported quantities and p parameters. NaN stands for a value that the fit lacks."""

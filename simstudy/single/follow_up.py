@@ -13,11 +13,11 @@ from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict, judge, overa
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.montecarlo import Z99, Measured
 from simstudy.analysis.wording import counted, listed, short
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, response
 from simstudy.errors import InputError
 from simstudy.simulation.pilot import long_pilot
 from simstudy.simulation.scenario import Scenario
-from simstudy.single.examination import Examination, response
+from simstudy.single.examination import Examination
 from simstudy.single.subject import Subject
 
 INTERVALS = {"coverage": "Wald", "profile_coverage": "profile"}  # by the measure of each

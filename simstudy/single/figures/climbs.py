@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import chdtri
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, response
 from simstudy.estimators.multistart import SAME_HEIGHT
 from simstudy.likelihood.starts import observation_scale, starts
 from simstudy.report.figures.style import (
@@ -23,7 +23,7 @@ from simstudy.report.figures.style import (
     log_ticks,
     view,
 )
-from simstudy.single.examination import Examination, response
+from simstudy.single.examination import Examination
 
 EVALUATIONS = 3e7  # of one observation's density, for a curve or a surface
 MOST_PATHS = 30

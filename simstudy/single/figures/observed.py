@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, response
 from simstudy.numerics.domains import Interval
 from simstudy.report.figures.style import BLUE, ORANGE, Plate, fitted, grid, legend, thinned, view
 from simstudy.simulation.pilot import pilot
 from simstudy.simulation.streams import stream
-from simstudy.single.examination import Examination, response
+from simstudy.single.examination import Examination
 from simstudy.single.follow_up import fitted_scenario
 
 Panel = Callable[[Axes], None]
