@@ -6,7 +6,7 @@ statement: >
 formula: \hat{\sigma}^2 \to \sigma^2\,\frac{m - 1}{m}
 
 scenarios:
-  pairs: {model: neyman_scott, n: [3, 10, 100, 1000]}
+  normal groups: {model: neyman_scott, n: [3, 10, 100, 1000]}
   larger groups: {model: {name: neyman_scott, repeats: [2, 4, 8, 16]}, estimator: mle, n: 50}
   panel logit: {model: panel_logit}
 estimators: {mle: mle, repaired: neyman_scott}
@@ -16,15 +16,15 @@ claims:
   - claim: With pairs the MLE tends to σ²/2
     measure: mean_estimate
     per: theory
-    where: {scenario: pairs, model.repeats: 2, estimator: mle, n: largest}
+    where: {scenario: normal groups, model.repeats: 2, estimator: mle, n: largest}
     between: [0.49, 0.51]
   - claim: Its coverage tends to 0
     measure: coverage
-    where: {scenario: pairs, estimator: mle, n: largest}
+    where: {scenario: normal groups, estimator: mle, n: largest}
     below: 0.01
   - claim: The likelihood of the differences removes the bias
     measure: relative_bias
-    where: {scenario: pairs, estimator: repaired, n: largest}
+    where: {scenario: normal groups, estimator: repaired, n: largest}
     between: [-0.02, 0.02]
   - claim: The bias fades as the groups grow
     measure: relative_bias
@@ -55,9 +55,17 @@ figures:
         colour: estimator
         guide: theory
         ylabel: mean estimate
-        labels: {theory: ideal, mle: MLE, pairs: "normal pairs, σ²", panel logit: "panel logit, β"}
+        labels: {theory: ideal, mle: MLE, normal groups: "normal groups, σ²", panel logit: "panel logit, β"}
       - measure: coverage
         unless: {scenario: larger groups}
         colour: estimator
         guide: theory
-        labels: {theory: ideal, mle: MLE, pairs: "normal pairs, σ²", panel logit: "panel logit, β"}
+        labels: {theory: ideal, mle: MLE, normal groups: "normal groups, σ²", panel logit: "panel logit, β"}
+  along_repeats:
+    title: The bias fades as the groups grow
+    measure: relative_bias
+    where: {scenario: larger groups}
+    x: model.repeats
+    guide: 0
+    xlabel: values in a group, m
+    ylabel: relative bias of the MLE of σ²

@@ -15,6 +15,7 @@ from simstudy.records import Results
 from simstudy.report.page import figure_names, render_fragment, render_page
 from simstudy.report.spreadsheet import to_csv
 from simstudy.report.tables import main_table
+from simstudy.report.terminal import study_lines
 from simstudy.store.files import write_atomically
 from simstudy.store.probes import read_probes
 
@@ -38,6 +39,7 @@ class Study:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.path = folder.path
+        self.runs_code = bool(folder.manifest.get("code_origins"))  # when resumed or replayed
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -87,8 +89,11 @@ class Study:
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
 
+    def __str__(self) -> str:
+        return "\n".join(text for text, _ in study_lines(self))
+
     def _repr_html_(self) -> str:
-        return render_fragment(self.analysis, self.findings, str(self.path))
+        return render_fragment(self.analysis, self.findings, str(self.path), self.runs_code)
 
 
 def publish(folder: Folder, report: bool) -> Study:

@@ -60,7 +60,7 @@ class CellAnalysis:
 
 def analyse_cell(samples: Sequence[Sample], bands: Bands) -> CellAnalysis:
     record, fits = samples[0].cell, samples[0].fits
-    parameters = [sample for sample in samples if not sample.estimand.derived]
+    parameters = [sample for sample in samples if not sample.estimand.derived] or list(samples)
     failed = ~np.logical_and.reduce([sample.kept for sample in parameters])
     failure_share = float(failed.mean()) if len(failed) else 0.0
     measures = {sample.estimand.name: measure_sample(sample) for sample in samples}

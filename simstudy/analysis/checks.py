@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from math import ceil, floor, inf, isfinite, log10
+from math import ceil, floor, fsum, inf, isfinite, log10
 
 import numpy as np
 
@@ -46,10 +46,21 @@ class Check:
     reason: str = ""
     replicates_needed: int | None = None
 
+    @property
+    def severity(self) -> float:
+        """How far a value that differs lies outside its band, in widths of the band."""
+        low, high = self.band
+        beyond = max(low - self.measured.value, self.measured.value - high)
+        return beyond / (high - low) if self.verdict is Verdict.DIFFERS else 0.0
+
 
 def overall(checks: Iterable[Check]) -> Verdict:
     verdicts = {check.verdict for check in checks}
     return next((verdict for verdict in Verdict if verdict in verdicts), Verdict.NOT_APPLICABLE)
+
+
+def severity(checks: Iterable[Check]) -> float:
+    return fsum(check.severity for check in checks)
 
 
 def check_sample(
@@ -114,7 +125,8 @@ def _quantities(
     yield "coverage", miss_ratio("coverage")
     if cell.misspecified:
         yield "sandwich_coverage", miss_ratio("sandwich_coverage")
-    yield "normality", no_scale or measures.get("ks_distance") or distance_from_normal(sample)
+    distance = measures.get("ks_distance", Measured())
+    yield "normality", no_scale or (distance if distance.used else distance_from_normal(sample))
     if "limit_distance" in measures:
         yield "limit", no_estimates or measures["limit_distance"]
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstudy.analysis.montecarlo import Measured, mcse_of, mean_of
+from simstudy.analysis.montecarlo import SAME_ESTIMATE, Measured, mcse_of, mean_of, quartile_range
 from simstudy.analysis.sample import Sample
 from simstudy.arrays import Array
 
@@ -17,6 +17,8 @@ def compare(sample: Sample, reference: Sample) -> dict[str, Measured]:
     if not len(ours):
         return {}
     error, reference_error = sample.error[ours], reference.error[theirs]
+    if np.abs(error - reference_error).max() <= SAME_ESTIMATE * quartile_range(reference.ordered):
+        error = reference_error  # one estimator by two routes, which differ by their tolerances
     differences = {
         "bias": mean_of(error - reference_error),
         "mse": mean_of(np.square(error) - np.square(reference_error)),

@@ -12,8 +12,16 @@ from math import nan, sqrt
 import numpy as np
 from scipy import special
 
-from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict
-from simstudy.analysis.montecarlo import Measured, distance_of, mean_of, share_of, variance_of
+from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict, severity
+from simstudy.analysis.montecarlo import (
+    SAME_ESTIMATE,
+    Measured,
+    distance_of,
+    mean_of,
+    quartile_range,
+    share_of,
+    variance_of,
+)
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.wording import percent, rounded, share_of_fits, short
 from simstudy.arrays import Array
@@ -96,7 +104,7 @@ def explain(
     by_kind = (list(filter(None, map(finder, suspects))) for finder in FINDERS)
     return [
         replace(
-            max(found, key=lambda one: len(one.accounts_for)),
+            max(found, key=lambda one: severity(one.accounts_for)),
             accounts_for={check for one in found for check in one.accounts_for},
         )
         for found in by_kind
@@ -153,7 +161,13 @@ def other_mode(suspect: Suspect) -> Explanation | None:
 
 def off_centre(suspect: Suspect) -> Explanation | None:
     sample, median = suspect.sample, suspect.measures["median_bias"]
-    if abs(median.value) <= _quartile_range(sample) or sample.estimand.limit:
+    spread, mended = quartile_range(sample.ordered), {*suspect.differing.values()}
+    if abs(median.value) <= spread:
+        if sample.scale.value > 0:
+            return None  # the bias has a check of its own
+        centred = sample.holds(sample.target + median.value)
+        mended = suspect.mended_by(coverage=suspect.miss_ratio(centred))
+    if not mended or sample.estimand.limit:
         return None
     target = sample.estimand.target
     clause = (
@@ -161,7 +175,7 @@ def off_centre(suspect: Suspect) -> Explanation | None:
         f"{rounded(target + median.value, median.mcse)}, not on {short(target)}"
     )
     typical = sample.replicate[np.abs(sample.error - median.value).argmin()]
-    return Explanation("off centre", clause, int(typical), "", {*suspect.differing.values()})
+    return Explanation("off centre", clause, int(typical), "", mended)
 
 
 def boundary(suspect: Suspect) -> Explanation | None:
@@ -208,7 +222,9 @@ def discrete(suspect: Suspect) -> Explanation | None:
         return None
     sample = suspect.sample
     # Equal estimates may differ in their last bits, when an iteration found them.
-    grain = 1e-6 * (sample.scale.value if sample.scale.value > 0 else np.ptp(sample.error) or 1)
+    grain = SAME_ESTIMATE * (
+        sample.scale.value if sample.scale.value > 0 else np.ptp(sample.error) or 1
+    )
     values, counts = np.unique(np.round(sample.error / grain), return_counts=True)
     if counts.max() < max(0.04 * len(sample.error), 5) or len(values) > len(sample.error) / 10:
         return None
@@ -282,7 +298,7 @@ def shape(suspect: Suspect) -> Explanation | None:
     # The median and the quartiles are what the mean and the variance would be but for the tails.
     mended = suspect.mended_by(
         bias=suspect.measures["median_bias"].value / scale,
-        variance=(_quartile_range(sample) / NORMAL_QUARTILE_RANGE / scale) ** 2,
+        variance=(quartile_range(sample.ordered) / NORMAL_QUARTILE_RANGE / scale) ** 2,
         normality=max(suspect.distance - _distance(standard), 0),
     )
     subject, worst = f"the estimates of {sample.estimand.name}", suspect.worst(ordinary)
@@ -302,11 +318,6 @@ def _without_interval(sample: Sample) -> Array:
     assert sample.interval is not None
     missing: Array = np.isnan(sample.interval[0]) | np.isnan(sample.interval[1])
     return missing
-
-
-def _quartile_range(sample: Sample) -> float:
-    count = len(sample.error)
-    return float(sample.ordered[3 * count // 4] - sample.ordered[count // 4])
 
 
 def _distance(standardised: Array) -> float:

@@ -12,6 +12,7 @@ from simstudy.arrays import Array
 
 Z99 = float(special.ndtri(0.995))
 DKW99 = sqrt(np.log(2 / 0.01) / 2)  # Dvoretzky-Kiefer-Wolfowitz
+SAME_ESTIMATE = 1e-4  # of the spread: iterations that reach one value may leave it so far apart
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,15 +132,24 @@ def median_of(ordered: Array) -> Measured:
     return Measured.around(median, mcse if count > 1 else nan, count)
 
 
+def quartile_range(ordered: Array) -> float:
+    return float(ordered[3 * len(ordered) // 4] - ordered[len(ordered) // 4])
+
+
 def untied(ordered: Array) -> Array:
     """Sorted values with each tie spread evenly towards its neighbours, as in mid-quantiles.
 
     A quantile of discrete values then follows their law smoothly instead of jumping between atoms.
     """
-    starts = np.flatnonzero(np.diff(ordered, prepend=-inf) > 1e-6 * np.abs(ordered))
-    if len(starts) > len(ordered) / 2 or not len(starts):
+    if not len(ordered):
         return ordered
-    middles = (starts + np.append(starts[1:], len(ordered)) - 1) / 2
+    grain = SAME_ESTIMATE * abs(ordered[len(ordered) // 2])
+    starts = np.flatnonzero(np.diff(ordered, prepend=-inf) > grain)
+    ends = np.append(starts[1:], len(ordered)) - 1
+    # Many continuous values also lie close together, but their runs are wide.
+    if len(starts) > len(ordered) / 2 or (ordered[ends] - ordered[starts] > 3 * grain).any():
+        return ordered
+    middles = (starts + ends) / 2
     spread: Array = np.interp(np.arange(len(ordered)), middles, ordered[starts])
     return spread
 

@@ -8,13 +8,14 @@ from simstudy.analysis.montecarlo import Measured
 from simstudy.records import Estimand
 
 NO_VALUE = "–"
+ROUNDING = 1e-13  # an MCSE this small beside its value is that of an exact result
 
 
 def rounded(value: float, mcse: float) -> str:
     """`value` down to the first digit of its MCSE, or to the second if the first is 1 or 2."""
     if not isfinite(value):
         return NO_VALUE
-    if not (isfinite(mcse) and mcse > 0):
+    if not (isfinite(mcse) and mcse > ROUNDING * abs(value)):
         return short(value)
     place = floor(log10(mcse / 2.95))
     value = round(value, -place) + 0.0  # adding 0 drops the sign of −0
@@ -30,7 +31,8 @@ def with_mcse(measured: Measured) -> str:
     value = rounded(measured.value, measured.mcse)
     if value == NO_VALUE or not isfinite(measured.mcse):
         return value
-    return f"{value} ({rounded(measured.mcse, measured.mcse)})"
+    mcse = measured.mcse * (measured.mcse > ROUNDING * abs(measured.value))
+    return f"{value} ({rounded(mcse, mcse)})"
 
 
 def short(value: float, digits: int = 4) -> str:

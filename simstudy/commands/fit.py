@@ -25,7 +25,7 @@ from simstudy.records import CellRecord
 from simstudy.report.terminal import Line, say, wrapped
 from simstudy.single import follow_up
 from simstudy.single.admission import SHORT_KEYS, admit, refuse_impossible
-from simstudy.single.examination import examine
+from simstudy.single.examination import examine_real_data
 from simstudy.single.observations import observe
 from simstudy.single.result import Fit
 from simstudy.single.subject import Subject, adapt, configure
@@ -188,7 +188,7 @@ def _fit(
     if simulates:
         machines_of(subject.plan)
     check_users_models(subject.plan)
-    found = examine(subject.cell, data)
+    found = examine_real_data(subject.cell, data)
     refuse_impossible(subject, found)
     result = Fit(found, subject.observations.columns)
 

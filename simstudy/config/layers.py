@@ -159,9 +159,11 @@ def _unknown_key(key: str, allowed: Sequence[str]) -> str:
         return f"'{key}' is not supported. Use out=, jobs= and backend= for where and how to run."
     if allowed is _SCENARIO_KEYS and key in root_defaults():
         return f"A scenario can't set '{key}', only {', '.join(allowed)}."
-    choices = [*allowed, "experiment"]
+    _, dot, rest = key.partition(".")
+    choices = [c + dot + rest if c in GROUPS else c for c in (*allowed, "experiment")]
     message = unknown_name("key", key, choices)
-    if "Did you mean" in message or "." in key:
-        _, dot, rest = key.partition(".")
-        return unknown_name("key", key, [c + dot + rest if c in GROUPS else c for c in choices])
+    if dot:
+        return message
+    if "Did you mean" in message:
+        return f"{message} A model's own key is written model.{key}."
     return f"Unknown key '{key}'. Did you mean 'model.{key}' or 'estimator.{key}'? See --help."

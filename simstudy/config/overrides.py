@@ -12,6 +12,7 @@ from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, Quoted
 from hydra.errors import HydraException
 
 from simstudy.config.keys import GROUPS, MAX_CELLS, PROSE, Sweep
+from simstudy.config.locations import YAML_SUFFIXES
 from simstudy.errors import InputError
 from simstudy.yamlfile import MAX_DEPTH
 
@@ -30,9 +31,10 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
         written, equals, text = argument.partition("=")
         match = _KEY.fullmatch(written)
         if not match or not (equals or match[1] == "~"):
-            problems.append(
-                f"'{argument[:80]}' is not key=value. Leave no spaces by = or in lists."
-            )
+            advice = "Leave no spaces by = or in lists."
+            if argument.lower().endswith(YAML_SUFFIXES):
+                advice = f"To run a study file, write experiment={argument[-80:]}."
+            problems.append(f"'{argument[:80]}' is not key=value. {advice}")
             continue
         try:
             values[match[2]] = REMOVED if match[1] == "~" else parse_value(match[2], text)

@@ -27,14 +27,20 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.astype(str).where(column.notna(), "").str.strip()
 
 
-def shows_decimal_comma(column: pd.Series) -> bool:
-    """Whether some cell can only be a number with a decimal comma."""
+def decimal_marks(column: pd.Series) -> set[str]:
+    """The marks that some cell can only have as a decimal mark."""
     text = _normalised(column)
-    commas = text[text.str.contains(",", regex=False)]
-    return bool((commas.str.fullmatch(NUMBER) & ~commas.str.fullmatch(GROUPED)).any())
+    sure = text[text.str.fullmatch(NUMBER) & ~text.str.fullmatch(GROUPED)]
+    grouped = {".": r".*,[0-9]{3}\.[0-9]+", ",": r".*\.[0-9]{3},[0-9]+"}
+    return {
+        mark
+        for mark, pattern in grouped.items()
+        if sure.str.contains(mark, regex=False).any() or text.str.fullmatch(pattern).any()
+    }
 
 
-def parse_numbers(column: pd.Series, file_has_decimal_comma: Callable[[], bool]) -> Array:
+def parse_numbers(column: pd.Series, file_marks: Callable[[], set[str]], semicolons: bool) -> Array:
+    """`file_marks` gives the file's `decimal_marks`, and `semicolons` tells of its separator."""
     if pd.api.types.is_numeric_dtype(column):
         return np.asarray(column.to_numpy(float, na_value=np.nan))
     text = _normalised(column).replace({"true": "1", "false": "0"})
@@ -52,12 +58,20 @@ def parse_numbers(column: pd.Series, file_has_decimal_comma: Callable[[], bool])
         rarer = commas if commas.sum() <= points.sum() else points
         refuse(rarer, "has another decimal mark than the rest of its column.")
     marked = commas | points
-    if marked.any() and not is_mark_known and text[marked].str.fullmatch(GROUPED).all():
-        # The column doesn't tell, so the rest of the file must speak for a decimal mark.
-        advice = "Save numbers with a decimal point and no thousands separator."
-        doubtful = points if file_has_decimal_comma() else commas
-        refuse(doubtful, f"could mean thousands. {advice}", AmbiguousNumber)
-    return np.array(text.where(~missing, "nan").str.replace(",", ".").tolist(), float)
+    numbers = np.array(text.where(~missing, "nan").str.replace(",", ".").tolist(), float)
+    if not marked.any() or is_mark_known or not text[marked].str.fullmatch(GROUPED).all():
+        return numbers
+    # The column doesn't tell, so the rest of the file must. Semicolons go with decimal commas.
+    mark, shown = "," if commas.any() else ".", file_marks()
+    whole = np.abs(numbers[~marked & ~missing]).max(initial=0)
+    if shown == {","} and mark == "." and semicolons and whole < 1000:
+        return np.where(marked, np.round(1000 * numbers), numbers)
+    looks_grouped = np.abs(numbers[marked]).max() < whole < 1000  # as 379 beside 1.023
+    usual = mark == "." and not (shown or semicolons or looks_grouped)
+    if not (usual or mark in shown):
+        advice = "Save numbers without separators of thousands, or with a fourth decimal."
+        refuse(marked, f"could mean thousands. {advice}", AmbiguousNumber)
+    return numbers
 
 
 def _ungrouped(text: pd.Series) -> tuple[pd.Series, bool]:

@@ -4,6 +4,7 @@ import csv
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from io import BytesIO, StringIO
 from itertools import islice
 from os import PathLike
@@ -159,7 +160,8 @@ def _from_text(source: str, content: bytes, wanted: Sequence[str]) -> DataTable:
             skip_blank_lines=False,
             skipinitialspace=True,
         )
-    return _below_header(source, names, grid.iloc[position + 1 :].apply(as_text))
+    table = _below_header(source, names, grid.iloc[position + 1 :].apply(as_text))
+    return replace(table, semicolons=separator == ";")
 
 
 def _find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header | None:

@@ -14,8 +14,8 @@ from simstudy.datafiles.numbers import (
     AmbiguousNumber,
     UnreadableNumber,
     as_text,
+    decimal_marks,
     parse_numbers,
-    shows_decimal_comma,
 )
 from simstudy.errors import InputError, unknown_name
 
@@ -31,6 +31,7 @@ class DataTable:
     columns: Sequence[str]
     cells: pd.DataFrame  # columns by position; the index holds the names of the rows
     labelled: pd.DataFrame | None = None  # the same with Stata's value labels for its codes
+    semicolons: bool = False  # whether they separate the file's values
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -63,7 +64,7 @@ class DataTable:
     def numbers(self, name: str) -> Array:
         """A column as floats, with NaN where a value is missing. Infinities are kept."""
         try:
-            return parse_numbers(self.cells[self.position(name)], lambda: self._decimal_comma)
+            return self._parsed(self.cells[self.position(name)])
         except UnreadableNumber as error:
             raise self._unreadable(name, *error.args) from None
 
@@ -77,7 +78,7 @@ class DataTable:
         texts = as_text(pd.Series(distinct)).str.normalize("NFC")
         values: list[Any] = [text or None for text in texts]
         try:
-            numbers = parse_numbers(texts, lambda: self._decimal_comma)
+            numbers = self._parsed(texts)
         except AmbiguousNumber as error:
             code, problem = error.args
             raise self._unreadable(name, int((codes == code).argmax()), problem) from None
@@ -101,6 +102,7 @@ class DataTable:
             numbers = self.numbers(name)
             self.refuse(np.isinf(numbers), f"'{name}' is infinite")
             kept &= ~np.isnan(numbers)
+            self._refuse_dashes_for_zeros(name, numbers)
         if not kept.any():
             raise InputError(f"No row of {self.source} has a value in each of: {', '.join(names)}.")
         return self.select(kept), int((~kept).sum())
@@ -118,6 +120,14 @@ class DataTable:
     def _unreadable(self, name: str, position: int, problem: str) -> InputError:
         return InputError(f"In {self.row(position)}, column '{name}': {problem}")
 
+    def _refuse_dashes_for_zeros(self, name: str, numbers: Array) -> None:
+        """Accountants write 0 as a dash. A column near 0 that has no other zero may be theirs."""
+        missing = np.isnan(numbers)
+        sizes = np.abs(numbers[~missing])
+        if missing.any() and len(sizes) and 0 < sizes.min() <= np.ptp(numbers[~missing]):
+            dashes = as_text(self.cells[self.position(name)]).isin(["-", "–", "—"]).to_numpy()
+            self.refuse(dashes, f"'{name}' has a dash, which may mean 0 or missing. Write 0 or NA")
+
     def _refuse_stray_spellings(self, name: str, codes: Array, labels: Sequence[Any]) -> None:
         """A rare COX among many Cox is a slip, while a and A may well be two labels."""
         counts = np.bincount(codes[codes >= 0], minlength=len(labels))
@@ -129,6 +139,9 @@ class DataTable:
                     problem = f"'{name}' is '{label[:60]}', but '{labels[usual][:60]}' elsewhere"
                     self.refuse(codes == code, f"{problem}. Spell them alike, or more unlike")
 
+    def _parsed(self, column: pd.Series) -> Array:
+        return parse_numbers(column, lambda: self._decimal_marks, self.semicolons)
+
     @cached_property
-    def _decimal_comma(self) -> bool:
-        return any(shows_decimal_comma(self.cells[column].iloc[:1000]) for column in self.cells)
+    def _decimal_marks(self) -> set[str]:
+        return {mark for j in self.cells for mark in decimal_marks(self.cells[j].iloc[:1000])}

@@ -99,8 +99,8 @@ class FunctionEstimator(Estimator):
             example = ", ".join(f"'{name}': …" for name in free)
             raise InputError(
                 f"{self._name} returned {_form_of(result)}, but the parameters are "
-                f"{', '.join(free)}. Return {{{example}}} or any part of it; a pair is read as "
-                "(estimate, se)."
+                f"{', '.join(free)}. Return {{{example}}} or any part of it, or a list; a pair is "
+                "read as (estimate, se)."
             ) from None
 
 
@@ -136,6 +136,7 @@ def _by_name(values: Any, likelihood: Likelihood, names: list[str]) -> dict[str,
         if key not in [*names, *space.elements, *space.known]:
             raise InputError(unknown_name("parameter in the estimator's result", str(key), names))
         if len(numbers) not in (len(elements), space.lengths.get(key)):
-            raise ValueError(key)
+            wanted = ", ".join(elements)
+            raise InputError(f"The estimator gave {len(numbers)} values of {key}, for {wanted}.")
         found.update(zip(elements, numbers, strict=False))
     return {name: value for name, value in found.items() if name in names}

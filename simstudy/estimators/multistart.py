@@ -133,6 +133,7 @@ def _best(likelihood: Likelihood, ends: Named, count: int) -> Fits:
     is_peak = (ends.status <= Status.BOUNDARY).reshape(count, -1)
     loglik = ends.loglik.reshape(count, -1)
     height = np.where(is_peak, loglik, loglik - SAME_HEIGHT)
+    height -= SAME_HEIGHT / 1000 * np.arange(count)[:, None]  # a tie goes to the earlier start
     height[ends.pole.reshape(count, -1)] = -1e300
     height[ends.merged.reshape(count, -1)] = -np.inf
     chosen = take(ends, height.argmax(axis=0) * height.shape[1] + np.arange(height.shape[1]))

@@ -21,10 +21,10 @@ class Newton(Maximiser):
     scoring: bool = False  # step by the expected information instead
 
     def refusal(self, likelihood: Likelihood) -> str | None:
-        if not likelihood.fixed_support:
-            return "the support depends on the parameters, so the score has no root at the maximum"
         if not likelihood.smooth:
             return "the density is not smooth in its parameters, so it has no Hessian to follow"
+        if not likelihood.fixed_support:
+            return "the support depends on the parameters, so the score has no root at the maximum"
         return super().refusal(likelihood)
 
     def climb(

@@ -30,7 +30,7 @@ class Likelihood:
     model: Model
     space: Space
     smooth: bool = True
-    fixed_support: bool = True
+    fixed_support: bool = True  # false also where the density jumps inside its support
     use_formulas: bool = True
     one_mode: bool = False  # if that is known, one start will do
 

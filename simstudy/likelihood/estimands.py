@@ -54,12 +54,18 @@ def estimand_slopes(likelihood: Likelihood, theta: Array, covariance: Array) -> 
     """(q, p): the estimands' derivatives by theta at one point; NaN for derived ones on an edge."""
     space = likelihood.space
     u = space.unconstrain(theta[None])
-    by_u = estimand_jacobian(likelihood, u, 1e-1 * np.sqrt(np.diag(covariance))[None])
-    slopes: Array = (by_u @ space.inverse_jacobian(u))[0]
+    sd = np.sqrt(np.diag(covariance))
+    nudge = 1e-4 * np.where(space.bounded, 10, sd) * np.sqrt(np.arange(space.size) + 1)
+    near = space.clip(u + np.outer([0, 1, -1], nudge))
+    by_u = estimand_jacobian(likelihood, near, np.tile(1e-1 * sd, (3, 1)))
+    slopes, *beside = by_u @ space.inverse_jacobian(near)
+    # At a kink, or where the slope vanishes, differences give a number that means nothing.
+    change = np.abs((beside - slopes) * sd).sum(axis=2).max(axis=0)
+    slopes[change > 0.2 * np.abs(slopes * sd).sum(axis=1)] = np.nan
     slopes[: space.size] = np.eye(space.size)
     if space.on_closed_edge(u).any():
         slopes[space.size :] = np.nan
-    return slopes
+    return np.asarray(slopes)
 
 
 def carried(jacobian: Array, covariance: Array) -> Array:

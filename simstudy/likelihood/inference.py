@@ -36,7 +36,9 @@ def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> I
     space = likelihood.space
     estimate = estimand_values(likelihood, theta).copy()
     if not likelihood.fixed_support:
-        return Inference(estimate, likelihood.loglik(data, theta))
+        loglik = likelihood.loglik(data, theta)
+        estimate[status > Status.ITERATION_LIMIT] = loglik[status == Status.NO_MAXIMUM] = np.nan
+        return Inference(estimate, loglik)
 
     u = space.unconstrain(theta)
     if likelihood.smooth:

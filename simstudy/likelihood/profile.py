@@ -41,6 +41,7 @@ def held_maximum(
     held = replace(likelihood, space=Space(space.domains, space.lengths, known))
     u = held.space.unconstrain(np.delete(theta, j, axis=1))
     outside = ~(np.abs(u) < held.space.edge)  # a climb that starts on an edge stays there
+    outside |= ~np.isfinite(held.objective(data)(np.arange(len(u)), u))[:, None]  # or in no support
     if outside.any():
         u = np.where(outside, starts(held, data, 1)[0], u)
     end = climb(held, data, np.arange(len(u)), u)

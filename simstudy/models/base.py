@@ -145,6 +145,10 @@ class Model(Configurable):
         """Numbers that the law has built in, which a fit to real data names as known."""
         return {}
 
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("simstudy.models.")
+
     def offers(self, method: str) -> bool:
         """Whether the model defines this optional method."""
         return getattr(type(self), method) is not getattr(Model, method)

@@ -27,13 +27,12 @@ class ScipyFamily(Model):
     def __post_init__(self) -> None:
         domains = _domains(self.distribution)
         kind = f"parameter of scipy.stats.{self.distribution}"
-        problems = [unknown_name(kind, name, domains) for name in self.names if name not in domains]
         missing = [name for name in domains if name not in ("loc", "scale", *self.names)]
         if missing or not self.names:
             wanted = ", ".join(f"{name}: …" for name in missing or domains)
-            problems.append(f"{self.distribution} needs model.params={{{wanted}}}.")
-        if problems:
-            raise InputError(*problems)
+            raise InputError(f"{self.distribution} needs model.params={{{wanted}}}.")
+        if unknown := [name for name in self.names if name not in domains]:
+            raise InputError(*(unknown_name(kind, name, domains) for name in unknown))
 
     @classmethod
     def split_values(cls, values: Values) -> tuple[dict[str, Any], dict[str, Any]]:

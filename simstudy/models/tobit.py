@@ -75,7 +75,8 @@ class Tobit(Model):
         slopes = theta.beta[:, 0, 1:]
         length = np.sqrt((slopes**2).sum(axis=1, keepdims=True))
         along = np.column_stack([np.ones(len(slopes)), slopes / np.where(length > 0, length, 1)])
-        t, weights = normal_nodes()
+        steep = np.maximum(length, theta.sigma)  # censoring sets in over sigma / length of t
+        t, weights = normal_nodes(np.clip(-theta.beta[..., 0] / steep, -9, 9), theta.sigma / steep)
         terms = censored_information((theta.beta[..., 0] + length * t) / theta.sigma)
         mm, ms, ss = (term * weights / theta.sigma**2 for term in terms)
         x = [along[:, j, None] * (t if j else np.ones_like(t)) for j in range(along.shape[1])]

@@ -45,8 +45,10 @@ def log_hyp0f1(b: float, z: Array) -> Array:
     return np.asarray(leading + series(1 / (1 + excess)) - series(1.0))
 
 
-def normal_nodes() -> tuple[Array, Array]:
-    """Nodes and weights for an expectation over N(0, 1); even, so that steep functions are seen."""
-    nodes = np.linspace(-9, 9, 721)
-    weights = np.exp(log_normal_density(nodes))
-    return nodes, weights / weights.sum()
+def normal_nodes(centre: Array | float = 0, width: Array | float = 1) -> tuple[Array, Array]:
+    """Nodes and weights for an expectation over N(0, 1), closest within `width` of `centre`."""
+    low, high = (np.arcsinh((end - centre) / width) for end in (-9, 9))
+    stretched = low + (high - low) * np.linspace(0, 1, 721)
+    nodes = centre + width * np.sinh(stretched)
+    weights = np.exp(log_normal_density(nodes)) * np.cosh(stretched)
+    return nodes, weights / weights.sum(axis=-1, keepdims=True)

@@ -17,6 +17,7 @@ from simstudy.settings import converted, plain, unknown_key
 from simstudy.simulation.cell import MOST_VALUES
 from simstudy.simulation.pilot import observation_width
 from simstudy.simulation.scenario import Scenario
+from simstudy.simulation.sizing import at_size
 from simstudy.simulation.streams import law_key, stream
 
 MOST_ROWS = 200_000
@@ -80,7 +81,7 @@ class ProbeJob:
 
     def _arguments(self, n: int) -> dict[str, Any]:
         return {
-            "scenario": self.scenario,
+            "scenario": at_size(self.scenario, n or max(self.sizes)),
             "assumed": self.assumed,
             "rng": stream("probe", self.seed, law_key(self.scenario), n),
             "n": n,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import FEWEST_ESTIMATES, Check, Verdict, overall
+from simstudy.analysis.checks import FEWEST_ESTIMATES, Check, Verdict, overall, severity
 from simstudy.analysis.explanations import Explanation
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.series import Series
@@ -22,6 +22,7 @@ from simstudy.analysis.wording import (
 )
 from simstudy.report.trends import background, trends
 
+MOST_VALUES = 4
 LAW_CHECKS = ("bias", "variance", "normality", "limit")
 LAW = {Verdict.DIFFERS: "fails", Verdict.UNDECIDED: "is undecided", Verdict.AGREES: "holds"}
 INTERVALS = {
@@ -37,8 +38,9 @@ class Command:
     word: str
     arguments: Sequence[str] = ()
 
-    def line(self, folder: str) -> str:
-        return shlex.join(["python", "-m", "simstudy", self.word, folder, *self.arguments])
+    def line(self, folder: str, runs_code: bool) -> str:
+        arguments = [self.word, folder, *self.arguments, *["--trust-code"] * runs_code]
+        return shlex.join(["python", "-m", "simstudy", *arguments])
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ def _reason(series: Series, cell: CellAnalysis) -> Explanation | None:
     fading = [c for c in named if c.name == "bias" and series.bias_times_n(c.parameter)]
     clause = f"the estimates of {listed(c.parameter for c in fading)} have a small-sample bias"
     causes = [*cell.explanations, Explanation("bias", clause, accounts_for={*fading})]
-    best = max(causes, key=lambda cause: len(cause.accounts_for & {*named}))
+    best = max(causes, key=lambda cause: severity(cause.accounts_for & {*named}))
     return best if best.accounts_for & {*named} else None
 
 
@@ -166,7 +168,7 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
     others = [cause for cause in (*cell.explanations, cell.failures) if cause and cause != reason]
     if reason:
         named = {*_named_checks(cell)}
-        partly = bool(named) and 2 * len(named & reason.accounts_for) <= len(named)
+        partly = bool(named) and 2 * severity(named & reason.accounts_for) <= severity(named)
         because = f"{'partly ' * partly}because {reason.clause}"
         if len(cells) == 1:
             text += f"{',' * partly} {because}"
@@ -177,7 +179,8 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
         details += [f"also, {cause.clause}", cause.evidence]
     coverage = overall(check for check in cell.main_checks if check.name.endswith("coverage"))
     if coverage is Verdict.AGREES and "intervals" not in _outcome(cell):
-        details.append("the intervals cover as claimed all the same")
+        there = f"at n = {key_text(cell.n)} " * (len(cells) > 1)
+        details.append(f"{there}the intervals cover as claimed all the same")
     commands = list(_replay(analysis, cell, [reason, *others] if reason else others))
     if cell.verdict is Verdict.UNDECIDED and not cell.failures:
         open_checks = [check for check in cell.main_checks if check.verdict is Verdict.UNDECIDED]
@@ -189,7 +192,7 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
             commands.append(Command("To run them", "resume", [f"replicates={needed}"]))
     details = [detail for detail in details if detail]
     if details and len(cells) > 1:
-        details[0] = f"at n = {key_text(cell.n)}, {details[0]}"
+        details[0] = f"at n = {key_text(cell.n)}, {details[0][0].lower()}{details[0][1:]}"
     detail = " ".join(map(sentence, details))
     return Statement(cell.verdict, sentence(text), detail, commands if analysis.has_model else ())
 
@@ -233,8 +236,10 @@ def _symptoms(cell: CellAnalysis) -> list[str]:
         return f"{text} for {check.parameter}" if len(cell.main) > 1 else text
 
     differing = [check for check in cell.main_checks if check.verdict is Verdict.DIFFERS]
+    if len(cell.main) > MOST_VALUES:  # the worst must not be among those left out
+        differing.sort(key=lambda check: -check.severity)
     return [
-        phrase.format(listed(values, most=4))
+        phrase.format(listed(values, MOST_VALUES))
         for name, phrase in phrases.items()
         if (values := [value(check) for check in differing if check.name == name])
     ]
@@ -268,7 +273,8 @@ def _override_value(value: object) -> str:
 def _derived(series: Series) -> Iterator[str]:
     """Derived quantities get a word only where they fare worse or better than the parameters."""
     last = series.cells[-1]
-    if estimable := [estimand.name for estimand in last.main if estimand.derived]:
+    estimable = [estimand.name for estimand in last.main if estimand.derived]
+    if estimable and not last.record.estimands[0].derived:
         yield f"Only {listed(estimable)} can be estimated, as a function of the parameters."
     worse: dict[str, list[str]] = {}
     for cell in series.cells:

@@ -1,5 +1,6 @@
 """The study's design, in the terms that journals ask for (Morris, White and Crowther, 2019)."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import sqrt
@@ -10,6 +11,8 @@ from simstudy.analysis.series import Series
 from simstudy.analysis.wording import NO_VALUE, key_text, listed, rounded, short
 from simstudy.records import CellRecord, Estimand
 from simstudy.report.tables import Table
+
+_LONG = re.compile(r"\d+\.\d{10,}")
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,9 @@ def _settings(variants: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 
 
 def _values(values: Iterable[Any]) -> str:
-    return listed(dict.fromkeys(map(key_text, values)), most=10)
+    """Fitted values come with all their digits, which config.yaml keeps."""
+    texts = dict.fromkeys(map(key_text, values))
+    return listed((_LONG.sub(lambda number: f"{float(number[0]):.8g}", t) for t in texts), most=10)
 
 
 def _unit_variance(estimand: Estimand, n: int) -> str:

@@ -44,6 +44,7 @@ def render_page(
         title=config.get("title") or listed(models) or "Simulation study",
         config=config,
         manifest=manifest,
+        runs_code=bool(manifest.get("code_origins")),
         probes=experiment.probe_descriptions(findings),
         own_pictures=pictures if findings.figures else [],
         pictures=[] if findings.figures else pictures,
@@ -72,13 +73,13 @@ def _results(analysis: Analysis) -> dict[str, Any]:
     )
 
 
-def render_fragment(analysis: Analysis, findings: Findings, folder: str) -> str:
+def render_fragment(analysis: Analysis, findings: Findings, folder: str, runs_code: bool) -> str:
     """The claims, the verdicts and the main table, for a notebook."""
     context = _claims(analysis, findings)
     if cells := analysis.cells_by_series[:MOST_CELLS_IN_DETAIL]:
         context |= _answer(analysis, 8)
         context |= {"main": tables.main_table(analysis, cells), "shown": len(cells)}
-    return _render("notebook.html", **context, at=folder)
+    return _render("notebook.html", **context, at=folder, runs_code=runs_code)
 
 
 def figure_names(page: str) -> list[str]:

@@ -189,11 +189,17 @@ def _keyed_table(
     names = [name for name in names if not name.startswith("estimator.")]
     names.sort(key=lambda name: name == "n")
     rows = [
-        [*(key_text(cell.record.keys.get(name, "")) for name in names), *row]
+        [*(_key_cell(cell.record.keys.get(name)) for name in names), *row]
         for cell in cells
         for row in rows_of(cell)
     ]
-    return Table([*names, *header], rows, len(names) + labels)
+    titles = [name.removeprefix("model.") for name in names]
+    distinct = len(set(titles)) == len(titles)
+    return Table([*(titles if distinct else names), *header], rows, len(names) + labels)
+
+
+def _key_cell(value: object) -> str:
+    return NO_VALUE if value is None else key_text(value)
 
 
 def _interval(measured: Measured) -> str:

@@ -4,6 +4,7 @@ import os
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -26,7 +27,7 @@ COLOURS = {Verdict.DIFFERS: "1;31", Verdict.UNDECIDED: "1;33", Verdict.AGREES: "
 # What a table that is too wide gives up, in this order.
 EXPENDABLE = (
     *("rmse", "model_se", "emp_se", "variance_ratio"),
-    *("sandwich_coverage", "profile_coverage", "coverage", "relative_precision"),
+    *("sandwich_coverage", "profile_coverage", "relative_precision", "coverage"),
 )
 
 Line = tuple[str, str]  # text, and its colour on a terminal
@@ -42,9 +43,20 @@ class Shown(Protocol):
     @property
     def path(self) -> Path: ...
 
+    @property
+    def runs_code(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class _Place:
+    """What a command on the study needs."""
+
+    folder: str
+    runs_code: bool
+
 
 def show(study: Shown) -> None:
-    say(_lines(study.analysis, study.findings, study.path))
+    say(study_lines(study))
 
 
 def say(lines: Iterable[Line]) -> None:
@@ -55,10 +67,12 @@ def say(lines: Iterable[Line]) -> None:
         print(f"\033[{colour}m{text}\033[0m" if coloured and colour else text)
 
 
-def _lines(analysis: Analysis, findings: Findings, path: Path) -> Iterator[Line]:
+def study_lines(study: Shown) -> Iterator[Line]:
+    analysis, findings, path = study.analysis, study.findings, study.path
     folder = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    place = _Place(folder, study.runs_code)
     if analysis.cells:
-        yield from _fits(analysis, folder)
+        yield from _fits(analysis, place)
     if findings.probes:
         labels = (label for label, _, _ in probe_descriptions(findings))
         rows = counted(sum(len(record.rows) for record in findings.probes), "row")
@@ -66,7 +80,7 @@ def _lines(analysis: Analysis, findings: Findings, path: Path) -> Iterator[Line]
     if statements := [*claim_statements(findings), *notices(findings)]:
         yield "", ""
         for statement in statements:
-            yield from _statement(statement, folder, "")
+            yield from _statement(statement, place, "")
         yield "", ""
     if findings.decisions:
         yield findings.tally, "1"
@@ -74,15 +88,15 @@ def _lines(analysis: Analysis, findings: Findings, path: Path) -> Iterator[Line]
     yield (f"Report: {Path(folder, report.name)}" if report.exists() else f"Results: {folder}"), ""
 
 
-def _fits(analysis: Analysis, folder: str) -> Iterator[Line]:
+def _fits(analysis: Analysis, place: _Place) -> Iterator[Line]:
     if notice := partial_notice(analysis):
-        yield from _statement(notice, folder, "")
+        yield from _statement(notice, place, "")
         yield "", ""
     for answer in answers(analysis, MOST_SERIES):
         indent = "  " if answer.label else ""
         yield from wrapped(answer.label, "", "1")
         for statement in answer.statements:
-            yield from _statement(statement, folder, indent)
+            yield from _statement(statement, place, indent)
         for remark in answer.remarks:
             yield from wrapped(remark, indent)
         yield "", ""
@@ -102,12 +116,12 @@ def _fits(analysis: Analysis, folder: str) -> Iterator[Line]:
         yield f"  and {counted(others, 'other message')}", ""
 
 
-def _statement(statement: Statement, folder: str, indent: str) -> Iterator[Line]:
+def _statement(statement: Statement, place: _Place, indent: str) -> Iterator[Line]:
     yield from wrapped(statement.text, indent, COLOURS.get(statement.verdict, ""))
     yield from wrapped(statement.detail, indent + "  ")
     for command in statement.commands:
         yield f"{indent}  {command.purpose}:", ""
-        yield f"{indent}    {command.line(folder)}", ""
+        yield f"{indent}    {command.line(place.folder, place.runs_code)}", ""
 
 
 def wrapped(text: str, indent: str = "", colour: str = "") -> Iterator[Line]:

@@ -6,10 +6,12 @@ from typing import Any
 
 from simstudy.estimators.base import Estimator
 from simstudy.likelihood.core import Likelihood
+from simstudy.numerics.domains import Interval
 from simstudy.simulation.modality import has_one_mode
 from simstudy.simulation.pilot import observation_width, pilot
 from simstudy.simulation.regularity import likelihood_of
 from simstudy.simulation.scenario import Scenario
+from simstudy.simulation.sizing import at_size
 
 MOST_VALUES = 10**8  # in one data set
 
@@ -25,6 +27,9 @@ class Cell:
     assumed: Scenario | None = None  # its true values only serve as its known ones
     keys: Mapping[str, Any] = field(default_factory=dict)
     real_data: bool = False  # if so, the scenario's draws say nothing about what is fitted
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scenario", at_size(self.scenario, self.n))
 
     @property
     def fitted(self) -> Scenario:
@@ -54,7 +59,12 @@ def mismatch(generating: Scenario, assumed: Scenario) -> str | None:
     if not likelihood_of(assumed).fixed_support:
         return "the assumed model's support moves with its parameters, so it has no sandwich law"
     inner, outer = generating.model.support, assumed.model.support
-    if inner and outer and not outer.covers(inner):
+    # A density puts no mass on an end, and an atom there shows in the draws.
+    if (
+        inner
+        and outer
+        and not outer.covers(Interval(inner.low, inner.high, closed=inner.whole, whole=inner.whole))
+    ):
         return f"the supports don't fit: the model draws {inner}, and the assumed one needs {outer}"
     if outer and not outer.holds(drawn["y"]).all():
         return f"the supports don't fit: the assumed model needs {outer}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstudy.arrays import take
+from simstudy.arrays import Named, take
 from simstudy.errors import InputError
 from simstudy.estimators.mle import MLE
 from simstudy.likelihood.core import Likelihood
@@ -65,7 +65,8 @@ def _shapes(scenario: Scenario) -> Iterator[Finding]:
         "The same generator gives the same data.",
         "`sample` gave NaN, or other data from the same generator: draw from `rng` only.",
     )
-    terms = Likelihood(scenario.model, scenario.space).logpdf(data, at_truth(scenario, data))
+    likelihood = Likelihood(scenario.model, scenario.space)
+    terms = likelihood.logpdf(data, at_truth(scenario, data))
     one_term = bool(scenario.model.no_law) and terms.shape == (BATCH[0], 1)
     if terms.shape != BATCH and not one_term:
         yield Finding("shapes", False, f"For data of size {BATCH}, `logpdf` gave {terms.shape}.")
@@ -76,6 +77,16 @@ def _shapes(scenario: Scenario) -> Iterator[Finding]:
         "`sample` and `logpdf` give a value for each observation.",
         "`logpdf` is not finite on draws from `sample`.",
     )
+    if not one_term:
+        fewer = Named(**{name: array[:, :0:-3] for name, array in vars(data).items()})
+        again_terms = likelihood.logpdf(fewer, at_truth(scenario, data))
+        yield finding(
+            "separate observations",
+            np.allclose(again_terms, terms[:, :0:-3], rtol=1e-6, equal_nan=True),
+            "An observation's term depends on that observation alone.",
+            "An observation's term depends on its place or on the others. Let `sample` return "
+            "what it needs, such as an index or a lagged value, as another array.",
+        )
 
 
 def _rows(scenario: Scenario) -> Iterator[Finding]:

@@ -13,6 +13,8 @@ from simstudy.simulation.pilot import long_pilot, observation_width, remembered
 from simstudy.simulation.scenario import Scenario
 
 SIMULATED_VALUES = 1 << 20
+MISSING_MASS = 1e-6  # more, and a rare part of the law may have escaped the quadrature
+TAIL_DRAWS, LIGHTEST_INFINITE_TAIL = 1000, 1.1
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,18 @@ class Nodes:
         if self.exact:
             return np.zeros(terms.shape[:-1])
         return np.asarray(terms.std(axis=-1) / np.sqrt(len(self.weights)))
+
+    def too_heavy(self, terms: Array) -> bool:
+        """Whether some row of positive (p, m) terms has an infinite mean, or nearly so."""
+        if self.exact:  # the far tails then carry the mean, and the quadrature only cut them off
+            masses = terms * self.weights
+            tails = masses[:, self.weights < 1e-12].sum(axis=1)
+            return not (tails <= 0.05 * masses.sum(axis=1)).all()
+        # Hill's tail index, twice: a rare event of a fixed size passes for a tail only once.
+        largest = np.sort(np.partition(terms, -TAIL_DRAWS, axis=1)[:, -TAIL_DRAWS:], axis=1)
+        index = 1 / np.log(largest / largest[:, :1]).mean(axis=1)
+        nearer = 1 / np.log(largest[:, -20:] / largest[:, -20:-19]).mean(axis=1)
+        return bool(((index < LIGHTEST_INFINITE_TAIL) & (nearer < 2)).any())
 
 
 def integrated_density(scenario: Scenario) -> tuple[Array, Array] | None:
@@ -59,7 +73,7 @@ def integrated_density(scenario: Scenario) -> tuple[Array, Array] | None:
 @remembered
 def _exact_nodes(scenario: Scenario) -> Nodes | None:
     rule = integrated_density(scenario)
-    if rule is None or not abs(rule[1].sum() - 1) < 1e-4:
+    if rule is None or not abs(rule[1].sum() - 1) < MISSING_MASS:
         return None
     (name,) = vars(long_pilot(scenario, 64))
     return Nodes(Named(**{name: rule[0][None]}), rule[1] / rule[1].sum(), exact=True)

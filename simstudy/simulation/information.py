@@ -39,12 +39,20 @@ def node_scores(scenario: Scenario, nodes: Nodes, use_formulas: bool = True) -> 
     """(p, m): the score at each node, at the true value."""
     likelihood = Likelihood(scenario.model, scenario.space, use_formulas=use_formulas)
     data, theta = long_pilot(scenario, 1 << 12), scenario.theta
-    if not likelihood.offers("score"):
-        theta = _off_the_edge(likelihood, data, theta)
-    steps = observation_steps(likelihood, data, theta)
-    scores = np.concatenate(likelihood.scores(nodes.data, theta[None], steps))
-    # Far out in a tail a density may underflow, where it doesn't matter.
-    return np.where(np.isfinite(scores) | (nodes.weights > 1e-12), scores, 0)
+
+    def scores_at(point: Array) -> Array:
+        steps = observation_steps(likelihood, data, point)
+        scores = np.concatenate(likelihood.scores(nodes.data, point[None], steps))
+        # Far out in a tail a density may underflow, where it doesn't matter.
+        return np.where(np.isfinite(scores) | (nodes.weights > 1e-12), scores, 0)
+
+    on_edge = scenario.space.on_closed_edge(scenario.space.unconstrain(theta[None])).any()
+    if likelihood.offers("score") or not on_edge:
+        return scores_at(theta)
+    inside = _off_the_edge(likelihood, data, theta)
+    scores, nearer = scores_at(inside), scores_at(theta + (inside - theta) / 4)
+    fading = nodes.mean(nearer**2) < nodes.mean(scores**2) / 2  # on the edge itself it is 0
+    return np.where(fading[:, None], 0, scores)
 
 
 @remembered
@@ -69,7 +77,8 @@ def score_variance(
         found = Information(total / batch)
         # Probability that leaks to values which the true law never takes has infinite information.
         leak = np.abs(nodes.mean(scores)) - 6 * nodes.mcse(scores)
-        if (leak > 0.01 * np.sqrt(np.diag(found.matrix))).any():
+        heavy = batch == 1 and not nodes.exact and nodes.too_heavy(scores**2)
+        if heavy or (leak > 0.01 * np.sqrt(np.diag(found.matrix))).any():
             return Information(total * np.inf)
         if nodes.exact or (covariance := found.inverse) is None:
             return found
@@ -92,4 +101,4 @@ def _off_the_edge(likelihood: Likelihood, data: Named, theta: Array) -> Array:
         repeated = take(data, np.zeros(len(trials), int))
         change = np.abs(likelihood.logpdf(repeated, space.constrain(trials)) - at_edge).mean(axis=1)
         u = trials[None, np.argmin(change < 1e-4) - 1]
-    return np.asarray(space.constrain(u)[0]) if space.bounded.any() else theta
+    return np.asarray(space.constrain(u)[0])

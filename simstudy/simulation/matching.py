@@ -7,15 +7,16 @@ from simstudy.estimators.base import Fits
 from simstudy.estimators.multistart import SAME_HEIGHT
 from simstudy.estimators.newton import Newton
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.starts import has_own_starts
 from simstudy.records import Status
 
 MATCHED = "Of equally high maxima, as with exchanged labels, the target's own is reported."
 
 
 def may_hide_mirror_images(likelihood: Likelihood) -> bool:
-    """Built-in models know their symmetries, and a user's model may not."""
+    """Built-in models with starts of their own know their symmetries, and others may not."""
     model = likelihood.model
-    built_in = type(model).__module__.startswith("simstudy.models")
+    built_in = model.is_built_in() and has_own_starts(likelihood)
     return likelihood.regular and not (
         built_in or likelihood.one_mode or model.offers("relabelled")
     )

@@ -31,6 +31,7 @@ class PseudoTruth:
     model_covariance: Array | None = None  # (p, p), what the fitted model takes that to be
     draws: float = np.inf  # behind these values, if they were simulated
     relative_mcse: float = 0.0  # of the sandwich's diagonal
+    is_the_law: bool = False  # the family holds the law of the data, so nothing is misspecified
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ def pseudo_truth(generating: Scenario, assumed: Scenario) -> PseudoTruth:
 
         nodes = nodes_of(generating, values=2 * SIMULATED_VALUES * observation_width(generating))
         expected = replace(likelihood, model=_Weighted(assumed.model, nodes.weights * NOMINAL_N))
-        near_edge = np.where(np.isfinite(space.high - space.low), 5, np.inf)
-        start = np.clip(space.unconstrain(first.estimate), -near_edge, near_edge)
+        start = space.unconstrain(first.estimate)
+        start = np.where(np.abs(start) < space.edge, start, np.clip(start, -5, 5))
         end = MLE().climb(expected, nodes.data, np.zeros(1, int), start)
         if end.status[0] > Status.BOUNDARY:
             raise InputError(
@@ -74,25 +75,33 @@ def pseudo_truth(generating: Scenario, assumed: Scenario) -> PseudoTruth:
         bread = inverse(-expected.derivatives(nodes.data, theta[None])[2] / NOMINAL_N)[0][0]
         steps = observation_steps(likelihood, sample, theta)
         influence = bread @ np.concatenate(likelihood.scores(nodes.data, theta[None], steps))
-        terms = influence**2 * nodes.weights
-        # If the far tails carry the variance, it is infinite and the quadrature only cut it off.
-        tails = np.nansum(terms[:, nodes.weights < 1e-12], axis=1) / np.nansum(terms, axis=1)
-        if (tails > 0.05).any() or not np.isfinite(terms).all():
+        if nodes.too_heavy(influence**2) or not np.isfinite(influence).all():
             raise InputError(
-                "The assumed model's score has no finite variance under the model's heavy tails, "
-                "so there is no sandwich law to compare with."
+                "The model's tails are too heavy for a sandwich law: the assumed model's score has "
+                "no finite variance, or has it from values too rare for any study to meet."
             )
         sandwich = (influence * nodes.weights) @ influence.T
     relative_mcse = float((nodes.mcse(influence**2) / np.diag(sandwich)).max())
-    draws = np.inf if nodes.exact else len(nodes.weights)
-    return PseudoTruth(theta, sandwich, bread, draws, relative_mcse)
+    if not nodes.exact:
+        return PseudoTruth(theta, sandwich, bread, len(nodes.weights), relative_mcse)
+    theta = np.array(list(map(_simplest, theta, 1e-6 * np.sqrt(np.diag(sandwich)))))
+    with np.errstate(all="ignore"):
+        own = likelihood_of(generating).logpdf(nodes.data, generating.theta[None])
+        log_ratio = (own - likelihood.logpdf(nodes.data, theta[None]))[0, nodes.weights > 1e-10]
+    return PseudoTruth(theta, sandwich, bread, is_the_law=bool(np.ptp(log_ratio) < 1e-4))
+
+
+def _simplest(value: float, error: float) -> float:
+    """A round number, if the search can't tell the value from it."""
+    return next(x for x in (0.0, float(f"{value:.3g}"), value) if not abs(x - value) > error)
 
 
 def _check_support(assumed: Scenario, data: Named, fitted: Array) -> None:
     """Refuse data that the fitted law never draws, even if its formula gives them a density."""
     likelihood = likelihood_of(assumed)
     terms = likelihood.logpdf(data, fitted)
-    if assumed.model.support is None and "y" in vars(data) and np.isfinite(terms).all():
+    is_unbounded = assumed.model.support is None and not assumed.model.is_built_in()
+    if is_unbounded and "y" in vars(data) and np.isfinite(terms).all():
         own = long_pilot(assumed.at(fitted[0]), 1 << 17)
         if own.y.ndim == 2:
             beyond = (data.y < own.y.min()) | (data.y > own.y.max())

@@ -33,7 +33,7 @@ def remembered(function: Callable[..., T]) -> Callable[..., T]:
 
     @wraps(function)
     def cached(*scenarios: Scenario | None) -> T:
-        key = tuple(s and (type(s.model), law_key(s), tuple(s.known)) for s in scenarios)
+        key = tuple(s and (type(s.model), law_key(s), tuple(s.known), s.n) for s in scenarios)
         if key not in results:
             if len(results) >= REMEMBERED:
                 del results[next(iter(results))]
@@ -50,8 +50,13 @@ def observation_width(scenario: Scenario) -> int:
 
 
 def long_pilot(scenario: Scenario, values: int, purpose: str | int = "pilot") -> Named:
-    """One data set of about so many numbers, with a fixed design repeated whole."""
+    """One data set of about so many numbers. A design, or the scenario's own n, recurs whole."""
     n = max(64, values // observation_width(scenario))
+    if scenario.n:
+        arrays = vars(pilot(scenario, (max(1, n // scenario.n), scenario.n), purpose))
+        return Named(
+            **{k: a.reshape(1, len(a) * scenario.n, *a.shape[2:]) for k, a in arrays.items()}
+        )
     if scenario.design is not None:
         rows = len(next(iter(vars(scenario.design).values())))
         n = max(1, n // rows) * rows

@@ -24,6 +24,7 @@ class Scenario:
     known: Sequence[str]  # as in the report: `sigma`, `beta0`
     values: Mapping[str, Any]  # the config keys, checked
     design: Named | None = None  # covariates held fixed, a row for each observation
+    n: int | None = None  # the size of a data set, where observations are not alike
 
     @cached_property
     def space(self) -> Space:

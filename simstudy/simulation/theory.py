@@ -20,6 +20,7 @@ from simstudy.simulation.matching import MATCHED, may_hide_mirror_images
 from simstudy.simulation.misspecification import pseudo_truth
 from simstudy.simulation.regularity import broken_assumptions, likelihood_of
 from simstudy.simulation.scenario import Scenario
+from simstudy.simulation.sizing import at_size
 from simstudy.simulation.streams import law_key
 
 TRIAL_REPLICATES = 20
@@ -43,12 +44,12 @@ def describe(cell: Cell) -> CellRecord:
     likelihood = cell.estimator.likelihood(likelihood_of(cell.fitted))
     # The information belongs to the likelihood that the estimator maximises.
     fitted = replace(cell.fitted, model=likelihood.model)
-    misspecified = law_key(cell.fitted) != law_key(cell.scenario) and not _contains(cell)
     with np.errstate(all="ignore"):
-        if misspecified:
+        if law_key(cell.fitted) != law_key(cell.scenario) and not _contains(cell):
             law = _sandwich_law(cell.scenario, fitted)
         else:
-            law = _information_law(fitted.at(fitted.space.flatten(cell.scenario.truth, 1)[0]))
+            truth = fitted.space.flatten(cell.scenario.truth, 1)[0]
+            law = _information_law(at_size(fitted.at(truth), cell.n))
         estimands = _estimands(likelihood, law, cell.n)
     if not cell.estimator.maximises_likelihood:
         names = _reported_names(cell, [estimand.name for estimand in estimands])
@@ -68,7 +69,7 @@ def describe(cell: Cell) -> CellRecord:
         covariance=covariance,
         no_law=law.no_law,
         maximises_likelihood=cell.estimator.maximises_likelihood,
-        misspecified=misspecified,
+        misspecified=Assumption.RIGHT_MODEL in law.broken,
         broken={str(assumption): how for assumption, how in law.broken.items()},
         other_mode=likelihood.model.other_mode,
         model_summary=model.summary(),
@@ -99,8 +100,8 @@ def _information_law(scenario: Scenario) -> _Law:
     if Assumption.FIXED_SUPPORT in broken:
         reason = "The support depends on a parameter, so the score has no zero mean and no I."
         return _Law(theta, broken, no_law=reason)
-    found = information(scenario)
-    if not np.isfinite(found.matrix).all():
+    found = information(scenario) if likelihood_of(scenario).fixed_support else None
+    if found is None or not np.isfinite(found.matrix).all():
         return _Law(theta, broken, no_law="The Fisher information is not finite.")
     if (covariance := found.inverse) is None:
         sentence = "Some change of the parameters leaves the law the same, to first order."
@@ -113,6 +114,8 @@ def _sandwich_law(generating: Scenario, assumed: Scenario) -> _Law:
     if assumed.model.no_law or assumed.model.offers("without_nuisance"):
         raise InputError("A model with nuisance parameters can't be assumed for another's data.")
     closest = pseudo_truth(generating, assumed)
+    if closest.is_the_law:
+        return _information_law(assumed.at(closest.theta))
     broken = dict(broken_assumptions(assumed.at(closest.theta)))
     broken[Assumption.RIGHT_MODEL] = (
         "The data come from another family than the fitted one, so the target is its closest "

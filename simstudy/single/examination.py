@@ -121,6 +121,19 @@ def examine(
         return replace(failed, message=f"{type(error).__name__}: {error}")
 
 
+def examine_real_data(cell: Cell, data: Named) -> Examination:
+    """Whether a family is regular may depend on its values, and here only the estimates count."""
+    found = examine(cell, data)
+    if found.theta is None or found.status is not Status.CONVERGED:
+        return found
+    try:
+        there = replace(cell, scenario=cell.scenario.at(found.theta))
+        unlike = there.likelihood.regular != cell.likelihood.regular and not there.refusal()
+    except InputError:  # the model can't draw, as when the data don't tell its censoring
+        return found
+    return examine(there, data) if unlike else found
+
+
 def _completed(blank: Examination, fits: Fits) -> Examination:
     assert fits.status is not None
     likelihood, data, target = blank.likelihood, blank.data, blank.target

@@ -27,7 +27,7 @@ def verdicts(pair, **options):
 def words(*pairs):
     [answer] = answers(analyse_results(Results(list(pairs))), 5)
     said = (
-        " ".join([s.text, s.detail, *(command.line("DIR") for command in s.commands)])
+        " ".join([s.text, s.detail, *(command.line("DIR", False) for command in s.commands)])
         for s in answer.statements
     )
     return " ".join([*said, *answer.remarks])

@@ -85,7 +85,9 @@ def test_a_single_column_needs_no_name(read, text):
     [
         ("Title\n\nx,y\n1,2\n\n3,two\n", "row 6 of data.csv, column 'y': 'two' is not"),
         ('x,y\n1,"1,234"\n2,987\n', "row 2 .* could mean thousands"),
-        ("x;y\n1,5;1.234\n2,5;987\n", "row 2 .* could mean thousands"),
+        ("x;y\n1,5;1.234\n2,5;9876\n", "row 2 .* could mean thousands"),
+        ("x;y\n1;2.613\n2;3.043\n", "row 2 .* could mean thousands"),
+        ("x\ty\n1\t379\n2\t1.023\n", "row 3 .* could mean thousands"),
         ("x;y\n1;1,5\n2;2.5\n3;3.5\n", "row 2 .* another decimal mark"),
         ("x,y\n1,2\n3,4,5\n", "row 3 .* more values than column names"),
         ("x,y\n" + "1,2\n" * 200 + "3,4,5,6,7\n", "202"),
@@ -138,6 +140,25 @@ def test_separators_of_thousands_are_read_where_a_cell_proves_them(read, column)
 def test_separators_that_the_column_contradicts_are_refused(read, column):
     with pytest.raises(InputError, match=r"row [23] of data\.csv"):
         read("x;y\n" + "".join(f"0;{cell}\n" for cell in column.split("|")), ["y"]).numbers("y")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x;y\n1.023,00;1.234\n2;987\n", [1234, 987]),
+        ("x;y\n1,5;1,234\n2;987\n", [1.234, 987]),
+        ("x;y\n1.5;1.234\n2;987\n", [1.234, 987]),
+        ("x,y\n1,3.600\n2,0\n", [3.6, 0]),
+    ],
+)
+def test_the_rest_of_a_file_tells_thousands_from_decimals(read, text, expected):
+    assert list(read(text, ["y"]).numbers("y")) == expected
+
+
+def test_a_dash_that_may_be_a_zero_is_refused(read):
+    with pytest.raises(InputError, match=r"row 3 .* may mean 0 or missing"):
+        read("x,spent\n1,120\n2,-\n3,900\n").complete(["spent"])
+    assert read("x,height\n1,170\n2,-\n3,182\n").complete(["height"])[1] == 1
 
 
 def test_a_label_in_two_spellings_is_one_label_or_an_error(read):

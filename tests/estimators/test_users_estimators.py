@@ -5,6 +5,7 @@ import pytest
 from engine import cell, run, scenario
 from user_models import Weibull
 
+import simstudy
 from simstudy import Estimator, Fits, InputError, Status
 from simstudy.simulation.blocks import draw
 from simstudy.simulation.replicates import simulate
@@ -83,3 +84,31 @@ def test_an_exception_in_a_users_density_costs_its_own_replicate_only():
 def test_a_result_of_the_wrong_form_is_named(function, named):
     with pytest.raises(InputError, match=named):
         describe(cell(scenario("normal"), 5, 3, function))
+
+
+def test_a_function_may_give_only_a_derived_quantity(tmp_path):
+    def unbiased(y):
+        return {"variance": y.var(ddof=1)}
+
+    study = simstudy.run(model="normal", estimator=unbiased, n=5, replicates=3000, out=tmp_path)
+    [bias] = study.summary.query("measure == 'bias'").itertuples()
+    assert bias.parameter == "variance"
+    assert abs(bias.value) < 4 * bias.mcse
+
+
+def test_without_a_law_a_function_is_judged_by_its_own_spread(tmp_path):
+    keys = {"n": 100, "replicates": 5000, "report": False, "out": tmp_path}
+    study = simstudy.run(model="uniform", estimator=lambda y: 2 * y.mean(), **keys)
+    assert list(study.checks.query("check == 'normality'").verdict) == ["agrees"]
+    assert "normality about the target holds" in str(study)
+
+
+def test_two_routes_to_one_estimate_do_not_differ(tmp_path):
+    def nearly_the_mean(y):
+        return y.mean() + 1e-6 * y.std()
+
+    keys = {"n": 30, "replicates": 2000, "report": False, "out": tmp_path}
+    study = simstudy.run(model="poisson", estimators={"a": "mle", "b": nearly_the_mean}, **keys)
+    assert (study.comparisons.value == 0).all()
+    one, other = study.summary.query("measure == 'median_absolute_error'").value
+    assert one == pytest.approx(other, rel=1e-4)

@@ -55,12 +55,15 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     values: dict[str, dict[str, Array]] = {name: {} for name in QUANTITIES}
     for cell in analysis.cells:
         for check in cell.main_checks:
-            if check.name in values and np.isfinite(check.measured.value):
+            measured = check.measured
+            if check.name == "variance":  # also where it is an inefficiency, and has no verdict
+                measured = cell.measures[check.parameter].get("variance_ratio", measured)
+            if check.name in values and np.isfinite(measured.value):
                 lines, label = values[check.name], _label(analysis, cell, check.parameter)
                 if label not in lines:
                     lines[label] = np.full((2, len(settings)), np.nan)
                 differs = check.verdict is Verdict.DIFFERS
-                lines[label][:, position[setting(cell)]] = check.measured.value, differs
+                lines[label][:, position[setting(cell)]] = measured.value, differs
     values = {name: lines for name, lines in values.items() if lines}
     if not values:
         return

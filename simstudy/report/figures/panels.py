@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from simstudy.analysis.cells import CellAnalysis
+from simstudy.analysis.checks import severity
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.series import Series
@@ -33,6 +34,11 @@ class Track:
             for cell in self.series.cells
             if self.parameter in cell.measures and cell.measures[self.parameter]["bias"].used
         ]
+
+    @property
+    def severity(self) -> float:
+        checks = (check for cell in self.series.cells for check in cell.checks)
+        return severity(check for check in checks if check.parameter == self.parameter)
 
 
 @dataclass(frozen=True)
@@ -98,11 +104,14 @@ class PanelFigure:
     def __call__(self, analysis: Analysis) -> Iterator[Plate]:
         suitable = list(filter(self.suits, tracks(analysis)))
         per_page = MOST_ROWS * (3 if all(len(track.cells) == 1 for track in suitable) else 1)
+        if len(suitable) > per_page:
+            suitable.sort(key=lambda track: -track.severity)
         # Several pages are worth their time only if they show every track.
         shown = suitable if len(suitable) <= self.most_pages * per_page else suitable[:per_page]
         total = sum(len(track.cells) for track in suitable)
         drawn = sum(len(spread(track.cells)) for track in shown)
-        caption = self.caption + left_out(drawn, total, "panels")
+        order = " The rows that differ most come first." * (len(suitable) > per_page)
+        caption = self.caption + order + left_out(drawn, total, "panels")
         for number, start in enumerate(range(0, len(shown), per_page), 1):
             page = Page(analysis, shown[start : start + per_page], self.by_parameter)
             page.fill(self.draw_panel)

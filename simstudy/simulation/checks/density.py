@@ -59,7 +59,7 @@ def identities(scenario: Scenario, draws: int) -> Iterator[Finding]:
     """The score has mean 0, and its variance is minus the mean Hessian, whatever the formulas."""
     broken = broken_assumptions(scenario)
     smooth = Assumption.SMOOTHNESS not in broken
-    if Assumption.FIXED_SUPPORT in broken or Assumption.INTERIOR in broken:
+    if not likelihood_of(scenario).fixed_support or Assumption.INTERIOR in broken:
         return
     if not smooth and integrated_density(scenario) is not None:
         return
@@ -75,15 +75,17 @@ def identities(scenario: Scenario, draws: int) -> Iterator[Finding]:
     )
     score = (up - down) / 2
 
-    def judged(check: str, what: str, terms: Array, size: Array, room: float) -> Finding:
+    def judged(check: str, what: str, terms: Array, order: int, room: float) -> Finding:
         # Differences have errors of their own, which matter where the terms hardly vary.
-        error = np.hypot(terms.std(axis=1) / np.sqrt(len(u)), 1e-3 * size) + 1e-14
+        error = np.hypot(terms.std(axis=1) / np.sqrt(len(u)), 1e-3 * score.std(axis=1) ** order)
+        # A few rare events may be missing, each with a score of about 1 in logs or logits.
+        error += 4 * space.bounded * np.diag(steps) ** order / len(u) + 1e-14
         distance = np.nan_to_num(np.abs(terms.mean(axis=1)) / error, nan=np.inf, posinf=np.inf)
         found = f"{what} is {distance.max():.1f} standard errors from 0"
         fault = f"{MISMATCH} for {space.names[distance.argmax()]}, the {found}."
         return finding(check, distance.max() <= room * CRITICAL, f"The {found}.", fault)
 
-    yield judged("zero-mean score", "mean score", score, score.std(axis=1), 1)
+    yield judged("zero-mean score", "mean score", score, 1, 1)
     if smooth:  # these terms are skewed, so they get more room
         what = "score's variance plus the mean Hessian"
-        yield judged("information identity", what, up + down + score**2, score.var(axis=1), 1.5)
+        yield judged("information identity", what, up + down + score**2, 2, 1.5)

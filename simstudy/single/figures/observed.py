@@ -191,8 +191,8 @@ class _Picture:
         draws = self._draws(Named(**along), 20_000 // max(1, along[role][0].size // 5))
         assert draws is not None
         low, high = np.quantile(draws.astype(float), [0.05, 0.95], axis=0)
-        axes.plot(at, draws.mean(axis=0), color=ORANGE, label="fitted mean")
-        label = "middle 90%" + ", others at their medians" * (
+        axes.plot(at, draws.mean(axis=0), color=ORANGE, label=FIT)
+        label = "its middle 90%" + ", others at their medians" * (
             sum(array[0].size for array in along.values()) > 1
         )
         axes.fill_between(at, low, high, color=ORANGE, alpha=0.15, lw=0, label=label)
