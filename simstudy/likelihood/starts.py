@@ -3,6 +3,7 @@
 from itertools import combinations, product
 
 import numpy as np
+from scipy.special import logit
 
 from simstudy.arrays import Array, Named, response, shape_of
 from simstudy.likelihood.core import Likelihood
@@ -10,6 +11,7 @@ from simstudy.numerics.differences import SECOND_DIFFERENCE
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
 FARTHEST_BOUNDED = 2.0  # from the first start, in logs or logits
+GRID = 64
 STARTS = {True: 15, False: 3}  # by `regular`: a search without derivatives restarts by itself
 
 
@@ -110,7 +112,18 @@ def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:
         for first, second in product(unusual[i][:4], unusual[j][:4]):
             if len(stuck := np.flatnonzero(best < -1e289)):
                 attempt(stuck, {i: first, j: second})
+    if not likelihood.one_mode:
+        try_each(everyone, _grids(likelihood, data, rows))
     return u
+
+
+def _grids(likelihood: Likelihood, data: Named, rows: Array) -> list[list[Array]]:
+    """For a narrow mode among many: even steps over an interval, and the data's own quantiles."""
+    shares = (np.arange(GRID) + 0.5) / GRID
+    line = list(np.quantile(response(data)[rows].reshape(len(rows), -1) * 1.0, shares[::2], axis=1))
+    interval = [np.full(len(rows), logit(share)) for share in shares]
+    ends = np.isfinite([likelihood.space.low, likelihood.space.high]).sum(axis=0)
+    return [(line, [], interval)[count] for count in ends]
 
 
 def _candidates(

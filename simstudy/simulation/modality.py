@@ -1,5 +1,7 @@
 """Whether a likelihood that comes without starts needs more than one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from simstudy.arrays import Named, shape_of
@@ -19,7 +21,7 @@ SIZE = 5  # observations for each parameter: small samples have the most modes
 @remembered
 def has_one_mode(generating: Scenario, fitted: Scenario) -> bool:
     """Whether, in many small samples, no start ever finds anything but what the first does."""
-    likelihood = likelihood_of(fitted)
+    likelihood = replace(likelihood_of(fitted), one_mode=True)  # with the first start it would get
     if has_own_starts(likelihood) or not likelihood.regular:
         return False
     trials = (pilot(generating, (count, SIZE * fitted.space.size), "modes") for count in DATA_SETS)

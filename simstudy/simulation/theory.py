@@ -100,9 +100,12 @@ def _information_law(scenario: Scenario) -> _Law:
     if Assumption.FIXED_SUPPORT in broken:
         reason = "The support depends on a parameter, so the score has no zero mean and no I."
         return _Law(theta, broken, no_law=reason)
-    found = information(scenario) if likelihood_of(scenario).fixed_support else None
-    if found is None or not np.isfinite(found.matrix).all():
+    if not likelihood_of(scenario).fixed_support:
         return _Law(theta, broken, no_law="The Fisher information is not finite.")
+    found = information(scenario)
+    if not np.isfinite(found.matrix).all():
+        reason = "The Fisher information is not finite, or rests on values too extreme to compute."
+        return _Law(theta, broken, no_law=reason)
     if (covariance := found.inverse) is None:
         sentence = "Some change of the parameters leaves the law the same, to first order."
         broken.setdefault(Assumption.IDENTIFIABILITY, sentence)

@@ -118,6 +118,20 @@ def test_a_users_exchangeable_labels_are_matched_to_the_truth():
     assert_mean(fits.estimate, [0.3, 4, 0])
 
 
+def test_a_narrow_mode_among_many_is_found():
+    class Frequency(Model):
+        parameters = {"omega": Interval(0, 20, 7)}
+
+        def sample(self, rng, theta, size):
+            x = rng.uniform(0, 10, size)
+            return {"y": rng.normal(np.sin(theta.omega * x), 0.5), "x": x}
+
+        def logpdf(self, data, theta):
+            return -2 * (data.y - np.sin(theta.omega * data.x)) ** 2
+
+    assert np.abs(run(cell(scenario(Frequency), 100, 100)).estimate - 7).max() < 0.1
+
+
 def test_a_users_weibull_matches_scipy():
     one = cell(scenario(Weibull, shape=0.6, scale=300), 25, 20)
     fits = run(one)
