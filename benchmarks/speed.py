@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ import simstudy
 from simstudy.commands.rebuild import stored_cells
 from simstudy.simulation.blocks import draw
 
-ROUNDS = 3  # the quickest counts
+ROUNDS = 5
 AGREEMENT = 2e-3  # in standard errors
 TWO_CORES = "two_cores"
 
@@ -42,8 +43,8 @@ class Contest:
 
 MIXTURE = (rivals.draw_mixture, rivals.fit_mixture, True)
 CONTESTS = {
-    "mixture_100": Contest("mixture", 100, 300_000, "NumPy loop", 2000, *MIXTURE),
-    "mixture_1000": Contest("mixture", 1000, 50_000, "NumPy loop", 2000, *MIXTURE),
+    "mixture_100": Contest("mixture", 100, 300_000, "NumPy loop", 4000, *MIXTURE),
+    "mixture_1000": Contest("mixture", 1000, 50_000, "NumPy loop", 4000, *MIXTURE),
     "poisson_100": Contest(
         "poisson", 100, 500_000, "NumPy loop", 20_000, rivals.draw_poisson, rivals.fit_poisson, True
     ),
@@ -57,14 +58,16 @@ CONTESTS = {
 }
 
 
-def quickest(work):
-    """CPU seconds."""
-    times = []
-    for _ in range(ROUNDS):
-        started = time.process_time()
-        work()
-        times.append(time.process_time() - started)
-    return min(times)
+def timed(work, *arguments, clock=time.process_time):
+    started = clock()
+    work(*arguments)
+    return clock() - started
+
+
+def quickest(timers, rounds=ROUNDS):
+    """The least time of each. They take turns, so that a slow spell of the machine hits all."""
+    times = [[timer() for timer in timers.values()] for _ in range(rounds)]
+    return dict(zip(timers, np.min(times, axis=0), strict=True))
 
 
 def whole_study(contest, replicates, jobs=1):
@@ -93,18 +96,18 @@ def confirm(rival, fits, estimate, se):
         sys.exit(f"{rival} differs by {gap.max():.2g} SEs, in replicate {gap.max(1).argmax()}.")
 
 
-def loop_seconds(contest, data, starts, fits):
-    """The loop is handed its starts for free."""
-    estimate, se = zip(*map(contest.fit, data, starts), strict=True)
-    confirm(contest.rival, fits, np.array(estimate), None if se[0] is None else np.array(se))
+def loop(contest, data, starts):
+    """It is handed its starts for free, and stores and measures nothing."""
     rng = np.random.default_rng()
+    for y, start in zip(data, starts, strict=True):
+        contest.draw(rng, contest.n)
+        contest.fit(y, start)
 
-    def loop():
-        for y, start in zip(data, starts, strict=True):
-            contest.draw(rng, contest.n)
-            contest.fit(y, start)
 
-    return quickest(loop) / len(data)
+def only_draw(contest):
+    rng, block = np.random.Generator(np.random.SFC64()), 60_000 // contest.n
+    for start in range(0, contest.replicates, block):
+        contest.draw(rng, (min(block, contest.replicates - start), contest.n))
 
 
 def simdesign_seconds(contest, data, fits, folder):
@@ -117,35 +120,40 @@ def simdesign_seconds(contest, data, fits, folder):
 
 
 def compete(name, contest):
-    few, rng = contest.replicates // 10, np.random.Generator(np.random.SFC64())
+    few = contest.replicates // 10
     with tempfile.TemporaryDirectory() as scratch:
         data, starts, fits = our_answers(contest, Path(scratch))
-        others = {contest.rival: loop_seconds(contest, data, starts, fits)}
+        estimate, se = zip(*map(contest.fit, data, starts), strict=True)
+        confirm(contest.rival, fits, np.array(estimate), None if se[0] is None else np.array(se))
+        timers = {
+            "short": lambda: timed(whole_study, contest, few) / contest.replicates,
+            "long": lambda: (
+                timed(whole_study, contest, few + contest.replicates) / contest.replicates
+            ),
+            "floor": lambda: timed(only_draw, contest) / contest.replicates,
+            contest.rival: lambda: timed(loop, contest, data, starts) / len(data),
+        }
         if contest.in_r and shutil.which("Rscript"):
-            others["SimDesign"] = simdesign_seconds(contest, data, fits, Path(scratch))
-    short, long = (
-        quickest(lambda count=count: whole_study(contest, count))
-        for count in (few, few + contest.replicates)
-    )
-    ours, size = (long - short) / contest.replicates, (60_000 // contest.n, contest.n)
-    floor = quickest(lambda: [contest.draw(rng, size).size for _ in range(100)]) / (100 * size[0])
-    print(
-        f"{name}: {1e6 * ours:.1f} µs, {ours / floor:.1f} times the floor of {1e6 * floor:.1f} µs"
-    )
-    for rival, seconds in others.items():
-        print(
-            f"  {rival}: {1e6 * seconds:,.0f} µs, {seconds / ours:.1f} times simstudy's", flush=True
-        )
+            timers["SimDesign"] = lambda: simdesign_seconds(contest, data, fits, Path(scratch))
+        seconds = quickest(timers)
+    ours = seconds.pop("long") - seconds.pop("short")
+    print(f"{name}: {1e6 * ours:.1f} µs")
+    floor = seconds.pop("floor")
+    print(f"  floor: {1e6 * floor:.1f} µs, and simstudy takes {ours / floor:.1f} times that")
+    for rival, each in seconds.items():
+        print(f"  {rival}: {1e6 * each:,.0f} µs, {each / ours:.1f} times simstudy's", flush=True)
 
 
 def two_cores():
-    """Wall time, with the workers' start."""
-    seconds = []
-    for jobs in (1, 2):
-        started = time.perf_counter()
-        whole_study(CONTESTS["mixture_1000"], 600_000, jobs)
-        seconds.append(time.perf_counter() - started)
-    one, two = seconds
+    """Wall time of the whole command, with the start of Python and of the workers."""
+
+    def command(jobs):
+        with tempfile.TemporaryDirectory() as out:
+            keys = ["model=mixture", "n=1000", "replicates=1e6", "report=false", f"jobs={jobs}"]
+            subprocess.check_output([sys.executable, "-m", "simstudy", *keys, f"out={out}"])
+
+    timers = {jobs: partial(timed, command, jobs, clock=time.perf_counter) for jobs in (1, 2)}
+    one, two = quickest(timers, rounds=2).values()
     print(f"{TWO_CORES}: {one:.1f} s on one, {two:.1f} s on two, {one / two:.2f} times as fast")
 
 

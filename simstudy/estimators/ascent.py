@@ -20,6 +20,7 @@ from simstudy.records import Status
 
 LONGEST_MOVE = 2.0  # of a bounded coordinate in one step
 NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
+LOSER_TOLERANCE = 1e-3  # a decrement
 WIDEST = 1e6  # variance of a bounded coordinate whose estimate can be told from its edge
 PATIENCE = 4  # iterations of one symptom before it counts
 LONGEST_STAY = 60  # iterations on level ground
@@ -105,13 +106,14 @@ class Ascent:
         start: Array,
         step: Step,
         first_step: Step | None = None,
-        rival: Array | None = None,
+        rival: Named | None = None,
         history: History | None = None,
     ) -> Named:
         """Climb from each start until its status is clear.
 
-        A climb that is heading for its `rival`, a maximum already found, is cut short and marked
-        `merged`. Gives `u`, `loglik`, `status`, `iterations`, `merged` and `pole`.
+        A climb that is heading for its `rival`, the `u` and `loglik` of a maximum already found, is
+        cut short and marked `merged`. Gives `u`, `loglik`, `status`, `iterations`, `merged` and
+        `pole`.
         """
         space = self.likelihood.space
         at = Named(rows=rows, u=start, steps=None)
@@ -120,9 +122,9 @@ class Ascent:
         vars(at).update(dict.fromkeys(("quiet", "lingering", "creeping", "collapsing"), none))
         at.origin, at.settled = start, unset
         if rival is not None:
-            at.rival = rival
+            at.rival, at.rival_loglik = rival.u, rival.loglik
         self._take_stock(at)
-        keep = ("u", "loglik", "direction", "pivot", "merged", "pole")
+        keep = ("u", "loglik", "direction", "decrement", "pivot", "merged", "pole")
         limit = self.max_iterations - bool(first_step)
         end = iterate(at, lambda at: self._advance(at, step), self._judge, limit, keep, history)
         end.iterations += bool(first_step)
@@ -130,6 +132,7 @@ class Ascent:
         reached = end.status == Status.CONVERGED
         if self.polish:
             end.u = np.where(reached[:, None], space.clip(end.u + end.direction), end.u)
+            end.loglik += np.where(reached, end.decrement / 2, 0)
         if self.likelihood.model.offers("collapsed"):
             end.pole |= self._collapsed(end.u)
             end.status[end.pole] = Status.NO_MAXIMUM
@@ -146,6 +149,8 @@ class Ascent:
         fading = (across(np.maximum, growth) > 1.5) & (new.decrement < at.decrement)
         new.creeping = at.creeping + (fading & (new.decrement < 1e-2))
         close = new.decrement < self.tolerance
+        if "rival" in vars(at):  # a maximum that loses anyway needs fewer digits
+            close |= (new.decrement < LOSER_TOLERANCE) & (new.loglik + 1 < at.rival_loglik)
         if not self.polish:  # go on while it pays
             close &= (new.decrement < self.tolerance**2) | (new.decrement >= at.decrement)
         new.quiet = (at.quiet + 1) * close

@@ -31,7 +31,7 @@ class EM(Maximiser):
         data: Named,
         rows: Array,
         start: Array,
-        rival: Array | None = None,
+        rival: Named | None = None,
         history: History | None = None,
     ) -> Named:
         limit = self.max_iterations or MAX_ITERATIONS[self.accelerate]

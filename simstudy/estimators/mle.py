@@ -37,7 +37,7 @@ class MLE(Maximiser):
         data: Named,
         rows: Array,
         start: Array,
-        rival: Array | None = None,
+        rival: Named | None = None,
         history: History | None = None,
     ) -> Named:
         if likelihood.regular:

@@ -39,7 +39,7 @@ class Maximiser(Estimator):
         data: Named,
         rows: Array,
         start: Array,
-        rival: Array | None = None,
+        rival: Named | None = None,
         history: History | None = None,
     ) -> Named:
         """One climb for each of `rows`, as `Ascent.climb` gives it."""
@@ -65,13 +65,10 @@ class Maximiser(Estimator):
         first = self.climb(likelihood, data, rows, points[0])
         ends = [first]
         if others := len(points) - 1:
-            rival = np.where((first.status == Status.CONVERGED)[:, None], first.u, np.nan)
-            rest = points[1:].reshape(-1, points.shape[2])
-            ends.append(
-                self.climb(
-                    likelihood, data, np.tile(rows, others), rest, np.tile(rival, (others, 1))
-                )
-            )
+            rows = np.tile(rows, others)
+            u = np.where((first.status == Status.CONVERGED)[:, None], first.u, np.nan)
+            rival = take(Named(u=u, loglik=first.loglik), rows)
+            ends.append(self.climb(likelihood, data, rows, np.concatenate(points[1:]), rival))
         joined = {name: np.concatenate([vars(end)[name] for end in ends]) for name in vars(first)}
         return _best(likelihood, Named(**joined), len(points))
 
@@ -139,7 +136,7 @@ def _best(likelihood: Likelihood, ends: Named, count: int) -> Fits:
     chosen = take(ends, height.argmax(axis=0) * height.shape[1] + np.arange(height.shape[1]))
 
     for later in range(1, count):
-        repeated = np.abs(loglik[:later] - loglik[later]) < SAME_HEIGHT
+        repeated = np.abs(loglik[:later] - loglik[later]) < 100 * SAME_HEIGHT
         is_peak[later] &= ~across(np.logical_or, (repeated & is_peak[:later]).T)
     space = likelihood.space
     peaks = np.full(ends.u.shape, np.nan)

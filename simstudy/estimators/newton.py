@@ -33,7 +33,7 @@ class Newton(Maximiser):
         data: Named,
         rows: Array,
         start: Array,
-        rival: Array | None = None,
+        rival: Named | None = None,
         history: History | None = None,
     ) -> Named:
         ascent = Ascent(likelihood, data, self.tolerance, self.max_iterations or MAX_ITERATIONS)

@@ -12,7 +12,7 @@ from simstudy.likelihood.estimands import (
     estimand_values,
     standard_errors,
 )
-from simstudy.numerics.linalg import diagonal, eigen, inverse, product
+from simstudy.numerics.linalg import diagonal, eigen, inverse, product, transposed
 from simstudy.records import Status
 
 
@@ -59,8 +59,11 @@ def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> I
         estimate[flat] = np.where(usable[flat], estimate[flat], np.nan)
     estimate[status == Status.NO_MAXIMUM] = loglik[status == Status.NO_MAXIMUM] = np.nan
 
-    covariance = carried(jacobian, by_u)
-    sandwich = carried(product(jacobian, by_u), products)
+    covariance, influence = by_u, by_u
+    if space.bounded.any() or estimate.shape[1] > space.size:  # else the Jacobian is the identity
+        influence = product(jacobian, by_u)
+        covariance = product(influence, transposed(jacobian))
+    sandwich = carried(influence, products)
     se = np.where(usable, standard_errors(covariance), np.nan)
     whole = np.isfinite(se[:, : space.size, None] * se[:, None, : space.size])
     return Inference(

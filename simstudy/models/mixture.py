@@ -46,19 +46,18 @@ class Mixture(Model):
         return np.asarray(np.logaddexp(first, second))
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        terms = dict(zip(_TERMS, _terms(data.y, *self._columns(theta)), strict=True))
-        return [terms["score0"], terms["score1"]]
+        at = _posterior(data.y, *self._columns(theta))
+        return [at.first * at.z0, at.second * at.z1]
 
     def derivatives(self, data: Named, theta: Named) -> tuple[Array, Sequence[Array], Matrix]:
-        sums = self._sums(data, theta)
+        sums = row_sums(_derivatives, data.y, *self._columns(theta))
+        log_ratio, rest, by0, by1, own0, cross, own1 = sums
         constant = data.y.shape[1] * (np.log(self.weight) - LOG_ROOT_TWO_PI)
-        own = sums.unsure00 - sums.count0, sums.unsure11 - sums.count1
-        hessian = [[own[0], -sums.unsure01], [-sums.unsure01, own[1]]]
-        return sums.log_ratio + sums.rest + constant, [sums.score0, sums.score1], hessian
+        return log_ratio + rest + constant, [by0, by1], [[own0, -cross], [-cross, own1]]
 
     def score_products(self, data: Named, theta: Named) -> Matrix:
-        sums = self._sums(data, theta)
-        return [[sums.square0, sums.unsure01], [sums.unsure01, sums.square1]]
+        _, square0, cross, square1 = row_sums(_score_products, data.y, *self._columns(theta))
+        return [[square0, cross], [cross, square1]]
 
     def starts(self, data: Named, known: Known) -> Sequence[Values]:
         """The two pairs of means that give the sample's mean and variance; the likelier first."""
@@ -76,10 +75,10 @@ class Mixture(Model):
 
     def e_step(self, data: Named, theta: Named) -> Named:
         """Each component's expected number of observations, and their mean: (R, 1)."""
-        sums = Named(**{name: s[:, None] for name, s in vars(self._sums(data, theta)).items()})
-        shifts = sums.score0 / sums.count0, sums.score1 / sums.count1
-        means = {"mu0": theta.mu0 + shifts[0], "mu1": theta.mu1 + shifts[1]}
-        return Named(count0=sums.count0, count1=sums.count1, **means)
+        sums = row_sums(_memberships, data.y, *self._columns(theta))
+        _, count0, count1, by0, by1 = sums[:, :, None]
+        means = {"mu0": theta.mu0 + by0 / count0, "mu1": theta.mu1 + by1 / count1}
+        return Named(count0=count0, count1=count1, **means)
 
     def m_step(self, data: Named, expected: Named, known: Known) -> Values:
         return {"mu0": expected.mu0, "mu1": expected.mu1}
@@ -104,24 +103,14 @@ class Mixture(Model):
         gap = theta.mu1 - theta.mu0
         return theta.mu0, gap, np.log((1 - self.weight) / self.weight) - gap * gap / 2
 
-    def _sums(self, data: Named, theta: Named) -> Named:
-        sums = row_sums(_terms, data.y, *self._columns(theta))
-        return Named(**dict(zip(_TERMS, sums, strict=True)))
-
 
 def _moments(y: Array, mean: Array) -> Sequence[Array | float]:
     z = y - mean
     return 1, z * z, z * z * z
 
 
-_TERMS = (
-    *("log_ratio", "rest", "count0", "count1", "score0", "score1"),
-    *("unsure00", "unsure01", "unsure11", "square0", "square1"),
-)
-
-
-def _terms(y: Array, mu0: Array, gap: Array, offset: Array) -> Sequence[Array]:
-    """All that is summed over observations, with one exponential for each."""
+def _posterior(y: Array, mu0: Array, gap: Array, offset: Array) -> Named:
+    """With one exponential for each observation. A kernel computes only what it sums."""
     z0 = y - mu0
     z1 = z0 - gap
     log_odds = z0 * gap + offset  # of the second component against the first
@@ -129,10 +118,22 @@ def _terms(y: Array, mu0: Array, gap: Array, offset: Array) -> Sequence[Array]:
     odds = np.exp(capped)
     ratio = 1 + odds  # of the density to its first component
     first = 1 / ratio
-    second = odds * first
-    score0, score1 = first * z0, second * z1
-    return (
-        *(ratio, log_odds - capped - 0.5 * z0 * z0, first, second, score0, score1),
-        *(score0 * (second * z0), score0 * score1, score1 * (first * z1)),
-        *(score0 * score0, score1 * score1),
-    )
+    second, rest = odds * first, log_odds - capped - 0.5 * z0 * z0
+    return Named(ratio=ratio, rest=rest, first=first, second=second, z0=z0, z1=z1)
+
+
+def _memberships(*arguments: Array) -> Sequence[Array | float]:
+    at = _posterior(*arguments)
+    return 1, at.first, at.second, at.first * at.z0, at.second * at.z1
+
+
+def _score_products(*arguments: Array) -> Sequence[Array | float]:
+    *_, by0, by1 = _memberships(*arguments)
+    return 1, by0 * by0, by0 * by1, by1 * by1
+
+
+def _derivatives(*arguments: Array) -> Sequence[Array]:
+    at = _posterior(*arguments)
+    by0, by1 = at.first * at.z0, at.second * at.z1
+    own0, own1 = by0 * (at.second * at.z0) - at.first, by1 * (at.first * at.z1) - at.second
+    return at.ratio, at.rest, by0, by1, own0, by0 * by1, own1

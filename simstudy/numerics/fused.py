@@ -26,6 +26,7 @@ def row_sums(formula: Formula, y: Array, *columns: Array) -> Array:
 
     A column is (R, 1). The formula may use the operations that `Lanes` has, and its first term
     must lie within 1e±307: a running product then spares a logarithm for each observation.
+    A formula that has no use for that gives 1.
     """
     if not CAN_COMPILE or y.shape[1] < WIDTH:
         factor, *terms = formula(y, *columns)
@@ -49,7 +50,8 @@ def _compiled(formula: Formula, columns: int) -> tuple[Callable[..., None], int,
     body: list[str] = []
     inputs = ["%y", *(f"%column{j}" for j in range(columns))]
     factor, *terms = formula(*(Lanes(body, name) for name in inputs))
-    product, power = (Lanes(body, f"%total{len(terms) + 1}") * factor).split()
+    product = Lanes(body, f"%total{len(terms) + 1}")
+    product, power = (product * factor).split() if isinstance(factor, Lanes) else (product, 0)
     totals = [Lanes(body, f"%total{j}") + term for j, term in enumerate([power, *terms])]
     module = llvm.parse_assembly(_kernel(body, columns, [new.name for new in (*totals, product)]))
     llvm.initialize_native_target()

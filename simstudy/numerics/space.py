@@ -128,6 +128,8 @@ class Space:
 
     def on_closed_edge(self, u: Array) -> Array:
         """(R, p): which coordinates lie on an edge that belongs to the space."""
+        if not self.closed_below.any():
+            return np.zeros(u.shape, bool)
         on_edge: Array = (u <= -self.edge) & self.closed_below
         return np.asarray(on_edge | ((u >= self.edge) & self.closed_above))
 

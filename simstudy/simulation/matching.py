@@ -36,8 +36,9 @@ def matched(likelihood: Likelihood, data: Named, fits: Fits, target: Array | Non
     ):
         return theta
     start = np.tile(space.unconstrain(target[None]), (len(rows), 1))
-    end = Newton().climb(likelihood, data, rows, start, rival=space.unconstrain(theta[rows]))
-    level = np.abs(end.loglik - likelihood.loglik(data, theta[rows], rows)) < SAME_HEIGHT
+    own = Named(u=space.unconstrain(theta[rows]), loglik=likelihood.loglik(data, theta[rows], rows))
+    end = Newton().climb(likelihood, data, rows, start, rival=own)
+    level = np.abs(end.loglik - own.loglik) < SAME_HEIGHT
     tied = level & (end.status == Status.CONVERGED)
     theta = theta.copy()
     theta[rows[tied]] = space.snapped(end.u[tied])
