@@ -144,17 +144,26 @@ def compete(name, contest):
         print(f"  {rival}: {1e6 * each:,.0f} µs, {each / ours:.1f} times simstudy's", flush=True)
 
 
+def commands(count, jobs):
+    """Share 10⁶ replicates of the mixture among `count` commands that run side by side."""
+    keys = ["model=mixture", "n=1000", f"replicates={10**6 // count}", f"jobs={jobs}"]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "simstudy", *keys, "report=false"]
+        started = [
+            subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) for _ in range(count)
+        ]
+        if sum(process.wait() != 0 for process in started):
+            sys.exit("The study failed.")
+
+
 def two_cores():
-    """Wall time of the whole command, with the start of Python and of the workers."""
-
-    def command(jobs):
-        with tempfile.TemporaryDirectory() as out:
-            keys = ["model=mixture", "n=1000", "replicates=1e6", "report=false", f"jobs={jobs}"]
-            subprocess.check_output([sys.executable, "-m", "simstudy", *keys, f"out={out}"])
-
-    timers = {jobs: partial(timed, command, jobs, clock=time.perf_counter) for jobs in (1, 2)}
-    one, two = quickest(timers, rounds=2).values()
-    print(f"{TWO_CORES}: {one:.1f} s on one, {two:.1f} s on two, {one / two:.2f} times as fast")
+    """Wall time, start-up included. Two separate halves show what the machine's cores allow."""
+    ways = {"one core": (1, 1), "two cores": (1, 2), "two separate halves": (2, 1)}
+    timers = {k: partial(timed, commands, *way, clock=time.perf_counter) for k, way in ways.items()}
+    seconds = quickest(timers, rounds=3)
+    print(f"{TWO_CORES}:")
+    for name, each in seconds.items():
+        print(f"  {name}: {each:.1f} s, {seconds['one core'] / each:.2f} times as fast as one core")
 
 
 if __name__ == "__main__":
