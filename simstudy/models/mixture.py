@@ -14,7 +14,7 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
 from simstudy.numerics.domains import Interval, Real
-from simstudy.numerics.fused import row_sums
+from simstudy.numerics.fused import CAN_COMPILE, row_sums
 from simstudy.numerics.lanes import EXP_REACH
 from simstudy.numerics.special import LOG_ROOT_TWO_PI, log_normal_density
 
@@ -28,7 +28,7 @@ class Mixture(Model):
     formula = r"Y \sim w\,N(\mu_0, 1) + (1 - w)\,N(\mu_1, 1)"
     parameters = {"mu0": Real(), "mu1": Real()}
     support = Real()
-    fused = True
+    fused = CAN_COMPILE
     other_mode = "have their means exchanged"
 
     def constants(self) -> Known:
