@@ -156,9 +156,10 @@ def _name(record: CellRecord) -> str:
 def _against_stored(
     found: Examination, folder: StudyFolder, record: CellRecord, replicate: int
 ) -> str:
-    stored = folder.read_range(record, range(replicate, replicate + 1))
-    if not len(stored.status):
-        folder.refuse_damage()
+    stored = folder.read_one(record, replicate)
+    if stored is None:
+        if replicate < record.replicates:
+            folder.refuse_damage()
         return "The study doesn't hold this replicate: it is what the study would draw."
     by_name = dict(zip(found.names, zip(found.estimate, found.se, strict=True), strict=True))
     now, se = np.array([by_name.get(e.name, (np.nan, np.nan)) for e in record.estimands]).T

@@ -15,7 +15,7 @@ import pyarrow as pa
 from simstudy.errors import InputError, StudyError
 from simstudy.records import CellRecord, Estimand, Limit, Replicates
 from simstudy.store.manifest import FORMAT
-from simstudy.store.parts import ROW_GROUP, Segment, read_row_group, read_segments
+from simstudy.store.parts import ROW_GROUP, Segment, claimed_segments, read_row_group, read_segments
 from simstudy.store.ranges import cell_id, gaps
 from simstudy.store.schema import from_table
 from simstudy.yamlfile import read_yaml
@@ -93,6 +93,22 @@ class StudyFolder:
         pieces = (self._fits(*run, width) for run in runs)
         return Replicates.gather(pieces, sum(len(wanted) for _, _, wanted in runs))
 
+    def read_one(self, cell: CellRecord, replicate: int) -> Replicates | None:
+        """One stored fit. Only its own part is checked, so the size of the study doesn't matter."""
+        name, wanted = cell_id(cell.keys), range(replicate, replicate + 1)
+
+        def holding(segments: list[Segment] | None) -> Segment | None:
+            own = (each for each in segments or () if each.cell == name)
+            return next((each for each in own if replicate in each.replicates), None)
+
+        for path in self._parts():
+            if holding(claimed_segments(path)) and (segment := holding(read_segments(path))):
+                return self._fits(path, segment, wanted, len(cell.estimands))
+        return None
+
+    def _parts(self) -> list[Path]:
+        return sorted(self.path.glob("replicates/part-*.parquet"))
+
     def _fits(self, path: Path, segment: Segment, wanted: range, width: int) -> Replicates:
         first_row = segment.first_row + (wanted.start - segment.start) * width
         table = self._rows(path, first_row, len(wanted) * width).select(segment.fields)
@@ -114,7 +130,7 @@ class StudyFolder:
     def _contents(self) -> tuple[_Index, list[Path]]:
         index: _Index = defaultdict(list)
         damaged = []
-        for path in sorted(self.path.glob("replicates/part-*.parquet")):
+        for path in self._parts():
             segments = read_segments(path)
             if segments is None:
                 damaged.append(path)

@@ -65,7 +65,19 @@ def read_segments(path: Path) -> list[Segment] | None:
     stored, content[place] = content[place], _BLANK
     if stored != b"%08x" % zlib.crc32(content):
         return None
-    footer = pq.read_metadata(pa.BufferReader(content)).metadata
+    return _listed(pa.BufferReader(content))
+
+
+def claimed_segments(path: Path) -> list[Segment]:
+    """What the footer says, unchecked: quick, but good only for finding a part."""
+    try:
+        return _listed(path)
+    except (OSError, ValueError, TypeError, KeyError):
+        return []
+
+
+def _listed(source: Path | pa.BufferReader) -> list[Segment]:
+    footer = pq.read_metadata(source).metadata
     return [Segment(**segment) for segment in json.loads(footer[b"segments"])]
 
 

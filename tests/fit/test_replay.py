@@ -76,6 +76,8 @@ def test_users_code_runs_only_if_trusted_and_gets_the_same_random_numbers(capsys
     assert "--trust-code" in capsys.readouterr().err
     assert main([*command, "--trust-code"]) == 0
     assert "identical" in capsys.readouterr().out
+    printed = [line for line in str(fits).splitlines() if "python -m simstudy" in line]
+    assert {line.split()[-1] for line in printed} == {"--trust-code"}
     assert "ValueError: too large" in repr(
         simstudy.replay("s", by_status["error"], trust_code=True)
     )
