@@ -31,7 +31,7 @@ def long_em(y, start, iterations):
     return np.hstack([weight, mu0, mu1, sigma0, sigma1])
 
 
-@pytest.mark.parametrize(("accelerate", "count"), [(True, 8), (False, 2)])
+@pytest.mark.parametrize(("accelerate", "count"), [(True, 8), (False, 3)])
 def test_slow_em_stops_where_a_very_long_run_does(accelerate, count):
     truth, start = (
         scenario("free_mixture", weights=[0.75, 0.25], means=[0, 1.5]),
