@@ -70,10 +70,10 @@ def quickest(timers, rounds=ROUNDS):
     return dict(zip(timers, np.min(times, axis=0), strict=True))
 
 
-def whole_study(contest, replicates, jobs=1):
+def whole_study(contest, replicates):
     """Drawing, fitting, standard errors, storage and measures."""
     with tempfile.TemporaryDirectory() as out:
-        keys = {"n": contest.n, "replicates": replicates, "jobs": jobs, "report": False}
+        keys = {"n": contest.n, "replicates": replicates, "jobs": 1, "report": False}
         simstudy.run(model=contest.model, out=out, **keys)
 
 

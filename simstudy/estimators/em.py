@@ -48,7 +48,7 @@ class _Steps:
         likelihood = self.ascent.likelihood
         space = likelihood.space
         new = space.unconstrain(likelihood.em_step(self.ascent.data, space.constrain(u), rows))
-        return np.where(space.on_closed_edge(u), u, new) if space.closed_below.any() else new
+        return np.where(space.on_closed_edge(u), u, new)
 
     def textbook(self, at: Named) -> Named:
         return self.ascent.point(at.rows, self.mapped(at.rows, at.u), at.steps)

@@ -19,6 +19,7 @@ from simstudy.records import Status
 from simstudy.settings import number
 
 SAME_HEIGHT = 1e-6  # log-likelihoods this close belong to one maximum, or to its mirror image
+SAME_MODE = 100 * SAME_HEIGHT  # looser, for counting modes: a losing climb stops early
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def _best(likelihood: Likelihood, ends: Named, count: int) -> Fits:
     chosen = take(ends, height.argmax(axis=0) * height.shape[1] + np.arange(height.shape[1]))
 
     for later in range(1, count):
-        repeated = np.abs(loglik[:later] - loglik[later]) < 100 * SAME_HEIGHT
+        repeated = np.abs(loglik[:later] - loglik[later]) < SAME_MODE
         is_peak[later] &= ~across(np.logical_or, (repeated & is_peak[:later]).T)
     space = likelihood.space
     peaks = np.full(ends.u.shape, np.nan)

@@ -100,7 +100,7 @@ class Likelihood:
             loglik, gradient, hessian, steps = differentiate(
                 self.objective(data), rows, u, steps, self._longest_steps
             )
-        if self.space.closed_below.any() and (held := self.space.on_closed_edge(u)).any():
+        if (held := self.space.on_closed_edge(u)).any():
             gradient = np.where(held, 0, gradient)
             hessian = np.where(held[:, :, None] | held[:, None, :], -np.eye(u.shape[1]), hessian)
         return loglik, gradient, hessian, steps

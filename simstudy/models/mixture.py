@@ -47,7 +47,7 @@ class Mixture(Model):
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
         at = _posterior(data.y, *self._columns(theta))
-        return [at.first * at.z0, at.second * at.z1]
+        return [at.by0, at.by1]
 
     def derivatives(self, data: Named, theta: Named) -> tuple[Array, Sequence[Array], Matrix]:
         sums = row_sums(_derivatives, data.y, *self._columns(theta))
@@ -119,21 +119,21 @@ def _posterior(y: Array, mu0: Array, gap: Array, offset: Array) -> Named:
     ratio = 1 + odds  # of the density to its first component
     first = 1 / ratio
     second, rest = odds * first, log_odds - capped - 0.5 * z0 * z0
-    return Named(ratio=ratio, rest=rest, first=first, second=second, z0=z0, z1=z1)
+    by0, by1 = first * z0, second * z1  # the score
+    return Named(ratio=ratio, rest=rest, first=first, second=second, z0=z0, z1=z1, by0=by0, by1=by1)
 
 
 def _memberships(*arguments: Array) -> Sequence[Array | float]:
     at = _posterior(*arguments)
-    return 1, at.first, at.second, at.first * at.z0, at.second * at.z1
+    return 1, at.first, at.second, at.by0, at.by1
 
 
 def _score_products(*arguments: Array) -> Sequence[Array | float]:
-    *_, by0, by1 = _memberships(*arguments)
-    return 1, by0 * by0, by0 * by1, by1 * by1
+    at = _posterior(*arguments)
+    return 1, at.by0 * at.by0, at.by0 * at.by1, at.by1 * at.by1
 
 
 def _derivatives(*arguments: Array) -> Sequence[Array]:
     at = _posterior(*arguments)
-    by0, by1 = at.first * at.z0, at.second * at.z1
-    own0, own1 = by0 * (at.second * at.z0) - at.first, by1 * (at.first * at.z1) - at.second
-    return at.ratio, at.rest, by0, by1, own0, by0 * by1, own1
+    own0, own1 = at.by0 * (at.second * at.z0) - at.first, at.by1 * (at.first * at.z1) - at.second
+    return at.ratio, at.rest, at.by0, at.by1, own0, at.by0 * at.by1, own1
