@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import simstudy
 from simstudy.commands.rebuild import stored_cells
-from simstudy.simulation.blocks import draw
+from simstudy.engine.blocks import draw
 
 ROUNDS = 5
 AGREEMENT = 2e-3  # in standard errors

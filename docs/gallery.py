@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 import simstudy
-from simstudy.config.locations import option_files
+from simstudy.spec.locations import option_files
 
 DOCS = Path(__file__).parent
 WIDEST = 1200

@@ -3,15 +3,15 @@
 import numpy as np
 
 from simstudy.arrays import Named
-from simstudy.config.locations import option_files
+from simstudy.design.describe import describe
+from simstudy.engine.cell import Cell
+from simstudy.engine.replicates import simulate
 from simstudy.estimators.catalogue import build_estimator, builtin_estimator
+from simstudy.generators.scenario import build_scenario
 from simstudy.likelihood.inference import infer
 from simstudy.models.catalogue import builtin_model
-from simstudy.simulation.cell import Cell
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.replicates import simulate
-from simstudy.simulation.scenario import build_scenario
-from simstudy.simulation.theory import describe
+from simstudy.spec.locations import option_files
+from simstudy.theory.regularity import likelihood_of
 from simstudy.yamlfile import read_yaml
 
 MODELS = sorted(option_files("model"))

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from simstudy.commands.arguments import Parser
-from simstudy.config.code import is_code
-from simstudy.config.compose import Request
-from simstudy.config.overrides import parse_overrides, plain
-from simstudy.config.prepare import prepare
+from simstudy.design.prepare import prepare
 from simstudy.errors import StudyError
+from simstudy.spec.code import is_code
+from simstudy.spec.compose import Request
+from simstudy.spec.overrides import parse_overrides, plain
 
 if TYPE_CHECKING:
-    from simstudy.config.plan import Plan, Setting
-    from simstudy.simulation.conformance import Finding
-    from simstudy.simulation.scenario import Scenario
+    from simstudy.conformance.suite import Finding
+    from simstudy.design.plan import Plan, Setting
+    from simstudy.generators.scenario import Scenario
 
 _NO_FITS: dict[str, Any] = {"estimators": {}}
 
@@ -67,7 +67,7 @@ def check_users_models(plan: "Plan") -> None:
 
 
 def _check(scenario: "Scenario", quick: bool = False) -> Sequence["Finding"]:
-    from simstudy.simulation.conformance import check_scenario
+    from simstudy.conformance.suite import check_scenario
 
     return check_scenario(scenario, quick=quick)
 

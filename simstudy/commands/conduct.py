@@ -9,15 +9,15 @@ from threadpoolctl import threadpool_limits
 
 from simstudy.commands.arguments import full_path, shell_command
 from simstudy.commands.check import check_users_models
-from simstudy.config.code import digest
-from simstudy.config.plan import Plan
-from simstudy.config.problems import Problems, first_few
+from simstudy.design.describe import describe
+from simstudy.design.plan import Plan
+from simstudy.engine import runner
+from simstudy.engine.pools import Machines
+from simstudy.engine.worker import Piece
 from simstudy.errors import InputError, StudyError
 from simstudy.records import CellRecord, Replicates
-from simstudy.running import runner
-from simstudy.running.pools import Machines
-from simstudy.running.worker import Piece
-from simstudy.simulation.theory import describe
+from simstudy.spec.code import digest
+from simstudy.spec.problems import Problems, first_few
 from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied, write_plan
 from simstudy.store.manifest import FORMAT, this_run
 from simstudy.store.probes import read_probes, write_probes

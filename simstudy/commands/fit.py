@@ -18,19 +18,19 @@ from simstudy.commands.arguments import (
 )
 from simstudy.commands.check import check_users_models
 from simstudy.commands.conduct import complete, describe_cells, machines_of, store_plan
-from simstudy.config.compose import DESIGN_FILE, Request
-from simstudy.config.overrides import parse_overrides, plain
 from simstudy.errors import InputError, StudyError, unknown_name
+from simstudy.realdata import follow_up
+from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible
+from simstudy.realdata.examination import examine_real_data
+from simstudy.realdata.observations import observe
+from simstudy.realdata.result import Fit
+from simstudy.realdata.subject import Subject, adapt, configure
+from simstudy.realdata.trust import premise, trust_lines
+from simstudy.realdata.words import BLANK, WARNING, data_lines, fit_lines
 from simstudy.records import CellRecord
 from simstudy.report.terminal import Line, say, wrapped
-from simstudy.single import follow_up
-from simstudy.single.admission import SHORT_KEYS, admit, refuse_impossible
-from simstudy.single.examination import examine_real_data
-from simstudy.single.observations import observe
-from simstudy.single.result import Fit
-from simstudy.single.subject import Subject, adapt, configure
-from simstudy.single.trust import premise, trust_lines
-from simstudy.single.words import BLANK, WARNING, data_lines, fit_lines
+from simstudy.spec.compose import DESIGN_FILE, Request
+from simstudy.spec.overrides import parse_overrides, plain
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.files import write_atomically
 from simstudy.store.folder import StudyFolder

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.commands.arguments import Parser
-from simstudy.config.locations import CONF, option_files
 from simstudy.errors import InputError
 from simstudy.estimators.catalogue import builtin_estimator
 from simstudy.models.catalogue import builtin_model
+from simstudy.spec.locations import CONF, option_files
 from simstudy.yamlfile import read_yaml
 
 

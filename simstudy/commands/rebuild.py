@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from simstudy.config.code import UserCode, digest, short_name
-from simstudy.config.compose import Request, compose
-from simstudy.config.extend import extend
-from simstudy.config.plan import Plan, make_plan
-from simstudy.config.problems import Problems
+from simstudy.design.plan import Plan, make_plan
+from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
 from simstudy.records import CellRecord
-from simstudy.simulation.cell import Cell
+from simstudy.spec.code import UserCode, digest, short_name
+from simstudy.spec.compose import Request, compose
+from simstudy.spec.extend import extend
+from simstudy.spec.problems import Problems
 from simstudy.store.folder import StudyFolder
 from simstudy.store.manifest import versions
 from simstudy.store.ranges import cell_id

@@ -8,18 +8,18 @@ import numpy as np
 from simstudy.analysis.wording import key_text, listed
 from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path, unquoted
 from simstudy.commands.rebuild import changed_versions, stored_cells
-from simstudy.config.keys import checked
-from simstudy.config.overrides import parse_value, plain
-from simstudy.config.problems import spelled
+from simstudy.engine.blocks import draw
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.numerics.domains import Interval
+from simstudy.realdata.examination import Examination, as_in_a_worker, examine
+from simstudy.realdata.result import Fit
+from simstudy.realdata.words import BLANK, BOLD, fit_lines, iterate_lines, sample_lines
 from simstudy.records import CellRecord, Status
 from simstudy.report.terminal import Line, say, wrapped
 from simstudy.settings import converted
-from simstudy.simulation.blocks import draw
-from simstudy.single.examination import Examination, as_in_a_worker, examine
-from simstudy.single.result import Fit
-from simstudy.single.words import BLANK, BOLD, fit_lines, iterate_lines, sample_lines
+from simstudy.spec.keys import checked
+from simstudy.spec.overrides import parse_value, plain
+from simstudy.spec.problems import spelled
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.folder import StudyFolder
 

@@ -15,15 +15,15 @@ from simstudy.commands.conduct import (
     store_plan,
 )
 from simstudy.commands.rebuild import changed_versions, has_changed, paired, rebuild
-from simstudy.config.compose import Request
-from simstudy.config.overrides import parse_overrides, plain
-from simstudy.config.plan import Plan
+from simstudy.design.plan import Plan
+from simstudy.engine import runner
+from simstudy.engine.compare import Match, compare_fits
+from simstudy.engine.schedule import Kind, kind_of
+from simstudy.engine.worker import Piece, name_of
 from simstudy.errors import InputError
 from simstudy.records import Replicates
-from simstudy.running import runner
-from simstudy.running.compare import Match, compare_fits
-from simstudy.running.schedule import Kind, kind_of
-from simstudy.running.worker import Piece, name_of
+from simstudy.spec.compose import Request
+from simstudy.spec.overrides import parse_overrides, plain
 from simstudy.store.create import locked
 from simstudy.store.folder import StudyFolder
 from simstudy.store.manifest import this_run

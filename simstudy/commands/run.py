@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from simstudy.commands.arguments import Parser, StrPath, full_path, python_command, shell_command
-from simstudy.config.compose import Request
-from simstudy.config.overrides import parse_overrides, plain
-from simstudy.config.prepare import prepare
+from simstudy.design.prepare import prepare
+from simstudy.spec.compose import Request
+from simstudy.spec.overrides import parse_overrides, plain
 from simstudy.yamlfile import to_yaml
 
 if TYPE_CHECKING:
-    from simstudy.config.plan import Plan
+    from simstudy.design.plan import Plan
     from simstudy.study import Study
 
 
@@ -55,8 +55,8 @@ def main(arguments: list[str], trust_code: bool) -> int:
 
 def _preview(plan: "Plan") -> None:
     from simstudy.commands.conduct import list_skipped, machines_of
-    from simstudy.running.estimate import core_seconds
-    from simstudy.running.worker import name_of
+    from simstudy.design.timing import core_seconds
+    from simstudy.engine.worker import name_of
 
     list_skipped(plan)
     print(*(job.name for job in plan.probes), *map(name_of, plan.cells), sep="\n")

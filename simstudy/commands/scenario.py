@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from simstudy.config.compose import Request
-from simstudy.config.overrides import plain
-from simstudy.config.prepare import prepare
+from simstudy.design.prepare import prepare
 from simstudy.errors import InputError
+from simstudy.spec.compose import Request
+from simstudy.spec.overrides import plain
 
 if TYPE_CHECKING:
-    from simstudy.simulation.scenario import Scenario
+    from simstudy.generators.scenario import Scenario
 
 
 def scenario(model: Any, /, **values: Any) -> "Scenario":

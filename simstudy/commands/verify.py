@@ -9,15 +9,15 @@ from threadpoolctl import threadpool_limits
 from simstudy.commands.arguments import Parser
 from simstudy.commands.conduct import machines_of
 from simstudy.commands.rebuild import changed_versions, paired, rebuild
-from simstudy.config.compose import Request
-from simstudy.config.overrides import parse_overrides
-from simstudy.config.problems import first_few
+from simstudy.design.describe import describe
+from simstudy.engine import runner
+from simstudy.engine.compare import Match, compare_fits, compare_probes, compare_theory
+from simstudy.engine.worker import Piece, name_of
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.records import Replicates
-from simstudy.running import runner
-from simstudy.running.compare import Match, compare_fits, compare_probes, compare_theory
-from simstudy.running.worker import Piece, name_of
-from simstudy.simulation.theory import describe
+from simstudy.spec.compose import Request
+from simstudy.spec.overrides import parse_overrides
+from simstudy.spec.problems import first_few
 from simstudy.store.folder import StudyFolder
 from simstudy.store.probes import read_probes
 

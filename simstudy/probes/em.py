@@ -9,13 +9,13 @@ from simstudy.errors import InputError
 from simstudy.estimators.em import EM
 from simstudy.estimators.mle import MLE
 from simstudy.estimators.multistart import given_start
+from simstudy.generators.scenario import Scenario
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.maxima import PLACE, Window, known_parameters
 from simstudy.probes.needs import em_steps, one_number_each
 from simstudy.probes.windows import line, moved
 from simstudy.records import Status
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.curves import loglik_at
 from simstudy.tools.inputs import data_sets, inside
 from simstudy.tools.iterates import METHODS, missing_information, q_at, trace, why_no_q

@@ -7,6 +7,8 @@ from scipy.special import ndtr
 
 from simstudy.analysis.montecarlo import Measured, distance_of, mean_of
 from simstudy.arrays import Array, Named
+from simstudy.generators.pilot import long_pilot, pilot
+from simstudy.generators.scenario import Scenario
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.needs import (
     fisher_information,
@@ -16,11 +18,9 @@ from simstudy.probes.needs import (
 )
 from simstudy.probes.statistics import known_statistics, label_of, names_of, statistic_of
 from simstudy.probes.windows import standard_step
-from simstudy.simulation.expectation import nodes_of
-from simstudy.simulation.information import information as expected_information
-from simstudy.simulation.pilot import long_pilot, pilot
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.expectation import nodes_of
+from simstudy.theory.information import information as expected_information
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.fisher import (
     information,
     score_and_hessian,

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from simstudy.analysis.montecarlo import mean_of, share_of
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.estimators.mle import MLE
+from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.inference import infer
 from simstudy.models.base import Model
@@ -18,8 +19,7 @@ from simstudy.numerics.space import Space
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.needs import fisher_information, one_parameter, smooth
 from simstudy.records import Status
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.inputs import batches
 
 SAME = 1e-4  # relative

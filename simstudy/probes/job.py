@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from simstudy.analysis.montecarlo import Z99, Measured
+from simstudy.engine.cell import MOST_VALUES
 from simstudy.errors import InputError
+from simstudy.generators.pilot import observation_width
+from simstudy.generators.scenario import Scenario
+from simstudy.generators.streams import law_key, stream
 from simstudy.probes.base import SUPPLIED, Declaration, call_by_name
 from simstudy.records import PROBE_NUMBERS, ProbeRecord
 from simstudy.settings import converted, plain, unknown_key
-from simstudy.simulation.cell import MOST_VALUES
-from simstudy.simulation.pilot import observation_width
-from simstudy.simulation.scenario import Scenario
-from simstudy.simulation.sizing import at_size
-from simstudy.simulation.streams import law_key, stream
+from simstudy.theory.sizing import at_size
 
 MOST_ROWS = 200_000
 

@@ -9,10 +9,10 @@ from scipy import special
 from simstudy.analysis.checks import MOST_FAILURES
 from simstudy.analysis.montecarlo import DKW99, Measured, share_of
 from simstudy.arrays import Array
+from simstudy.generators.pilot import pilot
+from simstudy.generators.scenario import Scenario
 from simstudy.models.binomial import Binomial
 from simstudy.probes.base import Rows, probe, row
-from simstudy.simulation.pilot import pilot
-from simstudy.simulation.scenario import Scenario
 from simstudy.tools.inputs import batches
 from simstudy.tools.testing import wald_score_ratio, why_no_tests
 

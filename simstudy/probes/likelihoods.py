@@ -5,13 +5,13 @@ from typing import Annotated
 import numpy as np
 
 from simstudy.arrays import Named, take
+from simstudy.generators.pilot import long_pilot
+from simstudy.generators.scenario import Scenario
 from simstudy.numerics.domains import Interval
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.needs import fisher_information, one_number_each, one_parameter
 from simstudy.probes.windows import axes_through_truth
-from simstudy.simulation.pilot import long_pilot
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.curves import loglik_at
 
 FAINTEST = 1e-3  # of a curve's peak

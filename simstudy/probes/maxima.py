@@ -10,14 +10,14 @@ from simstudy.arrays import Array, Named, take
 from simstudy.errors import unknown_name
 from simstudy.estimators.mle import MLE
 from simstudy.estimators.newton import Newton
+from simstudy.generators.scenario import Scenario
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.needs import fisher_information, one_number_each, smooth
 from simstudy.probes.statistics import known_statistics, statistic_of
 from simstudy.probes.windows import moved, standard_step
 from simstudy.records import Status
-from simstudy.simulation.expectation import nodes_of
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.expectation import nodes_of
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.curves import loglik_at
 from simstudy.tools.inputs import batches
 

@@ -1,10 +1,10 @@
 """What probes commonly ask of a model. Each says why it isn't so, or gives None."""
 
 from simstudy.estimators.em import EM
+from simstudy.generators.pilot import observation_width
+from simstudy.generators.scenario import Scenario
 from simstudy.records import Assumption
-from simstudy.simulation.pilot import observation_width
-from simstudy.simulation.regularity import broken_assumptions, likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.regularity import broken_assumptions, likelihood_of
 from simstudy.tools.fisher import why_no_information
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from simstudy.analysis.montecarlo import DKW99, Measured, mean_of, share_of
 from simstudy.arrays import Array, Named, take
 from simstudy.estimators.mle import MLE
+from simstudy.generators.scenario import Scenario
 from simstudy.numerics.domains import Interval
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.needs import (
@@ -19,8 +20,7 @@ from simstudy.probes.needs import (
 from simstudy.probes.statistics import known_statistics, label_of, statistic_of
 from simstudy.probes.windows import line, moved, standard_step
 from simstudy.records import Status
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.curves import loglik_at
 from simstudy.tools.fisher import cells_of, information
 from simstudy.tools.inputs import batches

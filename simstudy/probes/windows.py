@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from simstudy.arrays import Array
+from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.estimands import derived_names, estimand_values
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.fisher import information, why_no_information
 from simstudy.tools.inputs import inside
 

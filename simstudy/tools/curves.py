@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from simstudy.arrays import Array, Named
+from simstudy.engine.cell import mismatch
 from simstudy.errors import InputError
-from simstudy.simulation.cell import mismatch
-from simstudy.simulation.expectation import nodes_of
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.generators.scenario import Scenario
+from simstudy.theory.expectation import nodes_of
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.inputs import inside, one_data_set, points
 
 SIMULATED_VALUES = 1 << 17

@@ -9,11 +9,11 @@ import numpy as np
 from simstudy.analysis.montecarlo import Measured, mcse_of
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.errors import InputError
+from simstudy.generators.scenario import Scenario
+from simstudy.generators.streams import law_key, stream
 from simstudy.likelihood.core import Likelihood
-from simstudy.simulation import information as expected
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
-from simstudy.simulation.streams import law_key, stream
+from simstudy.theory import information as expected
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.inputs import batches, data_sets
 
 Statistic = Callable[[Named], Array]  # from data sets to (R,) or (R, d)

@@ -7,10 +7,10 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.errors import InputError, unknown_name
+from simstudy.generators.pilot import observation_width, pilot
+from simstudy.generators.scenario import Scenario
+from simstudy.generators.streams import law_key, stream
 from simstudy.numerics.space import Space
-from simstudy.simulation.pilot import observation_width, pilot
-from simstudy.simulation.scenario import Scenario
-from simstudy.simulation.streams import law_key, stream
 
 BATCH_VALUES = 1 << 19
 

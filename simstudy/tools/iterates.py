@@ -10,9 +10,9 @@ from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.em import EM
 from simstudy.estimators.multistart import given_start
 from simstudy.estimators.newton import Newton
+from simstudy.generators.scenario import Scenario
 from simstudy.numerics.differences import differentiate
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.inputs import inside, one_data_set, point, points
 
 METHODS = {"em": EM(accelerate=False), "newton": Newton()}

@@ -7,11 +7,11 @@ import numpy as np
 from simstudy.arrays import Named, shape_of
 from simstudy.errors import InputError
 from simstudy.estimators.mle import MLE
+from simstudy.generators.scenario import Scenario
 from simstudy.numerics.linalg import dot, inverse
 from simstudy.records import Status
-from simstudy.simulation.information import information
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.scenario import Scenario
+from simstudy.theory.information import information
+from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.fisher import why_no_information
 from simstudy.tools.inputs import data_sets
 

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from running.tools import plan, write
 
-from simstudy.config.keys import replicates_for
-from simstudy.config.locations import option_files
-from simstudy.config.options import Option, alternatives
 from simstudy.errors import InputError
+from simstudy.spec.keys import replicates_for
+from simstudy.spec.locations import option_files
+from simstudy.spec.options import Option, alternatives
 from simstudy.yamlfile import to_yaml
 
 

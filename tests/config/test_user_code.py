@@ -8,7 +8,7 @@ import pytest
 from running.tools import WAITING, assert_same, cli, fits, plan, write
 
 import simstudy
-from simstudy.config import code
+from simstudy.spec import code
 
 SMALL = "n=20 replicates=30 report=false"
 TELLTALE = f"{WAITING}\nopen('ran', 'w').close()\n"

@@ -6,8 +6,8 @@ from engine import assert_mean, cell, fit, run, scenario
 from scipy import stats
 from user_models import CarelessStudent, Logistic, Logit, Product, Regression, Student, ZeroInflated
 
+from simstudy.engine.blocks import draw
 from simstudy.records import Status
-from simstudy.simulation.blocks import draw
 
 HAS_ESTIMATE = (Status.CONVERGED, Status.BOUNDARY)
 

@@ -12,9 +12,9 @@ from user_models import Laplace, Weibull
 
 from simstudy import Interval, Model, Real
 from simstudy.arrays import Named
+from simstudy.engine.blocks import draw
 from simstudy.records import Status
-from simstudy.simulation.blocks import draw
-from simstudy.simulation.regularity import likelihood_of
+from simstudy.theory.regularity import likelihood_of
 
 ROUTES = [("newton", {}), ("newton", {"scoring": True}), ("em", {}), ("em", {"accelerate": False})]
 REGULAR = [name for name in MODELS if name not in ("uniform", "ferguson", "sum_of_means")]

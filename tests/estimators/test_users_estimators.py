@@ -7,9 +7,9 @@ from user_models import Weibull
 
 import simstudy
 from simstudy import Estimator, Fits, InputError, Status
-from simstudy.simulation.blocks import draw
-from simstudy.simulation.replicates import simulate
-from simstudy.simulation.theory import describe
+from simstudy.design.describe import describe
+from simstudy.engine.blocks import draw
+from simstudy.engine.replicates import simulate
 
 
 def test_a_function_gives_an_estimate_and_perhaps_a_standard_error():

@@ -4,7 +4,7 @@ import pytest
 
 import simstudy
 from simstudy.cli import main
-from simstudy.config.locations import option_files
+from simstudy.spec.locations import option_files
 
 NAMES = sorted(option_files("experiment"))
 OWN_MODELS = """

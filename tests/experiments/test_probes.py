@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from simstudy.config.compose import Request
-from simstudy.config.prepare import prepare
+from simstudy.design.prepare import prepare
+from simstudy.spec.compose import Request
 
 
 def probed(name, model, n=10, replicates=10_000, keys=(), **options):

@@ -7,12 +7,12 @@ from scipy import optimize, stats
 from scipy.special import log_ndtr
 
 import simstudy
-from simstudy.config.compose import Request
-from simstudy.config.locations import option_files
-from simstudy.config.prepare import prepare
+from simstudy.design.prepare import prepare
+from simstudy.engine.blocks import draw
+from simstudy.engine.fitting import checked_fit
 from simstudy.records import Status
-from simstudy.simulation.blocks import draw
-from simstudy.simulation.fitting import checked_fit
+from simstudy.spec.compose import Request
+from simstudy.spec.locations import option_files
 
 CRITICAL = stats.chi2.ppf(0.95, 1)
 PROFILE = ["profile_low", "profile_high"]

@@ -9,7 +9,7 @@ from scipy import stats
 
 import simstudy
 from simstudy.cli import main
-from simstudy.simulation.scenario import Scenario
+from simstudy.generators.scenario import Scenario
 
 QUICK = {"jobs": 1, "report": False, "out": "s"}
 

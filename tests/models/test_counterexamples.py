@@ -5,9 +5,9 @@ import pytest
 from engine import assert_mean, cell, fit, run, scenario
 from scipy import stats
 
+from simstudy.design.describe import describe
+from simstudy.engine.blocks import draw
 from simstudy.records import Status
-from simstudy.simulation.blocks import draw
-from simstudy.simulation.theory import describe
 
 
 def test_uniform_has_rate_n_and_an_exponential_limit():

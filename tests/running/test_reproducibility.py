@@ -11,9 +11,9 @@ import pytest
 from running.tools import WAITING, assert_same, cli, fits, launch, plan, write
 
 import simstudy
-from simstudy.running.schedule import TASK_SECONDS, Schedule
-from simstudy.running.worker import Piece, run_pieces
-from simstudy.simulation.theory import describe
+from simstudy.design.describe import describe
+from simstudy.engine.schedule import TASK_SECONDS, Schedule
+from simstudy.engine.worker import Piece, run_pieces
 
 
 def run(**keys):

@@ -7,8 +7,7 @@ import pytest
 from running.tools import WAITING, assert_same, cli, fits, write
 
 import simstudy
-from simstudy.running import worker
-from simstudy.simulation import blocks
+from simstudy.engine import blocks, worker
 
 SMALL = "model=mixture n=30 replicates=40 report=false"
 

@@ -10,9 +10,9 @@ import pandas as pd
 import psutil
 
 from simstudy.cli import main
-from simstudy.config.compose import Request
-from simstudy.config.overrides import parse_overrides
-from simstudy.config.prepare import prepare
+from simstudy.design.prepare import prepare
+from simstudy.spec.compose import Request
+from simstudy.spec.overrides import parse_overrides
 
 WAITING = '''
 import numpy as np

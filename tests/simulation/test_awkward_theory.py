@@ -10,9 +10,9 @@ from user_models import Logit, Regression, Weibull
 
 from simstudy import InputError, Interval, Model, NonNegative, Real, check_model
 from simstudy.arrays import Named
+from simstudy.design.describe import describe
 from simstudy.records import Assumption
-from simstudy.simulation.regularity import likelihood_of
-from simstudy.simulation.theory import describe
+from simstudy.theory.regularity import likelihood_of
 
 DESIGNS = {
     "grid": lambda n: np.linspace(0, 1, n),

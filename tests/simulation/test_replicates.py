@@ -11,10 +11,10 @@ from scipy import stats
 from user_models import Laplace, Weibull
 
 from simstudy.arrays import Named
+from simstudy.design.describe import describe
+from simstudy.engine.blocks import draw
+from simstudy.engine.replicates import fit_replicates, simulate
 from simstudy.records import Replicates, Status
-from simstudy.simulation.blocks import draw
-from simstudy.simulation.replicates import fit_replicates, simulate
-from simstudy.simulation.theory import describe
 
 Z = stats.norm.ppf(0.975)
 

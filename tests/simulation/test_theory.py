@@ -6,10 +6,10 @@ from engine import assert_mean, cell, run, scenario
 from scipy import integrate, special, stats
 from user_models import Laplace, Logit, Product, Unnormalised, Weibull
 
+from simstudy.design.describe import describe
 from simstudy.errors import InputError
 from simstudy.records import Assumption
-from simstudy.simulation.information import information, score_variance
-from simstudy.simulation.theory import describe
+from simstudy.theory.information import information, score_variance
 
 INFORMATION = {
     "bernoulli": [[4.76190476]],

@@ -1,0 +1,1 @@
+"""Checks that a model's sampler, density and formulas describe the same law."""

@@ -1,0 +1,201 @@
+"""Expanding a study to its cells, each built and so validated before any work."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simstudy.arrays import Named
+from simstudy.design.fixed import read_design
+from simstudy.engine.cell import Cell
+from simstudy.errors import InputError, unknown_name
+from simstudy.estimators.base import Estimator
+from simstudy.estimators.catalogue import build_estimator, builtin_estimator
+from simstudy.generators.pilot import pilot
+from simstudy.generators.scenario import Scenario, build_scenario
+from simstudy.models.catalogue import builtin_model
+from simstudy.spec.arms import Arm
+from simstudy.spec.code import is_code
+from simstudy.spec.compose import DESIGN_FILE, Config
+from simstudy.spec.locations import option_files
+from simstudy.spec.options import Option, shown
+from simstudy.spec.problems import Problems, first_few
+
+if TYPE_CHECKING:
+    from simstudy.probes.job import ProbeJob
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One generating model at one set of true values, and what is fitted to it."""
+
+    arm: Arm
+    keys: Mapping[str, Any]  # the swept keys, other than estimator and n
+    scenario: Scenario
+    assumed: Scenario | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    settings: Sequence[Setting]
+    cells: Sequence[Cell]
+    skipped: Sequence[str]  # a sentence for each pairing that makes no sense
+    copies: Mapping[str, bytes]  # users' files, by their place in the folder
+    probes: Sequence["ProbeJob"] = ()
+    left_out: Sequence[str] = ()  # the claims about what overrides have removed
+
+
+def make_plan(config: Config, problems: Problems) -> Plan:
+    keys, copies, design = config.keys, {}, None
+    if keys["design"]:
+        with problems.gathering():
+            design, copies[DESIGN_FILE] = read_design(Path(keys["design"]))
+    settings = _settings(config, design, problems)
+    estimators = {id(arm): dict(_estimators(arm, config, problems)) for arm in config.arms}
+    labels = {label: None for arm in estimators.values() for label in arm}
+    if keys["reference"] and keys["reference"] not in labels and not problems:
+        problems.add(unknown_name("reference", keys["reference"], labels))
+    problems.raise_any()
+
+    cells: dict[tuple[Any, ...], Cell] = {}
+    skipped: dict[str, None] = {}
+    for setting in settings:
+        for (label, estimator), n in product(estimators[id(setting.arm)].items(), setting.arm.n):
+            cell = Cell(
+                keys={"model": None, "estimator": label, "n": n} | dict(setting.keys),
+                scenario=setting.scenario,
+                assumed=setting.assumed,
+                estimator=estimator,
+                n=n,
+                replicates=keys["replicates"],
+                seed=keys["seed"],
+                level=keys["level"],
+            )
+            if reason := cell.refusal():
+                skipped[_refusal(cell, reason, advise=len(skipped) < 100)] = None
+            elif cells.setdefault(tuple(cell.keys.values()), cell).estimator != estimator:
+                problems.add(f"Two estimators are called '{label}'. Label them in `estimators`.")
+    if skipped and not cells:
+        raise InputError(*first_few(list(skipped)))
+    problems.raise_any()
+    plan = Plan(config, settings, list(cells.values()), list(skipped), config.code.copies | copies)
+    if any(keys[key] is not None for key in ("probes", "claims", "figures")):
+        from simstudy.design.experiment import with_experiment  # most studies needn't load probes
+
+        plan = with_experiment(plan)
+    return plan
+
+
+def _settings(config: Config, design: Named | None, problems: Problems) -> list[Setting]:
+    def build(option: Option, values: dict[str, Any], prefix: str) -> Scenario:
+        name = option.name
+        model = config.code.load(name) if is_code(name) else builtin_model(name)
+        scenario = build_scenario(model, values, prefix=prefix)
+        return _at_design(scenario, design) if design else scenario
+
+    built = []
+    labels = _model_labels(config)
+    for arm in config.arms:
+        assumptions = list(arm.assume.settings()) if arm.assume else [{}]
+        for values, changes in product(arm.model.settings(), assumptions):
+            with problems.gathering():
+                scenario, assumed = build(arm.model, values, "model"), None
+                keys = {"model": labels[arm.model.name], "scenario": arm.label or None}
+                if arm.assume:
+                    named = bool(arm.assume.name)
+                    fitted = arm.assume if named else arm.model
+                    assumed = build(fitted, changes if named else values | changes, "assume")
+                    keys["assume"] = labels[fitted.name]
+                keys |= (
+                    {"assume": keys.get("assume")}
+                    | _flat("model", values)
+                    | _flat("assume", changes)
+                )
+                built.append(Setting(arm, keys, scenario, assumed))
+    swept = _swept([setting.keys for setting in built])
+    return [replace(s, keys={key: s.keys.get(key) for key in swept}) for s in built]
+
+
+def _at_design(scenario: Scenario, design: Named) -> Scenario:
+    model = scenario.model
+    if not (model.offers("sample_given") and set(vars(design)) <= set(model.design)):
+        raise InputError(
+            f"design gives {', '.join(vars(design))}, but {type(model).__name__} can hold fixed: "
+            f"{', '.join(model.design) or 'nothing'}."
+        )
+    drawn = vars(pilot(scenario, (1, 2)))
+    for name, array in vars(design).items():
+        if array.shape[1:] != drawn[name].shape[2:]:
+            needed = f"{drawn[name][0, 0].size}" if drawn[name].ndim > 2 else f"one, called {name}"
+            raise InputError(
+                f"design has {array[0].size} columns of {name}, and {type(model).__name__} needs "
+                f"{needed}. Numbered columns are {name}0, {name}1, …"
+            )
+    return replace(scenario, design=design)
+
+
+def _model_labels(config: Config) -> dict[str, str]:
+    """Each class by its short name, unless two share it."""
+    options = [option for arm in config.arms for option in (arm.model, arm.assume) if option]
+    labels = {option.name: option.label for option in options}
+    shorts = list(labels.values())
+    return {
+        name: label
+        if shorts.count(label) == 1
+        else config.code.stored_name(name).removeprefix("code/")
+        for name, label in labels.items()
+    }
+
+
+def _swept(rows: list[Mapping[str, Any]]) -> list[str]:
+    """The keys that it takes to tell the settings apart."""
+    first: dict[tuple[Any, ...], Any] = {}
+    swept = {"model"}
+    for row in rows:
+        for key, value in row.items():
+            owner = row["assume"] if key.startswith("assume.") else None
+            if first.setdefault((row["model"], row["scenario"], owner, key), value) != value:
+                swept.add(key)
+        if row["scenario"]:
+            swept.add("scenario")
+    # A key that only some settings of one model have, as in `model.params`, tells them apart too.
+    shapes: dict[tuple[Any, ...], set[str]] = {}
+    for row in rows:
+        swept |= shapes.setdefault((row["model"], row["scenario"], row["assume"]), set(row)) ^ set(
+            row
+        )
+    return [key for key in {key: None for row in rows for key in row} if key in swept]
+
+
+def _flat(prefix: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return {
+            k: v for key, item in value.items() for k, v in _flat(f"{prefix}.{key}", item).items()
+        }
+    return {prefix: shown(value) if isinstance(value, list) else value}
+
+
+def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[str, Estimator]]:
+    for option in arm.estimators:
+        name = option.name
+        method = config.code.load(name) if is_code(name) else builtin_estimator(name)
+        swept = [key for key, values in option.values.items() if len(values) > 1]
+        for values in option.settings():
+            details = ", ".join(f"{key}={shown(values[key])}" for key in swept)
+            label = f"{option.label}({details})" if details else option.label
+            with problems.gathering():
+                yield label, build_estimator(method, values)
+
+
+def _refusal(cell: Cell, reason: str, advise: bool) -> str:
+    message = (
+        f"model={cell.keys['model']} estimator={cell.keys['estimator']}: {reason.rstrip('.')}."
+    )
+    usable = [
+        name
+        for name in (option_files("estimator") if advise else ())
+        if not replace(cell, estimator=builtin_estimator(name)()).refusal()
+    ]
+    return f"{message} These apply: {', '.join(usable)}." if usable else message

@@ -1,0 +1,115 @@
+"""Cutting work into tasks by measured time: long enough to be cheap, short enough to save often."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from simstudy.engine.blocks import block_size
+from simstudy.engine.cell import Cell
+from simstudy.engine.worker import Piece
+
+TASK_SECONDS = 1.5
+SHORTEST_TASK_SECONDS = 0.1
+TASK_ROWS = 2**16
+FIRST_SIZE = 2
+MAX_GROWTH = 32
+
+Kind: TypeAlias = tuple[Any, ...]
+
+
+def kind_of(cell: Cell) -> Kind:
+    """Cells of a kind cost about the same for each observation."""
+    return tuple(cell.keys.get(key) for key in ("model", "assume", "estimator"))
+
+
+@dataclass(frozen=True)
+class _Pace:
+    n: int
+    size: int
+    seconds: float
+
+    def each(self, n: int) -> float:
+        """Seconds for one replicate, erring on the long side."""
+        return self.seconds / self.size * max(1, n / self.n)
+
+    def next_size(self, n: int) -> float:
+        if n != self.n:
+            return min(self.size * MAX_GROWTH, TASK_SECONDS / self.each(n))
+        if self.seconds > 3 * TASK_SECONDS:
+            return 2 * TASK_SECONDS / self.each(n)
+        if self.seconds > TASK_SECONDS:
+            return self.size
+        # At least double: the time may be a fixed cost that a larger batch would share.
+        return self.size * min(max(TASK_SECONDS / self.seconds, 2), MAX_GROWTH)
+
+
+class Schedule:
+    def __init__(self, pieces: Iterable[Piece]) -> None:
+        self._waiting: deque[Piece] = deque()
+        self._left: Counter[tuple[Kind, int]] = Counter()
+        self._paces: dict[tuple[Kind, int | None], _Pace] = {}
+        self.put_back(list(pieces))
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def put_back(self, pieces: list[Piece]) -> None:
+        self._waiting.extendleft(reversed(pieces))
+        for piece in pieces:
+            self._left[kind_of(piece.cell), piece.cell.n] += len(piece.replicates)
+
+    def take(self, seconds: float = math.inf) -> list[Piece]:
+        """The next task: part of a large cell, or many small ones. `seconds` caps its time."""
+        task: list[Piece] = []
+        room, rows = min(seconds, TASK_SECONDS), 0
+        while self._waiting and room > 0 and rows < TASK_ROWS:
+            whole = self._waiting[0]
+            kind, n = kind_of(whole.cell), whole.cell.n
+            pace = self._pace(kind, n)
+            size = min(pace.next_size(n), seconds / pace.each(n)) if pace else FIRST_SIZE
+            size = min(size, TASK_ROWS / len(whole.record.estimands))
+            count = _to_block_edge(whole, max(1, int(size)))
+            room -= pace.each(n) * count if pace else math.inf
+            if task and room < 0:
+                break
+            task.append(replace(whole, replicates=whole.replicates[:count]))
+            rows += count * len(whole.record.estimands)
+            self._left[kind, n] -= count
+            if count < len(whole.replicates):
+                self._waiting[0] = replace(whole, replicates=whole.replicates[count:])
+                break
+            self._waiting.popleft()
+        return task
+
+    def note(self, piece: Piece, seconds: float) -> None:
+        kind, n = kind_of(piece.cell), piece.cell.n
+        new, old = _Pace(n, len(piece.replicates), max(seconds, 1e-6)), self._paces.get((kind, n))
+        # A cell's short last piece says little.
+        if (
+            not old
+            or new.size >= old.size
+            or new.seconds > old.seconds
+            or new.each(n) < old.each(n)
+        ):
+            self._paces[kind, n] = self._paces[kind, None] = self._paces[(), None] = new
+
+    def seconds_left(self) -> float:
+        """For one core, of the work not yet taken."""
+        return sum(
+            count * pace.each(n)
+            for (kind, n), count in self._left.items()
+            if count and (pace := self._pace(kind, n) or self._paces.get(((), None)))
+        )
+
+    def _pace(self, kind: Kind, n: int) -> _Pace | None:
+        return self._paces.get((kind, n)) or self._paces.get((kind, None))
+
+
+def _to_block_edge(whole: Piece, size: int) -> int:
+    """A block is always drawn whole, so a piece that ends inside one wastes draws."""
+    if size >= len(whole.replicates):
+        return len(whole.replicates)
+    surplus = (whole.replicates.start + size) % block_size(whole.cell)
+    return size - surplus if surplus < size else size

@@ -1,0 +1,1 @@
+"""What draws the data, and the random streams that it draws from."""

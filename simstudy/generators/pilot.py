@@ -1,0 +1,63 @@
+"""Draws that serve the theory rather than the study, the same under every seed."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+import numpy as np
+
+from simstudy.arrays import Named
+from simstudy.errors import InputError
+from simstudy.generators.scenario import Scenario
+from simstudy.generators.streams import law_key, stream
+from simstudy.models.base import Size
+
+T = TypeVar("T")
+
+REMEMBERED = 512
+
+
+def pilot(scenario: Scenario, size: Size, purpose: str | int = "pilot") -> Named:
+    """Data for one `purpose`; a sampler that raises here is bad input."""
+    try:
+        with np.errstate(all="ignore"):
+            return scenario.sample(stream(purpose, law_key(scenario)), size)
+    except Exception as error:
+        name = type(scenario.model).__name__
+        raise InputError(f"{name}.sample raised {type(error).__name__}: {error}") from error
+
+
+def remembered(function: Callable[..., T]) -> Callable[..., T]:
+    """Cache a function of scenarios by their content, as cells hold equal copies of them."""
+    results: dict[Any, T] = {}
+
+    @wraps(function)
+    def cached(*scenarios: Scenario | None) -> T:
+        key = tuple(s and (type(s.model), law_key(s), tuple(s.known), s.n) for s in scenarios)
+        if key not in results:
+            if len(results) >= REMEMBERED:
+                del results[next(iter(results))]
+            results[key] = function(*scenarios)
+        return results[key]
+
+    return cached
+
+
+@remembered
+def observation_width(scenario: Scenario) -> int:
+    """How many numbers one observation holds."""
+    return max(1, sum(array.size for array in vars(pilot(scenario, (2, 8))).values()) // 16)
+
+
+def long_pilot(scenario: Scenario, values: int, purpose: str | int = "pilot") -> Named:
+    """One data set of about so many numbers. A design, or the scenario's own n, recurs whole."""
+    n = max(64, values // observation_width(scenario))
+    if scenario.n:
+        arrays = vars(pilot(scenario, (max(1, n // scenario.n), scenario.n), purpose))
+        return Named(
+            **{k: a.reshape(1, len(a) * scenario.n, *a.shape[2:]) for k, a in arrays.items()}
+        )
+    if scenario.design is not None:
+        rows = len(next(iter(vars(scenario.design).values())))
+        n = max(1, n // rows) * rows
+    return pilot(scenario, (1, n), purpose)

@@ -1,0 +1,1 @@
+"""Estimators with their kinds of inference: from data sets to answers."""

@@ -1,0 +1,144 @@
+"""A user's data, from a file, a DataFrame, arrays or counts, as the arrays that a model takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simstudy.analysis.wording import listed, short
+from simstudy.arrays import Array
+from simstudy.datafiles.reading import read_table
+from simstudy.datafiles.table import DataTable, name_key
+from simstudy.errors import InputError
+from simstudy.spec.keys import MAX_N
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Each array is (n, columns), whatever shape the model will want it in."""
+
+    source: str  # as messages name it
+    arrays: Mapping[str, Array]
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # their names, by array
+    table: DataTable | None = None  # its rows are those of the arrays
+    left_out: int = 0
+    cells: int | None = None  # how many counts were given
+
+    @property
+    def n(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    def refuse(self, name: str, bad: Array, problem: str) -> None:
+        """If `bad` marks any value of an array, raise an error that names the first and its row."""
+        bad = bad.reshape(self.n, -1)
+        if not bad.any():
+            return
+        row, column = np.argwhere(bad)[0]
+        value = short(self.arrays[name][row, column], 12)
+        if self.table is None:
+            raise InputError(f"counts= has observations of the value {value}, {problem}.")
+        self.table.refuse(
+            np.asarray(bad.any(axis=1)), f"'{self.columns[name][column]}' is {value}, {problem}"
+        )
+
+
+def observe(
+    data: Any, roles: Mapping[str, Any], counts: Any = None, sheet: str | None = None
+) -> Observations:
+    """`roles` gives each of the model's arrays: by names of columns in `data`, or as values."""
+    if counts is not None:
+        if data is not None or roles:
+            raise InputError("Give either data or counts=, not both.")
+        return _from_counts(counts)
+    if isinstance(data, Mapping):
+        data = _frame(data)
+    if isinstance(data, str | PathLike | pd.DataFrame):
+        return _from_table(data, {role: _names(role, v) for role, v in roles.items()}, sheet)
+    if data is not None and "y" in roles:
+        raise InputError("The data are an array, so they are y. Give y only once.")
+    roles = roles if data is None else {"y": data, **roles}
+    if not roles or any(isinstance(values, str) for values in roles.values()):
+        raise InputError("Give the data: a file, as in fit FILE model=normal y=COLUMN, or counts=.")
+    blocks = {role: _columns(role, values) for role, values in roles.items()}
+    frame = _frame({name: values for block in blocks.values() for name, values in block.items()})
+    table = DataTable("the arrays", list(frame), frame.set_axis(range(frame.shape[1]), axis=1))
+    return _complete_rows(table, {role: list(block) for role, block in blocks.items()})
+
+
+def _from_counts(counts: Any) -> Observations:
+    """Counts stand for the observations 0, 1, 2, …, each repeated so often."""
+    values = np.asarray(counts, object)
+    is_count = [
+        isinstance(count, int | float | np.number) and count >= 0 and float(count).is_integer()
+        for count in values.flat
+    ]
+    if values.ndim != 1 or not all(is_count):
+        raise InputError("counts must list whole numbers of at least 0, as in counts=[50,10].")
+    if not 0 < values.sum() <= MAX_N:
+        raise InputError(f"counts must add up to a number from 1 to {MAX_N:,}.")
+    y = np.repeat(np.arange(len(values), dtype=float), values.astype(int))
+    return Observations("the counts", {"y": y[:, None]}, cells=len(values))
+
+
+def _from_table(source: Any, columns: dict[str, list[str]], sheet: str | None) -> Observations:
+    table = read_table(source, [name for names in columns.values() for name in names], sheet)
+    named = {table.position(name) for names in columns.values() for name in names}
+    if "y" not in columns:
+        unnamed = [name for i, name in enumerate(table.columns) if name and i not in named]
+        obvious = [name for name in unnamed if name_key(name) == "y"]
+        if obvious or (len(unnamed) == 1 and not named):
+            columns = {"y": (obvious or unnamed)[:1], **columns}
+        elif not named:
+            raise InputError(f"Name a column of {table.source} with y=: {listed(unnamed, 20)}.")
+    return _complete_rows(table, columns)
+
+
+def _complete_rows(table: DataTable, columns: Mapping[str, Sequence[str]]) -> Observations:
+    names = [name for names in columns.values() for name in names]
+    roles: dict[int, str] = {}
+    for role, own in columns.items():
+        for name in own:
+            if (first := roles.setdefault(table.position(name), role)) != role:
+                raise InputError(f"The column '{name}' can't be both {first} and {role}.")
+    table, left_out = table.complete(names)
+    if len(table) > MAX_N:
+        raise InputError(f"There are {len(table):,} observations, and the limit is {MAX_N:,}.")
+    arrays = {
+        role: np.column_stack([table.numbers(name) for name in own])
+        for role, own in columns.items()
+        if own
+    }
+    return Observations(table.source, arrays, columns, table, left_out)
+
+
+def _names(role: str, given: Any) -> list[str]:
+    names = list(given) if isinstance(given, list | tuple | pd.Index) else [given]
+    if not all(isinstance(name, str | int) for name in names):
+        raise InputError(f"With a file or a DataFrame, {role}= takes the names of columns.")
+    return [str(name) for name in names]
+
+
+def _columns(role: str, values: Any) -> dict[str, Any]:
+    """Arrays are paired by position, never by a pandas index."""
+    if isinstance(values, pd.DataFrame) and values.columns.is_unique:
+        return {str(name): column.to_numpy() for name, column in values.items()}
+    try:
+        array = np.asanyarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {role} differ in length.") from None
+    if array.ndim not in (1, 2) or not len(array):
+        raise InputError(f"{role} must have a value, or a row of values, for each observation.")
+    return {role: array} if array.ndim == 1 else {f"{role}{j}": c for j, c in enumerate(array.T)}
+
+
+def _frame(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    arrays = {name: np.asanyarray(values) for name, values in columns.items()}
+    if len({array.shape for array in arrays.values()}) > 1 or not all(
+        array.ndim == 1 for array in arrays.values()
+    ):
+        shapes = listed(f"{name} {array.shape}" for name, array in arrays.items())
+        raise InputError(f"The data must be columns of one length. Their shapes are {shapes}.")
+    return pd.DataFrame(arrays)

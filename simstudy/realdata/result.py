@@ -1,0 +1,143 @@
+"""What `fit` and `replay` return: one data set's fit as tables, figures and files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import nan
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from simstudy.arrays import Array
+from simstudy.errors import StudyError
+from simstudy.realdata.examination import Examination
+from simstudy.report.spreadsheet import to_csv
+from simstudy.report.terminal import Line
+from simstudy.store.files import write_atomically
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from simstudy.study import Study
+
+
+@dataclass(eq=False, repr=False)
+class Fit:
+    """One data set's fit. Printed, it reads as on the command line."""
+
+    examination: Examination
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # their names, by array
+    lines: list[Line] = field(default_factory=list)
+    path: Path | None = None  # of its files, if any were written
+    study: "Study | None" = None  # the simulation that followed it
+
+    @property
+    def status(self) -> str:
+        return self.examination.status.name.lower()
+
+    @property
+    def loglik(self) -> float:
+        return self.examination.loglik
+
+    @property
+    def meanings(self) -> Mapping[str, str]:
+        model = self.examination.likelihood.model
+        return model.meanings(self.columns) if self.columns else {}
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """As fit.csv. `low` and `high` are Wald's limits."""
+        found = self.examination
+        (low, high), profiles = found.wald, [found.profiles.get(name) for name in found.names]
+        return pd.DataFrame(
+            {
+                "parameter": found.names,
+                "estimate": found.estimate,
+                "se": found.se,
+                "low": low,
+                "high": high,
+                "loglik": self.loglik,
+                "status": self.status,
+                "profile_low": [profile.low if profile else nan for profile in profiles],
+                "profile_high": [profile.high if profile else nan for profile in profiles],
+            }
+        )
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The inverse of the observed information; NaN where there is none."""
+        names = self.examination.likelihood.space.names
+        return pd.DataFrame(self.examination.covariance, names, names, float)
+
+    @property
+    def modes(self) -> pd.DataFrame:
+        """The other maxima found, highest first: mode, loglik, parameter, value."""
+        names = self.examination.likelihood.space.names
+        rows = [
+            (number, loglik, *pair)
+            for number, (theta, loglik) in enumerate(self.examination.other_modes, 1)
+            for pair in zip(names, theta, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["mode", "loglik", "parameter", "value"])
+
+    @property
+    def iterates(self) -> pd.DataFrame:
+        """Every climb, the winner first, with the status that it ended in."""
+        names = self.examination.likelihood.space.names
+        rows = [
+            (path.start, step, loglik, path.status.name.lower(), *pair)  # type: ignore[attr-defined]
+            for path in self.examination.paths
+            for step, (theta, loglik) in enumerate(zip(path.theta, path.loglik, strict=True))
+            for pair in zip(names, theta, strict=True)
+        ]
+        columns = ["start", "iterate", "loglik", "status", "parameter", "value"]
+        return pd.DataFrame(rows, columns=columns)
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The observations that were fitted. An array with columns becomes x0, x1, …"""
+        return pd.DataFrame(self.data_columns)
+
+    @property
+    def data_columns(self) -> dict[str, Array]:
+        columns: dict[str, Array] = {}
+        for role, [array] in vars(self.examination.data).items():
+            block = np.reshape(array, (len(array), array[0].size))
+            numbered = [f"{role}{j}" for j in range(block.shape[1])]
+            names = self.columns.get(role) or ([role] if array.ndim == 1 else numbered)
+            columns |= zip(names, block.T, strict=True)
+        return columns
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Matplotlib figures, by the names of their files."""
+        from simstudy.realdata.figures.kinds import plates  # seaborn takes seconds to import
+
+        return {plate.name: plate.figure for plate in plates(self.examination, self.columns)}
+
+    def write_tables(self, path: Path, *names: str) -> None:
+        """fit.csv, the other maxima if there are any, and the tables named."""
+        tables = {"fit": self.table} | {name: getattr(self, name) for name in ("modes", *names)}
+        for name, table in tables.items():
+            if len(table):
+                write_atomically(path / f"{name}.csv", to_csv(table).encode())
+        self.path = path
+
+    def write_figures(self, path: Path) -> list[Path]:
+        """Each figure as PNG and PDF. Gives the places of the former."""
+        from simstudy.realdata.figures.kinds import pictures
+
+        try:
+            drawn = pictures(self.examination, self.columns)
+        except Exception as error:
+            raise StudyError(
+                f"Drawing the figures failed ({type(error).__name__}: {error}). The tables are "
+                f"safe in {path}, and report=false skips the figures."
+            ) from error
+        for picture in drawn:
+            write_atomically(path / f"figures/{picture.name}.png", picture.png)
+            write_atomically(path / f"figures/{picture.name}.pdf", picture.pdf)
+        return [path / f"figures/{picture.name}.png" for picture in drawn]
+
+    def __repr__(self) -> str:
+        return "\n".join(text for text, _ in self.lines)

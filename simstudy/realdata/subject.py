@@ -1,0 +1,180 @@
+"""A study's configuration, adapted to real data: one model, one estimator, and no true values."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from simstudy.arrays import Array, Named
+from simstudy.design.plan import Plan, make_plan
+from simstudy.engine.cell import Cell
+from simstudy.errors import InputError
+from simstudy.models.base import Model
+from simstudy.models.catalogue import builtin_model
+from simstudy.numerics.domains import Interval, Simplex
+from simstudy.realdata.observations import Observations
+from simstudy.settings import plain
+from simstudy.spec.code import is_code
+from simstudy.spec.compose import Config, Request, compose
+from simstudy.spec.options import Option, shown
+from simstudy.spec.problems import Problems
+
+UNTOLD = 1.0  # stands in for a setting that only the sampler needs, and that has no default
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The true values in `config` only give the parameters their shapes, unless they are known."""
+
+    config: Config
+    observations: Observations
+    typed: frozenset[str]  # the model's keys that the user gave
+    told: Mapping[str, Any]  # the settings that come from the data; None where they don't tell
+    sizes: Sequence[int]  # to simulate at besides the data's own, if the user named any
+
+    @cached_property
+    def plan(self) -> Plan:
+        return make_plan(self.config, Problems())
+
+    @property
+    def cell(self) -> Cell:
+        return replace(self.plan.cells[0], real_data=True)
+
+    @property
+    def model_name(self) -> str:
+        return self.config.arms[0].model.label
+
+    def study(self, theta: Array, sizes: Sequence[int], **keys: Any) -> Plan:
+        """The plan that simulates from `theta`, and fits as the data were fitted."""
+        [arm] = self.config.arms
+        [estimator] = arm.estimators
+        model = _with_values(arm.model, self.cell.scenario.at(theta).truth)
+        if hasattr(self.cell.estimator, "profile"):
+            estimator = _with_values(estimator, {"profile": True})
+        arm = replace(arm, model=model, estimators=[estimator], n=sizes)
+        config = replace(self.config, arms=[arm], keys={**self.config.keys, **keys})
+        return make_plan(config, Problems())
+
+
+def configure(request: Request) -> Config:
+    problems = Problems()
+    config = compose(request, problems)
+    problems.raise_any()
+    arm, *others = config.arms
+    if others or arm.cell_count > len(arm.n):
+        raise InputError("fit takes one model and one estimator, with one value for each key.")
+    return config
+
+
+def adapt(
+    config: Config, overrides: Mapping[str, Any], observations: Observations, sizes: Sequence[int]
+) -> Subject:
+    [arm] = config.arms
+    name = arm.model.name
+    model_class: type[Model] = config.code.load(name) if is_code(name) else builtin_model(name)
+    [values] = arm.model.settings()
+    typed = frozenset(key for key in values if key.lower() in set(_typed_keys(overrides)))
+    told = {k: v for k, v in _told(model_class, observations).items() if k not in typed}
+    for key, value in told.items():
+        if value is not None or values.get(key) is None:
+            values[key] = UNTOLD if value is None else value
+    values |= _stand_ins(model_class, values, typed)
+    arm = replace(arm, model=_with_values(arm.model, values), n=[observations.n])
+    subject = Subject(replace(config, arms=[arm]), observations, typed, told, sizes)
+    _refuse_idle_values(subject)
+    return subject
+
+
+def _typed_keys(overrides: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in overrides.items():
+        head, *path = key.lower().split(".")
+        if head == "model" and (path or isinstance(value, dict)):
+            yield from path[:1] or (inner.lower() for inner in value)
+        elif head == "model" and isinstance(value, Model):
+            yield from (k.lower() for k, v in value.settings().items() if v is not None)
+
+
+class _Absent(KeyError):
+    """The data lack an array that the model asks for."""
+
+
+class _Given(Named):
+    def __getattr__(self, name: str) -> Array:
+        raise _Absent(name)
+
+
+def _told(model_class: type[Model], observations: Observations) -> dict[str, Any]:
+    """The model isn't built yet, so shapes follow convention: x has columns, and may have none."""
+    arrays = {"x": np.empty((observations.n, 0)), **observations.arrays}
+    if observations.cells:  # an empty last cell is still a cell
+        arrays["y"] = np.arange(observations.cells, dtype=float)[:, None]
+    batch = {
+        k: a[None, :, 0] if a.shape[1] == 1 and k != "x" else a[None] for k, a in arrays.items()
+    }
+    try:
+        return dict(plain(model_class.settings_from(_Given(**batch))))
+    except _Absent:  # which is reported once the model says what it takes
+        return {}
+
+
+def _stand_ins(
+    model_class: type[Model], values: Mapping[str, Any], typed: frozenset[str]
+) -> dict[str, Any]:
+    """Values for the parameters that have none, or none of the length that is asked for."""
+    domains = model_class.declared_parameters()
+    known = values.get("known") or []
+    stand_ins: dict[str, Any] = {}
+    for place, (key, domain) in enumerate(domains.items()):
+        length = domain.length
+        if isinstance(length, str):
+            given = [values[k] for k in typed if k in domains and domains[k].length == length]
+            length = values.get(length) or next((len(v) for v in given if type(v) is list), None)
+        value = values.get(key)
+        is_sized = isinstance(length, int | float) and 0 < length <= 200
+        has_misfit = is_sized and np.shape(value) != (length,)  # type: ignore[arg-type]
+        if key in typed or key in known or not (value is None or has_misfit):
+            continue
+        if is_sized or domain.length is None:
+            stand_ins[key] = _inside(domain, int(length or 0), place)
+        if any(str(name).rstrip("0123456789") == (domain.label or key) for name in known):
+            raise InputError(f"model.known holds a part of {key}, so model.{key} needs its values.")
+    return stand_ins
+
+
+def _inside(domain: Interval, length: int, place: int) -> Any:
+    """A number, or so many. They differ, as equal ones can make components coincide."""
+    sizes = 1 + 0.1 * place + np.arange(length or 1) / (length or 1)
+    if isinstance(domain, Simplex):
+        sizes /= sizes.sum()
+    elif isfinite(domain.high - domain.low):
+        sizes = domain.low + (domain.high - domain.low) * sizes / (1 + sizes)
+    elif isfinite(domain.low) or isfinite(domain.high):
+        sizes = domain.low + sizes if isfinite(domain.low) else domain.high - sizes
+    return sizes.tolist() if length else float(sizes[0])
+
+
+def _refuse_idle_values(subject: Subject) -> None:
+    """Someone who gives a parameter a value expects it to be used."""
+    scenario = subject.cell.scenario
+    for key in subject.typed & set(scenario.truth):
+        sets_length = key in scenario.space.lengths and not scenario.model.parameters[key].length
+        if not (sets_length or set(scenario.space.elements[key]) & set(scenario.known)):
+            length = scenario.model.parameters[key].length
+            raise InputError(
+                f"model.{key} is estimated, so its value would go unused. To hold it there, give "
+                f"model.known={shown([*scenario.known, key])}; to start from it, estimator.start."
+                + f" model.{length} sets its length."
+                * isinstance(length, str)
+            )
+
+
+def _with_values(option: Option, new: Mapping[str, Any]) -> Option:
+    """A value goes where the option already has it, which may be inside a mapping."""
+    [values] = option.settings()
+    for key, value in new.items():
+        homes = [k for k, inner in values.items() if isinstance(inner, dict) and key in inner]
+        values |= {homes[0]: values[homes[0]] | {key: value}} if homes else {key: value}
+    return replace(option, values={key: [value] for key, value in values.items()})

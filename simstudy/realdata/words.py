@@ -1,0 +1,197 @@
+"""One data set's fit in words and numbers, for the screen."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from math import isinf, isnan
+from typing import Any
+
+import numpy as np
+
+from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, rounded, short
+from simstudy.arrays import Array
+from simstudy.realdata.examination import Examination
+from simstudy.realdata.subject import Subject
+from simstudy.records import Assumption, Status
+from simstudy.report.terminal import Line, wrapped
+from simstudy.theory.regularity import broken_assumptions
+
+BOLD, WARNING = "1", "1;33"
+BLANK: Line = "", ""
+MOST_MODES, MOST_ITERATES, MOST_VALUES, MOST_COLUMNS = 5, 12, 12, 6
+STATUSES = {
+    Status.CONVERGED: "",
+    Status.BOUNDARY: "The maximum is on the edge of the parameter space. A parameter on its edge "
+    "has no standard error, and those of the others take it as known.",
+    Status.ITERATION_LIMIT: "The climb stopped early: the values are its last iterate, and no "
+    "estimate. Try a larger estimator.max_iterations, or another estimator.start.",
+    Status.SINGULAR: "The likelihood is flat in some direction, or has a saddle, so these data "
+    "don't determine the parameters. A covariate may be constant, or repeat others.",
+    Status.NO_MAXIMUM: "The likelihood is unbounded, or grows towards infinity, so there is no "
+    "estimate.",
+    Status.ERROR: "The fit gave no number.",
+}
+
+
+def data_lines(subject: Subject) -> Iterator[Line]:
+    """What was fitted to what, and all that the fit took for granted."""
+    observations, cell = subject.observations, subject.cell
+    scenario = cell.scenario
+    model = scenario.model
+    size = counted(observations.n, "observation")
+    if "event" in observations.arrays:
+        size += f", {int((observations.arrays['event'] == 0).sum()):,} censored"
+    named = ((role, ", ".join(own)) for role, own in observations.columns.items())
+    roles = "; ".join(f"{role} = {names}" for role, names in named if names not in ("", role))
+    yield from wrapped(f"Data: {observations.source}, {size}{f' ({roles})' * bool(roles)}.")
+    if observations.left_out:
+        rows = counted(observations.left_out, "row")
+        yield from wrapped(f"Left out {rows} with a missing value.", "", WARNING)
+    yield from wrapped(f"Model: {'. '.join(dict.fromkeys([subject.model_name, model.summary()]))}")
+    yield from wrapped(f"Estimator: {cell.keys['estimator']}. {cell.estimator.description()}")
+    if known := scenario.space.known:
+        advice = f" To estimate {'it' if len(known) == 1 else 'them'}, give model.known=[]."
+        text = f"Held as known: {_assigned(known)}.{advice * ('known' not in subject.typed)}"
+        yield from wrapped(text, "", WARNING)
+    settings = {
+        f"model.{key}": value
+        for key, value in model.settings().items()
+        if key not in subject.told and isinstance(value, str | int | float)
+    }
+    if fixed := settings | dict(model.constants()):
+        yield from wrapped(f"Fixed by the model, not estimated: {_assigned(fixed)}.", "", WARNING)
+
+
+def sample_lines(columns: Mapping[str, Array]) -> Iterator[Line]:
+    for name, values in list(columns.items())[:MOST_COLUMNS]:
+        first = ", ".join(short(float(value)) for value in values[:MOST_VALUES])
+        yield from wrapped(f"{name}: {first}{', …' * (len(values) > MOST_VALUES)}", "  ")
+
+
+def iterate_lines(found: Examination) -> Iterator[Line]:
+    """The climb that won, and where each of the others ended."""
+    if not found.paths:
+        return
+    path, names = found.paths[0], found.likelihood.space.names
+    rows = [["Iterate", *names[:MOST_COLUMNS], "Log-likelihood"]]
+    rows += [
+        [str(step), *(short(value, 6) for value in theta[:MOST_COLUMNS]), _loglik(loglik)]
+        for step, (theta, loglik) in enumerate(zip(path.theta, path.loglik, strict=True))
+    ]
+    rows[-1][0] = "end"
+    if len(rows) > MOST_ITERATES + 2:
+        rows[MOST_ITERATES - 2 : -3] = [["…"] + [""] * (len(rows[0]) - 1)]
+    yield BLANK
+    if len(found.paths) > 1:
+        yield f"The climb that won, of {len(found.paths)}:", ""
+    yield from table(rows)
+
+
+def fit_lines(
+    found: Examination, meanings: Mapping[str, str], targets: Mapping[str, float]
+) -> Iterator[Line]:
+    level = f"{short(100 * found.cell.level)}%"
+    rows = [["Parameter", "Target", "Estimate", "SE", f"Wald {level}", f"Profile {level}"]]
+    for name, estimate, se, low, high in zip(
+        found.names, found.estimate, found.se, *found.wald, strict=True
+    ):
+        profile = found.profiles.get(name)
+        rows.append(
+            [
+                f"{name} ({meanings[name][:30]})" if name in meanings else name,
+                short(targets.get(name, np.nan), 6),
+                *(_number(value, se) for value in (estimate, se)),
+                _interval(low, high, se),
+                _interval(profile.low, profile.high, se) if profile else NO_VALUE,
+            ]
+        )
+    filled = [j for j in range(len(rows[0])) if any(row[j] != NO_VALUE for row in rows[1:])]
+    yield BLANK
+    if len(filled) > 1:
+        yield from table([[row[j] for j in filled] for row in rows])
+        yield BLANK
+    status = f"Status: {found.status.name.lower()}"
+    if found.iterations is not None:
+        status += f", after {counted(found.iterations, 'iteration')}"
+    if not isnan(found.loglik):
+        status += f". Log-likelihood: {_loglik(found.loglik)}"
+    yield from wrapped(f"{status}.", "", WARNING if found.status else "")
+    yield from wrapped(found.message[:500] or STATUSES[found.status], "  ")
+    if found.status is Status.NO_MAXIMUM and found.paths:
+        yield from wrapped(
+            f"The climb was given up at {_place(found, found.paths[0].theta[-1])}.", "  "
+        )
+    yield from _mode_lines(found)
+    for caution in _cautions(found):
+        yield from wrapped(caution, "", WARNING)
+
+
+def table(rows: Sequence[Sequence[str]]) -> Iterator[Line]:
+    """A header and rows. The first column names each row, and the others are aligned as numbers."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for index, (name, *values) in enumerate(rows):
+        texts = (text.rjust(width) for text, width in zip(values, widths[1:], strict=True))
+        yield "  ".join([name.ljust(widths[0]), *texts]).rstrip(), "" if index else BOLD
+
+
+def _mode_lines(found: Examination) -> Iterator[Line]:
+    if not found.other_modes:
+        if found.theta is not None and len(found.paths) > 1:
+            yield f"No other maximum was found from {len(found.paths)} starts.", ""
+        return
+    yield f"Other maxima found: {len(found.other_modes)}.", ""
+    for theta, loglik in found.other_modes[:MOST_MODES]:
+        yield from wrapped(f"Log-likelihood {_loglik(loglik)} at {_place(found, theta)}.", "  ")
+
+
+def _place(found: Examination, theta: Array) -> str:
+    return _assigned(dict(zip(found.likelihood.space.names, map(short, theta), strict=True)))
+
+
+def _cautions(found: Examination) -> Iterator[str]:
+    """Whatever makes the numbers above mean less than they seem to."""
+    if found.theta is None:
+        return
+    if found.cell.estimator.maximises_likelihood:
+        scenario = replace(found.cell.fitted.at(found.theta), model=found.likelihood.model)
+        broken = broken_assumptions(scenario)
+        if hows := [how for key, how in broken.items() if key is not Assumption.INTERIOR]:
+            effect = "has no standard errors or intervals"
+            if found.covariance is not None:
+                effect = "may be far off, and so may its intervals"
+            yield f"{' '.join(hows)} So the estimate {effect}."
+    space, profiles = found.likelihood.space, found.profiles
+    low, high = (ends[: space.size] for ends in found.wald)
+    if profiles and (outside := np.flatnonzero((low < space.low) | (high > space.high))).size:
+        names = listed(space.names[j] for j in outside)
+        yield f"The Wald interval holds impossible values of {names}."
+    if names := listed(name for name, profile in profiles.items() if profile.has_gap):
+        yield (
+            f"Another maximum is nearly as high. The profile interval of {names} spans both, and "
+            "the gap between them; the Wald interval knows only one."
+        )
+    if names := listed(k for k, p in profiles.items() if isnan(p.low) or isnan(p.high)):
+        yield f"The profile of {names} could not be followed to its limit, shown as {NO_VALUE}."
+    if (lowest := min((p.least_deviance for p in profiles.values()), default=0)) < -1e-3:
+        yield (
+            f"The profiles met a log-likelihood of {_loglik(found.loglik - lowest / 2)}, so this "
+            "is not the highest maximum. Try more starts, as in estimator.starts=100."
+        )
+
+
+def _assigned(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {key_text(value)}" for name, value in values.items())
+
+
+def _number(value: float, se: float) -> str:
+    """Down to the third digit of the standard error."""
+    if isinf(value):
+        return "∞" if value > 0 else "−∞"
+    return rounded(value, se / 100) if se > 0 else short(value, 6)
+
+
+def _interval(low: float, high: float, se: float) -> str:
+    return NO_VALUE if isnan(low) and isnan(high) else f"{_number(low, se)} to {_number(high, se)}"
+
+
+def _loglik(value: float) -> str:
+    return rounded(value, 5e-4)

@@ -1,1 +1,0 @@
-"""Where the true values live: scenarios, their theory, their data and their fits."""

@@ -1,0 +1,1 @@
+"""What a generator and a likelihood imply, before any replicate is drawn."""

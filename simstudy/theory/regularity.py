@@ -1,0 +1,61 @@
+"""Which assumptions of the theorem a scenario breaks: as its model says, and as draws show."""
+
+import numpy as np
+
+from simstudy.arrays import shape_of
+from simstudy.generators.pilot import long_pilot, remembered
+from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.core import Likelihood
+from simstudy.records import Assumption
+from simstudy.theory.roughness import Roughness, roughness
+
+BROKEN_BY = {
+    Roughness.KINK: Assumption.SMOOTHNESS,
+    Roughness.JUMP: Assumption.SMOOTHNESS,
+    Roughness.MOVING_EDGE: Assumption.FIXED_SUPPORT,
+}
+
+
+@remembered
+def broken_assumptions(scenario: Scenario) -> dict[Assumption, str]:
+    """Each with a sentence on how. Identifiability is left to the information matrix."""
+    model, space = scenario.model, scenario.space
+    with np.errstate(all="ignore"):
+        broken = dict(model.breaks(space.single(scenario.theta), space.names))
+        on_edge = space.on_closed_edge(space.unconstrain(scenario.theta[None]))[0]
+        if on_edge.any():
+            names = " and ".join(np.array(space.names)[on_edge])
+            broken[Assumption.INTERIOR] = f"The true {names} lies on the edge of its domain."
+            return broken
+    for kind, assumption in BROKEN_BY.items():
+        if names := " and ".join(name for name, found in _seen(scenario).items() if found is kind):
+            broken[assumption] = kind.value.format(names)
+    return broken
+
+
+def likelihood_of(scenario: Scenario) -> Likelihood:
+    """The likelihood that an estimator is given: it learns the model's kind, not its truth."""
+    broken = broken_assumptions(scenario)
+    jumps = Assumption.SMOOTHNESS in broken and Roughness.JUMP in _seen(scenario).values()
+    return Likelihood(
+        scenario.model,
+        scenario.space,
+        smooth=Assumption.SMOOTHNESS not in broken,
+        fixed_support=not (jumps or Assumption.FIXED_SUPPORT in broken),
+    )
+
+
+@remembered
+def _seen(scenario: Scenario) -> dict[str, Roughness]:
+    """By parameter. A model that says what it breaks, or has a Hessian, is taken at its word."""
+    model, space = scenario.model, scenario.space
+    with np.errstate(all="ignore"):
+        declared = model.breaks(space.single(scenario.theta), space.names)
+        if declared or model.offers("hessian") or model.offers("derivatives"):
+            return {}
+        likelihood, data = Likelihood(model, space), long_pilot(scenario, 1 << 15)
+        centre = likelihood.logpdf(data, scenario.theta[None])[0]
+        if not np.isfinite(centre).all() or len(centre) != shape_of(data)[1]:
+            return {}
+        u = space.unconstrain(scenario.theta[None])
+        return {name: roughness(likelihood, data, u, j) for j, name in enumerate(space.names)}
