@@ -5,3 +5,4 @@ starts: null
 tolerance: 1.0e-8
 max_iterations: null
 profile: false
+inference: null

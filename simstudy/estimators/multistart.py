@@ -33,6 +33,7 @@ class Maximiser(Estimator):
     tolerance: Annotated[float, Interval(1e-14, 0.01)] = 1e-8  # in standard errors
     max_iterations: Annotated[int, Interval(1, 1e7)] | None = None
     profile: bool = False  # a study then also measures the coverage of profile intervals
+    inference: tuple[str, ...] | None = None  # the kinds of interval and test that a fit gives
 
     def climb(
         self,
