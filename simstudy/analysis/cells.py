@@ -82,7 +82,7 @@ def analyse_cell(samples: Sequence[Sample], bands: Bands) -> CellAnalysis:
         measures=measures,
         whole_vector=measure_whole_vector(record, fits),
         checks=checks,
-        explanations=explain(main, measures, checks),
+        explanations=explain(main, measures, [check for check in checks if not check.of_tails]),
         failures=explain_failures(fits, failed),
         missed_maxima=explain_missed_maxima(fits),
     )

@@ -1,13 +1,13 @@
 """Verdicts: a 99% Monte Carlo interval against a tolerance band."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import ceil, floor, fsum, inf, isfinite, log10
 
 import numpy as np
 
-from simstudy.analysis.measures import distance_from_normal, sharpest_bias
+from simstudy.analysis.measures import distance_from_normal, sharpest_bias, tail_ratio
 from simstudy.analysis.montecarlo import Z99, Measured
 from simstudy.analysis.sample import Sample, has_model
 
@@ -20,6 +20,7 @@ DEFAULT_BANDS: Bands = {
     "rate": (-0.6, -0.4),
 }
 SHARED_BANDS = {"sandwich_coverage": "coverage", "limit": "normality"}
+TAILS_BAND = (0.0, 4.0)  # Student's t on 10 degrees of freedom lies at its edge
 MOST_FAILURES = 0.01
 TOO_MANY_FAILURES = f"Over {MOST_FAILURES:.0%} of fits failed."
 MOST_REPLICATES = 10**7
@@ -45,6 +46,11 @@ class Check:
     verdict: Verdict
     reason: str = ""
     replicates_needed: int | None = None
+    of_tails: bool = False  # a normality check that its tail ratio decides, not its distance
+
+    @property
+    def quantity(self) -> str:
+        return "tails" if self.of_tails else self.name
 
     @property
     def severity(self) -> float:
@@ -66,10 +72,28 @@ def severity(checks: Iterable[Check]) -> float:
 def check_sample(
     sample: Sample, measures: dict[str, Measured], bands: Bands, failure_share: float
 ) -> list[Check]:
-    return [
+    checks = (
         judge(sample.estimand.name, name, quantity, bands, failure_share)
         for name, quantity in _quantities(sample, measures)
+    )
+    return [
+        _with_tails(check, sample, failure_share) if check.name == "normality" else check
+        for check in checks
     ]
+
+
+def _with_tails(check: Check, sample: Sample, failure_share: float) -> Check:
+    """The Kolmogorov distance is blind to the tails, so heavy ones overrule it."""
+    if check.verdict not in (Verdict.AGREES, Verdict.UNDECIDED):
+        return check
+    tails = judge(
+        check.parameter, check.name, tail_ratio(sample), {check.name: TAILS_BAND}, failure_share
+    )
+    in_doubt = check.verdict is Verdict.AGREES and tails.measured.value > TAILS_BAND[1]
+    if not (tails.verdict is Verdict.DIFFERS or in_doubt):
+        return check
+    reason = "The value is the share beyond 3.29 SDs, over that of the normal law."
+    return replace(tails, reason=f"{reason} {tails.reason}".strip(), of_tails=True)
 
 
 def judge(

@@ -25,6 +25,7 @@ from simstudy.records import CellRecord, Replicates
 
 Measure = Callable[[Sample], Measured | None]
 MEASURES: list[Measure] = []
+NORMAL_TAILS = 0.001
 WHOLE_VECTOR = "all"  # the `parameter` of measures that concern every parameter at once
 
 
@@ -228,6 +229,19 @@ def distance_from_normal(sample: Sample) -> Measured:
     distance = distance_of(special.ndtr(sample.ordered / scale))
     distance = distance.widened(float(np.hypot(0.399 * shift, 0.242 * stretch)))
     return replace(distance, low=max(distance.low, 0))
+
+
+def tail_ratio(sample: Sample) -> Measured:
+    """The share of estimates beyond 3.29 SDs of their mean, over the normal law's 0.1%.
+
+    Fits on another mode are no tail: they are counted, and show in the variance.
+    """
+    other = sample.take(sample.fits.on_other_mode)
+    error = sample.error if other is None else sample.error[~other]
+    if not len(error):
+        return Measured()
+    far = np.abs(error - error.mean()) > -special.ndtri(NORMAL_TAILS / 2) * error.std()
+    return share_of(far).scaled(1 / NORMAL_TAILS)
 
 
 def sharpest_bias(measures: dict[str, Measured]) -> Measured:

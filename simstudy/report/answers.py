@@ -226,6 +226,7 @@ def _symptoms(cell: CellAnalysis) -> list[str]:
         "coverage": f"coverage of {level} intervals is {{}}",
         "sandwich_coverage": f"coverage of {level} sandwich intervals is {{}}",
         "normality": "the Kolmogorov distance from the normal law is {}",
+        "tails": "the share beyond 3.29 SDs, in multiples of the normal law's, is {}",
         "limit": "the Kolmogorov distance from the limit law is {}",
     }
 
@@ -241,7 +242,7 @@ def _symptoms(cell: CellAnalysis) -> list[str]:
     return [
         phrase.format(listed(values, MOST_VALUES))
         for name, phrase in phrases.items()
-        if (values := [value(check) for check in differing if check.name == name])
+        if (values := [value(check) for check in differing if check.quantity == name])
     ]
 
 
@@ -249,7 +250,7 @@ def _open_question(check: Check) -> str:
     measured = check.measured
     low, high = (rounded(end, measured.mcse) for end in (measured.low, measured.high))
     return (
-        f"the {check.name.replace('_', ' ')} check of {check.parameter} gives {low} to {high}, "
+        f"the {check.quantity.replace('_', ' ')} check of {check.parameter} gives {low} to {high}, "
         f"against a band of {short(check.band[0])} to {short(check.band[1])}"
     )
 

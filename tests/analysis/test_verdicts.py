@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from synthetic_results import Results, cell, normal_cell, two_mode_cell
 
 from simstudy.analysis.grid import analyse_results
@@ -43,6 +44,17 @@ def test_each_check_can_differ(rng):
     assert verdicts(normal_cell(rng, se=0.12))["coverage"] == "differs"
     two_points = verdicts(cell(rng.choice([-1, 1], 10_000)))
     assert (two_points["variance"], two_points["normality"]) == ("agrees", "differs")
+
+
+@pytest.mark.parametrize("by_law", [True, False])
+def test_heavy_tails_are_not_normal_though_the_kolmogorov_distance_is_small(rng, by_law):
+    record = {"maximises_likelihood": by_law}
+    pair = cell(rng.standard_t(5, 100_000), variance=5 / 3, record=record)
+    found = checks(pair)["normality"]
+    exact = 2000 * stats.t.sf(3.2905 * (5 / 3) ** 0.5, 5)
+    assert found.verdict == "differs"
+    assert abs(found.measured.value - exact) < 4 * found.measured.mcse
+    assert re.search("fails.*beyond 3.29 SDs", words(pair))
 
 
 def test_bands_can_be_set(rng):

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Verdict
 from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.wording import key_text, listed
 from simstudy.arrays import Array
 from simstudy.report.figures.panels import left_out
@@ -58,6 +59,8 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
             measured = check.measured
             if check.name == "variance":  # also where it is an inefficiency, and has no verdict
                 measured = cell.measures[check.parameter].get("variance_ratio", measured)
+            if check.of_tails:
+                measured = cell.measures[check.parameter].get("ks_distance", Measured())
             if check.name in values and np.isfinite(measured.value):
                 lines, label = values[check.name], _label(analysis, cell, check.parameter)
                 if label not in lines:
