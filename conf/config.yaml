@@ -14,6 +14,13 @@ replicates: 10000
 precision: null
 seed: 1922
 level: 0.95
+estimands: null
+null_value: 0
+null_when: null
+hypotheses: null
+measures: null
+failures: each
+timeout: null
 bands:
   bias: [-0.1, 0.1]
   variance: [0.9, 1.1]

@@ -1,6 +1,6 @@
 """Laying the sources of settings over each other: defaults, file, scenario, command line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,8 @@ from simstudy.spec.layers import Choice, Layer
 from simstudy.spec.options import Option, assign
 from simstudy.spec.problems import Problems, spelled
 
+Entry = tuple[int, str, Any]  # the identity of a source of values, a dotted key and its value
+
 
 @dataclass(frozen=True)
 class Arm:
@@ -21,12 +23,13 @@ class Arm:
     model: Option
     assume: Option | None  # without a name, it holds changes to the model's own values
     estimators: Sequence[Option]
-    n: Sequence[int]
+    n: Sequence[Any]  # whole numbers, or [None] for a function that takes no n
 
     @property
     def cell_count(self) -> int:
         fitted = len(self.assume) if self.assume else 1
-        return len(self.model) * fitted * max(1, sum(map(len, self.estimators))) * len(self.n)
+        methods = sum(len(e) * (len(e.assume) if e.assume else 1) for e in self.estimators)
+        return len(self.model) * fitted * max(1, methods) * len(self.n)
 
 
 class ArmBuilder:
@@ -51,61 +54,117 @@ class ArmBuilder:
         for source, choices in self._unused.items():
             if source not in self._used:
                 self._problems.add(unknown_name("key", source[1], choices))
+        is_n_given = any(layer.keys.get("n") for layer in _with_scenarios(file, typed))
+        if is_n_given and arms and all(None in arm.n for arm in arms):
+            self._problems.add(
+                f"n is given, but the model {arms[0].model.label} has no argument `n`. Add one to "
+                "the function, or leave n out."
+            )
         return arms
 
     def _arm(self, label: str, layers: list[Layer], model: Choice, assume: Choice) -> Arm:
         preset = self._catalogue.preset("model", model.name)
-        fitted = self._catalogue.preset("model", assume.name) if assume.name else preset
-        generating = self._option("model", model, preset, layers)
-        assumed = self._option("assume", assume, fitted, layers)
+        fitted = self._fitted(assume, preset)
+        generating = self._option("model", model, preset, _sources("model", model, layers))
+        assumed = self._option("assume", assume, fitted, _sources("assume", assume, layers))
         estimators: dict[str, Option] = {}
         for choice in _chosen("estimator", layers):
             with self._problems.gathering():
-                option = self._estimator(choice, fitted, layers)
-                if estimators.setdefault(option.label, option) != option:
-                    raise InputError(
-                        f"Two estimators are called '{option.label}'. Label them in `estimators`."
-                    )
+                for option in self._estimators(choice, fitted, layers):
+                    if estimators.setdefault(option.label, option) != option:
+                        raise InputError(
+                            f"Two estimators are called '{option.label}'. Label them in "
+                            "`estimators`."
+                        )
         sizes = next((layer.keys["n"] for layer in layers[::-1] if "n" in layer.keys), None)
         return Arm(
             label,
             generating,
             assumed if assumed.name or assumed.values else None,
             list(estimators.values()),
-            sizes or checked("n", preset.n),
+            (sizes or checked("n", preset.n)) if preset.takes_n else [None],
         )
 
-    def _estimator(self, choice: Choice, fitted: Preset, layers: list[Layer]) -> Option:
+    def _fitted(self, assume: Choice, otherwise: Preset) -> Preset:
+        if not assume.name:
+            return otherwise
+        preset = self._catalogue.preset("model", assume.name)
+        if preset.is_function:
+            raise InputError(
+                f"assume needs a model with a density, and {short_name(assume.name)} is a function."
+            )
+        return preset
+
+    def _estimators(self, choice: Choice, fitted: Preset, layers: list[Layer]) -> Iterator[Option]:
+        """One for each model that the estimator itself is told to assume."""
+        settings: list[Entry] = []
+        changes: list[Entry] = []
+        assumptions = [Choice()]
+        for source, key, value in _sources("estimator", choice, layers):
+            head, _, rest = key.partition(".")
+            if key == "assume":
+                assumptions = value
+                changes = [change for change in changes if change[0] == source]
+            elif head.lower() == "assume":
+                changes.append((source, rest, value))
+            else:
+                settings.append((source, key, value))
+        for assume in assumptions:
+            preset = self._fitted(assume, fitted)
+            own = [*_entries(assume.values), *changes]
+            assumed = self._option("estimator.assume", assume, preset, own)
+            option = self._estimator(choice, preset, settings)
+            if len(assumptions) > 1:
+                option = replace(option, label=f"{option.label}(assume={assumed.label or 'null'})")
+            yield replace(option, assume=assumed if assumed.name or assumed.values else None)
+
+    def _estimator(self, choice: Choice, fitted: Preset, entries: Iterable[Entry]) -> Option:
         own = dict(fitted.estimator)
-        own_name = own.pop("name")
+        own_name = own.pop("name", None)
         name = choice.name or own_name
+        if not name:
+            raise InputError(
+                f"The model {short_name(fitted.name)} has no likelihood, and so no default "
+                "estimator. Name one, as in estimator=file.py:function."
+            )
         preset = self._catalogue.preset("estimator", name)
         if name == own_name:
             preset = replace(preset, values=preset.values | own)
-        option = self._option("estimator", replace(choice, name=name), preset, layers)
+        option = self._option("estimator", replace(choice, name=name), preset, entries)
         label = short_name(name) if is_code(name) else name.lower()
         return replace(option, label=choice.label or label)
 
-    def _option(self, group: str, choice: Choice, preset: Preset, layers: list[Layer]) -> Option:
+    def _option(
+        self, group: str, choice: Choice, preset: Preset, entries: Iterable[Entry]
+    ) -> Option:
         defaults = preset.optional | preset.values
         values = {key: [value] for key, value in defaults.items()}
         changed = set()
-        for source in _sources(group, choice, layers):
-            for written, value in source.items():
-                head, dot, path = written.partition(".")
-                mention = id(source), f"{group}.{written}"
-                if key := spelled(head, values):
-                    self._used.add(mention)
-                    changed.add(key)
-                    with self._problems.gathering():
-                        values[key] = assign(key + dot + path, values[key], defaults[key], value)
-                else:
-                    self._unused.setdefault(mention, {}).update(
-                        {f"{group}.{k}": None for k in values}
-                    )
+        for source, written, value in entries:
+            head, dot, path = written.partition(".")
+            mention = source, f"{group}.{written}"
+            if key := spelled(head, values):
+                self._used.add(mention)
+                changed.add(key)
+                with self._problems.gathering():
+                    values[key] = assign(key + dot + path, values[key], defaults[key], value)
+            else:
+                self._unused.setdefault(mention, {}).update({f"{group}.{k}": None for k in values})
+        for key in preset.required if choice.name else ():
+            if key not in changed:
+                self._problems.add(
+                    f"{group}.{key} has no default in {short_name(preset.name)}. Give it a value."
+                )
         kept = changed | (set(preset.values) if choice.name else set())
         name = choice.name and preset.name
-        return Option(name, {key: values[key] for key in values if key in kept}, short_name(name))
+        values = {key: values[key] for key in values if key in kept}
+        return Option(name, values, short_name(name), defaults=defaults)
+
+
+def _with_scenarios(*layers: Layer) -> Iterator[Layer]:
+    for layer in layers:
+        yield layer
+        yield from (scenario for _, scenario in layer.scenarios or ())
 
 
 def _pairings(file: Layer, typed: Layer) -> Iterator[tuple[str, Layer, Choice]]:
@@ -152,7 +211,7 @@ def _chosen(group: str, layers: list[Layer]) -> list[Choice]:
     return chosen
 
 
-def _sources(group: str, choice: Choice, layers: list[Layer]) -> Iterator[Any]:
+def _sources(group: str, choice: Choice, layers: list[Layer]) -> Iterator[Entry]:
     """The values meant for a choice, lowest first. Those meant for another never leak into it."""
     applies = True
     for layer in layers:
@@ -166,7 +225,12 @@ def _sources(group: str, choice: Choice, layers: list[Layer]) -> Iterator[Any]:
         if applies:
             sources = [*(other.values for other in own[:1]), layer.values.get(group, {})]
             # What stands under a label is more specific than `estimator.*` beside it.
-            yield from reversed(sources) if choice.label else sources
+            for source in reversed(sources) if choice.label else sources:
+                yield from _entries(source)
+
+
+def _entries(source: Mapping[str, Any]) -> list[Entry]:
+    return [(id(source), key, value) for key, value in source.items()]
 
 
 def _same(one: Choice, other: Choice) -> bool:

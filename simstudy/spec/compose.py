@@ -7,11 +7,11 @@ from typing import Any
 
 from simstudy.errors import InputError
 from simstudy.spec.arms import Arm, ArmBuilder
-from simstudy.spec.code import UserCode, short_name
+from simstudy.spec.code import UserCode, is_code, short_name
 from simstudy.spec.groups import Catalogue
 from simstudy.spec.keys import MACHINE, NESTED, replicates_for, root_defaults
 from simstudy.spec.layers import Layer, LayerReader
-from simstudy.spec.overrides import REMOVED
+from simstudy.spec.overrides import REMOVED, key_path
 from simstudy.spec.problems import Problems, spelled
 from simstudy.spec.studyfile import find_study_file, read_study_file, with_path
 
@@ -58,6 +58,11 @@ class Config:
             label: entry | {"name": rename(entry["name"])}
             for label, entry in keys["probes"].items()
         }
+        keys["measures"] = keys["measures"] and list(map(rename, keys["measures"]))
+        keys["estimands"] = keys["estimands"] and {
+            name: rename(truth) if isinstance(truth, str) else truth
+            for name, truth in keys["estimands"].items()
+        }
         return shared | ({"scenarios": scenarios} if scenarios else {}) | keys
 
     def stored_document(self) -> dict[str, Any]:
@@ -91,11 +96,14 @@ def compose(
 
     here = [Path.cwd()]
     nested = {key: overrides.pop(key) for key in list(overrides) if _is_nested(key)}
+    for key in [key for key in nested if key_path(key)[0] in overrides]:
+        with problems.gathering():
+            overrides = _with_key(overrides, key, nested.pop(key))
     typed = LayerReader(code, problems, request.config_dirs, here, trusted=True).read(overrides)
     dotted = {key: document.pop(key) for key in list(document) if _is_nested(key)}
     for key, value in (dotted | _located(nested, code)).items():
         with problems.gathering():
-            document = with_path(document, key.split("."), value)
+            document = _with_key(document, key, value)
     bases = [*([path.parent] if path else []), *([] if stored else [*request.config_dirs, *here])]
     file = LayerReader(code, problems, request.config_dirs, bases, trusted=False).read(document)
     if file.keys.get("scheduler") and not (request.trust_code or "scheduler" in typed.keys):
@@ -104,6 +112,10 @@ def compose(
         )
 
     keys = _keys(file, typed, problems)
+    for name in [*(keys["estimands"] or {}).values(), *(keys["measures"] or ())]:
+        with problems.gathering():
+            if is_code(str(name)) and not callable(code.load(name)):
+                raise InputError(f"{name} must be a function.")
     arms = ArmBuilder(Catalogue(request.config_dirs, code), problems).build(file, typed)
     if not (arms or problems):
         raise InputError("Name a model, as in model=mixture, or an experiment. See: simstudy list")
@@ -130,6 +142,13 @@ def _overridden(overrides: Mapping[str, Any]) -> frozenset[str]:
 def _is_nested(key: str) -> bool:
     head, dot, _ = key.partition(".")
     return bool(dot) and head in NESTED
+
+
+def _with_key(document: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    path, null_value = key_path(key), document.get("null_value")
+    if path[0] == "null_value" and null_value and not isinstance(null_value, dict):
+        raise InputError(f"{key}: null_value is {null_value} for all. Give each estimand its own.")
+    return dict(with_path(document, path, value))
 
 
 def _located(value: Any, code: UserCode) -> Any:
@@ -160,11 +179,11 @@ def _keys(file: Layer, typed: Layer, problems: Problems) -> dict[str, Any]:
 
 
 def _arm_document(arm: Arm, rename: Callable[[str], str]) -> dict[str, Any]:
-    document: dict[str, Any] = {"model": arm.model.document(rename(arm.model.name))}
-    document["assume"] = arm.assume and arm.assume.document(rename(arm.assume.name))
-    estimators = {option.label: option.document(rename(option.name)) for option in arm.estimators}
+    document: dict[str, Any] = {"model": arm.model.document(rename)}
+    document["assume"] = arm.assume and arm.assume.document(rename)
+    estimators = {option.label: option.document(rename) for option in arm.estimators}
     if len(estimators) == 1 and not arm.estimators[0].has_own_label:
         [document["estimator"]] = estimators.values()
     else:
         document["estimators"] = estimators
-    return document | {"n": list(arm.n)}
+    return document | {"n": None if None in arm.n else list(arm.n)}

@@ -16,7 +16,7 @@ from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
 
 from simstudy.errors import InputError, unknown_name
-from simstudy.spec.code import UserCode, is_code
+from simstudy.spec.code import UserCode, is_code, short_name
 from simstudy.spec.keys import root_defaults
 from simstudy.spec.layers import refuse_interpolation
 from simstudy.spec.locations import CONF, option_files
@@ -37,6 +37,9 @@ class Preset:
     n: Any = None  # a model's own grid
     estimator: dict[str, Any] = field(default_factory=dict)  # and its own choice, with `name`
     optional: dict[str, Any] = field(default_factory=dict)  # keys recorded only when they are set
+    required: Sequence[str] = ()  # keys that have no default
+    is_function: bool = False
+    takes_n: bool = True
 
 
 class Catalogue:
@@ -67,9 +70,13 @@ class Catalogue:
         if group == "estimator" and is_class and issubclass(thing, Estimator):
             return Preset(name, plain(thing.default_values()))
         if group == "estimator" and callable(thing) and not is_class:
-            return Preset(name, {}, optional=_keywords(thing))
-        wanted = "simstudy.Model" if group == "model" else "simstudy.Estimator, or a function"
-        raise InputError(f"The {group} {name} must be a subclass of {wanted}.")
+            settings = _settings(_arguments(thing)[1:], filled=("rng", "level"))
+            return Preset(name, {}, optional=settings, is_function=True)
+        if callable(thing) and not is_class:
+            return _of_generator(name, thing)
+        raise InputError(
+            f"The {group} {name} must be a subclass of simstudy.{group.title()}, or a function."
+        )
 
     def _of_file(self, group: str, written: str) -> Preset:
         files = self._files[group]
@@ -167,13 +174,47 @@ def _parameters(model: Any) -> dict[str, Any]:
         return {}  # building the scenario says what is wrong
 
 
-def _keywords(function: Any) -> dict[str, Any]:
-    """A function's arguments after its data."""
+def _of_generator(name: str, function: Any) -> Preset:
+    arguments = {argument.name: argument for argument in _arguments(function)}
+    if "rng" not in arguments:
+        raise InputError(
+            f"The model {short_name(name)} needs an argument `rng`, the random generator to draw "
+            f"from: def {short_name(name)}(rng, n, …)."
+        )
+    values = _settings(list(arguments.values()), filled=("rng", "n"))
+    required = [key for key in values if arguments[key].default is inspect.Parameter.empty]
+    sizes = _settings(list(arguments.values()), filled=()).get("n") or root_defaults()["n"]
+    return Preset(
+        name, values, sizes, required=required, is_function=True, takes_n="n" in arguments
+    )
+
+
+def _arguments(function: Any) -> list[inspect.Parameter]:
     try:
-        arguments = list(inspect.signature(function).parameters.values())
+        return list(inspect.signature(function).parameters.values())
     except ValueError:  # it is written in C
-        return {}
-    return {a.name: None if a.default is a.empty else plain(a.default) for a in arguments[1:]}
+        return []
+
+
+def _settings(arguments: Sequence[inspect.Parameter], filled: Sequence[str]) -> dict[str, Any]:
+    """The arguments that keys can set, with their defaults. `filled` are those that we give."""
+    return {
+        a.name: None if a.default is a.empty else plain(a.default)
+        for a in arguments
+        if a.name not in filled
+        and a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)
+        and (a.default is a.empty or _is_plain(a.default))
+    }
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a study file can hold it. An argument with any other default just keeps that."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
+    value = plain(value)
+    if isinstance(value, list):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
 
 
 @contextmanager

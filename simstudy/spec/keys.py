@@ -8,6 +8,7 @@ from reprlib import repr as brief
 from typing import Any
 
 from simstudy.errors import InputError, unknown_name
+from simstudy.spec.code import is_code
 from simstudy.spec.locations import CONF
 from simstudy.spec.problems import Problems, spelled
 from simstudy.yamlfile import read_yaml
@@ -19,7 +20,8 @@ MAX_JOBS = 1024
 
 GROUPS = ("model", "assume", "estimator")
 PROSE = ("title", "statement", "formula")
-NESTED = ("scenarios", "estimators", "bands", "probes", "claims", "figures")
+BY_NAME = ("estimands", "null_value", "null_when", "hypotheses")  # whose names may hold dots
+NESTED = ("scenarios", "estimators", "bands", "probes", "claims", "figures", *BY_NAME)
 MACHINE = ("out", "jobs", "backend", "scheduler")  # change no number, and are not stored
 
 
@@ -106,10 +108,70 @@ def _text(key: str, value: Any) -> str:
     return str(value)
 
 
-def _backend(key: str, value: Any) -> str:
-    if name := spelled(str(value), ("loky", "dask")):
-        return name
-    raise InputError(unknown_name(key, str(value), ("loky", "dask")))
+def _one_of(*choices: str) -> Callable[[str, Any], str]:
+    def check(key: str, value: Any) -> str:
+        if name := spelled(str(value), choices):
+            return name
+        raise InputError(unknown_name(key, str(value), choices))
+
+    return check
+
+
+def _finite(key: str, value: Any) -> float:
+    if not (_is_number(value) and abs(value) < 1e308):
+        raise InputError(f"{key} must be one finite number, not {brief(value)}.")
+    return float(value)
+
+
+def _seconds(key: str, value: Any) -> float:
+    if not (_is_number(value) and 0 < value < 1e308):
+        raise InputError(f"{key} must be a number of seconds above 0, not {brief(value)}.")
+    return float(value)
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list) else [value]
+
+
+def _estimands(key: str, value: Any) -> dict[str, Any] | None:
+    if not isinstance(value, dict):
+        raise InputError(f"{key} must give each name its truth, as in estimands.trt=effect.")
+    return {
+        name: truth if isinstance(truth, str) and truth else _finite(f"{key}.{name}", truth)
+        for name, truth in value.items()
+    } or None
+
+
+def _null_value(key: str, value: Any) -> float | dict[str, float]:
+    if isinstance(value, dict):
+        return {name: _finite(f"{key}.{name}", item) for name, item in value.items()} or 0
+    return _finite(key, value)
+
+
+def _hypotheses(key: str, value: Any) -> dict[str, list[str]] | None:
+    groups = {k: _listed(v) for k, v in value.items()} if isinstance(value, dict) else {"": []}
+    if not all(names and all(isinstance(n, str) for n in names) for names in groups.values()):
+        raise InputError(f"{key} must give each label its estimands, as in hypotheses.both=[a,b].")
+    return {label: list(dict.fromkeys(names)) for label, names in groups.items()} or None
+
+
+def _null_when(key: str, value: Any) -> dict[str, Any] | None:
+    if not isinstance(value, dict):
+        raise InputError(f"{key} must give keys their values, as in null_when.model.effect=0.")
+    flat = {}
+    for name, item in value.items():
+        if isinstance(item, dict):
+            flat |= {f"{name}.{k}": v for k, v in (_null_when(key, item) or {}).items()}
+        else:
+            flat[name] = list(item) if isinstance(item, list) else item
+    return flat or None
+
+
+def _measures(key: str, value: Any) -> list[str] | None:
+    for name in _listed(value):
+        if not (isinstance(name, str) and is_code(name)):
+            raise InputError(f"{key} lists functions, as in [my.py:f], and not {brief(name)}.")
+    return list(dict.fromkeys(_listed(value))) or None
 
 
 def _bands(key: str, value: Any) -> dict[str, list[float]]:
@@ -134,7 +196,14 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "level": _share,
     "jobs": _jobs,
     "report": _flag,
-    "backend": _backend,
+    "backend": _one_of("loky", "dask"),
+    "failures": _one_of("each", "common", "fallback"),
+    "timeout": _seconds,
+    "estimands": _estimands,
+    "null_value": _null_value,
+    "null_when": _null_when,
+    "hypotheses": _hypotheses,
+    "measures": _measures,
     "bands": _bands,
     **dict.fromkeys(("reference", "design", "out", "scheduler", *PROSE), _text),
 }

@@ -61,11 +61,11 @@ class LayerReader:
         if rest.lower() == "name":
             rest = ""
         if rest:
-            layer.values.setdefault(key, {})[rest] = value
+            layer.values.setdefault(key, {}).update(self._values(key, {rest: value}))
             return
         value = None if value is REMOVED else value
         if key in GROUPS and isinstance(value, dict) and not spelled("name", value):
-            layer.values.setdefault(key, {}).update(value)
+            layer.values.setdefault(key, {}).update(self._values(key, value))
         elif key in GROUPS:
             self._choose(layer, key, self._choices(key, value))
         elif key == "estimators":
@@ -74,6 +74,8 @@ class LayerReader:
         elif key == "probes" and value is not None:
             locate = partial(self.code.locate, bases=self.bases, trusted=self.trusted)
             layer.keys[key] = labelled_probes(value, self.code, locate)
+        elif key in ("estimands", "measures") and value is not None:
+            layer.keys[key] = checked(key, self._references(value))
         elif key == "scenarios":
             layer.scenarios = self._scenarios(value)
         elif key == "n" and value is None:
@@ -84,6 +86,25 @@ class LayerReader:
             layer.keys[key] = checked(key, value)
             if key == "design" and value:
                 layer.keys[key] = str(self.bases[0] / Path(value).expanduser())
+
+    def _references(self, value: Any) -> Any:
+        """With each function in it under the name that `UserCode` loads it by."""
+        if isinstance(value, dict):
+            return {key: self._references(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._references(item) for item in value]
+        if isinstance(value, str):
+            return self.code.locate(value.strip(), self.bases, self.trusted)
+        return self.code.admit_object(value) if callable(value) else value
+
+    def _values(self, group: str, values: Mapping[str, Any]) -> dict[str, Any]:
+        """An estimator's own `assume` becomes a list of choices."""
+        found = {}
+        for key, value in values.items():
+            if group == "estimator" and key.lower() in ("assume", "assume.name"):
+                key, value = "assume", self._choices("assume", None if value is REMOVED else value)
+            found[key] = value
+        return found
 
     def _choose(self, layer: Layer, group: str, choices: list[Choice]) -> None:
         given = layer.choices.get(group, [Choice()])
@@ -109,6 +130,7 @@ class LayerReader:
         if isinstance(value, dict):
             values = dict(value)
             value = values.pop(spelled("name", values) or "name", None)
+            values = self._values(group, values)
         if value is None:
             return Choice("", values, label)
         if isinstance(value, str):

@@ -1,18 +1,19 @@
 """A chosen model or estimator, with every alternative of each of its values."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
 from simstudy.errors import InputError
 from simstudy.spec.code import short_name
 from simstudy.spec.keys import MAX_CELLS, Sweep
-from simstudy.spec.overrides import REMOVED, Glob, parse_value
+from simstudy.spec.overrides import REMOVED, Glob, key_path, parse_value
 from simstudy.spec.studyfile import with_path
 
 START = "start"  # takes a number, a list or a mapping, so no default can show its shape
+INFERENCE = "inference"  # a list, even where the default is left open
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Option:
     name: str
     values: Mapping[str, list[Any]]
     label: str
+    assume: "Option | None" = None  # an estimator's own; nameless, it changes what is fitted
+    defaults: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __len__(self) -> int:
         return min(math.prod(map(len, self.values.values())), MAX_CELLS + 1)
@@ -31,14 +34,15 @@ class Option:
         for values in product(*self.values.values()):
             yield dict(zip(self.values, values, strict=True))
 
-    def document(self, name: str) -> dict[str, Any]:
+    def document(self, rename: Callable[[str], str] = str) -> dict[str, Any]:
         """The form in a study file, which `alternatives` reads back as the same sweep."""
-        document: dict[str, Any] = {"name": name} if name else {}
+        document: dict[str, Any] = {"name": rename(self.name)} if self.name else {}
         for key, values in self.values.items():
             if key == START and len(values) > 1:
                 values = [[value] if isinstance(value, int | float) else value for value in values]
-            document[key] = values[0] if len(values) == 1 else list(values)
-        return document
+            is_one = alternatives(key, values[0], self.defaults.get(key)) == values
+            document[key] = values[0] if is_one else list(values)
+        return document | ({"assume": self.assume.document(rename)} if self.assume else {})
 
     @property
     def has_own_label(self) -> bool:
@@ -47,7 +51,7 @@ class Option:
 
 def assign(key: str, current: list[Any], default: Any, value: Any) -> list[Any]:
     """The alternatives of a value after setting it, or the part of it that a dotted key names."""
-    head, *path = key.split(".")
+    head, *path = key_path(key)
     if not path:
         return alternatives(head, default if value is REMOVED else value, default)
     for step in path:
@@ -67,6 +71,8 @@ def alternatives(key: str, value: Any, default: Any) -> list[Any]:
         sweeps = isinstance(value, list) and any(isinstance(v, list | dict | None) for v in value)
         values = value if sweeps or isinstance(value, Sweep) else [value]
         return _distinct([v[0] if isinstance(v, list) and len(v) == 1 else v for v in values])
+    if key == INFERENCE and default is None:
+        default = []
     sweeps = isinstance(value, Sweep) or (bool(value) and _depth(value) > _depth(default))
     values = []
     for item in value if sweeps else [value]:

@@ -12,15 +12,15 @@ from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, Quoted
 from hydra.errors import HydraException
 
 from simstudy.errors import InputError
-from simstudy.spec.keys import GROUPS, MAX_CELLS, PROSE, Sweep
+from simstudy.spec.keys import BY_NAME, GROUPS, MAX_CELLS, PROSE, Sweep
 from simstudy.spec.locations import YAML_SUFFIXES
 from simstudy.yamlfile import MAX_DEPTH
 
-__all__ = ["REMOVED", "Glob", "parse_overrides", "parse_value", "plain"]
+__all__ = ["REMOVED", "Glob", "key_path", "parse_overrides", "parse_value", "plain"]
 
 REMOVED: Any = object()  # the value of ~key
 _VERBATIM = ("out", "experiment", "design", "scheduler", "reference", *PROSE)
-_KEY = re.compile(r"\s*(~|\+{0,2})([\w./-]+)\s*")
+_KEY = re.compile(r"\s*(~|\+{0,2})([\w/-]+(?:\.[^=]*[^=\s])?)\s*")
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
@@ -43,6 +43,14 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     if problems:
         raise InputError(*problems)
     return values
+
+
+def key_path(key: str) -> list[str]:
+    """The steps of a dotted key. A dot in brackets, as in race[T.white], belongs to its name."""
+    head, dot, rest = key.partition(".")
+    if dot and head in BY_NAME:
+        return [head, rest]
+    return re.split(r"\.(?![^][()]*[])])", key)
 
 
 def parse_value(key: str, text: str) -> Any:

@@ -152,7 +152,7 @@ vectors = st.lists(numbers, min_size=2, max_size=3)
 )
 def test_any_sweep_survives_being_written_out(case):
     key, default, values = case
-    written = Option("name", {key: values}, "").document("name")[key]
+    written = Option("name", {key: values}, "", defaults={key: default}).document()[key]
     assert alternatives(key, written, default) == values
 
 

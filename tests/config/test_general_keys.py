@@ -1,0 +1,125 @@
+"""The keys of a study of any generator and any method, from every source and back from YAML."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from simstudy.errors import InputError
+from simstudy.spec.compose import Request, compose
+from simstudy.spec.overrides import parse_overrides
+from simstudy.spec.problems import Problems
+
+CODE = """
+import math
+def trial(rng, n, effect=-0.5, arms=(1, 1), law="normal", cuts=None, link=math.exp): ...
+def unsized(rng, size): ...
+def method(data, level, rng, trim=0.1): ...
+def risk(effect): ...
+"""
+TRIAL = ("model=my.py:trial", "estimator=my.py:method")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    (tmp_path / "my.py").write_text(CODE)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def composed(*overrides, trust_code=False, **keys):
+    problems = Problems()
+    config = compose(Request(parse_overrides(overrides) | keys, (), trust_code), problems)
+    problems.raise_any()
+    return config
+
+
+def read_back(config):
+    with Path("again.yaml").open("w") as file:
+        yaml.safe_dump(config.document(), file, sort_keys=False)
+    again = composed("experiment=again.yaml", trust_code=True)
+    assert (again.arms, again.keys) == (config.arms, config.keys)
+    return again
+
+
+def test_dotted_keys_keep_their_names_and_survive_yaml():
+    config = composed(
+        *TRIAL,
+        *("estimands.group[T.b]=effect", "estimands.a:B=1.5", "estimands.risk=my.py:risk"),
+        *("null_value.group[T.b]=1", "null_when.model.effect=0,1", "hypotheses.both=[a:B,risk]"),
+        *("measures=[my.py:risk]", "failures=Common", "timeout=2"),
+    )
+    keys = read_back(config).keys
+    assert list(keys["estimands"].items())[:2] == [("group[T.b]", "effect"), ("a:B", 1.5)]
+    assert config.code.load(keys["estimands"]["risk"]).__name__ == "risk"
+    assert keys["null_value"] == {"group[T.b]": 1}
+    assert keys["null_when"] == {"model.effect": [0, 1]}
+    assert keys["hypotheses"] == {"both": ["a:B", "risk"]}
+    assert (keys["failures"], keys["timeout"]) == ("common", 2)
+    stored = config.stored_document()
+    assert [stored["estimands"]["risk"]] == stored["measures"] == ["code/my.py:risk"]
+
+
+def test_functions_from_python_are_loaded_by_name():
+    config = composed("model=normal", "estimands.b=2", estimands={"a": min}, measures=max)
+    assert config.code.load(config.keys["estimands"]["a"]) is min
+    assert config.keys["estimands"]["b"] == 2
+    assert config.code.load(*config.keys["measures"]) is max
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["estimands: {r: my.py:risk}", "measures: [my.py:risk]", "estimator: {assume: my.py:risk}"],
+)
+def test_a_study_file_runs_no_code_unless_trusted(folder, line):
+    (folder / "study.yaml").write_text(f"model: normal\n{line}\n")
+    with pytest.raises(InputError, match="--trust-code"):
+        composed("experiment=study.yaml")
+
+
+def test_a_function_model_sweeps_its_arguments():
+    config = composed(*TRIAL, "model.law=t,normal", "model.arms=[1,2]", "model.cuts=[[1,2]]")
+    [arm] = read_back(config).arms
+    values = {"effect": [-0.5], "arms": [[1, 2]], "law": ["t", "normal"], "cuts": [[1, 2]]}
+    assert arm.model.values == values
+
+
+def test_a_function_without_n_has_one_cell_for_each_setting():
+    config = composed("model=my.py:unsized,normal", "model.size=3", "n=7", TRIAL[1])
+    assert [arm.n for arm in read_back(config).arms] == [[None], [7]]
+
+
+def test_each_estimator_may_assume_its_own_model():
+    estimators = {
+        "wrong": {"name": "mle", "assume": "exponential"},
+        "held": {"assume": {"name": "gamma", "known": ["shape"]}},
+        "right": "mle",
+    }
+    config = composed("model=gamma", "estimators.held.assume.shape=7", estimators=estimators)
+    wrong, held, right = read_back(config).arms[0].estimators
+    assert (wrong.assume.name, right.assume) == ("exponential", None)
+    assert (held.assume.values["known"], held.assume.values["shape"]) == ([["shape"]], [7])
+    assert "assume" not in wrong.values
+    swept = read_back(composed("model=gamma", "estimator.assume=normal,mixture")).arms[0]
+    assert [e.label for e in swept.estimators] == ["mle(assume=normal)", "em(assume=mixture)"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (TRIAL[:1], "no default estimator"),
+        (("model=my.py:unsized", TRIAL[1]), "model.size has no default"),
+        (("model=my.py:unsized", "model.size=1", "n=5", TRIAL[1]), "no argument `n`"),
+        (("model=my.py:risk", TRIAL[1]), "needs an argument `rng`"),
+        ((*TRIAL, "estimator.level=0.9"), "Unknown key 'estimator.level'"),
+        ((*TRIAL, "assume=my.py:trial"), "model with a density"),
+        ((*TRIAL, "failures=comon"), "Did you mean 'common'"),
+        ((*TRIAL, "timeout=0"), "timeout must be"),
+        ((*TRIAL, "estimands.a=1,2"), "estimands.a must be"),
+        ((*TRIAL, "measures=[bias]"), "measures"),
+        ((*TRIAL, "null_value=1", "null_value.a=2"), "Give each estimand its own"),
+    ],
+)
+def test_mistakes_are_named(overrides, message):
+    with pytest.raises(InputError, match=message):
+        composed(*overrides)
