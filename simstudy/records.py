@@ -4,13 +4,16 @@ Nothing here refers to a model or an estimator, so results from other programs f
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import IntEnum, StrEnum
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from simstudy.arrays import Array
+
+WHOLE_VECTOR = "all"  # the `parameter` of an unnamed test, and of what concerns all parameters
+INFERENCE = ("low", "high", "p_value")  # what a kind gives, in the columns KIND_low, …
 
 
 class Status(IntEnum):
@@ -21,7 +24,8 @@ class Status(IntEnum):
     ITERATION_LIMIT = 2  # stopped early; the last iterate is kept but is no estimate
     SINGULAR = 3  # a flat direction or a saddle; only estimable quantities are kept
     NO_MAXIMUM = 4  # the likelihood is unbounded, or grows towards infinity
-    ERROR = 5  # user code raised, or gave no number
+    ERROR = 5  # user code raised, crashed or gave no number
+    TIMEOUT = 6  # user code ran for longer than `timeout`
 
 
 class Assumption(StrEnum):
@@ -46,16 +50,22 @@ class Limit:
 
 @dataclass(frozen=True)
 class Estimand:
-    """One reported quantity, with what theory says about its estimate at the cell's n."""
+    """One reported quantity, or a test, with what theory says about it at the cell's n."""
 
     name: str
-    target: float  # the true value or, with `assume`, the pseudo-true one
+    target: float  # NaN for a test, and where each replicate has a `truth` of its own
     variance: float | None = None  # I⁻¹/n or, with `assume`, the sandwich over n
     variance_mcse: float = 0.0  # above 0 where the information was simulated
     target_mcse: float = 0.0  # above 0 where a pseudo-true value was simulated
     model_variance: float | None = None  # what the squared Wald SE tends to
     derived: bool = False  # a function of the parameters
     limit: Limit | None = None
+    pseudo_true: bool = False  # the target is only what a wrong model's fit tends to
+    tends_to: float | None = None  # the centre of the law, where that is not the target
+    null_value: float | None = None  # what p-values test; None for a test, or outside the domain
+    estimated: bool = True  # false for a test, and for an interval that comes without an estimate
+    lacks: Sequence[str] = field(default_factory=list)  # columns given only for other estimands
+    definition: str = ""  # how the study declared it, in words
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,10 @@ class CellRecord:
     assumed_summary: str = ""
     estimator_summary: str = ""
     estimator_settings: Mapping[str, Any] = field(default_factory=dict)
+    kinds: Sequence[str] = field(default_factory=list)  # of inference
+    extras: Sequence[str] = field(default_factory=list)  # the names of other numbers that fits give
+    notices: Sequence[str] = field(default_factory=list)  # doubts that the trial fits raised
+    centre: Sequence[float] | None = None  # what a likelihood's parameters tend to, all of them
 
 
 @dataclass(frozen=True)
@@ -95,6 +109,8 @@ class Replicates:
     se: Array | None = None  # (R, q)
     low: Array | None = None  # (R, q) interval limits at the cell's level
     high: Array | None = None  # (R, q)
+    p_value: Array | None = None  # (R, q)
+    truth: Array | None = None  # (R, q) where each replicate has its own; NaN for the others
     sandwich_se: Array | None = None  # (R, q)
     linear_error: Array | None = None  # (R, q) I⁻¹·score(θ)/n; regular, correct models only
     profile_statistic: Array | None = None  # (R, q) the profile deviance at each true parameter
@@ -106,6 +122,46 @@ class Replicates:
     modes: Array | None = None  # (R,) int8, distinct maxima found
     on_other_mode: Array | None = None  # (R,) bool, not the maximum that belongs to the target
     message: Array | None = None  # (R,) object, what user code raised, else None
+    warning: Array | None = None  # (R,) object, what it warned of, a line each, else None
+    further: Mapping[str, Array] = field(default_factory=dict)  # (R, q): KIND_low, …, and extras
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Array]) -> Self:
+        """The inverse of `columns`."""
+        further = {name: values for name, values in columns.items() if name not in FIT_FIELDS}
+        own = {name: values for name, values in columns.items() if name in FIT_FIELDS}
+        return cls(**own, further=further)
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """Every array that is given, by the name of its column in the tables."""
+        own = {name: values for name in FIT_FIELDS if (values := getattr(self, name)) is not None}
+        return own | dict(self.further)
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(kind_in, self.further))))
+
+    @property
+    def extras(self) -> list[str]:
+        return [name for name in self.further if not kind_in(name)]
+
+    def given(self, name: str, estimand: Estimand, column: int) -> Array | None:
+        """(R,): an estimand's part of a column, or None if its estimator never gives that."""
+        values = self.further.get(name, getattr(self, name) if name in FIT_FIELDS else None)
+        if values is None or values.ndim == 1:
+            return values
+        own: Array = values[:, column]
+        return None if name in estimand.lacks and np.isnan(own).all() else own
+
+    def counting(self, estimand: Estimand, column: int) -> Array:
+        """(R,): the fits that did not fail for an estimand."""
+        if estimand.estimated:
+            return self.has_estimate[:, column]
+        return np.asarray(self.status <= Status.BOUNDARY)
+
+    def take(self, rows: Array | slice) -> Self:
+        return self.of({name: values[rows] for name, values in self.columns.items()})
 
     @property
     def has_estimate(self) -> Array:
@@ -125,21 +181,27 @@ class Replicates:
         columns: dict[str, Any] = {}
         start = 0
         for part in parts:
-            for name, values in vars(part).items():
-                if values is not None:
-                    if name not in columns:
-                        empty = {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
-                        columns[name] = np.full((count, *values.shape[1:]), empty, values.dtype)
-                    columns[name][start : start + len(values)] = values
+            for name, values in part.columns.items():
+                if name not in columns:
+                    empty = {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
+                    columns[name] = np.full((count, *values.shape[1:]), empty, values.dtype)
+                columns[name][start : start + len(values)] = values
             start += len(part.status)
-        return cls(**columns)
+        return cls.of(columns)
 
 
-@dataclass(frozen=True)
-class VaryingTruth(Replicates):
-    """Fits from another program in which each replicate has a true value of its own."""
+VaryingTruth = Replicates
+FIT_FIELDS = tuple(each.name for each in fields(Replicates) if each.name != "further")
 
-    truth: Array | None = None  # (R, q)
+
+def kind_columns(kind: str) -> list[str]:
+    return [f"{kind}_{name}" for name in INFERENCE]
+
+
+def kind_in(column: str) -> str:
+    """The kind of inference that a column belongs to, if any."""
+    ending = next((f"_{name}" for name in INFERENCE if column.endswith(f"_{name}")), column)
+    return column.removesuffix(ending)
 
 
 # The numbers of a probe's row; the rest are its keys. `used` is NaN if no replicates are behind it.

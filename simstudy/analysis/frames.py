@@ -1,7 +1,6 @@
 """An analysis as the tidy tables of a study's CSV files."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,15 @@ from simstudy.analysis.claims import Decision
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.measures import WHOLE_VECTOR
 from simstudy.analysis.wording import key_text
-from simstudy.records import PROBE_NUMBERS, CellRecord, ProbeRecord, Replicates, Results, Status
+from simstudy.records import (
+    FIT_FIELDS,
+    PROBE_NUMBERS,
+    CellRecord,
+    ProbeRecord,
+    Replicates,
+    Results,
+    Status,
+)
 
 Rows = Iterable[tuple[Mapping[str, Any], Sequence[Sequence[Any]]]]  # keys, and their rows
 
@@ -24,9 +31,7 @@ CHECKS = (
 )
 STATUSES = tuple(status.name.lower() for status in Status)
 REPLICATES = ("replicate", "parameter", "estimate", "se", "loglik", "iterations", "status")
-COLUMN_NAMES = frozenset(
-    (*SUMMARY, *COMPARISONS, *CHECKS, *STATUSES, *(field.name for field in fields(Replicates)))
-)
+COLUMN_NAMES = frozenset((*SUMMARY, *COMPARISONS, *CHECKS, *STATUSES, *FIT_FIELDS))
 
 
 def summary_frame(analysis: Analysis) -> pd.DataFrame:
@@ -102,10 +107,8 @@ def replicates_frame(results: Results) -> pd.DataFrame:
 def _long_fits(cell: CellRecord, fits: Replicates) -> pd.DataFrame:
     count, width = fits.estimate.shape
     columns: dict[str, Any] = dict.fromkeys(REPLICATES, np.nan)
-    for field in fields(fits):
-        values = getattr(fits, field.name)
-        if values is not None:
-            columns[field.name] = values.ravel() if values.ndim == 2 else values.repeat(width)
+    for name, values in fits.columns.items():
+        columns[name] = values.ravel() if values.ndim == 2 else values.repeat(width)
     names = np.array([estimand.name for estimand in cell.estimands], object)
     columns["parameter"] = np.tile(names, count)
     columns["status"] = np.array(STATUSES, object)[columns["status"]]

@@ -9,7 +9,7 @@ from scipy import special
 
 from simstudy.analysis.montecarlo import Measured, variance_of
 from simstudy.arrays import Array
-from simstudy.records import CellRecord, Estimand, Replicates, VaryingTruth
+from simstudy.records import CellRecord, Estimand, Replicates
 
 
 def has_model(cell: CellRecord) -> bool:
@@ -28,7 +28,7 @@ class Sample:
         self.kept: Array = fits.has_estimate[:, column]
         self._rows = slice(None) if self.kept.all() else self.kept  # a slice copies nothing
         self.replicate: Array = fits.replicate[self._rows]
-        truth = self.take(fits.truth) if isinstance(fits, VaryingTruth) else None
+        truth = self.take(fits.truth)
         self.target: Array | float = self.estimand.target if truth is None else truth
         self.estimate: Array = fits.estimate[:, column][self._rows]
         self.error: Array = self.estimate - self.target

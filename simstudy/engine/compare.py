@@ -9,7 +9,7 @@ from simstudy.records import CellRecord, ProbeRecord, Replicates
 
 # Far below any Monte Carlo error, and above what another CPU does to a numerical derivative.
 _TOLERANCE = 1e-4
-_MAY_CHANGE_WITH_ROUNDING = ("iterations", "modes", "message")
+_MAY_CHANGE_WITH_ROUNDING = ("iterations", "modes", "message", "warning")
 
 
 class Match(IntEnum):
@@ -25,9 +25,7 @@ def compare_fits(stored: Replicates, again: Replicates) -> tuple[Match, str]:
     """How well they match and, if they differ, where first."""
     match = Match.IDENTICAL
     both = Replicates.join([stored, again])
-    for name, values in vars(both).items():
-        if values is None:
-            continue
+    for name, values in both.columns.items():
         old, new = np.split(values, 2)
         same = (old == new) | ((old != old) & (new != new))
         if same.all():

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from simstudy.errors import InputError, StudyError
 from simstudy.records import CellRecord, Estimand, Limit, Replicates
+from simstudy.store.format1 import upgraded_cell
 from simstudy.store.manifest import FORMAT
 from simstudy.store.parts import ROW_GROUP, Segment, claimed_segments, read_row_group, read_segments
 from simstudy.store.ranges import cell_id, gaps
@@ -46,7 +47,7 @@ class StudyFolder:
     @cached_property
     def cells(self) -> Sequence[CellRecord]:
         try:
-            return [_record(cell) for cell in self._theory["cells"]]
+            return [_record(upgraded_cell(cell)) for cell in self._theory["cells"]]
         except (KeyError, TypeError) as error:
             raise InputError(f"{self.path / 'theory.json'} is damaged: {error}.") from None
 
@@ -90,7 +91,7 @@ class StudyFolder:
                 position = wanted.stop
         if not runs:
             return Replicates(np.empty(0, np.int64), np.empty(0, np.int8), np.empty((0, width)))
-        pieces = (self._fits(*run, width) for run in runs)
+        pieces = (self._fits(*run, cell) for run in runs)
         return Replicates.gather(pieces, sum(len(wanted) for _, _, wanted in runs))
 
     def read_one(self, cell: CellRecord, replicate: int) -> Replicates | None:
@@ -103,16 +104,17 @@ class StudyFolder:
 
         for path in self._parts():
             if holding(claimed_segments(path)) and (segment := holding(read_segments(path))):
-                return self._fits(path, segment, wanted, len(cell.estimands))
+                return self._fits(path, segment, wanted, cell)
         return None
 
     def _parts(self) -> list[Path]:
         return sorted(self.path.glob("replicates/part-*.parquet"))
 
-    def _fits(self, path: Path, segment: Segment, wanted: range, width: int) -> Replicates:
+    def _fits(self, path: Path, segment: Segment, wanted: range, cell: CellRecord) -> Replicates:
+        width = len(cell.estimands)
         first_row = segment.first_row + (wanted.start - segment.start) * width
         table = self._rows(path, first_row, len(wanted) * width).select(segment.fields)
-        return Replicates(**from_table(table, width))
+        return from_table(cell, table)
 
     def _rows(self, path: Path, first: int, count: int) -> pa.Table:
         groups = range(first // ROW_GROUP, (first + count - 1) // ROW_GROUP + 1)

@@ -6,7 +6,7 @@ from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "hydra-core", "joblib")
 
 

@@ -25,7 +25,7 @@ class Segment:
     start: int
     stop: int
     first_row: int
-    fields: Sequence[str]  # those of `Replicates` that are not None
+    fields: Sequence[str]  # the columns that are not null
 
     @property
     def replicates(self) -> range:
@@ -41,7 +41,7 @@ def write_part(path: Path, table: pa.Table, segments: Sequence[Segment]) -> None
     with pq.ParquetWriter(
         sink,
         table.schema,
-        use_dictionary=[*text, "message"],
+        use_dictionary=[*text, "message", "warning"],
         compression={
             name: "none" if name in text or (name in doubles and name not in keys) else "snappy"
             for name in table.column_names

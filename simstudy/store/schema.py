@@ -1,24 +1,14 @@
 """Fits as a long table: a row for each replicate and parameter, alike in every file."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from simstudy.arrays import Array
-from simstudy.records import CellRecord, Replicates, Status
+from simstudy.records import FIT_FIELDS, INFERENCE, CellRecord, Replicates, Status, kind_columns
 
-PER_PARAMETER = (
-    "estimate",
-    "se",
-    "low",
-    "high",
-    "sandwich_se",
-    "linear_error",
-    "profile_statistic",
-)
 TEXT = pa.dictionary(pa.int32(), pa.string())
 _STATUS_NAMES = [status.name.lower() for status in Status]
 _TYPES = {
@@ -28,9 +18,10 @@ _TYPES = {
     "modes": pa.int8(),
     "on_other_mode": pa.bool_(),
     "message": pa.string(),
+    "warning": pa.string(),
 }
+_PER_FIT = {*_TYPES, "loglik", "wald_statistic", "lr_statistic", "score_statistic"}
 _KEY_TYPES = (({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float}, pa.float64()))
-_FIELDS = [field.name for field in fields(Replicates)]
 
 
 def schema_of(cells: Sequence[CellRecord]) -> pa.Schema:
@@ -39,15 +30,43 @@ def schema_of(cells: Sequence[CellRecord]) -> pa.Schema:
         kinds = {type(cell.keys[key]) for cell in cells} - {type(None)}
         columns[key] = next((type_ for allowed, type_ in _KEY_TYPES if kinds <= allowed), TEXT)
     columns |= {"replicate": pa.int64(), "parameter": TEXT}
-    return pa.schema(columns | {name: _TYPES.get(name, pa.float64()) for name in _FIELDS})
+    further = [
+        name
+        for cell in cells
+        for names in (*map(kind_columns, () if _is_lone(cell) else cell.kinds), cell.extras)
+        for name in names
+    ]
+    return with_columns(pa.schema(columns), [*FIT_FIELDS, *further])
 
 
-def given_fields(fits: Replicates) -> list[str]:
-    return [name for name in _FIELDS if getattr(fits, name) is not None]
+def with_columns(schema: pa.Schema, names: Iterable[str]) -> pa.Schema:
+    for name in dict.fromkeys(names):
+        if name not in schema.names:
+            schema = schema.append(pa.field(name, _TYPES.get(name, pa.float64())))
+    return schema
 
 
-def to_table(cell: CellRecord, fits: Replicates, schema: pa.Schema) -> pa.Table:
-    count, width = fits.estimate.shape
+def stored_columns(cell: CellRecord, fits: Replicates) -> dict[str, Array]:
+    """A lone kind of inference is stored once, under the plain names."""
+    columns = fits.columns
+    doubled = _doubled(cell, columns)
+    return {name: values for name, values in columns.items() if name not in doubled}
+
+
+def _is_lone(cell: CellRecord) -> bool:
+    """A user's function may give plain limits beside those of its one kind."""
+    return len(cell.kinds) == 1 and cell.maximises_likelihood
+
+
+def _doubled(cell: CellRecord, columns: Mapping[str, Array]) -> dict[str, Array]:
+    if not _is_lone(cell):
+        return {}
+    names = zip(kind_columns(cell.kinds[0]), INFERENCE, strict=True)
+    return {name: columns[plain] for name, plain in names if plain in columns}
+
+
+def to_table(cell: CellRecord, fits: Mapping[str, Array], schema: pa.Schema) -> pa.Table:
+    count, width = fits["estimate"].shape
     rows = count * width
     names = [estimand.name for estimand in cell.estimands]
     columns = {"parameter": _text(np.tile(np.arange(width, dtype=np.int32), count), names)}
@@ -57,9 +76,8 @@ def to_table(cell: CellRecord, fits: Replicates, schema: pa.Schema) -> pa.Table:
             columns[key] = _text(np.zeros(rows, np.int32), [str(value)])
         elif value is not None:
             columns[key] = pa.repeat(pa.scalar(value, type_), rows)
-    for name in given_fields(fits):
-        values = getattr(fits, name)
-        values = values.ravel() if name in PER_PARAMETER else values.repeat(width)
+    for name, values in fits.items():
+        values = values.repeat(width) if name in _PER_FIT else values.ravel()
         type_ = schema.field(name).type
         columns[name] = _text(values, _STATUS_NAMES) if type_ == TEXT else pa.array(values, type_)
     return pa.table(
@@ -68,9 +86,9 @@ def to_table(cell: CellRecord, fits: Replicates, schema: pa.Schema) -> pa.Table:
     )
 
 
-def from_table(table: pa.Table, width: int) -> dict[str, Array]:
-    """The fields of `Replicates` that the table has columns for, as views where possible."""
-    arrays = {}
+def from_table(cell: CellRecord, table: pa.Table) -> Replicates:
+    """With views of the table's columns where possible."""
+    arrays, width = {}, len(cell.estimands)
     for name in table.column_names:
         column = table[name].combine_chunks()
         if name == "status":
@@ -78,8 +96,8 @@ def from_table(table: pa.Table, width: int) -> dict[str, Array]:
             values = np.array(codes, np.int8)[column.indices.to_numpy()]
         else:
             values = column.to_numpy(zero_copy_only=False)
-        arrays[name] = values.reshape(-1, width) if name in PER_PARAMETER else values[::width]
-    return arrays
+        arrays[name] = values[::width] if name in _PER_FIT else values.reshape(-1, width)
+    return Replicates.of(_doubled(cell, arrays) | arrays)
 
 
 def _text(codes: Array, names: list[str]) -> Any:

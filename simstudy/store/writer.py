@@ -10,7 +10,7 @@ import pyarrow as pa
 from simstudy.records import CellRecord, Replicates
 from simstudy.store.parts import Segment, write_part
 from simstudy.store.ranges import cell_id
-from simstudy.store.schema import given_fields, schema_of, to_table
+from simstudy.store.schema import schema_of, stored_columns, to_table, with_columns
 
 SAVE_SECONDS = 2.0
 PART_BYTES = 2**23
@@ -38,7 +38,9 @@ class FitWriter:
         self.save()
 
     def add(self, cell: CellRecord, fits: Replicates) -> None:
-        table = to_table(cell, fits, self._schema)
+        columns = stored_columns(cell, fits)
+        self._schema = with_columns(self._schema, columns)  # the trial fits may not have shown all
+        table = to_table(cell, columns, self._schema)
         start, stop = int(fits.replicate[0]), int(fits.replicate[-1]) + 1
         first_row = 0
         if self._held:
@@ -46,7 +48,7 @@ class FitWriter:
             first_row = last.first_row + len(last_table)
         # One statement, so that an interrupt can't part a segment from its rows.
         self._held.append(
-            (Segment(cell_id(cell.keys), start, stop, first_row, given_fields(fits)), table)
+            (Segment(cell_id(cell.keys), start, stop, first_row, list(columns)), table)
         )
         self._bytes += table.get_total_buffer_size()
         if self._bytes >= PART_BYTES or len(self._held) >= PART_SEGMENTS:
@@ -61,7 +63,7 @@ class FitWriter:
     def save(self) -> None:
         if len(self._held) > self._saved:
             segments, tables = zip(*self._held, strict=True)
-            table = pa.concat_tables(tables).unify_dictionaries()
+            table = pa.concat_tables(tables, promote_options="default").unify_dictionaries()
             write_part(self._path(), table, segments)
             self._saved = len(self._held)
         self._saved_at = time.monotonic()

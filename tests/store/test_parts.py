@@ -100,8 +100,8 @@ def test_any_changed_byte_or_lost_tail_is_noticed(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"format 2.*newer simstudy"):
-        store(tmp_path, [], {"format": 2})
+    with pytest.raises(InputError, match=r"format 3.*newer simstudy"):
+        store(tmp_path, [], {"format": 3})
 
 
 def test_two_runs_in_one_second_get_two_folders(tmp_path, monkeypatch):

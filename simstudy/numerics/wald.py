@@ -1,0 +1,45 @@
+"""Inference from an estimate and its standard error: by z or, with degrees of freedom, by t."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from simstudy.arrays import Array
+from simstudy.numerics.linalg import dot, inverse
+
+Numbers = Array | float
+
+
+def alpha_of(level: float) -> float:
+    """The size of the tests that go with intervals at `level`: 0.05, not 0.05000000000000004."""
+    return round(1 - level, 12)
+
+
+def critical_value(level: float, df: Numbers | None = None) -> Any:
+    share = (1 + level) / 2
+    if df is None:
+        return special.ndtri(share)
+    distinct, places = np.unique(df, return_inverse=True)  # the t quantile is slow
+    quantiles = np.where(distinct == np.inf, special.ndtri(share), special.stdtrit(distinct, share))
+    return quantiles[places].reshape(np.shape(df))
+
+
+def wald_interval(
+    estimate: Array, se: Array, level: float, df: Numbers | None = None
+) -> tuple[Array, Array]:
+    reach = critical_value(level, df) * se
+    return estimate - reach, estimate + reach
+
+
+def wald_p_value(estimate: Array, se: Array, null: Numbers, df: Numbers | None = None) -> Array:
+    """Two-sided."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        below = -np.abs(estimate - null) / se
+    return np.asarray(2 * (special.ndtr(below) if df is None else special.stdtr(df, below)))
+
+
+def wald_statistic(error: Array, covariance: Array) -> Array:
+    """(R,) from (R, p) and (R, p, p). NaN where the covariance is missing or singular."""
+    precision, pivot = inverse(covariance)
+    return np.where(pivot > 0, dot(error, dot(precision, error[:, None])), np.nan)
