@@ -32,6 +32,7 @@ class Assumption(StrEnum):
     """What the theorem on asymptotic normality assumes."""
 
     IDENTIFIABILITY = "identifiability"
+    NONSINGULAR = "a nonsingular information"
     FIXED_SUPPORT = "fixed support"
     SMOOTHNESS = "smoothness"
     INTERIOR = "an interior true value"

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from simstudy.commands.arguments import Parser
 from simstudy.design.prepare import prepare
 from simstudy.errors import StudyError
-from simstudy.spec.code import is_code
 from simstudy.spec.compose import Request
 from simstudy.spec.overrides import parse_overrides, plain
 
@@ -56,9 +55,11 @@ def check_users_models(plan: "Plan") -> None:
         scenarios.setdefault(model.name, []).append(setting.scenario)
         if assume and assume.name and setting.assumed:
             scenarios.setdefault(assume.name, []).append(setting.assumed)
-    for name, alike in scenarios.items():
+    for alike in scenarios.values():
+        if alike[0].model.guaranteed("checked"):
+            continue
         # A fault can hide at one value, as a rate taken for a scale does at 1.
-        for index in sorted({0, len(alike) // 2, len(alike) - 1}) if is_code(name) else ():
+        for index in sorted({0, len(alike) // 2, len(alike) - 1}):
             failures = [f"  {_line(f)}" for f in _check(alike[index], quick=True) if not f.passed]
             if failures:
                 model_name = type(alike[index].model).__name__

@@ -1,7 +1,7 @@
 """The contract between a model and the rest of simstudy."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -31,6 +31,9 @@ class Model(Configurable):
     other_mode: ClassVar[str] = "lie on another mode"  # completes "1% of fits …"
     fused: ClassVar[bool] = False  # whether `derivatives` and `e_step` go through `row_sums`
     no_law: ClassVar[str] = ""  # why there is no N(0, I⁻¹), where numerics couldn't tell
+    # What needn't be tested before each study. "regular": the density is smooth in the parameters,
+    # and its support doesn't move with them. "checked": the model's own tests call `check_model`.
+    guarantees: ClassVar[Collection[str]] = ()
 
     @property
     def parameters(self) -> Mapping[str, Interval]:
@@ -148,6 +151,10 @@ class Model(Configurable):
     @classmethod
     def is_built_in(cls) -> bool:
         return cls.__module__.startswith("simstudy.models.")
+
+    def guaranteed(self, quality: Literal["regular", "checked"]) -> bool:
+        """A class speaks only for itself, as a subclass may change anything."""
+        return quality in vars(type(self)).get("guarantees", ())
 
     def offers(self, method: str) -> bool:
         """Whether the model defines this optional method."""

@@ -18,6 +18,7 @@ class Exponential(Model):
     formula = r"f(y) = \lambda e^{-\lambda y}"
     parameters = {"rate": Positive()}
     support = NonNegative()
+    guarantees = ("regular", "checked")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.standard_exponential(size) / theta.rate

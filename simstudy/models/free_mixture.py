@@ -33,6 +33,7 @@ class FreeMixture(Model):
         "sds": Positive(length="components", label="sigma"),
     }
     support = Real()
+    guarantees = ("regular", "checked")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         which = draw_by_inversion(rng, np.cumsum(theta.weights)[:-1], size)

@@ -30,6 +30,7 @@ class Mixture(Model):
     support = Real()
     fused = CAN_COMPILE
     other_mode = "have their means exchanged"
+    guarantees = ("regular", "checked")
 
     def constants(self) -> Known:
         return {"the sd of each component": 1}

@@ -20,6 +20,7 @@ class Poisson(Model):
     formula = r"Y \sim \mathrm{Poisson}(\lambda)"
     parameters = {"rate": NonNegative()}
     support = COUNTS
+    guarantees = ("regular", "checked")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         if theta.rate > TABULATED_RATE:

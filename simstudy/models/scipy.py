@@ -14,7 +14,6 @@ from simstudy.arrays import Array, Named
 from simstudy.errors import InputError, unknown_name
 from simstudy.models.base import Known, Model, Size, Values
 from simstudy.numerics.domains import Interval, Positive
-from simstudy.records import Assumption
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class ScipyFamily(Model):
 
     distribution: str
     names: tuple[str, ...] = ()  # the keys of `params`
+
+    guarantees = ("checked",)
 
     def __post_init__(self) -> None:
         domains = _domains(self.distribution)
@@ -65,17 +66,6 @@ class ScipyFamily(Model):
     def logpdf(self, data: Named, theta: Named) -> Array:
         log_density = getattr(self._family, "logpmf", None) or self._family.logpdf
         return np.asarray(log_density(data.y, **vars(theta)))
-
-    def breaks(self, theta: Named, free: Collection[str]) -> Mapping[Assumption, str]:
-        ends = self._family.support(**vars(theta))
-        for name in free:
-            value = getattr(theta, name)
-            for change in (1e-6, -1e-6):
-                moved = vars(theta) | {name: value + change * (abs(value) or 1)}
-                there = self._family.support(**moved)
-                if not np.isnan(there).any() and there != ends:
-                    return {Assumption.FIXED_SUPPORT: f"The support of the data depends on {name}."}
-        return {}
 
     def problems(self, theta: Named, free: Collection[str]) -> Sequence[str]:
         if np.isnan(self._family.support(**vars(theta))).any():

@@ -20,6 +20,7 @@ class SumOfMeans(Model):
     formula = r"Y \sim N(\theta_1 + \theta_2,\ 1)"
     parameters = {"theta1": Real(), "theta2": Real()}
     support = Real()
+    guarantees = ("regular", "checked")
 
     def constants(self) -> Known:
         return {"the sd": 1}

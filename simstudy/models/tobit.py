@@ -34,6 +34,7 @@ class Tobit(Model):
     parameters = {"beta": Real(length="coefficients"), "sigma": Positive()}
     support = NonNegative()
     design = ("x",)
+    guarantees = ("regular", "checked")
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:

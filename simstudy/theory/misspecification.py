@@ -100,8 +100,7 @@ def _check_support(assumed: Scenario, data: Named, fitted: Array) -> None:
     """Refuse data that the fitted law never draws, even if its formula gives them a density."""
     likelihood = likelihood_of(assumed)
     terms = likelihood.logpdf(data, fitted)
-    is_unbounded = assumed.model.support is None and not assumed.model.is_built_in()
-    if is_unbounded and "y" in vars(data) and np.isfinite(terms).all():
+    if assumed.model.support is None and "y" in vars(data) and np.isfinite(terms).all():
         own = long_pilot(assumed.at(fitted[0]), 1 << 17)
         if own.y.ndim == 2:
             beyond = (data.y < own.y.min()) | (data.y > own.y.max())

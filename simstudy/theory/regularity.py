@@ -47,11 +47,11 @@ def likelihood_of(scenario: Scenario) -> Likelihood:
 
 @remembered
 def _seen(scenario: Scenario) -> dict[str, Roughness]:
-    """By parameter. A model that says what it breaks, or has a Hessian, is taken at its word."""
+    """By parameter. A model that says what it breaks, or that it is regular, is believed."""
     model, space = scenario.model, scenario.space
     with np.errstate(all="ignore"):
         declared = model.breaks(space.single(scenario.theta), space.names)
-        if declared or model.offers("hessian") or model.offers("derivatives"):
+        if declared or model.guaranteed("regular"):
             return {}
         likelihood, data = Likelihood(model, space), long_pilot(scenario, 1 << 15)
         centre = likelihood.logpdf(data, scenario.theta[None])[0]

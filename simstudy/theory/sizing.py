@@ -9,7 +9,7 @@ from simstudy.errors import InputError
 from simstudy.generators.pilot import pilot, remembered
 from simstudy.generators.scenario import Scenario
 
-DRAWS = 1 << 13
+DRAWS, FEW_DRAWS = 1 << 13, 1 << 9
 DISTANCE = 0.05  # between distribution functions; chance reaches it once in 10⁸
 
 
@@ -18,7 +18,7 @@ def at_size(scenario: Scenario, n: int) -> Scenario:
     if scenario.design is not None:
         matters = n % len(next(iter(vars(scenario.design).values()))) != 0
     else:
-        matters = not scenario.model.is_built_in() and _depends_on_place(scenario)
+        matters = not scenario.model.no_law and _depends_on_place(scenario)
     return replace(scenario, n=n if matters else None) if matters or scenario.n else scenario
 
 
@@ -26,6 +26,8 @@ def at_size(scenario: Scenario, n: int) -> Scenario:
 def _depends_on_place(scenario: Scenario) -> bool:
     """Whether the two observations of a pair differ in law from those of a long data set."""
     try:
+        if _ignores_shape(scenario):
+            return False
         pairs, long = (vars(pilot(scenario, size, "places")) for size in ((DRAWS, 2), (1, DRAWS)))
         return any(
             _distance(own, usual) > DISTANCE
@@ -39,6 +41,14 @@ def _depends_on_place(scenario: Scenario) -> bool:
         )
     except (InputError, IndexError, ValueError):  # it can't draw pairs; `check` tells of worse
         return True
+
+
+def _ignores_shape(scenario: Scenario) -> bool:
+    """A cheap proof for most samplers: one stream gives the same numbers in pairs as in a row."""
+    pairs, long = (
+        vars(pilot(scenario, size, "places")) for size in ((FEW_DRAWS, 2), (1, 2 * FEW_DRAWS))
+    )
+    return all(np.array_equal(pairs[name].ravel(), long[name].ravel()) for name in long)
 
 
 def _distance(one: Array, other: Array) -> float:
