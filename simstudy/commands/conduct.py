@@ -12,10 +12,11 @@ from simstudy.commands.check import check_users_models
 from simstudy.design.describe import describe
 from simstudy.design.plan import Plan
 from simstudy.engine import runner
-from simstudy.engine.pools import Machines
-from simstudy.engine.worker import Piece
+from simstudy.engine.machines import Machines
+from simstudy.engine.pools import apart
+from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError, StudyError
-from simstudy.records import CellRecord, Replicates
+from simstudy.records import CellRecord
 from simstudy.spec.code import digest
 from simstudy.spec.problems import Problems, first_few
 from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied, write_plan
@@ -50,10 +51,10 @@ def start(plan: Plan, command: str) -> "Study":
 
 def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:
     problems, records = Problems(), []
-    with threadpool_limits(1):
+    with threadpool_limits(1), apart(describe, plan.cells, machines_of(plan)) as described:
         for cell in plan.cells:
             with problems.gathering():
-                records.append(stored.get(cell_id(cell.keys)) or describe(cell))
+                records.append(stored.get(cell_id(cell.keys)) or described(cell))
     problems.raise_any()
     return records
 
@@ -93,12 +94,12 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
                 write_probes(path, folder.manifest["probes"], [job.run() for job in plan.probes])
         with FitWriter(path, records) as writer:
 
-            def store(finished: list[tuple[Piece, Replicates]], seconds: float) -> None:
-                for piece, fits in finished:
-                    writer.add(piece.record, fits)
+            def store(finished: list[tuple[Piece, Outcome]], seconds: float) -> None:
+                for piece, outcome in finished:
+                    writer.add(piece.record, outcome.fits)
                 writer.save_if_due(seconds)
 
-            runner.run(pieces, machines_of(plan), store)
+            runner.run(pieces, machines_of(plan), store, path / "output.log")
 
         from simstudy.study import publish
 
@@ -116,7 +117,9 @@ def _probes_mark(plan: Plan) -> str | None:
 
 def machines_of(plan: Plan) -> Machines:
     keys = plan.config.keys
-    return Machines(keys["jobs"], keys["backend"], keys["scheduler"])
+    return Machines(
+        keys["jobs"], keys["backend"], keys["scheduler"], keys["timeout"], keys.get("isolate", True)
+    )
 
 
 def list_skipped(plan: Plan) -> None:

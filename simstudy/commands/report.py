@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from simstudy.commands.arguments import Parser, StrPath
 from simstudy.errors import InputError
-from simstudy.store.create import Busy, locked
 from simstudy.store.folder import StudyFolder
+from simstudy.store.lock import Busy, locked
 
 if TYPE_CHECKING:
     from simstudy.study import Study

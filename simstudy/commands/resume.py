@@ -19,13 +19,12 @@ from simstudy.design.plan import Plan
 from simstudy.engine import runner
 from simstudy.engine.compare import Match, compare_fits
 from simstudy.engine.schedule import Kind, kind_of
-from simstudy.engine.worker import Piece, name_of
+from simstudy.engine.worker import Outcome, Piece, name_of
 from simstudy.errors import InputError
-from simstudy.records import Replicates
 from simstudy.spec.compose import Request
 from simstudy.spec.overrides import parse_overrides, plain
-from simstudy.store.create import locked
 from simstudy.store.folder import StudyFolder
+from simstudy.store.lock import locked
 from simstudy.store.manifest import this_run
 from simstudy.store.ranges import cell_id
 
@@ -100,9 +99,10 @@ def _refuse_other_numbers(folder: StudyFolder, plan: Plan) -> None:
             ends = samples.setdefault(kind_of(cell), [])
             ends[1:] = [Piece(cell, record, held[0][:_SPOT_CHECK])]
 
-    def compare(finished: list[tuple[Piece, Replicates]], seconds: float) -> None:
-        for piece, fits in finished:
-            match, detail = compare_fits(folder.read_range(piece.record, piece.replicates), fits)
+    def compare(finished: list[tuple[Piece, Outcome]], seconds: float) -> None:
+        for piece, outcome in finished:
+            stored = folder.read_range(piece.record, piece.replicates)
+            match, detail = compare_fits(stored, outcome.fits)
             if match is Match.DIFFERENT:
                 raise InputError(
                     f"Resuming would mix unlike results: for {name_of(piece.cell)}, {detail}. "

@@ -66,7 +66,8 @@ def _preview(plan: "Plan") -> None:
     if not plan.cells:
         return
     cells, replicates = len(plan.cells), plan.config.keys["replicates"]
-    seconds, cores = core_seconds(plan.cells), machines_of(plan).cores
+    machines = machines_of(plan)
+    seconds, cores = core_seconds(plan.cells, machines), machines.cores
     print(
         f"{cells:,} cell{'s' * (cells != 1)} of {replicates:,} replicates. Fitting takes about "
         f"{_duration(seconds / cores)} on {cores} core{'s' * (cores != 1)}, and the report some "

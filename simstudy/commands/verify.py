@@ -12,16 +12,16 @@ from simstudy.commands.rebuild import changed_versions, paired, rebuild
 from simstudy.design.describe import describe
 from simstudy.engine import runner
 from simstudy.engine.compare import Match, compare_fits, compare_probes, compare_theory
-from simstudy.engine.worker import Piece, name_of
+from simstudy.engine.pools import apart
+from simstudy.engine.worker import Outcome, Piece, name_of
 from simstudy.errors import InputError, StudyError, unknown_name
-from simstudy.records import Replicates
 from simstudy.spec.compose import Request
 from simstudy.spec.overrides import parse_overrides
 from simstudy.spec.problems import first_few
 from simstudy.store.folder import StudyFolder
 from simstudy.store.probes import read_probes
 
-_KEYS = ("jobs", "backend", "scheduler")
+_KEYS = ("jobs", "backend", "scheduler", "isolate")
 _SAMPLE_CELLS = 100
 _SAMPLE_RUNS = 3  # in each cell: at its start, middle and end
 _RUN_LENGTH = 100
@@ -58,14 +58,14 @@ def main(arguments: list[str], trust_code: bool) -> int:
         if match is Match.DIFFERENT:
             differences.setdefault(name, f"{name}: {detail}.")
 
-    def compare(finished: list[tuple[Piece, Replicates]], seconds: float) -> None:
-        for piece, fits in finished:
+    def compare(finished: list[tuple[Piece, Outcome]], seconds: float) -> None:
+        for piece, outcome in finished:
             stored = folder.read_range(piece.record, piece.replicates)
-            note(name_of(piece.cell), len(piece.replicates), *compare_fits(stored, fits))
+            note(name_of(piece.cell), len(piece.replicates), *compare_fits(stored, outcome.fits))
 
-    with threadpool_limits(1):
+    with threadpool_limits(1), apart(describe, plan.cells, machines_of(plan)) as described:
         for cell, record in chosen:
-            note(name_of(cell), 0, *compare_theory(record, describe(cell)))
+            note(name_of(cell), 0, *compare_theory(record, described(cell)))
         for job, stored in zip(plan.probes, probes, strict=False):
             note(job.name, 0, *compare_probes(stored, job.run()))
     runner.run(pieces, machines_of(plan), compare)

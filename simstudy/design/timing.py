@@ -7,22 +7,25 @@ import numpy as np
 
 from simstudy.design.describe import describe
 from simstudy.engine.cell import Cell
+from simstudy.engine.machines import Machines
+from simstudy.engine.pools import apart
 from simstudy.engine.schedule import Kind, kind_of
 from simstudy.engine.worker import Piece, run_pieces
 
 _ENOUGH_SECONDS = 0.05
 
 
-def core_seconds(cells: Sequence[Cell]) -> float:
+def core_seconds(cells: Sequence[Cell], machines: Machines) -> float:
     """Times each kind of cell at its smallest and largest n, and interpolates."""
     kinds: dict[Kind, list[Cell]] = defaultdict(list)
     for cell in sorted(cells, key=lambda cell: cell.n):
         kinds[kind_of(cell)].append(cell)
     total = 0.0
-    for alike in kinds.values():
-        ends = {cell.n: cell for cell in (alike[0], alike[-1])}
-        each = np.interp([cell.n for cell in alike], list(ends), list(map(_time, ends.values())))
-        total += float(each @ [cell.replicates for cell in alike])
+    with apart(_time, cells, machines) as timed:
+        for alike in kinds.values():
+            ends = {cell.n: cell for cell in (alike[0], alike[-1])}
+            each = np.interp([c.n for c in alike], list(ends), list(map(timed, ends.values())))
+            total += float(each @ [cell.replicates for cell in alike])
     return total
 
 
@@ -31,7 +34,7 @@ def _time(cell: Cell) -> float:
     record, size = describe(cell), 1
     run_pieces([Piece(cell, record, range(size))])  # pays for imports
     while True:
-        [(_, seconds)] = run_pieces([Piece(cell, record, range(size))])
+        seconds = run_pieces([Piece(cell, record, range(size))])[0][0].seconds
         if size == cell.replicates or seconds > (_ENOUGH_SECONDS if size > 100 else 0.5):
             return seconds / size
         size = min(4 * size, cell.replicates)

@@ -1,50 +1,139 @@
-"""joblib's backends: worker processes on this machine, or a Dask cluster."""
+"""What carries out tasks: joblib's workers, sandboxes on this machine, or a Dask cluster."""
 
 import os
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from importlib.util import find_spec
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Protocol, TypeVar
 
-from simstudy.engine.worker import serve
-from simstudy.errors import InputError
+from simstudy.engine.cell import Cell
+from simstudy.engine.machines import Machines
+from simstudy.engine.progress import say
+from simstudy.engine.replicates import runs_user_code
+from simstudy.engine.sandbox import can_fork, pickled
+from simstudy.engine.supervisor import Crew, Order, Supervisor
+from simstudy.engine.worker import (
+    Outcome,
+    Outcomes,
+    Piece,
+    name_of,
+    run_pickled,
+    run_piece,
+    run_pieces,
+    serve,
+)
+
+SPAWN_PAYS_SECONDS = 2.5  # starting a new interpreter takes about one
+FORK_PAYS_SECONDS = 0.6  # importing joblib takes a part of that
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Machines:
-    """Where to run. None of it changes a number."""
-
-    jobs: int | None = None  # all cores, if the study is long enough to gain from them
-    backend: str = "loky"
-    scheduler: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.backend == "dask" and not find_spec("distributed"):
-            raise InputError("backend=dask needs Dask: pip install distributed")
-        if self.scheduler:
-            from simstudy.engine.cluster import check_address
-
-            check_address(self.scheduler)
-
+class Pool(Protocol):
     @property
-    def cores(self) -> int:
-        from joblib import cpu_count
+    def pays_seconds(self) -> float:
+        """The work for one core that makes it worth starting the others."""
 
-        return self.jobs or int(cpu_count())
+    def alone(self, task: list[Piece]) -> Outcomes:
+        """Carry out a task without joblib."""
+
+    def backend(self) -> AbstractContextManager[object]:
+        """Makes the pool joblib's backend inside the block."""
+
+    def job(self, task: list[Piece]) -> Callable[[], Outcomes]:
+        """What joblib is to call."""
+
+    def close(self) -> None: ...
 
 
-def pool(machines: Machines) -> AbstractContextManager[object]:
-    """Makes the machines joblib's backend inside the block."""
+def pool_for(pieces: Sequence[Piece], machines: Machines) -> Pool:
+    has_user_code = any(runs_user_code(piece.cell) for piece in pieces)
     if machines.backend == "dask":
-        from simstudy.engine.cluster import cluster_pool
+        from simstudy.engine.cluster import Cluster
 
-        return cluster_pool(machines.scheduler, machines.cores)
-    from joblib import parallel_config
+        return Cluster(machines, has_user_code)
+    return _Sandboxes(pieces, machines) if has_user_code and machines.isolate else _Loky(machines)
 
-    local: AbstractContextManager[object] = parallel_config(
-        "loky",
-        n_jobs=machines.cores,
-        inner_max_num_threads=1,
-        initializer=serve,
-        initargs=(os.getpid(),),
-    )
-    return local
+
+@contextmanager
+def apart(
+    function: Callable[[Cell], T], cells: Sequence[Cell], machines: Machines
+) -> Iterator[Callable[[Cell], T]]:
+    """`function` for these cells, run in a sandbox for those with user code."""
+    places = {cell: place for place, cell in enumerate(cells)}
+    supervisor = Supervisor(lambda at: function(cells[at]), machines.timeout, say, can_fork())
+
+    def call(cell: Cell) -> T:
+        if not (machines.isolate and runs_user_code(cell)):
+            return function(cell)
+        result: T = supervisor.call(name_of(cell), places[cell])
+        return result
+
+    try:
+        yield call
+    finally:
+        supervisor.close()
+
+
+class _Loky:
+    """Its workers outlive the study, so they never get user code, which may be edited meanwhile."""
+
+    pays_seconds = SPAWN_PAYS_SECONDS
+
+    def __init__(self, machines: Machines) -> None:
+        self._machines = machines
+
+    def alone(self, task: list[Piece]) -> Outcomes:
+        return run_pieces(task)
+
+    def backend(self) -> AbstractContextManager[object]:
+        from joblib import parallel_config
+
+        config: AbstractContextManager[object] = parallel_config(
+            "loky",
+            n_jobs=self._machines.cores,
+            inner_max_num_threads=1,
+            initializer=serve,
+            initargs=(os.getpid(),),
+        )
+        return config
+
+    def job(self, task: list[Piece]) -> Callable[[], Outcomes]:
+        return partial(run_pickled, pickled(task))
+
+    def close(self) -> None:
+        pass
+
+
+class _Sandboxes:
+    """Each of joblib's threads watches one process, which can be killed without the others."""
+
+    def __init__(self, pieces: Sequence[Piece], machines: Machines) -> None:
+        cells = list({piece.cell: piece.record for piece in pieces}.items())
+
+        def work(place: int, replicates: range) -> Outcome:
+            return run_piece(Piece(*cells[place], replicates))
+
+        fork = can_fork()
+        self.pays_seconds = FORK_PAYS_SECONDS if fork else SPAWN_PAYS_SECONDS
+        self._machines = machines
+        self._places = {cell: place for place, (cell, _) in enumerate(cells)}
+        self._crew = Crew(lambda: Supervisor(work, machines.timeout, say, fork))
+
+    def alone(self, task: list[Piece]) -> Outcomes:
+        return self.job(task)()
+
+    def backend(self) -> AbstractContextManager[object]:
+        from joblib import parallel_config
+
+        config: AbstractContextManager[object] = parallel_config(
+            "threading", n_jobs=self._machines.cores
+        )
+        return config
+
+    def job(self, task: list[Piece]) -> Callable[[], Outcomes]:
+        orders = [Order(self._places[p.cell], p.record, p.replicates) for p in task]
+        return partial(self._crew.run, orders)
+
+    def close(self) -> None:
+        self._crew.close()

@@ -1,55 +1,80 @@
-"""Running pieces of work, here or on a pool, and handing on each result as it comes."""
+"""Running pieces of work, alone or on a pool, and handing on each result as it comes."""
 
 import math
-import pickle
 import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from itertools import count
+from dataclasses import replace
+from itertools import count, pairwise
+from pathlib import Path
 from typing import Any, TypeAlias
 
-from tqdm import tqdm
-
-from simstudy.engine.pools import Machines, pool
+from simstudy.engine.machines import Machines
+from simstudy.engine.messages import Messages
+from simstudy.engine.pools import Pool, pool_for
+from simstudy.engine.progress import Progress, say
+from simstudy.engine.sandbox import NO_FORKING
 from simstudy.engine.schedule import SHORTEST_TASK_SECONDS, Schedule
-from simstudy.engine.worker import Outcome, Piece, run_pickled, run_pieces
+from simstudy.engine.worker import Outcome, Outcomes, Piece, numbered
 from simstudy.errors import StudyError
-from simstudy.records import Replicates
 
-POOL_PAYS_SECONDS = 2.5  # starting workers takes about one
 PILOT_TASK_SECONDS = 0.15
 COUNT_WORKERS_SECONDS = 2
 MAX_DEATHS = 3  # of workers in a row, with the oldest work still not done
 
-Receiver: TypeAlias = Callable[[list[tuple[Piece, Replicates]], float], None]
+Receiver: TypeAlias = Callable[[list[tuple[Piece, Outcome]], float], None]
 
 
-def run(pieces: Sequence[Piece], machines: Machines, receive: Receiver) -> None:
-    """`receive` gets each finished task, in any order, with the seconds that it took."""
+def run(
+    pieces: Sequence[Piece], machines: Machines, receive: Receiver, log: Path | None = None
+) -> None:
+    """`receive` gets each finished task, in any order, with the seconds that it took.
+
+    What user code prints is added to `log`, or else dropped.
+    """
+    messages = Messages(log) if log else None
     total = sum(len(piece.replicates) for piece in pieces)
-    with tqdm(total=total, unit=" fits", unit_scale=True, disable=None, leave=False) as bar:
-        _Run(Schedule(pieces), receive, bar).finish(machines)
+    try:
+        with closing(pool_for(pieces, machines)) as pool, Progress(total) as progress:
+
+            def deliver(finished: list[tuple[Piece, Outcome]], seconds: float) -> None:
+                receive(finished, seconds)
+                progress.add(sum(len(piece.replicates) for piece, _ in finished))
+                for piece, outcome in finished:
+                    if messages:
+                        messages.add(piece, outcome)
+
+            _Run(Schedule(pieces), pool, machines, deliver).finish()
+    finally:
+        if messages and (summary := messages.summary()):
+            say(summary)
 
 
 class _Run:
-    def __init__(self, schedule: Schedule, receive: Receiver, bar: Any) -> None:
+    def __init__(
+        self, schedule: Schedule, pool: Pool, machines: Machines, receive: Receiver
+    ) -> None:
         self._schedule = schedule
+        self._pool = pool
+        self._machines = machines
         self._receive = receive
-        self._bar = bar
         self._out: dict[int, list[Piece]] = {}  # tasks with the workers, oldest first
         self._numbers = count()
         self._lock = threading.Lock()  # joblib asks for tasks from a thread of its own
+        # A batch of fits that outlasts the timeout is done again in parts.
+        self._longest = max((machines.timeout or math.inf) / 3, SHORTEST_TASK_SECONDS)
 
-    def finish(self, machines: Machines) -> None:
+    def finish(self) -> None:
+        machines = self._machines
         if machines.backend == "loky" and machines.jobs is None:
             self._pilot()
         if machines.backend == "loky" and self._schedule and machines.cores == 1:
             while self._schedule:
-                self._run_here(math.inf)
+                self._run_alone(math.inf)
         if self._schedule:
-            with pool(machines):
+            with self._pool.backend():
                 self._run_on_pool()
 
     def _pilot(self) -> None:
@@ -58,17 +83,17 @@ class _Run:
         for tasks in count(1):
             if not self._schedule:
                 return
-            seconds = self._run_here(PILOT_TASK_SECONDS)
+            seconds = self._run_alone(PILOT_TASK_SECONDS)
             # The first tasks are tiny and pay for imports, so they overstate the rest.
             settled = tasks > 2 and seconds > PILOT_TASK_SECONDS / 2
             if (settled or time.perf_counter() - started > 1.5) and (
-                self._schedule.seconds_left() > POOL_PAYS_SECONDS
+                self._schedule.seconds_left() > self._pool.pays_seconds
             ):
                 return
 
-    def _run_here(self, seconds: float) -> float:
-        task = self._schedule.take(seconds)
-        return self._deliver(task, run_pieces(task))
+    def _run_alone(self, seconds: float) -> float:
+        task = self._schedule.take(min(seconds, self._longest))
+        return self._deliver(task, self._pool.alone(task))
 
     def _run_on_pool(self) -> None:
         from joblib.externals.loky.process_executor import TerminatedWorkerError
@@ -98,8 +123,8 @@ class _Run:
         tasks, counted_at = self._tasks(workers, outgrown), time.monotonic()
         with warnings.catch_warnings(), closing(parallel(tasks)) as results:
             warnings.filterwarnings("ignore", module="joblib")  # about tasks dropped at Ctrl-C
-            for number, outcome in results:
-                self._deliver(self._out.pop(number), outcome)
+            for number, outcomes in results:
+                self._deliver(self._out.pop(number), outcomes)
                 # A round keeps the width that it began with, and a batch queue brings more later.
                 if time.monotonic() - counted_at > COUNT_WORKERS_SECONDS:
                     counted_at = time.monotonic()
@@ -107,28 +132,34 @@ class _Run:
                         outgrown.set()
 
     def _tasks(self, workers: int, outgrown: threading.Event) -> Iterator[Any]:
-        import cloudpickle
         from joblib import delayed
 
         # joblib would let results pile up faster than they are stored, so a round ends then.
         while self._schedule and len(self._out) < 8 * workers and not outgrown.is_set():
             with self._lock:
                 # Tasks shrink towards the end, so that all workers finish together.
-                share = self._schedule.seconds_left() / (2 * workers)
+                share = max(self._schedule.seconds_left() / (2 * workers), SHORTEST_TASK_SECONDS)
                 number = next(self._numbers)
-                task = self._out[number] = self._schedule.take(max(share, SHORTEST_TASK_SECONDS))
-            try:
-                yield delayed(run_pickled)(number, cloudpickle.dumps(task))
-            except (pickle.PicklingError, TypeError) as error:
-                raise StudyError(f"Can't send the study to workers: {error}. Use jobs=1.") from None
+                task = self._out[number] = self._schedule.take(min(share, self._longest))
+            yield delayed(numbered)(number, self._pool.job(task))
 
-    def _deliver(self, task: list[Piece], outcome: Outcome) -> float:
+    def _deliver(self, task: list[Piece], outcomes: Outcomes) -> float:
+        finished = []
         with self._lock:
-            for piece, (_, seconds) in zip(task, outcome, strict=True):
-                self._schedule.note(piece, seconds)
-        total = sum(seconds for _, seconds in outcome)
-        self._receive(
-            [(piece, fits) for piece, (fits, _) in zip(task, outcome, strict=True)], total
-        )
-        self._bar.update(sum(len(piece.replicates) for piece in task))
-        return total
+            for piece, own in zip(task, outcomes, strict=True):
+                own.sort(key=lambda outcome: outcome.replicates.start)
+                finished += [(replace(piece, replicates=o.replicates), o) for o in own]
+                self._schedule.put_back(_undone(piece, own))
+                if (best := max(own, key=lambda o: o.seconds)).seconds:
+                    self._schedule.note(replace(piece, replicates=best.replicates), best.seconds)
+        seconds = sum(outcome.seconds for _, outcome in finished)
+        with NO_FORKING:
+            self._receive(finished, seconds)
+        return seconds
+
+
+def _undone(piece: Piece, outcomes: Sequence[Outcome]) -> list[Piece]:
+    whole = piece.replicates
+    parts = [range(whole.start), *(o.replicates for o in outcomes), range(whole.stop, whole.stop)]
+    gaps = (range(before.stop, after.start) for before, after in pairwise(parts))
+    return [replace(piece, replicates=gap) for gap in gaps if gap]

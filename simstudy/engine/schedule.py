@@ -1,9 +1,11 @@
 """Cutting work into tasks by measured time: long enough to be cheap, short enough to save often."""
 
+import heapq
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, TypeAlias
 
 from simstudy.engine.blocks import block_size
@@ -15,6 +17,8 @@ SHORTEST_TASK_SECONDS = 0.1
 TASK_ROWS = 2**16
 FIRST_SIZE = 2
 MAX_GROWTH = 32
+FIRST_SHARE = 1 / 16  # of a cell, before the others have had their turn
+AT_ONCE_SECONDS = 5  # nobody looks at a part of so short a study
 
 Kind: TypeAlias = tuple[Any, ...]
 
@@ -46,41 +50,48 @@ class _Pace:
 
 
 class Schedule:
+    """The cell that is least far along goes next, so that a partial study has some of each."""
+
     def __init__(self, pieces: Iterable[Piece]) -> None:
-        self._waiting: deque[Piece] = deque()
+        self._waiting: list[tuple[float, int, Piece]] = []  # a heap
+        self._arrivals = count()
         self._left: Counter[tuple[Kind, int]] = Counter()
         self._paces: dict[tuple[Kind, int | None], _Pace] = {}
-        self.put_back(list(pieces))
+        self.put_back(pieces)
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def put_back(self, pieces: list[Piece]) -> None:
-        self._waiting.extendleft(reversed(pieces))
+    def put_back(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
+            along = piece.replicates.start / piece.record.replicates
+            heapq.heappush(self._waiting, (along, next(self._arrivals), piece))
             self._left[kind_of(piece.cell), piece.cell.n] += len(piece.replicates)
 
     def take(self, seconds: float = math.inf) -> list[Piece]:
         """The next task: part of a large cell, or many small ones. `seconds` caps its time."""
         task: list[Piece] = []
         room, rows = min(seconds, TASK_SECONDS), 0
+        in_turns = len(self._waiting) > 1 and self.seconds_left() > AT_ONCE_SECONDS
         while self._waiting and room > 0 and rows < TASK_ROWS:
-            whole = self._waiting[0]
+            whole = self._waiting[0][-1]
             kind, n = kind_of(whole.cell), whole.cell.n
             pace = self._pace(kind, n)
             size = min(pace.next_size(n), seconds / pace.each(n)) if pace else FIRST_SIZE
+            if pace and in_turns:
+                size = min(size, _turn(whole, pace.each(n)))
             size = min(size, TASK_ROWS / len(whole.record.estimands))
-            count = _to_block_edge(whole, max(1, int(size)))
-            room -= pace.each(n) * count if pace else math.inf
+            taken = _to_block_edge(whole, max(1, int(size)))
+            room -= pace.each(n) * taken if pace else math.inf
             if task and room < 0:
                 break
-            task.append(replace(whole, replicates=whole.replicates[:count]))
-            rows += count * len(whole.record.estimands)
-            self._left[kind, n] -= count
-            if count < len(whole.replicates):
-                self._waiting[0] = replace(whole, replicates=whole.replicates[count:])
+            heapq.heappop(self._waiting)
+            task.append(replace(whole, replicates=whole.replicates[:taken]))
+            rows += taken * len(whole.record.estimands)
+            self._left[kind, n] -= len(whole.replicates)
+            if taken < len(whole.replicates):
+                self.put_back([replace(whole, replicates=whole.replicates[taken:])])
                 break
-            self._waiting.popleft()
         return task
 
     def note(self, piece: Piece, seconds: float) -> None:
@@ -98,13 +109,19 @@ class Schedule:
     def seconds_left(self) -> float:
         """For one core, of the work not yet taken."""
         return sum(
-            count * pace.each(n)
-            for (kind, n), count in self._left.items()
-            if count and (pace := self._pace(kind, n) or self._paces.get(((), None)))
+            left * pace.each(n)
+            for (kind, n), left in self._left.items()
+            if left and (pace := self._pace(kind, n) or self._paces.get(((), None)))
         )
 
     def _pace(self, kind: Kind, n: int) -> _Pace | None:
         return self._paces.get((kind, n)) or self._paces.get((kind, None))
+
+
+def _turn(whole: Piece, each: float) -> float:
+    """Enough to double a cell's fits, so that few turns pay a batch's fixed costs."""
+    first = FIRST_SHARE * whole.record.replicates
+    return max(whole.replicates.start, first, SHORTEST_TASK_SECONDS / each)
 
 
 def _to_block_edge(whole: Piece, size: int) -> int:

@@ -1,12 +1,14 @@
 """What runs in a worker. It imports NumPy and the study's models, and nothing heavier."""
 
+import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -30,46 +32,58 @@ class Piece:
         return f"{name_of(self.record)}, replicates {self.replicates[0]} to {self.replicates[-1]}"
 
 
-Outcome: TypeAlias = list[tuple[Replicates, float]]  # each piece's fits, and its seconds
+@dataclass(frozen=True)
+class Outcome:
+    """What came of a piece, or of a part of one."""
+
+    replicates: range
+    fits: Replicates
+    seconds: float
+    printed: str = ""  # by user code
+
+
+Outcomes: TypeAlias = list[list[Outcome]]  # for each piece of a task
 
 
 def name_of(cell: Cell | CellRecord) -> str:
     return " ".join(f"{key}={value}" for key, value in cell.keys.items() if value is not None)
 
 
-def run_pieces(pieces: Sequence[Piece]) -> Outcome:
-    outcome = []
+def run_piece(piece: Piece) -> Outcome:
+    started = time.perf_counter()
+    try:
+        fits = simulate(piece.cell, piece.record, piece.replicates.start, piece.replicates.stop)
+    except InputError:
+        raise
+    except Exception as error:
+        raise StudyError(f"{traceback.format_exc()}\nStopped at {piece}.") from error
+    return Outcome(piece.replicates, fits, time.perf_counter() - started)
+
+
+def run_pieces(pieces: Sequence[Piece]) -> Outcomes:
     # The last bits of a matrix product depend on the number of threads.
     with threadpool_limits(1):
-        for piece in pieces:
-            started = time.perf_counter()
-            try:
-                fits = simulate(
-                    piece.cell, piece.record, piece.replicates.start, piece.replicates.stop
-                )
-            except InputError:
-                raise
-            except Exception as error:
-                raise StudyError(f"{traceback.format_exc()}\nStopped at {piece}.") from error
-            outcome.append((fits, time.perf_counter() - started))
-    return outcome
+        return [[run_piece(piece)] for piece in pieces]
 
 
-def run_pickled(number: int, pieces: bytes) -> tuple[int, Outcome]:
-    """Pieces travel as cloudpickle's bytes, so that users' classes do on every backend."""
-    try:
-        task = pickle.loads(pieces)
-    except Exception as error:
-        raise StudyError(f"A worker can't load the study: {error!r}. Try jobs=1.") from error
-    return number, run_pieces(task)
+def run_pickled(pieces: bytes) -> Outcomes:
+    return run_pieces(pickle.loads(pieces))
+
+
+def numbered(number: int, job: Callable[[], Outcomes]) -> tuple[int, Outcomes]:
+    return number, job()
 
 
 def serve(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end when it does, however that happens."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
+        # On Windows an orphan keeps its parent's number, but has a handle to wait on.
+        if sys.platform == "win32" and (handle := multiprocessing.parent_process()):
+            handle.join()
+        else:
+            while os.getppid() == parent:
+                time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -9,24 +9,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from simstudy.errors import InputError
 from simstudy.records import CellRecord
 from simstudy.store.files import write_atomically, write_json
+from simstudy.store.lock import LEASE, LOCK, locked
 from simstudy.store.probes import PROBES_FILE
 from simstudy.yamlfile import to_yaml
-
-_LOCK = ".lock"
-
-
-class Busy(InputError):
-    """Another process holds the folder."""
 
 
 def refuse_occupied(path: Path) -> None:
     try:
-        occupied = path.exists() and any(entry.name != _LOCK for entry in path.iterdir())
+        occupied = path.exists() and any(
+            entry.name not in (LOCK, LEASE) for entry in path.iterdir()
+        )
     except OSError as error:
         raise InputError(f"Can't use out={path}: {error.strerror}.") from None
     if occupied:
@@ -47,19 +42,6 @@ def new_folder(out: Path | None, name: str) -> Iterator[Path]:
     with locked(path):
         refuse_occupied(path)  # another run may have come and gone
         yield path.absolute()
-
-
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """The operating system drops the lock when its process dies, so it is never stale."""
-    try:
-        lock = FileLock(path / _LOCK).acquire(blocking=False)
-    except Timeout:
-        raise Busy(f"Another process is writing to {path}. Wait for it to end.") from None
-    except OSError as error:
-        raise InputError(f"Can't write to {path}: {error.strerror}.") from None
-    with lock:
-        yield
 
 
 def write_plan(

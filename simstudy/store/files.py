@@ -2,13 +2,20 @@
 
 import json
 import os
+import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from simstudy.errors import StudyError
+from simstudy.store.lock import refuse_lapsed
+
+IN_USE_SECONDS = 600
 
 
 def write_atomically(path: Path, content: bytes | bytearray) -> None:
+    refuse_lapsed(path)
     # The leading dot hides an unfinished file from Parquet readers.
     unfinished = path.with_name(f".{path.name}.tmp")
     try:
@@ -17,12 +24,24 @@ def write_atomically(path: Path, content: bytes | bytearray) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(path)
+        _replace(unfinished, path)
     except OSError as error:
         raise StudyError(f"Can't write {path}: {error.strerror}.") from None
     finally:
         if unfinished.is_file():
             unfinished.unlink()
+
+
+def _replace(new: Path, path: Path) -> None:
+    """Windows refuses while a reader, a virus scanner or a spreadsheet has the old file open."""
+    for tenths in range(10 * IN_USE_SECONDS):
+        with suppress(PermissionError):
+            new.replace(path)
+            return
+        if tenths == 20:
+            print(f"Waiting for another program to close {path} …", file=sys.stderr)
+        time.sleep(0.1)
+    new.replace(path)
 
 
 def write_json(path: Path, document: Any) -> None:

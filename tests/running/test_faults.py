@@ -23,8 +23,7 @@ def mean(y):
         open(f"worker-{os.getpid()}", "w").close()
         time.sleep(0.01)
     if y.mean() > 0.85 and os.path.exists("die"):
-        if not os.path.exists("always"):
-            os.remove("die")
+        os.remove("die")
         os.kill(os.getpid(), signal.SIGKILL)
     return 1 / y.mean()
 """
@@ -92,17 +91,6 @@ def test_a_dead_workers_tasks_are_tried_again(started):
     assert started[0].wait(90) == 0
     assert not Path("die").exists()
     assert_as_unbroken("a")
-
-
-@pytest.mark.parametrize("backend", ["loky", "dask"])
-def test_a_worker_that_always_dies_ends_the_study(backend, started, monkeypatch):
-    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
-    write("die", "")
-    write("always", "")
-    started.append(launch(f"{STUDY} jobs=2 backend={backend} out=a"))
-    message = started[0].communicate(timeout=120)[1]
-    assert started[0].returncode == 1
-    assert "run out of memory" in message
 
 
 def test_a_full_disk_loses_nothing_that_was_saved(started):

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from simstudy.errors import InputError, StudyError
 from simstudy.records import CellRecord, Estimand, Limit, Replicates
 from simstudy.store import writer
-from simstudy.store.create import locked, new_folder, write_plan
+from simstudy.store.create import new_folder, write_plan
 from simstudy.store.folder import StudyFolder
+from simstudy.store.lock import locked
 from simstudy.store.parts import read_segments
 from simstudy.store.ranges import gaps
 from simstudy.store.writer import FitWriter

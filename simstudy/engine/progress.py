@@ -1,0 +1,50 @@
+"""How far a run is: a bar in a terminal or a notebook, and a line now and then in a log."""
+
+import sys
+import time
+from typing import Self
+
+from tqdm import tqdm
+
+from simstudy.engine.sandbox import NO_FORKING
+
+FIRST_LINE_SECONDS = 5
+LONGEST_GAP_SECONDS = 300
+
+
+def say(text: str) -> None:
+    """Print above the bar, from any thread."""
+    with NO_FORKING:
+        tqdm.write(text, file=sys.stderr)
+        sys.stderr.flush()
+
+
+class Progress:
+    def __init__(self, total: int) -> None:
+        # A notebook's stream is no terminal, but it does redraw a line.
+        redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
+        self._bar = (
+            tqdm(total=total, unit=" fits", unit_scale=True, leave=False) if redraws else None
+        )
+        self._total, self._done = total, 0
+        self._started, self._next_line = time.monotonic(), float(FIRST_LINE_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def add(self, fits: int) -> None:
+        self._done += fits
+        seconds = time.monotonic() - self._started
+        if self._bar is not None:
+            self._bar.update(fits)
+        elif seconds >= self._next_line and 0 < self._done < self._total:
+            self._next_line = seconds + min(seconds, LONGEST_GAP_SECONDS)
+            left = seconds * (self._total / self._done - 1)
+            say(
+                f"{self._done:,} of {self._total:,} fits ({100 * self._done // self._total}%) in "
+                f"{tqdm.format_interval(seconds)}; about {tqdm.format_interval(left)} to go."
+            )
