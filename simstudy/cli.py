@@ -33,17 +33,10 @@ Other commands:
   fit FILE model=… y=… [x=[…]]       fit real data
   analyse FILE estimate=… truth=…    measure results made by another program
 
-Keys:
-  model, model.KEY, model.known      what draws the data; its true values; those not estimated
-  assume, assume.KEY                 what is fitted (the model)
-  estimator, estimator.KEY           mle, newton, em, neyman_scott or file.py:NAME
-  n                                  sample sizes (a grid that suits the model)
-  replicates (10000), or precision   per cell, or the Monte Carlo SE wanted for a coverage
-  seed, level (0.95), reference      reference is the estimator that others are compared with
-  bands.CHECK=[low,high]             the tolerance of a verdict
-  jobs (all cores), backend, scheduler     backend=dask scheduler=ADDRESS runs on a cluster
-  out (a new folder under outputs/), report (true)
+Keys, with their defaults:
+{keys}
 
+model.KEY, assume.KEY and estimator.KEY set their values; model.known lists those not estimated.
 Values follow Hydra: 1,2,3 and range(1,4) and glob(*) sweep; [1,2] is a vector; ~key removes.
 
 Options:
@@ -86,7 +79,7 @@ def _dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0].isalpha() and not "".join(arguments[1:2]).startswith("="):
         command = arguments.pop(0).lower().replace("analyze", "analyse")
     if command == "help" or ({"-h", "--help"} & set(arguments) and command not in _WITH_OWN_HELP):
-        print(HELP, end="")
+        print(HELP.replace("{keys}", _key_lines()), end="")
         return 0
     if "--version" in arguments:
         from importlib.metadata import version
@@ -97,6 +90,15 @@ def _dispatch(arguments: list[str]) -> int:
         advice = f"To run a study, write key=value, as in model={command}."
         raise InputError(f"{unknown_name('command', command, COMMANDS)} {advice}")
     return int(import_module(f"simstudy.commands.{command}").main(arguments, trust_code))
+
+
+def _key_lines() -> str:
+    from simstudy.spec.keys import described
+
+    return "\n".join(
+        f"  {key:12}{meaning}" + ("" if default == "none" else f" ({default})")
+        for key, default, meaning in described()
+    )
 
 
 def _fail(error: BaseException, message: str, code: int) -> int:

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib import import_module
 from types import NoneType, UnionType
 from typing import (
@@ -19,8 +20,11 @@ from typing import (
 
 from simstudy.errors import InputError, unknown_name
 from simstudy.numerics.domains import Interval, Real
+from simstudy.validation import FLAG, OneOf, Rule, validated
+from simstudy.validation import plain as plain
 
 T = TypeVar("T")
+_TEXT = Rule("text")
 
 
 class Configurable:
@@ -99,23 +103,9 @@ def unknown_key(prefix: str, name: str, choices: Sequence[str]) -> str:
     return unknown_name("key", f"{prefix}.{name}", (f"{prefix}.{key}" for key in choices))
 
 
-def plain(value: Any) -> Any:
-    """The value in the types that YAML and JSON have."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
 def number(value: Any, domain: Interval, key: str) -> float:
     """`value` as a float, if it is a number in `domain`."""
-    value = plain(value)
-    numeric = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e308
-    if not (numeric and domain.holds(float(value))):
-        found = "has no value" if value is None else f"is {value!r}"
-        raise InputError(f"{key} {found}; it must be {domain}.")
-    return float(value)
+    return float(validated(plain(value), _limited(float, domain), key))
 
 
 def converted(value: Any, hint: Any, key: str) -> Any:
@@ -129,14 +119,20 @@ def converted(value: Any, hint: Any, key: str) -> Any:
     if get_origin(hint) is Annotated:
         hint, *marks = get_args(hint)
         domain = next((mark for mark in marks if isinstance(mark, Interval)), domain)
-    if hint is float:
-        return number(value, domain, key)
-    if hint is int:
-        whole = Interval(domain.low, domain.high, closed=domain.closed, whole=True)
-        return int(number(value, whole, key))
-    if hint in (bool, str) and not isinstance(value, hint):
-        wanted = "true or false" if hint is bool else "text"
-        raise InputError(f"{key} is {value!r}; it must be {wanted}.")
-    if get_origin(hint) is Literal and value not in get_args(hint):
-        raise InputError(unknown_name(f"value of {key}", str(value), map(str, get_args(hint))))
+    if hint in (int, float):
+        return validated(plain(value), _limited(hint, domain), key)
+    if hint in (bool, str):
+        return validated(plain(value), Annotated[hint, FLAG if hint is bool else _TEXT], key)
+    if get_origin(hint) is Literal:
+        return validated(plain(value), Annotated[Any, OneOf(get_args(hint))], key)
     return tuple(value) if isinstance(value, list) and get_origin(hint) is tuple else value
+
+
+def _limited(kind: type, domain: Interval) -> Any:
+    return _rule_for(kind, domain.low, domain.high, domain.closed, domain.whole or kind is int)
+
+
+@cache
+def _rule_for(kind: type, low: float, high: float, closed: bool, whole: bool) -> Any:
+    domain = Interval(low, high, closed=closed, whole=whole)
+    return Annotated[kind, Rule(str(domain), lambda v: abs(v) < 1e308 and domain.holds(float(v)))]

@@ -7,37 +7,38 @@ from typing import Any
 import yaml
 
 from simstudy.errors import InputError
+from simstudy.validation import DECIMAL, INTEGER
 
 MAX_BYTES = 2**21
 MAX_DEPTH = 30
 
 _TAG = "tag:yaml.org,2002:"
-_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]*)$")
-_FLOAT = re.compile(
-    r"[-+]?(([0-9][0-9_]*\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+"
-    r"|\.(inf|Inf|INF|nan|NaN|NAN))$"
+_FLOAT = re.compile(rf"{DECIMAL.pattern}|[-+]?\.(inf|Inf|INF|nan|NaN|NAN)$")
+_BOOLEAN = re.compile(r"(true|True|TRUE|false|False|FALSE)$")
+_LABELS = re.compile(
+    r"(scenarios\.[^.]+\.)?(label|reference|title|statement|formula|out|design|estimator)"
+    r"|hypotheses\..*|(claims|figures|probes)\..*"
+    r"\.((where|unless)\.(scenario|estimator|probe|parameter)|claim|title|caption|labels\..*)",
+    re.IGNORECASE,
 )
 
 
 class _Loader(yaml.CSafeLoader):
-    """Reads 1e3 as a number, and 010, 1:30 and dates as text. Keys are text, and unique."""
+    """YAML 1.2's scalars: 1e3 is a number, and no, off, 1:30 and dates are text. So is 010.
+
+    Keys and labels are text as they were typed, and keys are unique.
+    """
 
     yaml_implicit_resolvers = {
-        first: [pair for pair in pairs if pair[0].removeprefix(_TAG) in ("bool", "null", "merge")]
+        first: [pair for pair in pairs if pair[0].removeprefix(_TAG) in ("null", "merge")]
         for first, pairs in yaml.CSafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        _keep_labels(node, "")
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, value in node.value:
-            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-                problem = f"'{key.value}' is given twice" if key.id == "scalar" else "a bad key"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)
-            if key.value.lower() in ("n", "replicates"):
-                for item in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-                    if isinstance(item, yaml.ScalarNode) and re.fullmatch(r"\d+\.000", item.value):
-                        item.tag = f"{_TAG}str"  # 10.000 may mean ten thousand: let it be refused
         self.flatten_mapping(node)
         return {key.value: self.construct_object(value, deep) for key, value in node.value}
 
@@ -52,11 +53,17 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(list, _Dumper.represent_list)
+_Loader.add_implicit_resolver(f"{_TAG}bool", _BOOLEAN, list("tTfF"))
 for _class in (_Loader, _Dumper):
-    _class.add_implicit_resolver(f"{_TAG}int", _INTEGER, list("-+0123456789"))
+    _class.add_implicit_resolver(f"{_TAG}int", INTEGER, list("-+0123456789"))
     _class.add_implicit_resolver(f"{_TAG}float", _FLOAT, list("-+.0123456789"))
 for _kind in ("binary", "omap", "pairs", "set", "timestamp"):
     _Loader.add_constructor(_TAG + _kind, _Loader.yaml_constructors[None])
+
+
+def is_label(key: str) -> bool:
+    """Whether a dotted key holds a name or words, so that 1.10 and true are text there."""
+    return bool(_LABELS.fullmatch(key))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -85,6 +92,32 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def to_yaml(document: dict[str, Any]) -> str:
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+
+
+def _keep_labels(node: yaml.Node, key: str) -> yaml.Node:
+    """The node, with text wherever a label stands. It also refuses a key that is given twice."""
+    if isinstance(node, yaml.ScalarNode):
+        # 10.000 may mean ten thousand: let it be refused.
+        is_size = key.rpartition(".")[2].lower() in ("n", "replicates")
+        is_text = is_label(key) or (is_size and re.fullmatch(r"\d+\.000", node.value))
+        if is_text and node.tag.removeprefix(_TAG) in ("bool", "int", "float"):
+            return yaml.ScalarNode(f"{_TAG}str", node.value)  # an alias may want the number
+    elif isinstance(node, yaml.SequenceNode):
+        node.value = [
+            _keep_labels(item, f"{key}.{index}" if isinstance(item, yaml.MappingNode) else key)
+            for index, item in enumerate(node.value)
+        ]
+    else:
+        seen = set()
+        for index, (name, value) in enumerate(node.value):
+            if not isinstance(name, yaml.ScalarNode) or name.value in seen:
+                problem = f"'{name.value}' is given twice" if name.id == "scalar" else "a bad key"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=name.start_mark)
+            seen.add(name.value)
+            step = name.value.replace(".", "_") if key == "scenarios" else name.value
+            inner = key if step == "<<" else f"{key}.{step}".removeprefix(".")
+            node.value[index] = name, _keep_labels(value, inner[:200])
+    return node
 
 
 def _check_size(content: bytes) -> None:

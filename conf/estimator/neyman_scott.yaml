@@ -1,7 +1,1 @@
 name: neyman_scott
-start: null
-starts: null
-tolerance: 1.0e-8
-max_iterations: null
-profile: false
-inference: null

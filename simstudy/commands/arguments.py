@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
 from simstudy.errors import InputError
+from simstudy.validation import plain
 
 StrPath: TypeAlias = str | PathLike[str]
 
@@ -62,10 +63,9 @@ def python_command(function: str, arguments: Sequence[Any], keys: Mapping[str, A
 
 
 def _literal(value: Any) -> str:
+    value = plain(value)
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key!r}: {_literal(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
-    return getattr(value, "__name__", None) or repr(
-        str(value) if isinstance(value, Path) else value
-    )
+    return getattr(value, "__name__", None) or repr(value)

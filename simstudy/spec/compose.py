@@ -1,7 +1,7 @@
 """From what the user asked for to a whole study, with every default filled in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,14 @@ from simstudy.errors import InputError
 from simstudy.spec.arms import Arm, ArmBuilder
 from simstudy.spec.code import UserCode, is_code, short_name
 from simstudy.spec.groups import Catalogue
-from simstudy.spec.keys import MACHINE, NESTED, replicates_for, root_defaults
+from simstudy.spec.keys import GROUPS, MACHINE, NESTED, replicates_for, root_defaults
 from simstudy.spec.layers import Layer, LayerReader
-from simstudy.spec.overrides import REMOVED, key_path
+from simstudy.spec.overrides import REMOVED, RemovedIf, key_path
 from simstudy.spec.problems import Problems, spelled
-from simstudy.spec.studyfile import find_study_file, read_study_file, with_path
+from simstudy.spec.studyfile import StudyFile, find_study_file, read_study_file, with_path
 
 DESIGN_FILE = "design.parquet"
-_ARM_KEYS = ("assume", "estimators", "scenarios", "n")
+_ARM_KEYS = (*GROUPS, "estimators", "scenarios", "n")
 
 
 @dataclass(frozen=True)
@@ -83,16 +83,18 @@ def compose(
     `stored` is a study file's path and content, to take the place of `experiment=`.
     """
     code = code or UserCode(request.trust_code)
+    request = _with_removals_confirmed(request, code, stored)
     overrides = dict(request.overrides)
     experiment = overrides.pop(spelled("experiment", overrides) or "experiment", None)
-    path, document = None, {}
+    path, document, study = None, {}, StudyFile(())
     if stored:
         if experiment:
             raise InputError("A stored study can't be given another experiment.")
         path, document = stored[0], dict(stored[1])
     elif experiment not in (None, REMOVED):
         path = find_study_file(str(experiment), request.config_dirs)
-        document = read_study_file(path)
+        study = read_study_file(path, request.config_dirs)
+        document = study.document
 
     here = [Path.cwd()]
     nested = {key: overrides.pop(key) for key in list(overrides) if _is_nested(key)}
@@ -104,7 +106,11 @@ def compose(
     for key, value in (dotted | _located(nested, code)).items():
         with problems.gathering():
             document = _with_key(document, key, value)
-    bases = [*([path.parent] if path else []), *([] if stored else [*request.config_dirs, *here])]
+    bases = (
+        [stored[0].parent]
+        if stored
+        else [*(p.parent for p in study.paths), *request.config_dirs, *here]
+    )
     file = LayerReader(code, problems, request.config_dirs, bases, trusted=False).read(document)
     if file.keys.get("scheduler") and not (request.trust_code or "scheduler" in typed.keys):
         problems.add(
@@ -122,7 +128,31 @@ def compose(
     models = "-".join(dict.fromkeys(arm.model.label for arm in arms))
     name = path.stem if path and path.stem != "config" else models
     overridden = _overridden(request.overrides) if path else frozenset()
+    overridden |= _overridden(dict.fromkeys(study.changed)) | (
+        {"scenarios"} if "model" in study.changed else set()
+    )
     return Config(arms, keys, code, name, overridden, _named_in(file))
+
+
+def _with_removals_confirmed(
+    request: Request, code: UserCode, stored: tuple[Path, Mapping[str, Any]] | None
+) -> Request:
+    """Each ~key=value as ~key, once the study without it is seen to have that value."""
+    removals = {k: v for k, v in request.overrides.items() if isinstance(v, RemovedIf)}
+    if not removals:
+        return request
+    others = {key: value for key, value in request.overrides.items() if key not in removals}
+    problems = Problems()
+    before = compose(replace(request, overrides=others), problems, code, stored)
+    problems.raise_any()
+    whole = before.document()
+    documents = [whole | _arm_document(arm, str) for arm in before.arms]
+    for key, removal in removals.items():
+        found: list[Any] = documents
+        for step in key_path(key):
+            found = [tree[step] for tree in found if isinstance(tree, dict) and step in tree]
+        others[key] = removal.confirm(key, found)
+    return replace(request, overrides=others)
 
 
 def _named_in(file: Layer) -> list[str]:
@@ -155,6 +185,8 @@ def _located(value: Any, code: UserCode) -> Any:
     """Typed values that go into the study file keep their folder, and their trust."""
     if isinstance(value, dict):
         return {key: _located(item, code) for key, item in value.items()}
+    if isinstance(value, list):
+        return type(value)(_located(item, code) for item in value)
     return code.locate(value, [Path.cwd()], trusted=True) if isinstance(value, str) else value
 
 

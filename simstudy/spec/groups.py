@@ -1,31 +1,20 @@
 """What a model's or an estimator's name stands for: its class and its default values."""
 
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import hydra
-from hydra.core.config_store import ConfigStore
-from hydra.core.singleton import Singleton
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
-from omegaconf.basecontainer import BaseContainer
-from omegaconf.errors import OmegaConfBaseException
-
 from simstudy.errors import InputError, unknown_name
 from simstudy.spec.code import UserCode, is_code, short_name
+from simstudy.spec.includes import SELF, includes, merged, note_included
 from simstudy.spec.keys import root_defaults
 from simstudy.spec.layers import refuse_interpolation
 from simstudy.spec.locations import CONF, option_files
 from simstudy.spec.overrides import plain
 from simstudy.spec.problems import spelled
 from simstudy.yamlfile import read_yaml
-
-_MAX_INCLUDES = 50
-_HYDRAS = ("hydra", "_dummy_empty_config_.yaml")  # what Hydra itself keeps in the ConfigStore
 
 
 @dataclass(frozen=True)
@@ -84,12 +73,17 @@ class Catalogue:
             if written.endswith(".py"):
                 raise InputError(f"Name the class too: {group}={written}:ClassName.")
             raise InputError(unknown_name(group, written, files))
-        composed = self._compose(group, option)
+        composed = self._compose(group, option, (), [])
         values = composed[group]
         name = str(values.pop("name", option))
         estimator = composed.get("estimator") or {}
         if files[option].is_relative_to(CONF):
-            return Preset(name, values, composed["n"], estimator or {"name": "mle"})
+            if group == "estimator":
+                from simstudy.estimators.catalogue import builtin_estimator
+
+                return Preset(name, builtin_estimator(name).default_values() | values)
+            sizes = composed.get("n") or root_defaults()["n"]
+            return Preset(name, values, sizes, estimator or {"name": "mle"})
         # A user's file gives only what differs from the class that it names.
         base = Catalogue((), self._code).preset(group, name)
         keys = base.values | base.optional
@@ -104,44 +98,23 @@ class Catalogue:
             estimator=estimator if "name" in estimator else base.estimator | estimator,
         )
 
-    def _compose(self, group: str, option: str) -> dict[str, Any]:
+    def _compose(
+        self, group: str, option: str, within: tuple[Path, ...], read: list[Path]
+    ) -> dict[str, Any]:
+        """A file's sections, laid over those of the files that its `defaults` name."""
         path = self._files[group][option]
-        try:
-            with _private_hydra():
-                root = {"defaults": read_yaml(CONF / "config.yaml")["defaults"], "n": None}
-                ConfigStore.instance().store("config", root)
-                self._register(group, option, set())
-                with hydra.initialize(version_base="1.3", job_name="simstudy"):
-                    composed = hydra.compose("config", [f"{group}='{option}'"])
-            document: Any = OmegaConf.to_container(composed)
-        except (HydraException, OmegaConfBaseException, RecursionError) as error:
-            raise InputError(f"Can't compose {path}: {str(error).splitlines()[0]}") from None
-        if path.is_relative_to(CONF):
-            document["n"] = document["n"] or root_defaults()["n"]
-        return dict(document)
-
-    def _register(self, group: str, option: str, seen: set[tuple[str, str]]) -> None:
-        """Hand Hydra a file and those that it includes, once they are known to be safe."""
-        files = self._files.get(group, {})
-        if option not in files:
-            raise InputError(unknown_name(group, option, files))
-        if (group, option) in seen or len(seen) > _MAX_INCLUDES:
-            raise InputError(f"{files[option]} is included twice, or among too many files.")
-        seen.add((group, option))
-        document = self._read(group, files[option])
-        for entry in document.get("defaults") or []:
-            if isinstance(entry, dict):
-                for other, name in entry.items():
-                    other = other.removeprefix("override ").strip("/ ")
-                    if (other, str(name)) not in seen:
-                        self._register(other, str(name), seen)
-            elif entry != "_self_":
-                self._register(group, str(entry), seen)
-        document["defaults"] = [*(document.get("defaults") or [])]
-        if "_self_" not in document["defaults"]:
-            at = sum(isinstance(entry, str) for entry in document["defaults"])
-            document["defaults"].insert(at, "_self_")
-        ConfigStore.instance().store(option, document, group=group, package="_global_")
+        note_included(path, within, read)
+        own, document = self._read(group, path), {}
+        for entry in includes(path, own.pop("defaults", None), group):
+            files = self._files.get(entry.group, {})
+            if entry.name == SELF:
+                document = merged(document, own)
+            elif name := spelled(str(entry.name).removesuffix(".yaml"), files):
+                base = self._compose(entry.group, name, (*within, path), read)
+                document = merged(document, merged({entry.group: {"name": name}}, base))
+            elif entry.name is not None and not entry.optional:
+                raise InputError(f"{path}: {unknown_name(entry.group, str(entry.name), files)}")
+        return document
 
     def _read(self, group: str, path: Path) -> dict[str, Any]:
         """A group's file as if it began with `# @package _global_`, whether or not it does."""
@@ -215,18 +188,3 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, list):
         return all(map(_is_plain, value))
     return value is None or type(value) in (bool, int, float, str)
-
-
-@contextmanager
-def _private_hydra() -> Iterator[None]:
-    """Hydra keeps its state in singletons, and the caller may be using Hydra too."""
-    instances, resolvers = Singleton._instances, dict(BaseContainer._resolvers)
-    own_configs = {key: node for key, node in ConfigStore.instance().repo.items() if key in _HYDRAS}
-    Singleton._instances = {}
-    ConfigStore.instance().repo = own_configs
-    try:
-        yield
-    finally:
-        Singleton._instances = instances
-        BaseContainer._resolvers.clear()
-        BaseContainer._resolvers.update(resolvers)

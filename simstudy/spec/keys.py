@@ -1,17 +1,18 @@
-"""The keys of a study other than models and estimators: their types, limits and defaults."""
+"""The schema of a study: each key's type, limits, default and meaning.
+
+The checks, the spelling suggestions, `--help` and the table in docs/keys.md all follow from it.
+"""
 
 import math
 import re
-from collections.abc import Callable
-from functools import cache
-from reprlib import repr as brief
-from typing import Any
+from copy import deepcopy
+from typing import Annotated, Any
 
-from simstudy.errors import InputError, unknown_name
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Discriminator, Field, Tag
+
+from simstudy.errors import InputError
 from simstudy.spec.code import is_code
-from simstudy.spec.locations import CONF
-from simstudy.spec.problems import Problems, spelled
-from simstudy.yamlfile import read_yaml
+from simstudy.validation import FLAG, OneOf, Rule, as_number, is_number, validated
 
 MAX_CELLS = 50_000
 MAX_N = 10**7
@@ -22,18 +23,169 @@ GROUPS = ("model", "assume", "estimator")
 PROSE = ("title", "statement", "formula")
 BY_NAME = ("estimands", "null_value", "null_when", "hypotheses")  # whose names may hold dots
 NESTED = ("scenarios", "estimators", "bands", "probes", "claims", "figures", *BY_NAME)
-MACHINE = ("out", "jobs", "backend", "scheduler")  # change no number, and are not stored
+MACHINE = ("out", "jobs", "isolate", "backend", "scheduler")  # change no number, and are not stored
+
+_BANDS = {
+    "bias": [-0.1, 0.1],
+    "variance": [0.9, 1.1],
+    "coverage": [0.7, 1.3],
+    "normality": [0, 0.05],
+    "rate": [-0.6, -0.4],
+}
 
 
 class Sweep(list[Any]):
     """Alternatives, as the commas in an override give them."""
 
 
-@cache
+def _whole(low: int, high: int) -> Rule:
+    return Rule(f"a whole number from {low:,} to {high:,}", lambda value: low <= value <= high)
+
+
+def _is_finite(value: Any) -> bool:
+    return is_number(value) and abs(value) < 1e308
+
+
+def _as_share(value: Any) -> str | None:
+    percentage = as_number(value.removesuffix("%")) if isinstance(value, str) else value
+    return f"{percentage / 100:g}" if is_number(percentage) and 1 < percentage < 100 else None
+
+
+def _flat(mapping: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": item for inner, item in _flat(value).items()}
+        else:
+            flat[key] = list(value) if isinstance(value, list) else value
+    return flat
+
+
+_ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_DISTINCT = AfterValidator(lambda values: list(dict.fromkeys(values)))
+_NONE_IF_EMPTY = AfterValidator(lambda values: values or None)
+_SHARE = Rule("a number between 0 and 1", lambda value: 0 < value < 1, _as_share)
+
+Flag = Annotated[bool, FLAG]
+Finite = Annotated[float, Rule("one finite number", _is_finite)]
+Text = Annotated[
+    str, BeforeValidator(lambda v: v if isinstance(v, list | dict) else str(v)), Rule("text", len)
+]
+Sizes = Annotated[
+    list[Annotated[int, _whole(1, MAX_N)]], _ONE_OR_MORE, Rule("one size or more", len), _DISTINCT
+]
+Jobs = Annotated[
+    int,
+    Rule(f"a whole number from 1 to {MAX_JOBS:,}", lambda jobs: jobs == -1 or 0 < jobs <= MAX_JOBS),
+    AfterValidator(lambda jobs: None if jobs == -1 else jobs),  # joblib's "all"
+]
+Band = Annotated[
+    list[Annotated[Any, BeforeValidator(as_number)]],
+    Rule("[low, high]", lambda b: len(b) == 2 and all(map(_is_finite, b)) and b[0] < b[1]),
+]
+Bands = Annotated[
+    dict[Annotated[str, OneOf(tuple(_BANDS), "check")], Band],
+    Rule("limits for each check, as in bands.bias=[-0.2,0.2]"),
+    AfterValidator(lambda bands: deepcopy(_BANDS) | bands),
+]
+Truth = Annotated[
+    Any,
+    BeforeValidator(as_number),
+    Rule(
+        "one number, the name of a setting, or file.py:function",
+        lambda truth: truth if isinstance(truth, str) else _is_finite(truth),
+    ),
+    AfterValidator(lambda truth: truth if isinstance(truth, str) else float(truth)),
+]
+Estimands = Annotated[
+    dict[str, Truth], Rule("a truth for each name, as in estimands.trt=effect"), _NONE_IF_EMPTY
+]
+NullValue = Annotated[
+    Annotated[Finite, Tag("[all]")] | Annotated[dict[str, Finite], Tag("[each]")],
+    Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[all]"),
+    AfterValidator(lambda value: value or 0),
+]
+NullWhen = Annotated[
+    dict[str, Any],
+    Rule("keys with their values, as in null_when.model.effect=0"),
+    AfterValidator(_flat),
+    _NONE_IF_EMPTY,
+]
+Hypotheses = Annotated[
+    dict[str, Annotated[list[Text], _ONE_OR_MORE, Rule("one estimand or more", len), _DISTINCT]],
+    Rule("estimands for each label, as in hypotheses.both=[a,b]"),
+    _NONE_IF_EMPTY,
+]
+Functions = Annotated[
+    list[Annotated[str, Rule("a function, as in my.py:f", is_code)]],
+    _ONE_OR_MORE,
+    _DISTINCT,
+    _NONE_IF_EMPTY,
+]
+
+
+def _key(default: Any, meaning: str, unset: str = "") -> Any:
+    """`unset` has words for a default that is no single value."""
+    return Field(default, description=meaning, title=unset or None)
+
+
+class Keys(BaseModel, defer_build=True):
+    """Keys of type Any name code or have keys of their own, and are checked where read."""
+
+    model: Any = _key(None, "What draws the data: a name, or file.py:NAME", "required")
+    assume: Any = _key(None, "What is fitted", "the model")
+    estimator: Any = _key(None, "The method: a name, or file.py:NAME", "the model's choice")
+    estimators: Any = _key(None, "Labelled estimators to compare")
+    reference: Text = _key(None, "The estimator that the others are compared with", "the first")
+    scenarios: Any = _key(None, "Labelled settings that are not a full cross")
+    n: Sizes = _key([20, 100, 500], "Sample sizes", "the model's grid")
+    design: Text = _key(None, "A file of covariates to hold fixed")
+    replicates: Annotated[int, _whole(1, MAX_REPLICATES)] = _key(10000, "Data sets in each cell")
+    precision: Annotated[float, _SHARE] = _key(
+        None, "Instead of replicates: the Monte Carlo SE wanted for a coverage"
+    )
+    seed: Annotated[int, _whole(0, 2**63 - 1)] = _key(1922, "The same keys give the same numbers")
+    level: Annotated[float, _SHARE] = _key(0.95, "Of intervals; tests have the size 1 − level")
+    estimands: Estimands = _key(
+        None, "Each name's truth: a number, a setting or file.py:NAME", "the parameters"
+    )
+    null_value: NullValue = _key(0, "What p-values test: a number, or one for each estimand")
+    null_when: NullWhen = _key(None, "The keys and values at which a rejection is a type I error")
+    hypotheses: Hypotheses = _key(None, "Joint tests: a list of estimands for each label")
+    measures: Functions = _key(None, "Your own functions of a cell's fits")
+    failures: Annotated[str, OneOf(("each", "common", "fallback"))] = _key(
+        "each", "Which replicates count: each, common or fallback"
+    )
+    timeout: Annotated[float, Rule("a number of seconds above 0", lambda s: 0 < s < math.inf)] = (
+        _key(None, "The seconds that one fit of your own code may take")
+    )
+    bands: Bands = _key(_BANDS, "The tolerance of a verdict: bands.CHECK=[low,high]", "by check")
+    title: Text = _key(None, "The report's heading")
+    statement: Text = _key(None, "A paragraph under it")
+    formula: Text = _key(None, "A line of LaTeX under that")
+    probes: Any = _key(None, "Quantities that are not measures of fits")
+    claims: Any = _key(None, "What the results must show")
+    figures: Any = _key(None, "Figures of your own")
+    report: Flag = _key(True, "Whether to make the figures and the HTML")
+    out: Text = _key(None, "The study's folder, which must hold no files", "under outputs/")
+    jobs: Jobs = _key(None, "How many workers", "all cores")
+    isolate: Flag = _key(True, "Whether your code runs in a process apart; false suits a debugger")
+    backend: Annotated[str, OneOf(("loky", "dask"), "backend")] = _key(
+        "loky", "What runs the workers: loky or dask"
+    )
+    scheduler: Text = _key(None, "The address of a Dask cluster")
+
+
 def root_defaults() -> dict[str, Any]:
-    return {
-        key: value for key, value in read_yaml(CONF / "config.yaml").items() if key != "defaults"
-    }
+    return {key: deepcopy(field.default) for key, field in Keys.model_fields.items()}
+
+
+def described() -> list[tuple[str, str, str]]:
+    """Each key, with its default in words and its meaning."""
+    return [
+        (key, field.title or str(field.default).lower(), field.description or "")
+        for key, field in Keys.model_fields.items()
+    ]
 
 
 def checked(key: str, value: Any) -> Any:
@@ -41,10 +193,10 @@ def checked(key: str, value: Any) -> Any:
     if value is None:
         return root_defaults()[key]
     if key in ("n", "replicates"):
-        _refuse_separators(key, value)
-    if isinstance(value, Sweep) and key != "n":
+        refuse_separators(key, ",".join(map(str, value)) if isinstance(value, list) else str(value))
+    if isinstance(value, Sweep) and key not in ("n", "measures"):
         raise InputError(f"{key} takes one value. Only model, assume, estimator and n sweep.")
-    return _CHECKS[key](key, value) if key in _CHECKS else value
+    return validated(value, Keys.__annotations__[key], key)
 
 
 def replicates_for(precision: float, level: float) -> int:
@@ -57,153 +209,6 @@ def replicates_for(precision: float, level: float) -> int:
     return max(1, math.ceil(round(needed, 6)))
 
 
-def _refuse_separators(key: str, value: Any) -> None:
-    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    if re.search(r"\d[,.]0\d\d\b|\d \d{3}\b", text):
+def refuse_separators(key: str, text: str) -> None:
+    if re.search(r"\d[,.]0\d\d\b|\d[ '\u00a0\u202f]\d{3}\b", text):
         raise InputError(f"{key}={text[:60]}: write numbers without separators, as 10000 or 1e4.")
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def _whole(key: str, value: Any, low: int, high: int) -> int:
-    if not (_is_number(value) and low <= value <= high and value == int(value)):
-        raise InputError(
-            f"{key} must be a whole number from {low:,} to {high:,}, not {brief(value)}."
-        )
-    return int(value)
-
-
-def _sizes(key: str, value: Any) -> list[int]:
-    sizes, problems = [], Problems()
-    for size in value if isinstance(value, list) and value else [value]:
-        with problems.gathering():
-            sizes.append(_whole(key, size, 1, MAX_N))
-    problems.raise_any()
-    return list(dict.fromkeys(sizes))
-
-
-def _share(key: str, value: Any) -> float:
-    if _is_number(value) and 0 < value < 1:
-        return float(value)
-    is_percentage = key == "level" and _is_number(value) and 1 < value < 100
-    hint = f" Did you mean {key}={value / 100:g}?" if is_percentage else ""
-    raise InputError(f"{key} must lie between 0 and 1, not {brief(value)}.{hint}")
-
-
-def _jobs(key: str, value: Any) -> int | None:
-    return None if value == -1 else _whole(key, value, 1, MAX_JOBS)  # -1 is joblib's "all"
-
-
-def _flag(key: str, value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"{key} must be true or false, not {brief(value)}.")
-    return value
-
-
-def _text(key: str, value: Any) -> str:
-    if isinstance(value, list | dict) or value == "":
-        raise InputError(f"{key} must be text, not {brief(value)}.")
-    return str(value)
-
-
-def _one_of(*choices: str) -> Callable[[str, Any], str]:
-    def check(key: str, value: Any) -> str:
-        if name := spelled(str(value), choices):
-            return name
-        raise InputError(unknown_name(key, str(value), choices))
-
-    return check
-
-
-def _finite(key: str, value: Any) -> float:
-    if not (_is_number(value) and abs(value) < 1e308):
-        raise InputError(f"{key} must be one finite number, not {brief(value)}.")
-    return float(value)
-
-
-def _seconds(key: str, value: Any) -> float:
-    if not (_is_number(value) and 0 < value < 1e308):
-        raise InputError(f"{key} must be a number of seconds above 0, not {brief(value)}.")
-    return float(value)
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list) else [value]
-
-
-def _estimands(key: str, value: Any) -> dict[str, Any] | None:
-    if not isinstance(value, dict):
-        raise InputError(f"{key} must give each name its truth, as in estimands.trt=effect.")
-    return {
-        name: truth if isinstance(truth, str) and truth else _finite(f"{key}.{name}", truth)
-        for name, truth in value.items()
-    } or None
-
-
-def _null_value(key: str, value: Any) -> float | dict[str, float]:
-    if isinstance(value, dict):
-        return {name: _finite(f"{key}.{name}", item) for name, item in value.items()} or 0
-    return _finite(key, value)
-
-
-def _hypotheses(key: str, value: Any) -> dict[str, list[str]] | None:
-    groups = {k: _listed(v) for k, v in value.items()} if isinstance(value, dict) else {"": []}
-    if not all(names and all(isinstance(n, str) for n in names) for names in groups.values()):
-        raise InputError(f"{key} must give each label its estimands, as in hypotheses.both=[a,b].")
-    return {label: list(dict.fromkeys(names)) for label, names in groups.items()} or None
-
-
-def _null_when(key: str, value: Any) -> dict[str, Any] | None:
-    if not isinstance(value, dict):
-        raise InputError(f"{key} must give keys their values, as in null_when.model.effect=0.")
-    flat = {}
-    for name, item in value.items():
-        if isinstance(item, dict):
-            flat |= {f"{name}.{k}": v for k, v in (_null_when(key, item) or {}).items()}
-        else:
-            flat[name] = list(item) if isinstance(item, list) else item
-    return flat or None
-
-
-def _measures(key: str, value: Any) -> list[str] | None:
-    for name in _listed(value):
-        if not (isinstance(name, str) and is_code(name)):
-            raise InputError(f"{key} lists functions, as in [my.py:f], and not {brief(name)}.")
-    return list(dict.fromkeys(_listed(value))) or None
-
-
-def _bands(key: str, value: Any) -> dict[str, list[float]]:
-    bands = dict(root_defaults()[key])
-    if not isinstance(value, dict):
-        raise InputError("bands must give each check its limits, as in bands.bias=[-0.2,0.2].")
-    for check, band in value.items():
-        if not (name := spelled(check, bands)):
-            raise InputError(unknown_name("check", check, bands))
-        is_pair = type(band) is list and len(band) == 2 and all(map(_is_number, band))
-        if not (is_pair and -math.inf < band[0] < band[1] < math.inf):
-            raise InputError(f"bands.{name} must be [low, high], not {brief(band)}.")
-        bands[name] = band
-    return bands
-
-
-_CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "n": _sizes,
-    "replicates": lambda key, value: _whole(key, value, 1, MAX_REPLICATES),
-    "seed": lambda key, value: _whole(key, value, 0, 2**63 - 1),
-    "precision": _share,
-    "level": _share,
-    "jobs": _jobs,
-    "report": _flag,
-    "backend": _one_of("loky", "dask"),
-    "failures": _one_of("each", "common", "fallback"),
-    "timeout": _seconds,
-    "estimands": _estimands,
-    "null_value": _null_value,
-    "null_when": _null_when,
-    "hypotheses": _hypotheses,
-    "measures": _measures,
-    "bands": _bands,
-    **dict.fromkeys(("reference", "design", "out", "scheduler", *PROSE), _text),
-}

@@ -45,7 +45,7 @@ class LayerReader:
 
     def read(self, document: Mapping[str, Any], allowed: Sequence[str] = ()) -> Layer:
         layer = Layer()
-        allowed = allowed or [*GROUPS, *root_defaults()]
+        allowed = allowed or list(root_defaults())
         for written, value in document.items():
             head, _, rest = written.partition(".")
             with self.problems.gathering():
@@ -118,7 +118,7 @@ class LayerReader:
             value = parse_value(group, value)
         if isinstance(value, Glob):
             files = option_files("model" if group == "assume" else group, self.config_dirs)
-            value = value.filter(list(files))
+            value = value.filter(files)
         if value == []:
             raise InputError(f"{group} names nothing. See: simstudy list")
         return [

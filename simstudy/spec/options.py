@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -11,6 +12,7 @@ from simstudy.spec.code import short_name
 from simstudy.spec.keys import MAX_CELLS, Sweep
 from simstudy.spec.overrides import REMOVED, Glob, key_path, parse_value
 from simstudy.spec.studyfile import with_path
+from simstudy.validation import as_number, is_number, validated
 
 START = "start"  # takes a number, a list or a mapping, so no default can show its shape
 INFERENCE = "inference"  # a list, even where the default is left open
@@ -54,19 +56,21 @@ def assign(key: str, current: list[Any], default: Any, value: Any) -> list[Any]:
     head, *path = key_path(key)
     if not path:
         return alternatives(head, default if value is REMOVED else value, default)
-    for step in path:
+    for step in path[:-1]:
         default = default.get(step) if isinstance(default, dict) else None
-    inner = [value] if value is REMOVED else alternatives(key, value, default)
+    if value is REMOVED:
+        inner = [value]
+    elif isinstance(default, list):
+        inner = alternatives(key, value, None)
+    else:
+        inner = _of_entry(key, value, default)
     _refuse_many(key, len(current) * len(inner))
     return _distinct([with_path(whole, path, part) for whole in current for part in inner])
 
 
 def alternatives(key: str, value: Any, default: Any) -> list[Any]:
     """A list sweeps if it is nested more deeply than the default is."""
-    if isinstance(value, str) and value.startswith("range("):
-        value = parse_value(key, value)
-    if isinstance(value, Glob):
-        raise InputError(f"{key}: glob() chooses among models and estimators only.")
+    value = _expanded(key, value)
     if key == START:
         sweeps = isinstance(value, list) and any(isinstance(v, list | dict | None) for v in value)
         values = value if sweeps or isinstance(value, Sweep) else [value]
@@ -74,17 +78,48 @@ def alternatives(key: str, value: Any, default: Any) -> list[Any]:
     if key == INFERENCE and default is None:
         default = []
     sweeps = isinstance(value, Sweep) or (bool(value) and _depth(value) > _depth(default))
-    values = []
+    values: list[Any] = []
     for item in value if sweeps else [value]:
-        if isinstance(item, dict) and isinstance(default, dict):
-            inner = [alternatives(f"{key}.{k}", v, default.get(k)) for k, v in item.items()]
-            _refuse_many(key, len(values) + math.prod(map(len, inner)))
-            values += [dict(zip(item, chosen, strict=True)) for chosen in product(*inner)]
-        elif isinstance(default, list) and not isinstance(item, list | dict | None):
-            values.append([item])
-        else:
-            values.append(item)
+        values += _of_one(key, item, default)
+        _refuse_many(key, len(values))
     return _distinct(values)
+
+
+def _expanded(key: str, value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("range(", "choice(")):
+        value = parse_value(key, value)
+    if isinstance(value, Glob):
+        raise InputError(f"{key}: glob() chooses among models and estimators only.")
+    return value
+
+
+def _of_one(key: str, value: Any, default: Any) -> list[Any]:
+    """One value in the type of its default. A mapping sweeps where its entries do."""
+    if isinstance(value, dict):
+        inner = [_of_entry(f"{key}.{name}", item, default) for name, item in value.items()]
+        _refuse_many(key, math.prod(map(len, inner)))
+        return [dict(zip(value, chosen, strict=True)) for chosen in product(*inner)]
+    if isinstance(default, list) and value is not None:
+        items = value if isinstance(value, list) else [value]
+        return [[_like(next(iter(default), None), item) for item in items]]
+    return [_like(default, value)]
+
+
+def _of_entry(key: str, value: Any, defaults: Any) -> list[Any]:
+    """Where no mapping of defaults shows an entry's shape, a list is one value."""
+    if isinstance(defaults, dict):
+        return alternatives(key, value, defaults.get(key_path(key)[-1]))
+    value = _expanded(key, value)
+    items = value if isinstance(value, Sweep) else [value]
+    return [one for item in items for one in _of_one(key, item, None)]
+
+
+def _like(default: Any, value: Any) -> Any:
+    """'0.5' for a number and `no` for a flag mean what they say."""
+    if isinstance(default, bool) and isinstance(value, str):
+        with suppress(InputError):
+            return validated(value, bool, "")
+    return as_number(value) if is_number(default) else value
 
 
 def shown(value: Any) -> str:

@@ -2,15 +2,89 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from simstudy.errors import InputError, unknown_name
-from simstudy.spec.keys import GROUPS
+from simstudy.spec.includes import SELF, Include, includes, merged, note_included
+from simstudy.spec.keys import GROUPS, Keys
 from simstudy.spec.locations import YAML_SUFFIXES, option_files
 from simstudy.spec.overrides import REMOVED, parse_value
 from simstudy.spec.problems import spelled
 from simstudy.yamlfile import read_yaml
+
+_RIVALS = {"estimator": "estimators", "replicates": "precision"}  # of each pair, the later decides
+
+
+@dataclass
+class StudyFile:
+    """A study file, laid over those that its `defaults` name."""
+
+    config_dirs: Sequence[Path]
+    document: dict[str, Any] = field(default_factory=dict)
+    paths: list[Path] = field(default_factory=list)
+    changed: set[str] = field(default_factory=set)  # the keys set over an included study
+
+    def include(self, path: Path, within: tuple[Path, ...] = ()) -> None:
+        note_included(path, within, self.paths)
+        own = read_yaml(path)
+        entries = includes(path, own.pop("defaults", None), "experiment")
+        sweeps = _sweeper_overrides(path, own.pop("hydra", None))
+        if within and isinstance(own.get("design"), str):
+            own["design"] = str(path.parent / Path(own["design"]).expanduser())
+        if len(entries) == 1 and not (within or sweeps):
+            self.document = own
+            return
+        known = len(self.paths)
+        for entry in entries:
+            if entry.group == "experiment" and entry.name != SELF:
+                if base := self._base(path, entry):
+                    self.include(base, (*within, path))
+            elif entry.name == SELF or self._is_chosen(path, entry):
+                layer = _by_dotted_key(own) if entry.name == SELF else {entry.group: entry.name}
+                self._lay(layer)
+                self.changed.update(layer if len(self.paths) > known else ())
+        self._lay(sweeps, keep_values=True)
+
+    def _lay(self, layer: dict[str, Any], keep_values: bool = False) -> None:
+        below = self.document
+        for one, other in _RIVALS.items():
+            if one in layer or other in layer:
+                rival = other if one in layer else one
+                below = {key: value for key, value in below.items() if key != rival}
+        for group in () if keep_values else GROUPS:
+            if below.get(group) and layer.get(group, below[group]) != below[group]:
+                # Those values were meant for another model.
+                below = {k: v for k, v in below.items() if not k.startswith(f"{group}.")}
+        self.document = {k: v for k, v in below.items() if k not in layer} | {
+            key: merged(below.get(key), value) for key, value in layer.items()
+        }
+
+    def _base(self, path: Path, entry: Include) -> Path | None:
+        if entry.name is None:
+            return None
+        name = str(entry.name)
+        for beside in (path.parent / f"{name}{suffix}" for suffix in ("", *YAML_SUFFIXES)):
+            if beside.suffix in YAML_SUFFIXES and beside.is_file() and beside != path:
+                return beside
+        files = option_files("experiment", self.config_dirs)
+        known = spelled(name.removesuffix(".yaml"), files)
+        if not (known or entry.optional):
+            choices = [*files, *(file.stem for file in path.parent.glob("*.y*ml") if file != path)]
+            raise InputError(f"{path}: {unknown_name('study in defaults', name, choices)}")
+        return files[known] if known else None
+
+    def _is_chosen(self, path: Path, entry: Include) -> bool:
+        if entry.group == "hydra" or entry.group.startswith("hydra/"):
+            raise InputError(f"{path}: defaults can't choose Hydra's own '{entry.group}'.")
+        if entry.group not in GROUPS:
+            if entry.optional:
+                return False
+            groups = (*GROUPS, "experiment")
+            raise InputError(f"{path}: {unknown_name('group in defaults', entry.group, groups)}")
+        files = option_files(entry.group.replace("assume", "model"), self.config_dirs)
+        return not entry.optional or bool(spelled(str(entry.name), files))
 
 
 def find_study_file(name: str, config_dirs: Sequence[Path]) -> Path:
@@ -25,19 +99,10 @@ def find_study_file(name: str, config_dirs: Sequence[Path]) -> Path:
     raise InputError(unknown_name("experiment", name, files))
 
 
-def read_study_file(path: Path) -> dict[str, Any]:
-    document = read_yaml(path)
-    chosen = _group_choices(path, document.pop("defaults", None) or [])
-    for group, name in chosen.items():
-        values = document.get(group) or {}
-        if isinstance(values, dict) and "name" not in values:
-            document |= {f"{group}.{key}": value for key, value in values.items()} | {group: name}
-    for key, value in _sweeper_overrides(path, document.pop("hydra", None)).items():
-        if key in GROUPS and isinstance(values := document.get(key), dict):
-            document |= {f"{key}.{name}": item for name, item in values.items() if name != "name"}
-        document.pop(key, None)
-        document[key] = value
-    return document
+def read_study_file(path: Path, config_dirs: Sequence[Path] = ()) -> StudyFile:
+    study = StudyFile(config_dirs)
+    study.include(path)
+    return study
 
 
 def with_path(tree: Any, path: Sequence[str], value: Any) -> Any:
@@ -57,27 +122,26 @@ def with_path(tree: Any, path: Sequence[str], value: Any) -> Any:
         raise InputError(unknown_name("key", key, tree))
     if value is REMOVED and len(path) == 1:
         del tree[key]
-    elif exists and key in GROUPS and not isinstance(tree[key], dict) and path[1:]:
-        tree[".".join(path)] = value  # beside `model: mixture`, not in place of it
+    elif key in GROUPS and (path[2:] or (path[1:] and exists and not isinstance(tree[key], dict))):
+        tree[".".join(path)] = value  # beside `model: mixture` or its whole mapping, not in place
     else:
         inner = tree[key] if exists else None
         tree[key] = with_path({"name": inner} if isinstance(inner, str) else inner, path[1:], value)
     return tree
 
 
-def _group_choices(path: Path, defaults: Any) -> dict[str, Any]:
-    chosen = {}
-    for entry in defaults if isinstance(defaults, list) else [defaults]:
-        if entry == "_self_":
-            continue
-        for written, name in entry.items() if isinstance(entry, dict) else [(str(entry), None)]:
-            group = written.removeprefix("override ").strip("/ ").removeprefix("model@")
-            if group not in GROUPS:
-                raise InputError(
-                    f"{path}: defaults can choose {', '.join(GROUPS)}, but not '{written}'."
-                )
-            chosen[group] = name
-    return chosen
+def _by_dotted_key(document: dict[str, Any]) -> dict[str, Any]:
+    """With the name of a model or an estimator apart from each of its values."""
+    found = {}
+    for written, value in document.items():
+        key = spelled(written, Keys.model_fields) or written
+        if key in found:
+            raise InputError(f"{key} is given twice, in different letter cases.")
+        if key in GROUPS and isinstance(value, dict):
+            found |= {key if k.lower() == "name" else f"{key}.{k}": v for k, v in value.items()}
+        else:
+            found[key] = value
+    return found
 
 
 def _sweeper_overrides(path: Path, section: Any) -> dict[str, Any]:

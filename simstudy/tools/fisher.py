@@ -14,7 +14,7 @@ from simstudy.generators.streams import law_key, stream
 from simstudy.likelihood.core import Likelihood
 from simstudy.theory import information as expected
 from simstudy.theory.regularity import likelihood_of
-from simstudy.tools.inputs import batches, data_sets
+from simstudy.tools.inputs import batches, data_sets, whole_numbers
 
 Statistic = Callable[[Named], Array]  # from data sets to (R,) or (R, d)
 STEP = 1e-4
@@ -107,6 +107,7 @@ def information_in(
     It is the variance of E[score | statistic], and `theory` is that of the whole sample, nI.
     `statistic` maps data sets to a few numbers each, as in `lambda data: data.y.max(axis=1)`.
     """
+    n, replicates, seed = whole_numbers(n, replicates, seed)
     rng = stream("information", seed, law_key(scenario), n)
     return simulated_information(scenario, statistic, rng, n, replicates)
 

@@ -1,7 +1,7 @@
 """Data and parameter values as the tools take them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -10,16 +10,27 @@ from simstudy.errors import InputError, unknown_name
 from simstudy.generators.pilot import observation_width, pilot
 from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key, stream
+from simstudy.numerics.domains import Interval
 from simstudy.numerics.space import Space
+from simstudy.settings import converted
 
 BATCH_VALUES = 1 << 19
 
 
 def sample(scenario: Scenario, n: int, replicates: int = 1, seed: int = 0) -> Named:
     """Data sets from the scenario's law: `data.y` is (replicates, n)."""
-    if min(n, replicates) < 1:
-        raise InputError("n and replicates must be at least 1.")
+    n, replicates, seed = whole_numbers(n, replicates, seed)
     return scenario.sample(stream("sample", seed, law_key(scenario), n), (replicates, n))
+
+
+def whole_numbers(n: Any, replicates: Any, seed: Any) -> tuple[int, int, int]:
+    """As Python's own, which is what a stream's key holds."""
+    size = Annotated[int, Interval(1, np.inf)]
+    return (
+        converted(n, size, "n"),
+        converted(replicates, size, "replicates"),
+        converted(seed, int, "seed"),
+    )
 
 
 def batches(
@@ -36,7 +47,8 @@ def data_sets(scenario: Scenario, data: Any) -> Named:
     if isinstance(data, Named):
         return data
     drawn = vars(pilot(scenario, (1, 2)))
-    given = data if hasattr(data, "keys") and np.ndim(data) != 1 else {next(iter(drawn)): data}
+    by_name = isinstance(data, Mapping) or (hasattr(data, "keys") and np.ndim(data) != 1)
+    given = data if by_name else {next(iter(drawn)): data}
     arrays = {}
     for name, like in drawn.items():
         if name not in given:

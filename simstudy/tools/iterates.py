@@ -14,6 +14,7 @@ from simstudy.generators.scenario import Scenario
 from simstudy.numerics.differences import differentiate
 from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.inputs import inside, one_data_set, point, points
+from simstudy.validation import plain
 
 METHODS = {"em": EM(accelerate=False), "newton": Newton()}
 
@@ -35,9 +36,7 @@ def trace(
     likelihood, space = likelihood_of(scenario), scenario.space
     if reason := METHODS[method].refusal(likelihood):
         raise InputError(f"The method {method} doesn't apply: {reason}.")
-    theta = space.constrain(
-        given_start(start.tolist() if hasattr(start, "tolist") else start, space)[None]
-    )
+    theta = space.constrain(given_start(plain(start), space)[None])
     return METHODS[method].paths(likelihood, one_data_set(scenario, data), theta)[0]
 
 

@@ -20,11 +20,11 @@ from running.tools import cli, plan, write
         ("experiment=missing.yaml", "missing.yaml: No such file"),
         ("model=missing.py:Mine", "no file .*missing.py"),
         ("model=mine.py", "Name the class"),
-        ("model=mixture n=0", "n must be a whole number from 1"),
-        ("model=mixture n=2.5", "not 2.5"),
-        ("model=mixture n=nan", "not nan"),
-        ("model=mixture n=true", "not True"),
-        ("model=mixture n=[]", "n must be"),
+        ("model=mixture n=0", "n is 0; it must be a whole number from 1"),
+        ("model=mixture n=2.5", "n is 2.5"),
+        ("model=mixture n=nan", "n is nan"),
+        ("model=mixture n=true", "n is True"),
+        ("model=mixture n=[]", "one size or more"),
         ("model=mixture n=", "no value"),
         ("model=mixture n=10,000", "without separators"),
         ("model=mixture n=1.000", "without separators"),
@@ -42,8 +42,8 @@ from running.tools import cli, plan, write
         ("model=mixture model.mu1=nan", "model.mu1 is nan"),
         ("model=mixture level=95", "Did you mean level=0.95"),
         ("model=mixture seed=1,2", "Only model, assume, estimator and n sweep"),
-        ("model=mixture seed=-1", "seed must be"),
-        ("model=mixture jobs=0", "jobs must be"),
+        ("model=mixture seed=-1", "seed is -1"),
+        ("model=mixture jobs=0", "jobs is 0"),
         ("model = mixture", "no spaces"),
         ("model=mixture scheduler=127.0.0.1", "no address"),
         ("model=mixture backend=ray", "Unknown backend"),
@@ -68,7 +68,7 @@ def test_bad_input_exits_with_2_before_any_work(line, cause, capsys):
 def test_all_problems_are_reported_at_once(capsys):
     assert cli("model=mixture model.weight=0.3,1.5,2,-1 estimator.max_itre=5 level=95 n=0,9") == 2
     message = capsys.readouterr().err
-    for cause in ("is 1.5", "is 2", "is -1", "'estimator.max_iter", "level=0.95", "not 0"):
+    for cause in ("is 1.5", "is 2", "is -1", "'estimator.max_iter", "level=0.95", "n is 0"):
         assert cause in message
 
 

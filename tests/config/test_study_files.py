@@ -190,3 +190,92 @@ def test_a_bad_file_is_refused_with_its_cause(text, cause):
     write("s.yaml", text)
     with pytest.raises(InputError, match=cause):
         plan("experiment=s.yaml")
+
+
+@pytest.mark.parametrize("label", ["off", "no", "Yes", "true", "1.10", "1e3", "007", "2024-01-01"])
+def test_labels_stay_text(label):
+    write(
+        "s.yaml",
+        f"""
+model: poisson
+n: 5
+title: {label}
+estimators: {{first: mle, {label}: newton}}
+reference: {label}
+scenarios: [{{label: {label}, estimator: [first, {label}]}}]
+claims: [{{measure: bias, where: {{scenario: {label}, estimator: {label}}}, below: 1}}]
+""",
+    )
+    study = plan("experiment=s.yaml")
+    write("again.yaml", to_yaml(study.config.document()))
+    for one in (study, plan("experiment=again.yaml")):
+        assert rows(one, "scenario", "estimator") == [(label, "first"), (label, label)]
+        assert one.config.keys["reference"] == one.config.keys["title"] == label
+
+
+def test_quoted_numbers_and_worded_flags_mean_what_they_say():
+    write(
+        "s.yaml",
+        """
+model: {name: mixture, mu1: '4'}
+estimator: {accelerate: off, starts: '3'}
+level: '0.9'
+replicates: "1e3"
+report: no
+n: ['10', 20]
+""",
+    )
+    study = plan("experiment=s.yaml")
+    cell = study.cells[0]
+    assert (cell.level, cell.replicates, cell.n, cell.scenario.truth["mu1"]) == (0.9, 1000, 10, 4)
+    assert (cell.estimator.accelerate, cell.estimator.starts) == (False, 3)
+    assert study.config.keys["report"] is False
+
+
+BASE = "model: {name: normal, mu: 5, sigma: 2}\nn: 7\nprecision: 0.01\nseed: 3"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("defaults: [_self_, override /model: poisson]\nmodel: {name: normal, mu: 1}", {"rate": 3}),
+        ("defaults: [override /model: poisson, _self_]\nmodel: exponential", {"rate": 2}),
+        ("defaults: [_self_, override /model: poisson]\nmodel: {rate: 9}", {"rate": 9}),
+        ("defaults: [optional model: poisson, optional estimator: nothing]", {"rate": 3}),
+        ("defaults: [base, optional local: default]\nmodel: {mu: 1}", {"mu": 1, "sigma": 2}),
+        ("defaults: [_self_, base.yaml]\nmodel.mu: 1", {"mu": 5, "sigma": 2}),
+        ("defaults: [base, override /model: poisson]\nreplicates: 9", {"rate": 3}),
+    ],
+)
+def test_the_later_of_the_defaults_wins(text, expected):
+    write("studies/base.yaml", BASE)
+    write("studies/s.yaml", text)
+    assert plan("experiment=studies/s.yaml").cells[0].scenario.truth == expected
+
+
+@pytest.mark.parametrize("entry", ["wilks", "/experiment/wilks", "{/experiment: wilks}"])
+def test_a_study_builds_on_an_experiment_as_overrides_do(entry):
+    write("s.yaml", f"defaults: [{entry}]\nreplicates: 30\nseed: 5")
+    typed = plan("experiment=wilks replicates=30 seed=5")
+    assert plan("experiment=s.yaml").config.document() == typed.config.document()
+
+
+def test_a_model_file_chooses_another_estimator_than_its_base():
+    write("conf/model/far.yaml", "defaults: [mixture, override /estimator: newton]\nmu1: 7")
+    assert rows(plan("model=far", ["conf"]), "model", "estimator") == [("mixture", "newton")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("defaults: [wilk]", "Did you mean 'wilks'"),
+        ("defaults: [modle: normal]", "Did you mean 'model'"),
+        ("defaults: [other]", "includes itself"),
+        ("defaults: [override hydra/launcher: joblib]", "Hydra's own"),
+    ],
+)
+def test_bad_defaults_are_refused(text, cause):
+    write("other.yaml", "defaults: [s]")
+    write("s.yaml", text)
+    with pytest.raises(InputError, match=cause):
+        plan("experiment=s.yaml")
