@@ -11,14 +11,16 @@ from typing import Any
 import pandas as pd
 
 from simstudy.analysis.frames import COLUMN_NAMES
-from simstudy.analysis.wording import counted
+from simstudy.analysis.wording import counted, key_text
 from simstudy.commands.arguments import column_names, unquoted
+from simstudy.commands.conclude import conclude
 from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.results import ImportedResults, Layout
 from simstudy.datafiles.table import name_key
 from simstudy.errors import InputError, unknown_name
 from simstudy.records import CellRecord, Replicates
-from simstudy.report.terminal import show
+from simstudy.report.terminal import say, wrapped
+from simstudy.spec.overrides import parse_value, plain
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.manifest import versions
 from simstudy.study import Study, publish
@@ -33,19 +35,25 @@ FILE is CSV, TSV, Parquet, Excel or Stata, with a row for each replicate and met
 
   estimate             the column of estimates; a missing one counts as a failed fit
   truth                the true value: a number, or a column
-  se                   the column of standard errors, which give normal intervals
-  df                   a number or a column, for Student's intervals instead
+  se                   the column of standard errors, which give normal intervals and p-values
+  df                   a number or a column, for Student's instead
   low, high            the columns of interval limits, to use as they are
+  p_value              the column of p-values; with it, estimate and truth may be left out
+  null_value (0)       what the p-values test. Where it is the truth, rejections are type I errors
+  null_when.COLUMN     or the values of a by= column at which the null hypothesis holds
   method               the column that names each method
   replicate            the column that numbers the data sets, by which methods are paired
   parameter            the column that names what is estimated, if there are several
   by=[…]               the columns that tell scenarios apart; one called n is the sample size
   reference            the method that others are compared with (the first in sorted order)
   level (0.95)         that the intervals claim
-  sheet                of a workbook
+  sheet, encoding      of a workbook; of a text file whose names come out garbled
   out (a new folder under outputs/), report (true; false skips figures and HTML)
 """
-KEYS = (*(field.name for field in fields(Layout)), "level", "reference", "sheet", "out", "report")
+KEYS = (
+    *(field.name for field in fields(Layout)),
+    *("null_when", "level", "reference", "sheet", "encoding", "out", "report"),
+)
 
 
 @dataclass(frozen=True)
@@ -66,12 +74,15 @@ class _Folder:
 def analyse(
     results: str | PathLike[str] | pd.DataFrame,
     *,
-    estimate: str,
-    truth: float | str,
+    estimate: str | None = None,
+    truth: float | str | None = None,
     se: str | None = None,
     low: str | None = None,
     high: str | None = None,
     df: float | str | None = None,
+    p_value: str | None = None,
+    null_value: float = 0,
+    null_when: Mapping[str, Any] | None = None,
     method: str | None = None,
     replicate: str | None = None,
     parameter: str | None = None,
@@ -79,33 +90,44 @@ def analyse(
     level: float = 0.95,
     reference: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     out: str | PathLike[str] | None = None,
     report: bool = True,
 ) -> Study:
     """Analyse a file or DataFrame that has a row for each replicate and method.
 
-    `truth` and `df` are numbers or columns, and the arguments up to `by` name columns. Intervals
-    are `low` and `high`, or else come from `se` with `df` degrees of freedom, or the normal law.
+    `truth` and `df` are numbers or columns. Intervals and p-values are the columns `low`, `high`
+    and `p_value`, or else come from `se` with `df` degrees of freedom, or the normal law. A
+    rejection is a type I error where the truth is `null_value`, or `by` columns match `null_when`.
     Methods are paired by `replicate`, and compared with `reference` or the first in sorted order.
     """
-    by = list(dict.fromkeys([by] if isinstance(by, str) else by))
-    layout = Layout(estimate, truth, se, low, high, df, method, replicate, parameter, by)
+    by = list(dict.fromkeys(map(str, [by] if isinstance(by, str) else by)))
+    numbers = estimate, truth, se, low, high, df, p_value, null_value
+    layout = Layout(*plain([*numbers, method, replicate, parameter, by]))
+    level, reference, null_when = plain([level, reference, null_when or {}])
     if problems := list(_problems(layout, level)):
         raise InputError(*problems)
     folder = None if out is None else Path(out).expanduser()
     if folder:
         refuse_occupied(folder)
-    table = read_table(results, layout.columns, sheet)
+    table = read_table(results, layout.columns, sheet, encoding)
     imported = ImportedResults(table, layout, level, COLUMN_NAMES)
     methods = [str(name) for name in imported.methods]
     if reference is not None and str(reference) not in methods:
         raise InputError(unknown_name("reference method", str(reference), methods))
-    notes = " ".join(_notes(imported, layout))
-    if notes:
-        print(notes)
+    nulls = _null_keys(null_when or {}, imported)
+    columns = [name for name in layout.number_columns.values() if isinstance(name, str)]
+    notes = [*table.notes, *table.percentages(columns), *_notes(imported, layout)]
+    say(line for note in notes for line in wrapped(note))
     title = f"Results in {table.source}"
-    config = {"title": title, "statement": notes, "reference": str(reference or methods[0])}
-    settings = {**vars(layout), "level": level, "reference": reference, "sheet": sheet}
+    first = methods[0] if reference is None else str(reference)
+    config = {"title": title, "statement": " ".join(notes), "reference": first, "null_when": nulls}
+    settings = {
+        **vars(layout),
+        "null_value": layout.null_value or None,
+        **{f"null_when.{name}": key_text(value) for name, value in (null_when or {}).items()},
+        **{"level": level, "reference": reference, "sheet": sheet, "encoding": encoding},
+    }
     manifest = {"command": _command(table.source, settings), "versions": versions()}
     with new_folder(folder, "analyse") as path:
         return publish(_Folder(imported, path, config, manifest), report)
@@ -121,7 +143,10 @@ def main(arguments: list[str], trust_code: bool) -> int:
     problems = []
     for argument in arguments[1:]:
         key, equals, value = argument.partition("=")
-        if (key := key.lower().lstrip("+")) not in KEYS:
+        head, dot, column = key.lstrip("+").partition(".")
+        if head.lower() == "null_when" and dot and value:
+            settings.setdefault("null_when", {})[column] = plain(parse_value(key, value))
+        elif (key := key.lower().lstrip("+")) not in KEYS:
             problems.append(unknown_name("key", key, KEYS))
         elif not (equals and value):
             problems.append(f"{key}= needs a value.")
@@ -129,26 +154,24 @@ def main(arguments: list[str], trust_code: bool) -> int:
             problems.append(f"{key}= is given twice.")
         else:
             settings[key] = _parse(key, value)
-    problems += [
-        f"{key}= is needed, as in: {USAGE}" for key in ("estimate", "truth") if key not in settings
-    ]
     if not isinstance(settings.get("report", True), bool):
         problems.append("report= must be true or false.")
     if problems:
         raise InputError(*problems)
-    show(analyse(arguments[0], **settings))
-    return 0
+    return conclude(analyse(arguments[0], **settings))
 
 
 def _parse(key: str, value: str) -> Any:
     if key == "by":
         return column_names(value)
+    if key == "null_when":
+        return parse_value(key, value)
     if key == "report":
         return {"true": True, "false": False}.get(value.lower(), value)
     if (text := unquoted(value)) != value:
         return text
     try:
-        return float(value) if key in ("truth", "df", "level") else value
+        return float(value) if key in ("truth", "df", "level", "null_value") else value
     except ValueError:
         return value
 
@@ -156,14 +179,21 @@ def _parse(key: str, value: str) -> Any:
 def _problems(layout: Layout, level: object) -> Iterator[str]:
     if not (isinstance(level, float) and 0 < level < 1):
         yield f"level must lie between 0 and 1, as 0.95 does, not {level}."
-    if not isinstance(layout.truth, str) and (layout.truth is None or not isfinite(layout.truth)):
-        yield f"truth must be a finite number or a column, not {layout.truth}."
-    if not isinstance(layout.df, str | None) and not layout.df > 0:
-        yield f"df must be a positive number or a column, not {layout.df}."
+    if layout.estimate is None and (layout.p_value is None or layout.se or layout.low):
+        yield f"estimate= is needed, unless there are only p-values, as in: {USAGE}"
+    if layout.estimate is not None and layout.truth is None:
+        yield f"truth= is needed, as in: {USAGE}"
+    if not (isinstance(layout.truth, str | None) or _is_finite(layout.truth)):
+        yield f"truth must be a finite number or a column, not {layout.truth!s:.60}."
+    if not _is_finite(layout.null_value):
+        yield f"null_value must be a finite number, not {layout.null_value!s:.60}."
+    df = layout.df
+    if not (isinstance(df, str | None) or (isinstance(df, int | float) and df > 0)):
+        yield f"df must be a positive number or a column, not {df!s:.60}."
     if (layout.low is None) != (layout.high is None):
         yield "low= and high= go together."
-    if layout.df is not None and (layout.se is None or layout.low is not None):
-        yield "df= makes intervals from se=, so it needs se= and excludes low= and high=."
+    if df is not None and layout.se is None:
+        yield "df= makes intervals and p-values from se=, so it needs se=."
     if layout.parameter is not None and layout.replicate is None:
         yield "parameter= needs replicate=, to tell which estimates belong to one fit."
     labels = filter(None, (layout.estimate, layout.method, layout.replicate, *layout.by))
@@ -172,13 +202,37 @@ def _problems(layout: Layout, level: object) -> Iterator[str]:
         yield f"The column '{name}' can have only one of the roles estimate, method, replicate, by."
 
 
+def _is_finite(value: object) -> bool:
+    return isinstance(value, int | float) and isfinite(value)
+
+
+def _null_keys(null_when: object, imported: ImportedResults) -> dict[str, Any]:
+    """`null_when` by the cells' keys. A value that no cell has would turn every size into power."""
+    if not isinstance(null_when, Mapping):
+        raise InputError("null_when must give by= columns their values, as in null_when.effect=0.")
+    keys, nulls = {name_key(name): key for name, key in imported.key_names.items()}, {}
+    for name, given in null_when.items():
+        if not (key := keys.get(name_key(name))):
+            raise InputError(unknown_name("by= column in null_when", name, imported.key_names))
+        levels = {key_text(cell.keys[key]): cell.keys[key] for cell in imported.cells}
+        texts = [*map(key_text, given if isinstance(given, list) else [given])]
+        if unknown := [text for text in texts if text not in levels]:
+            raise InputError(unknown_name(f"value of {name} in null_when", unknown[0], levels))
+        nulls[key] = [levels[text] for text in texts]
+    return nulls
+
+
 def _notes(imported: ImportedResults, layout: Layout) -> Iterator[str]:
     if imported.left_out:
         yield f"Left out {counted(imported.left_out, 'row')} with a missing label or true value."
+    for name, count in imported.blank_keys.items():
+        yield f"A blank '{name}' counts as a level of its own, in {counted(count, 'row')}."
     if count := imported.without_estimate:
         yield f"Left out {counted(count, 'row')} with a missing estimate, counted as failed fits."
-    if count := imported.without_interval:
+    if count := imported.without("low", "high"):
         yield f"Coverage counts {counted(count, 'row')} with an estimate but no interval as missed."
+    if layout.p_value and (count := imported.without("p_value")):
+        yield f"The p-value is missing in {counted(count, 'row')}."
     if count := imported.absent:
         yield (
             f"The file lacks {counted(count, 'row')} of one method for a replicate that another "

@@ -17,6 +17,7 @@ from simstudy.commands.arguments import (
     unquoted,
 )
 from simstudy.commands.check import check_users_models
+from simstudy.commands.conclude import exit_code
 from simstudy.commands.conduct import complete, describe_cells, machines_of, store_plan
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.realdata import follow_up
@@ -24,10 +25,11 @@ from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible
 from simstudy.realdata.examination import examine_real_data
 from simstudy.realdata.observations import observe
 from simstudy.realdata.result import Fit
+from simstudy.realdata.rivals import with_rival_maxima
 from simstudy.realdata.subject import Subject, adapt, configure
 from simstudy.realdata.trust import premise, trust_lines
 from simstudy.realdata.words import BLANK, WARNING, data_lines, fit_lines
-from simstudy.records import CellRecord
+from simstudy.records import CellRecord, Status
 from simstudy.report.terminal import Line, say, wrapped
 from simstudy.spec.compose import DESIGN_FILE, Request
 from simstudy.spec.overrides import parse_overrides, plain
@@ -42,7 +44,7 @@ HELP = """\
 Fit one real data set, and ask whether its intervals can be trusted.
 
   simstudy fit data.csv model=tobit y=durable x=[age,quant]
-  simstudy fit data.csv model=censored_normal model.known=[] y=time event=died
+  simstudy fit data.csv model=censored_normal y=time event=died
   simstudy fit model=linkage counts=[125,18,20,34]
   simstudy fit data.csv model=my_models.py:Weibull y=hours replicates=10000
 
@@ -51,12 +53,13 @@ The data are CSV, TSV, Parquet, Excel or Stata:
   x=[…]                covariates
   event                a column of 1 where y was seen, and 0 where it is censored
   columns.NAME         the columns of any other array that your own model draws
-  sheet                of a workbook
+  sheet, encoding      of a workbook; of a text file whose names come out garbled
   counts=[…]           instead of a file: how often 0, 1, 2, … were observed
 
 The fit:
-  model, model.KEY     as in a study; see simstudy list
-  model.known=[…]      the parameters to hold at their model.KEY values; [] estimates all
+  model                see simstudy list
+  model.KEY            a setting that the data can't show, such as model.trials
+  model.known=[…]      the parameters to hold at their model.KEY values; all others are estimated
   estimator, estimator.KEY     the model's own by default
   level (0.95)         of the Wald and profile intervals
   out (a new folder under outputs/), report (true; false skips figures and HTML)
@@ -67,9 +70,10 @@ Can the intervals be trusted?
   n                            sizes to try instead of doubling
   seed, bands.coverage, jobs, backend, scheduler     as in a study
 
-Exit codes: 0 done, whatever the fit's status; 1 the simulation can't be made; 2 bad input.
+Exit codes: 0 done; 1 there is no estimate, or the simulation can't be made; 2 bad input.
 """
-_DATA_KEYS = (*SHORT_KEYS, "columns", "sheet", "counts")
+_FILE_KEYS = ("sheet", "encoding")
+_DATA_KEYS = (*SHORT_KEYS, "columns", *_FILE_KEYS, "counts")
 _ASKING_KEYS = ("replicates", "precision")
 _STUDY_KEYS = (
     *("model", "estimator", "level", "out", "report", *_ASKING_KEYS, "n", "seed", "bands"),
@@ -94,6 +98,7 @@ def fit(
     columns: Mapping[str, Any] | None = None,
     counts: Sequence[int] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     config_dir: StrPath | None = None,
     trust_code: bool = False,
     **keys: Any,
@@ -109,10 +114,12 @@ def fit(
     roles = {role: value for role, value in given.items() if value is not None}
     config_dirs = [full_path(config_dir)] if config_dir else []
     request = Request(parse_overrides(overrides) | plain(keys), config_dirs, trust_code)
-    subject = _subject(request, data, roles, counts, sheet)
+    reading = {"sheet": sheet, "encoding": encoding}
+    subject = _subject(request, data, roles, counts, reading)
     # The manifest names the data's columns, and never holds their values.
     source = data if isinstance(data, str | Path) else subject.observations.source
-    named = {"counts": counts} if counts is not None else subject.observations.columns
+    named = subject.observations.columns if counts is None else {"counts": [*map(int, counts)]}
+    keys |= {key: value for key, value in reading.items() if value is not None}
     command = python_command("fit", [source, *overrides], {**named, **keys})
     try:
         return _fit(subject, request, command, None)
@@ -136,7 +143,8 @@ def main(arguments: list[str], trust_code: bool) -> int:
         if (head := key.partition(".")[0]).lower() in _DATA_KEYS and text:
             own[head.lower() + key.removeprefix(head)] = text
             words.remove(word)
-    sheet, counts = own.pop("sheet", None), own.pop("counts", None)
+    reading = {key: unquoted(own.pop(key)) for key in _FILE_KEYS if key in own}
+    counts = own.pop("counts", None)
     roles = {
         key.removeprefix("columns."): column_names(text)
         if key == "x" or text.startswith("[")
@@ -145,13 +153,15 @@ def main(arguments: list[str], trust_code: bool) -> int:
     }
     counts = counts and parse_overrides([f"counts={counts}"])["counts"]
     request = Request(parse_overrides(words), given.config_dir, trust_code)
-    subject = _subject(request, file, roles, counts, sheet and unquoted(sheet))
-    _fit(subject, request, shell_command(["fit", *arguments], trust_code), say)
-    return 0
+    subject = _subject(request, file, roles, counts, reading)
+    result = _fit(subject, request, shell_command(["fit", *arguments], trust_code), say)
+    if result.examination.status > Status.BOUNDARY:
+        raise StudyError(f"The fit ended without an estimate: its status is {result.status}.")
+    return exit_code(result.study) if result.study else 0
 
 
 def _subject(
-    request: Request, data: Any, roles: Mapping[str, Any], counts: Any, sheet: str | None
+    request: Request, data: Any, roles: Mapping[str, Any], counts: Any, reading: Mapping[str, Any]
 ) -> Subject:
     heads = _heads(request)
     choices = (*_DATA_KEYS, *_STUDY_KEYS)
@@ -164,7 +174,7 @@ def _subject(
     config = configure(request)
     if config.keys["out"]:
         refuse_occupied(full_path(config.keys["out"]))
-    observations = observe(data, roles, counts, sheet)
+    observations = observe(data, roles, counts, **reading)
     sizes = config.arms[0].n if "n" in heads else ()
     return adapt(config, request.overrides, observations, sizes)
 
@@ -190,6 +200,7 @@ def _fit(
     check_users_models(subject.plan)
     found = examine_real_data(subject.cell, data)
     refuse_impossible(subject, found)
+    found = with_rival_maxima(found)
     result = Fit(found, subject.observations.columns)
 
     def tell(*lines: Line) -> None:

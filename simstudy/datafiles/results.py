@@ -2,31 +2,35 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass
+from math import nan
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from simstudy.arrays import Array
 from simstudy.datafiles.table import DataTable
 from simstudy.errors import InputError
-from simstudy.records import CellRecord, Estimand, Replicates, Status, VaryingTruth
+from simstudy.numerics.wald import wald_interval, wald_p_value
+from simstudy.records import INFERENCE, WHOLE_VECTOR, CellRecord, Estimand, Replicates, Status
 
 MOST_CELLS = 10_000
 MOST_PARAMETERS = 1_000
+BLANK = "(blank)"  # the name of a method or a parameter that has none
 
 
 @dataclass(frozen=True)
 class Layout:
     """Which column holds what."""
 
-    estimate: str
-    truth: str | float
+    estimate: str | None = None
+    truth: str | float | None = None
     se: str | None = None
     low: str | None = None
     high: str | None = None
     df: str | float | None = None
+    p_value: str | None = None
+    null_value: float = 0
     method: str | None = None
     replicate: str | None = None
     parameter: str | None = None
@@ -36,6 +40,12 @@ class Layout:
     def columns(self) -> list[str]:
         return [*(name for name in astuple(self) if isinstance(name, str)), *self.by]
 
+    @property
+    def number_columns(self) -> dict[str, str | float]:
+        """By the field of `Replicates`, and `df`: a column's name, or one number for all rows."""
+        names = "estimate", "truth", "se", "df", *INFERENCE
+        return {name: given for name in names if (given := getattr(self, name)) is not None}
+
 
 class ImportedResults:
     """It implements `records.Results`. Nothing in it depends on the order of the file's rows."""
@@ -44,12 +54,23 @@ class ImportedResults:
         """A `by` column whose name is `taken` gets the key by.NAME."""
         self._layout, self._level = layout, level
         self._table, self.left_out = _identified_rows(table, layout)
-        self._values = _values(self._table, layout, level)
-        self._method, self.methods = self._labels(layout.method, layout.estimate)
-        self._parameter, self._parameters = self._labels(layout.parameter, layout.estimate)
+        self._method, self.methods = self._names(layout.method, layout.estimate or layout.p_value)
+        self._parameter, self._parameters = self._names(
+            layout.parameter, layout.estimate or WHOLE_VECTOR
+        )
+        self._values = _values(self._table, layout)
+        self._add_wald_inference()
+        # What a method never gives for a parameter is absent; what it gives at times is missed.
+        self._given = {name: self._ever(values) for name, values in self._values.items()}
+        self._is_test = self._given.get("p_value", False) & ~self._given["estimate"]
+        result = np.where(self._is_test, self._values.get("p_value", nan), self._values["estimate"])
+        self._has_result = np.isfinite(result)
         self._replicate = self._replicate_numbers()
-        by = [self._labels(name) for name in layout.by]
-        names = [_key_name(n, values, taken) for n, (_, values) in zip(layout.by, by, strict=True)]
+        by = [_levels(self._table, name, None) for name in layout.by]
+        self.key_names = {
+            name: _key_name(name, values, taken)
+            for name, (_, values) in zip(layout.by, by, strict=True)
+        }
         codes = pd.DataFrame(dict(enumerate([self._method, *(column for column, _ in by)])))
         groups = codes.groupby(list(codes))
         if groups.ngroups > MOST_CELLS or len(self._parameters) > MOST_PARAMETERS:
@@ -64,27 +85,27 @@ class ImportedResults:
         for _, rows in sorted(groups.indices.items()):
             rows = rows[np.argsort(self._replicate[rows])]
             keys = {"estimator": str(self.methods[self._method[rows[0]]])}
-            keys |= {n: values[c[rows[0]]] for n, (c, values) in zip(names, by, strict=True)}
+            keys |= zip(self.key_names.values(), (v[c[rows[0]]] for c, v in by), strict=True)
             self.cells.append(self._record(keys, rows))
             self._rows[id(self.cells[-1])] = rows
-        # What a method never gives is absent; what it gives at times is missed at others.
-        self._gives = {
-            name: set(self._method[~np.isnan(values)].tolist())
-            for name, values in self._values.items()
-        }
+
+    @property
+    def blank_keys(self) -> dict[str, int]:
+        """How many rows have a blank for their level, by column."""
+        names = filter(None, (self._layout.method, self._layout.parameter, *self._layout.by))
+        counts = {name: int((self._table.labels(name)[0] < 0).sum()) for name in names}
+        return {name: count for name, count in counts.items() if count}
 
     @property
     def without_estimate(self) -> int:
-        return int((~np.isfinite(self._values["estimate"])).sum())
+        return int((~self._has_result & ~self._is_test).sum())
 
-    @property
-    def without_interval(self) -> int:
-        """Estimates that have none, of methods that give intervals elsewhere."""
-        ends = ("low", "high") if "low" in self._values else {"se"} & set(self._values)
-        lacking = np.zeros(len(self._method), bool)
-        for name in ends:
-            lacking |= np.isnan(self._values[name]) & np.isin(self._method, list(self._gives[name]))
-        return int((lacking & np.isfinite(self._values["estimate"])).sum())
+    def without(self, *names: str) -> int:
+        """Rows that lack one of these values, although their method gives it elsewhere."""
+        lacking = np.zeros(len(self._table), bool)
+        for name in set(names) & set(self._values):
+            lacking |= np.isnan(self._values[name]) & self._given[name]
+        return int((lacking & (self._has_result | self._is_test)).sum())
 
     def read(self, cell: CellRecord) -> Replicates:
         rows = self._rows[id(cell)]
@@ -92,26 +113,59 @@ class ImportedResults:
         parameters, column = np.unique(self._parameter[rows], return_inverse=True)
         fields: dict[str, Any] = {}
         for name, values in self._values.items():
-            if name == "estimate" or self._method[rows[0]] in self._gives[name]:
-                fields[name] = np.full((len(replicate), len(parameters)), np.nan)
+            if name == "estimate" or self._given[name][rows].any():
+                fields[name] = np.full((len(replicate), len(parameters)), nan)
                 fields[name][row, column] = values[rows]
-        fitted = np.isfinite(fields["estimate"]).any(axis=1)
-        status = np.where(fitted, Status.CONVERGED, Status.ERROR).astype(np.int8)
-        return VaryingTruth(replicate, status, **fields)
+        varies = np.isnan([estimand.target for estimand in cell.estimands])
+        if (truth := fields.pop("truth", None)) is not None and varies.any():
+            fields["truth"] = np.where(varies, truth, nan)
+        status = np.full(len(replicate), Status.ERROR, np.int8)
+        status[row[self._has_result[rows]]] = Status.CONVERGED
+        return Replicates(replicate, status, **fields)
+
+    def _ever(self, values: Array) -> Array:
+        """For each row: whether its method gives such a value for its parameter in any row."""
+        pair = self._method * len(self._parameters) + self._parameter
+        return np.isin(pair, np.unique(pair[~np.isnan(values)]))
+
+    def _add_wald_inference(self) -> None:
+        """As in a study, an SE gives the interval and the p-value that a method doesn't."""
+        values, df = self._values, self._values.pop("df", None)
+        if "se" not in values:
+            return
+        if df is not None:
+            df = np.where(self._ever(df), df, np.inf)
+        estimate, se = values["estimate"], values["se"]
+        with np.errstate(invalid="ignore"):
+            low, high = wald_interval(estimate, se, self._level, df)
+        p_value = wald_p_value(estimate, se, self._layout.null_value, df)
+        for name, wald in zip(INFERENCE, (low, high, p_value), strict=True):
+            own = values.get(name, wald)
+            values[name] = np.where(self._ever(own), own, wald)
 
     def _record(self, keys: dict[str, Any], rows: Array) -> CellRecord:
-        estimands = []
-        for code in np.unique(self._parameter[rows]):
-            truth = self._values["truth"][rows[self._parameter[rows] == code]]
-            target = truth.mean() if np.ptp(truth) else truth[0]
-            estimands.append(Estimand(str(self._parameters[code]), float(target)))
+        codes = self._parameter[rows]
+        estimands = [self._estimand(rows[codes == code]) for code in np.unique(codes)]
         replicates = len(np.unique(self._replicate[rows]))
         return CellRecord(keys, estimands, replicates, self._level, maximises_likelihood=False)
 
-    def _labels(self, name: str | None, default: str = "") -> tuple[Array, list[Any]]:
-        if name is None:
+    def _estimand(self, rows: Array) -> Estimand:
+        truth, first = self._values["truth"][rows], rows[0]
+        return Estimand(
+            str(self._parameters[self._parameter[first]]),
+            float(truth[0]) if np.ptp(truth) == 0 else nan,
+            null_value=None if np.isnan(truth).all() else self._layout.null_value,
+            estimated=not self._is_test[first],
+            lacks=[name for name in ("se", *INFERENCE) if not self._gives(name, first)],
+        )
+
+    def _gives(self, name: str, row: int) -> bool:
+        return name in self._given and bool(self._given[name][row])
+
+    def _names(self, column: str | None, default: str | None) -> tuple[Array, list[Any]]:
+        if column is None:
             return np.zeros(len(self._table), int), [default]
-        return self._table.labels(name)
+        return _levels(self._table, column, BLANK)
 
     def _replicate_numbers(self) -> Array:
         """The file's own if they are whole. Without any, each row is apart, and none is paired."""
@@ -138,12 +192,29 @@ class ImportedResults:
             )
 
 
+def _levels(table: DataTable, name: str, blank: str | None) -> tuple[Array, list[Any]]:
+    """As `DataTable.labels`, but a blank is the last level: stacked designs leave keys empty."""
+    codes, values = table.labels(name)
+    if (codes >= 0).all():
+        return codes, values
+    return np.where(codes < 0, len(values), codes), [*values, blank]
+
+
 def _identified_rows(table: DataTable, layout: Layout) -> tuple[DataTable, int]:
     """The rows whose place in the study and true value are known, and how many aren't."""
-    labels = filter(None, (layout.method, layout.replicate, layout.parameter, *layout.by))
-    given = {name: table.labels(name)[0] >= 0 for name in labels}
-    if isinstance(layout.truth, str):
+    given = {}
+    for name in filter(None, (layout.method, layout.parameter, layout.replicate, *layout.by)):
+        codes, _ = table.labels(name)
+        _refuse_merged_cells(table, name, codes)
+        # A few rows without a method are damaged, while a method's worth of them are a method.
+        are_few = 2 * (codes < 0).sum() < min(np.bincount(codes[codes >= 0]), default=0)
+        if name == layout.replicate or (name not in layout.by and are_few):
+            given[name] = codes >= 0
+    if isinstance(layout.truth, str) and layout.estimate:
         given[layout.truth] = ~np.isnan(table.numbers(layout.truth))
+        if layout.p_value:  # a test needs no true value
+            has_p_value = ~np.isnan(table.numbers(layout.p_value))
+            given[layout.truth] |= has_p_value & np.isnan(table.numbers(layout.estimate))
     kept = np.logical_and.reduce([np.ones(len(table), bool), *given.values()])
     if not kept.any():
         names = ", ".join(name for name, own in given.items() if not own.all())
@@ -151,12 +222,19 @@ def _identified_rows(table: DataTable, layout: Layout) -> tuple[DataTable, int]:
     return table.select(kept), int((~kept).sum())
 
 
-def _values(table: DataTable, layout: Layout, level: float) -> dict[str, Array]:
-    """The fields of `Replicates`, a value for each row."""
+def _refuse_merged_cells(table: DataTable, name: str, codes: Array) -> None:
+    """They leave a label in the first row of each block, and blanks that are no level."""
+    [rows] = np.nonzero(codes >= 0)
+    heads_blocks = len(rows) > 1 and rows[0] == 0 and np.diff([*rows, len(codes)]).min() > 2
+    if heads_blocks and np.diff(codes[rows]).all():
+        table.refuse(codes < 0, f"'{name}' is blank, as if merged with the cell above. Fill it in")
+
+
+def _values(table: DataTable, layout: Layout) -> dict[str, Array]:
+    """The fields of `Replicates` and `df`, a value for each row."""
     values = {
-        field: table.numbers(given) if isinstance(given, str) else np.full(len(table), given)
-        for field in ("estimate", "truth", "se", "low", "high", "df")
-        if (given := getattr(layout, field)) is not None
+        field: table.numbers(given) if isinstance(given, str) else np.full(len(table), given, float)
+        for field, given in ({"estimate": nan, "truth": nan} | layout.number_columns).items()
     }
     table.refuse(np.isinf(values["truth"]), "the true value is infinite")
     if "se" in values:
@@ -164,16 +242,15 @@ def _values(table: DataTable, layout: Layout, level: float) -> dict[str, Array]:
     if "low" in values:
         table.refuse(values["low"] > values["high"], f"'{layout.low}' is above '{layout.high}'")
     if "df" in values:
-        df = values.pop("df")
-        table.refuse(df <= 0, "the degrees of freedom are not positive")
-        with np.errstate(invalid="ignore"):
-            reach = special.stdtrit(np.minimum(df, 1e15), (1 + level) / 2) * values["se"]
-            values |= {"low": values["estimate"] - reach, "high": values["estimate"] + reach}
+        table.refuse(values["df"] <= 0, "the degrees of freedom are not positive")
+    if "p_value" in values:
+        outside = (values["p_value"] < 0) | (values["p_value"] > 1)
+        table.refuse(outside, f"the p-value '{layout.p_value}' is not between 0 and 1")
     return values
 
 
 def _key_name(name: str, values: Sequence[Any], taken: Collection[str]) -> str:
     """The key n means a sample size, so only positive numbers may go by it."""
-    is_size = all(not isinstance(value, str) and value > 0 for value in values)
+    is_size = all(isinstance(value, int | float) and value > 0 for value in values)
     clashes = name in taken or name.partition(".")[0] == "estimator"
     return f"by.{name}" if clashes or (name == "n" and not is_size) else name

@@ -12,10 +12,13 @@ import pandas as pd
 from simstudy.arrays import Array
 from simstudy.datafiles.numbers import (
     AmbiguousNumber,
+    Context,
     UnreadableNumber,
     as_text,
     decimal_marks,
+    looks_numeric,
     parse_numbers,
+    truth_values,
 )
 from simstudy.errors import InputError, unknown_name
 
@@ -31,7 +34,9 @@ class DataTable:
     columns: Sequence[str]
     cells: pd.DataFrame  # columns by position; the index holds the names of the rows
     labelled: pd.DataFrame | None = None  # the same with Stata's value labels for its codes
-    semicolons: bool = False  # whether they separate the file's values
+    separator: str = ""  # between the values of a text file
+    encoding: str = ""  # of a text file that has more than ASCII
+    notes: Sequence[str] = ()  # sentences on the rows that were taken for no data
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -56,6 +61,11 @@ class DataTable:
         found = exact or [i for i, c in enumerate(self.columns) if name_key(c) == name_key(name)]
         if not found:
             problem = unknown_name("column", name, filter(None, self.columns[:50]))
+            if self.encoding and not f"{name}{self.columns}".isascii():
+                problem += (
+                    f" The file was read as {self.encoding}. If its names are garbled, give "
+                    "another encoding=, such as encoding=cp1250."
+                )
             raise InputError(f"{self.source}: {problem}")
         if len(found) > 1:
             raise InputError(f"{self.source} has {len(found)} columns called '{name}'.")
@@ -64,29 +74,51 @@ class DataTable:
     def numbers(self, name: str) -> Array:
         """A column as floats, with NaN where a value is missing. Infinities are kept."""
         try:
-            return self._parsed(self.cells[self.position(name)])
+            return self.numbers_at(self.position(name))
         except UnreadableNumber as error:
             raise self._unreadable(name, *error.args) from None
+
+    def numbers_at(self, position: int, lenient: Array | None = None) -> Array:
+        """As `numbers`, but raises `UnreadableNumber`. In `lenient` rows, text is missing."""
+        column = self.cells[position]
+        if lenient is not None and lenient.any():
+            is_text = lenient.copy()
+            is_text[lenient] = ~looks_numeric(column[lenient]).to_numpy(bool)
+            return self._parsed(column.astype(object).where(~is_text, ""))
+        if position not in self._numbers:
+            self._numbers[position] = self._parsed(column)
+        return self._numbers[position]
+
+    def percentages(self, names: Sequence[str]) -> list[str]:
+        """A sentence on each of these columns whose numbers were divided by 100."""
+        cells = {name: as_text(self.cells[self.position(name)].head(1000)) for name in names}
+        return [
+            f"In '{name}', 5% is read as 0.05."
+            for name, text in cells.items()
+            if (text.str.endswith("%") & looks_numeric(text)).any()
+        ]
 
     def labels(self, name: str) -> tuple[Array, list[Any]]:
         """A column as codes into its sorted distinct values; the code of an empty cell is −1.
 
-        The values are numbers if all of them are, and otherwise text. NA is a label like another.
+        The values are numbers if all of them are, and otherwise text. NA is empty among numbers,
+        and among text a label like another.
         """
         column = (self.cells if self.labelled is None else self.labelled)[self.position(name)]
         codes, distinct = pd.factorize(column)
-        texts = as_text(pd.Series(distinct)).str.normalize("NFC")
+        cells = pd.Series(np.asarray(distinct, object), dtype=object)
+        texts = as_text(cells).str.normalize("NFC")
         values: list[Any] = [text or None for text in texts]
         try:
-            numbers = self._parsed(texts)
+            numbers = self._parsed(cells)
         except AmbiguousNumber as error:
             code, problem = error.args
             raise self._unreadable(name, int((codes == code).argmax()), problem) from None
         except UnreadableNumber:
             numbers = np.full(len(texts), np.nan)
-        given = texts.to_numpy() != ""
+        given = ~texts.str.fullmatch(r"|NA|NaN|nan|\.").to_numpy(bool)
         is_exact = np.abs(numbers[given]) < 2**53  # long identifiers would merge as floats
-        if is_exact.all() and not texts.str.fullmatch("(?i)true|false").any():
+        if given.any() and is_exact.all() and truth_values(texts) is None:
             values = [None if x != x else int(x) if x.is_integer() else x for x in numbers.tolist()]
         ordered = sorted(set(values) - {None})
         rank = {value: index for index, value in enumerate(ordered)}
@@ -108,6 +140,8 @@ class DataTable:
         return self.select(kept), int((~kept).sum())
 
     def select(self, kept: Array) -> Self:
+        if kept.all():
+            return self
         labelled = None if self.labelled is None else self.labelled[kept]
         return replace(self, cells=self.cells[kept], labelled=labelled)
 
@@ -140,8 +174,14 @@ class DataTable:
                     self.refuse(codes == code, f"{problem}. Spell them alike, or more unlike")
 
     def _parsed(self, column: pd.Series) -> Array:
-        return parse_numbers(column, lambda: self._decimal_marks, self.semicolons)
+        return parse_numbers(column, Context(self.separator, lambda: self._decimal_marks))
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
-        return {mark for j in self.cells for mark in decimal_marks(self.cells[j].iloc[:1000])}
+        columns = (column for _, column in self.cells.head(1000).items())
+        return {mark for column in columns for mark in decimal_marks(column, self.separator)}
+
+    @cached_property
+    def _numbers(self) -> dict[int, Array]:
+        """The columns that have been parsed."""
+        return {}

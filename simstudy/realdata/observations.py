@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.wording import listed, short
+from simstudy.analysis.wording import counted, listed, short
 from simstudy.arrays import Array
 from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.table import DataTable, name_key
@@ -31,6 +31,17 @@ class Observations:
     def n(self) -> int:
         return len(next(iter(self.arrays.values())))
 
+    @property
+    def notes(self) -> list[str]:
+        """What reading the data left out or took for granted."""
+        notes = []
+        if self.table is not None:
+            names = [name for names in self.columns.values() for name in names]
+            notes = [*self.table.notes, *self.table.percentages(names)]
+        if self.left_out:
+            notes.append(f"Left out {counted(self.left_out, 'row')} with a missing value.")
+        return notes
+
     def refuse(self, name: str, bad: Array, problem: str) -> None:
         """If `bad` marks any value of an array, raise an error that names the first and its row."""
         bad = bad.reshape(self.n, -1)
@@ -46,9 +57,12 @@ class Observations:
 
 
 def observe(
-    data: Any, roles: Mapping[str, Any], counts: Any = None, sheet: str | None = None
+    data: Any, roles: Mapping[str, Any], counts: Any = None, **reading: str | None
 ) -> Observations:
-    """`roles` gives each of the model's arrays: by names of columns in `data`, or as values."""
+    """`roles` gives each of the model's arrays: by names of columns in `data`, or as values.
+
+    `reading` holds the `sheet` and the `encoding` of a file.
+    """
     if counts is not None:
         if data is not None or roles:
             raise InputError("Give either data or counts=, not both.")
@@ -56,7 +70,9 @@ def observe(
     if isinstance(data, Mapping):
         data = _frame(data)
     if isinstance(data, str | PathLike | pd.DataFrame):
-        return _from_table(data, {role: _names(role, v) for role, v in roles.items()}, sheet)
+        columns = {role: _names(role, given) for role, given in roles.items()}
+        wanted = [name for names in columns.values() for name in names]
+        return _from_table(read_table(data, wanted, **reading), columns)
     if data is not None and "y" in roles:
         raise InputError("The data are an array, so they are y. Give y only once.")
     roles = roles if data is None else {"y": data, **roles}
@@ -83,8 +99,7 @@ def _from_counts(counts: Any) -> Observations:
     return Observations("the counts", {"y": y[:, None]}, cells=len(values))
 
 
-def _from_table(source: Any, columns: dict[str, list[str]], sheet: str | None) -> Observations:
-    table = read_table(source, [name for names in columns.values() for name in names], sheet)
+def _from_table(table: DataTable, columns: dict[str, list[str]]) -> Observations:
     named = {table.position(name) for names in columns.values() for name in names}
     if "y" not in columns:
         unnamed = [name for i, name in enumerate(table.columns) if name and i not in named]
@@ -115,8 +130,9 @@ def _complete_rows(table: DataTable, columns: Mapping[str, Sequence[str]]) -> Ob
 
 
 def _names(role: str, given: Any) -> list[str]:
-    names = list(given) if isinstance(given, list | tuple | pd.Index) else [given]
-    if not all(isinstance(name, str | int) for name in names):
+    names = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    is_data = isinstance(given, pd.Series | pd.DataFrame)
+    if is_data or not all(isinstance(name, str | int | np.integer) for name in names):
         raise InputError(f"With a file or a DataFrame, {role}= takes the names of columns.")
     return [str(name) for name in names]
 

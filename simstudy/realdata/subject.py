@@ -1,9 +1,9 @@
 """A study's configuration, adapted to real data: one model, one estimator, and no true values."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,12 @@ from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
 from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
-from simstudy.numerics.domains import Interval, Simplex
+from simstudy.realdata.defaults import for_real_data, require_settings
 from simstudy.realdata.observations import Observations
 from simstudy.settings import plain
 from simstudy.spec.code import is_code
 from simstudy.spec.compose import Config, Request, compose
+from simstudy.spec.groups import Catalogue
 from simstudy.spec.options import Option, shown
 from simstudy.spec.problems import Problems
 
@@ -77,11 +78,14 @@ def adapt(
     model_class: type[Model] = config.code.load(name) if is_code(name) else builtin_model(name)
     [values] = arm.model.settings()
     typed = frozenset(key for key in values if key.lower() in set(_typed_keys(overrides)))
-    told = {k: v for k, v in _told(model_class, observations).items() if k not in typed}
+    given, told = typed | _from_users_file(config, values), {}
+    with suppress(_Absent):  # which is reported once the model says what it takes
+        told = {k: v for k, v in _told(model_class, observations).items() if k not in typed}
+        require_settings(model_class, arm.model.label, values, {*given, *told})
     for key, value in told.items():
         if value is not None or values.get(key) is None:
             values[key] = UNTOLD if value is None else value
-    values |= _stand_ins(model_class, values, typed)
+    values = for_real_data(model_class, values, given)
     arm = replace(arm, model=_with_values(arm.model, values), n=[observations.n])
     subject = Subject(replace(config, arms=[arm]), observations, typed, told, sizes)
     _refuse_idle_values(subject)
@@ -95,6 +99,12 @@ def _typed_keys(overrides: Mapping[str, Any]) -> Iterator[str]:
             yield from path[:1] or (inner.lower() for inner in value)
         elif head == "model" and isinstance(value, Model):
             yield from (k.lower() for k, v in value.settings().items() if v is not None)
+
+
+def _from_users_file(config: Config, values: Mapping[str, Any]) -> set[str]:
+    """The keys that differ from the model's own, as when a file in --config-dir sets them."""
+    usual = Catalogue((), config.code).preset("model", config.arms[0].model.name).values
+    return {key for key, value in values.items() if value != usual.get(key)}
 
 
 class _Absent(KeyError):
@@ -114,46 +124,7 @@ def _told(model_class: type[Model], observations: Observations) -> dict[str, Any
     batch = {
         k: a[None, :, 0] if a.shape[1] == 1 and k != "x" else a[None] for k, a in arrays.items()
     }
-    try:
-        return dict(plain(model_class.settings_from(_Given(**batch))))
-    except _Absent:  # which is reported once the model says what it takes
-        return {}
-
-
-def _stand_ins(
-    model_class: type[Model], values: Mapping[str, Any], typed: frozenset[str]
-) -> dict[str, Any]:
-    """Values for the parameters that have none, or none of the length that is asked for."""
-    domains = model_class.declared_parameters()
-    known = values.get("known") or []
-    stand_ins: dict[str, Any] = {}
-    for place, (key, domain) in enumerate(domains.items()):
-        length = domain.length
-        if isinstance(length, str):
-            given = [values[k] for k in typed if k in domains and domains[k].length == length]
-            length = values.get(length) or next((len(v) for v in given if type(v) is list), None)
-        value = values.get(key)
-        is_sized = isinstance(length, int | float) and 0 < length <= 200
-        has_misfit = is_sized and np.shape(value) != (length,)  # type: ignore[arg-type]
-        if key in typed or key in known or not (value is None or has_misfit):
-            continue
-        if is_sized or domain.length is None:
-            stand_ins[key] = _inside(domain, int(length or 0), place)
-        if any(str(name).rstrip("0123456789") == (domain.label or key) for name in known):
-            raise InputError(f"model.known holds a part of {key}, so model.{key} needs its values.")
-    return stand_ins
-
-
-def _inside(domain: Interval, length: int, place: int) -> Any:
-    """A number, or so many. They differ, as equal ones can make components coincide."""
-    sizes = 1 + 0.1 * place + np.arange(length or 1) / (length or 1)
-    if isinstance(domain, Simplex):
-        sizes /= sizes.sum()
-    elif isfinite(domain.high - domain.low):
-        sizes = domain.low + (domain.high - domain.low) * sizes / (1 + sizes)
-    elif isfinite(domain.low) or isfinite(domain.high):
-        sizes = domain.low + sizes if isfinite(domain.low) else domain.high - sizes
-    return sizes.tolist() if length else float(sizes[0])
+    return dict(plain(model_class.settings_from(_Given(**batch))))
 
 
 def _refuse_idle_values(subject: Subject) -> None:
@@ -166,8 +137,7 @@ def _refuse_idle_values(subject: Subject) -> None:
             raise InputError(
                 f"model.{key} is estimated, so its value would go unused. To hold it there, give "
                 f"model.known={shown([*scenario.known, key])}; to start from it, estimator.start."
-                + f" model.{length} sets its length."
-                * isinstance(length, str)
+                + (f" model.{length} sets its length." if isinstance(length, str) else "")
             )
 
 

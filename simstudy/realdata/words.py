@@ -29,6 +29,7 @@ STATUSES = {
     Status.NO_MAXIMUM: "The likelihood is unbounded, or grows towards infinity, so there is no "
     "estimate.",
     Status.ERROR: "The fit gave no number.",
+    Status.TIMEOUT: "The fit ran for longer than its timeout.",
 }
 
 
@@ -42,16 +43,13 @@ def data_lines(subject: Subject) -> Iterator[Line]:
         size += f", {int((observations.arrays['event'] == 0).sum()):,} censored"
     named = ((role, ", ".join(own)) for role, own in observations.columns.items())
     roles = "; ".join(f"{role} = {names}" for role, names in named if names not in ("", role))
-    yield from wrapped(f"Data: {observations.source}, {size}{f' ({roles})' * bool(roles)}.")
-    if observations.left_out:
-        rows = counted(observations.left_out, "row")
-        yield from wrapped(f"Left out {rows} with a missing value.", "", WARNING)
+    yield from wrapped(f"Data: {observations.source}, {size}{f' ({roles})' if roles else ''}.")
+    for note in observations.notes:
+        yield from wrapped(note, "", WARNING)
     yield from wrapped(f"Model: {'. '.join(dict.fromkeys([subject.model_name, model.summary()]))}")
     yield from wrapped(f"Estimator: {cell.keys['estimator']}. {cell.estimator.description()}")
     if known := scenario.space.known:
-        advice = f" To estimate {'it' if len(known) == 1 else 'them'}, give model.known=[]."
-        text = f"Held as known: {_assigned(known)}.{advice * ('known' not in subject.typed)}"
-        yield from wrapped(text, "", WARNING)
+        yield from wrapped(f"Held as known: {_assigned(known)}.", "", WARNING)
     settings = {
         f"model.{key}": value
         for key, value in model.settings().items()
@@ -64,7 +62,7 @@ def data_lines(subject: Subject) -> Iterator[Line]:
 def sample_lines(columns: Mapping[str, Array]) -> Iterator[Line]:
     for name, values in list(columns.items())[:MOST_COLUMNS]:
         first = ", ".join(short(float(value)) for value in values[:MOST_VALUES])
-        yield from wrapped(f"{name}: {first}{', …' * (len(values) > MOST_VALUES)}", "  ")
+        yield from wrapped(f"{name}: {first}{', …' if len(values) > MOST_VALUES else ''}", "  ")
 
 
 def iterate_lines(found: Examination) -> Iterator[Line]:
@@ -138,13 +136,19 @@ def _mode_lines(found: Examination) -> Iterator[Line]:
         if found.theta is not None and len(found.paths) > 1:
             yield f"No other maximum was found from {len(found.paths)} starts.", ""
         return
+    theta, loglik = found.other_modes[0]
+    if found.theta is not None and loglik > found.loglik:
+        text = f"This maximum is only local: the likelihood is higher at {_place(found, theta, 5)}."
+        advice = "For the global one, leave out estimator.start and estimator.starts."
+        yield from wrapped(f"{text} {advice}", "", WARNING)
     yield f"Other maxima found: {len(found.other_modes)}.", ""
     for theta, loglik in found.other_modes[:MOST_MODES]:
         yield from wrapped(f"Log-likelihood {_loglik(loglik)} at {_place(found, theta)}.", "  ")
 
 
-def _place(found: Examination, theta: Array) -> str:
-    return _assigned(dict(zip(found.likelihood.space.names, map(short, theta), strict=True)))
+def _place(found: Examination, theta: Array, digits: int = 4) -> str:
+    values = (short(value, digits) for value in theta)
+    return _assigned(dict(zip(found.likelihood.space.names, values, strict=True)))
 
 
 def _cautions(found: Examination) -> Iterator[str]:
@@ -171,7 +175,9 @@ def _cautions(found: Examination) -> Iterator[str]:
         )
     if names := listed(k for k, p in profiles.items() if isnan(p.low) or isnan(p.high)):
         yield f"The profile of {names} could not be followed to its limit, shown as {NO_VALUE}."
-    if (lowest := min((p.least_deviance for p in profiles.values()), default=0)) < -1e-3:
+    lowest = min((p.least_deviance for p in profiles.values()), default=0)
+    highest = max([found.loglik, *(loglik for _, loglik in found.other_modes)])
+    if found.loglik - lowest / 2 > highest + 5e-4:
         yield (
             f"The profiles met a log-likelihood of {_loglik(found.loglik - lowest / 2)}, so this "
             "is not the highest maximum. Try more starts, as in estimator.starts=100."

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from omegaconf import OmegaConf
 from scipy import stats
 
 from simstudy.commands.analyse import KEYS, analyse, main
@@ -138,6 +139,32 @@ def test_tied_estimates_that_never_cover_a_true_value_of_0_are_reported(run):
     assert (study.path / "report.html").is_file()
 
 
+@pytest.mark.parametrize("blank", ["", "NA", "."])
+def test_a_blank_key_is_a_level(run, tmp_path, capsys, blank):
+    rows = "design,rho,est a,0.3,1.0 a,0.3,1.1 a,0.3,1.2 b,_,1.0 b,_,1.2 b,_,1.4"
+    (tmp_path / "a.csv").write_text(rows.replace("_", blank).replace(" ", "\n"))
+    keys = {"estimate": "est", "truth": 1, "se": None, "replicate": None}
+    for roles in ({"method": None, "by": ["design", "rho"]}, {"method": "rho", "by": "design"}):
+        bias = run(tmp_path / "a.csv", **keys, **roles).summary.query("measure == 'bias'")
+        assert dict(zip(bias.design, bias.value, strict=True)) == pytest.approx(
+            {"a": 0.1, "b": 0.2}
+        )
+        assert "A blank 'rho' counts as a level of its own, in 3 rows" in capsys.readouterr().out
+
+
+def test_the_blanks_under_merged_cells_are_no_level(frame, run):
+    with pytest.raises(InputError, match=r"row 1 .* 'n' is blank, as if merged"):
+        run(frame.assign(n=frame.n.where(frame.rep == 1)))
+
+
+def test_numpy_and_omegaconf_values_serve_as_pythons_do(frame, run):
+    expected = run(frame, df=4, level=0.75, reference="old").summary
+    for by in (OmegaConf.create(["n"]), np.array(["n"]), frame.columns[2:3]):
+        numbers = {"truth": np.float64(0.5), "df": np.int64(4), "level": np.float32(0.75)}
+        study = run(frame, **numbers, by=by, reference=np.str_("old"))
+        pd.testing.assert_frame_equal(study.summary, expected)
+
+
 def test_help_names_every_key(capsys):
     assert main(["--help"], False) == 0
     assert set(KEYS) <= set(re.findall(r"\w+", capsys.readouterr().out))
@@ -172,6 +199,10 @@ def test_the_command_writes_a_report_without_theory(frame, tmp_path, capsys):
         ("estimate=b truth=0 method=m reference=c", "Unknown reference method"),
         ("estimate=bb truth=0 by=[mm]", "(?s)'bb'.*'mm'"),
         ("estimate=b", "truth= is needed"),
+        ("truth=0", "estimate= is needed"),
+        ("p_value=b", "row 3 of r.csv, the p-value 'b' is not between"),
+        ("estimate=b truth=0 null_when.m=a", "Unknown by= column"),
+        ("estimate=b truth=0 by=m null_when.m=c", "Unknown value of m"),
         ("estimate=b truth=nan", "finite"),
         ("estimate=b truth=0 level=95", "level must lie"),
         ("estimate=b truth=0 low=b", "go together"),

@@ -1,3 +1,8 @@
+import bz2
+import gzip
+import lzma
+from zipfile import ZipFile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,6 +30,15 @@ VARIANTS = {
     "a dot": CLEAN.replace("NA", ".").encode(),
     "letter case and spaces": CLEAN.replace("group,y", "Group , Y ").replace(",", ", ").encode(),
     "spaces": CLEAN.replace(",", "   ").encode(),
+    "write.table": '"group" "y" "x"\n"1" "Côté" 1.5 10\n"2" "B" NA 20\n"5" "B" -0.25 30\n'.encode(),
+    "row names and tabs": "group\ty\tx\nu\tCôté\t1.5\t10\nv\tB\t\t20\nw\tB\t-0.25\t30\n".encode(),
+    "row names and commas": "group,y,x\n1,Côté,1.5,10\n2,B,NA,20\n3,B,-0.25,30\n".encode(),
+    "a source": f"{CLEAN}Source: Smith, 2020, 14, tables 1, 2, 3\n".encode(),
+    "notes": f"{GERMAN};;\nAll values are rounded;;\n* provisional;;\n".encode(),
+    "a source under spaces": f"{CLEAN.replace(',', ' ')}Source: the 2020 census\n".encode(),
+    "units": CLEAN.replace("x\n", "x\n,kg,(cm)\n").encode(),
+    "totals": f"{CLEAN}Total,1.25,60\nMean,0.625,20\nMax,1.5,30\n\nSource: us\n".encode(),
+    "totals first": CLEAN.replace("x\n", "x\nGesamt,1.25,60\n").encode(),
     "a real minus": CLEAN.replace("-", "−").encode(),
     "quoted decimal commas": 'group,y,x\nCôté,"1,5",10\nB,,20\nB,"-0,25",30\n'.encode(),
 }
@@ -91,6 +105,17 @@ def test_a_single_column_needs_no_name(read, text):
         ("x;y\n1;1,5\n2;2.5\n3;3.5\n", "row 2 .* another decimal mark"),
         ("x,y\n1,2\n3,4,5\n", "row 3 .* more values than column names"),
         ("x,y\n" + "1,2\n" * 200 + "3,4,5,6,7\n", "202"),
+        ("x,y\n1,2,5\n2,4,5\n", "row 2 .* more values than column names"),
+        ("x,y\n1,$5\n2,$6\n3,€7\n", "row 4 .* another unit"),
+        ("x,y\n1,5%\n2,0.06\n", "row 3 .* lacks the %"),
+        ("x,y\n1,(0.5)\n2,(0.6)\n", "row 2 .* may be negative"),
+        ("x,y\n1,yes\n2,maybe\n", "not a plain number"),
+        ("x,y\n1,F\n2,M\n", "not a plain number"),
+        ("x,y\n1,2.5\n2,no\n", "row 3 .* not a plain number"),
+        ("y\n1\n2\nabout 5\n", "row 4 .* not a plain number"),
+        ('x,y\n1,1.5\n2,"2,345"\n3,2.25\n', "row 3 .* another decimal mark"),
+        ("x,y\na,1\nb,2\nTotal,7\n", "row 4 .* row of totals"),
+        ("y\n12.5\n9\n14\n11\n8\n54.5\n", "row 7 .* sums of the other rows"),
         ("x,yy\n1,2\n", "Did you mean 'yy'"),
         ("y,y\n1,2\n", "2 columns called 'y'"),
         ("x,y\n", "no rows"),
@@ -149,10 +174,102 @@ def test_separators_that_the_column_contradicts_are_refused(read, column):
         ("x;y\n1,5;1,234\n2;987\n", [1.234, 987]),
         ("x;y\n1.5;1.234\n2;987\n", [1.234, 987]),
         ("x,y\n1,3.600\n2,0\n", [3.6, 0]),
+        ("x,y\n1,1.234\n2,2.345\n3,500\n", [1.234, 2.345, 500]),
+        ("y\n1.234\n2.345\n5\n", [1.234, 2.345, 5]),
+        ('x,y\n0.125,"2,000"\n0.375,50\n', [2000, 50]),
+        ('x,y\n1,"2,000"\n2,950.25\n', [2000, 950.25]),
+        ('x,y\n1,"$1,200"\n2,$950\n', [1200, 950]),
     ],
 )
 def test_the_rest_of_a_file_tells_thousands_from_decimals(read, text, expected):
     assert list(read(text, ["y"]).numbers("y")) == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        ("yes|No|NA", [1, 0, np.nan]),
+        ("T|F|T", [1, 0, 1]),
+        ("WAHR|FALSCH|", [1, 0, np.nan]),
+        ("$1,200.50|-$3|($4.25)| $ - ", [1200.5, -3, -4.25, 0]),
+        ("1.200,50 €|3 €|7", [1200.5, 3, 7]),
+        ("5%|-0.7 %|0|NA", [0.05, -0.007, 0, np.nan]),
+        ("(2.5)|4|3-|１２", [-2.5, 4, -3, 12]),
+    ],
+)
+def test_formatted_cells(read, column, expected):
+    table = read("x;y\n" + "".join(f"0;{cell}\n" for cell in column.split("|")), ["y"])
+    np.testing.assert_array_equal(table.numbers("y"), expected)
+    assert bool(table.percentages(["y"])) == ("%" in column)
+
+
+def test_a_workbooks_numbers_are_never_ambiguous(tmp_path):
+    frame = pd.DataFrame({"y": [1.234, 2.345, 500], "z": [1.234, "2,5", 379]}, dtype=object)
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    for source in (tmp_path / "a.xlsx", frame):
+        table = read_table(source, ["y"])
+        assert list(table.numbers("y")) == table.labels("y")[1] == [1.234, 2.345, 500]
+        assert list(table.numbers("z")) == [1.234, 2.5, 379]
+
+
+def test_compressed_files(tmp_path, monkeypatch):
+    for suffix, library in {"gz": gzip, "bz2": bz2, "xz": lzma}.items():
+        (tmp_path / f"a.csv.{suffix}").write_bytes(library.compress(GERMAN.encode()))
+    with ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("data/a.parquet", FRAME.to_parquet())
+        archive.writestr("__MACOSX/data/._a.parquet", "")
+    for path in tmp_path.iterdir():
+        assert_clean(read_table(path, ["y"]))
+    (tmp_path / "large.csv.gz").write_bytes(gzip.compress(b"1\n" * 1000))
+    monkeypatch.setattr(reading, "MOST_BYTES", 1000)
+    with pytest.raises(InputError, match="over the limit"):
+        read_table(tmp_path / "large.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1250", ["Příjem", "čas", "płeć", "idő"]),
+        ("cp1251", ["Доход", "рост", "Вес"]),
+        ("cp1252", ["Größe", "año", "modèle", "µg", "Income £"]),
+    ],
+)
+def test_windows_code_pages(read, encoding, names):
+    for name in names:
+        content = (f"{name},x\n" + "1.5,2\n" * 300).encode(encoding)
+        assert read(content, [name.upper()]).columns == [name, "x"]
+    assert read(f"{names[0]},x\n1,2\n".encode(encoding)).columns == [names[0], "x"]
+
+
+def test_stata_codes_that_share_a_label_stay_apart(tmp_path):
+    labels = {"m": {1: "Cox", 8: "Other", 9: "Other"}}
+    pd.DataFrame({"m": [1, 8, 9]}).to_stata(tmp_path / "a.dta", value_labels=labels)
+    table = read_table(tmp_path / "a.dta", ["m"])
+    assert list(table.numbers("m")) == [1, 8, 9]
+    assert table.labels("m")[1] == ["Cox", "Other (8)", "Other (9)"]
+
+
+def test_subtotals_are_left_out_and_named(read):
+    table = read("g,y\nA,1\nA,2\nA Total,3\nB,4\nB,6\nB Total,10\nC,5\nC Total,5\nGrand Total,18\n")
+    assert list(table.numbers("y")) == [1, 2, 4, 6, 5]
+    assert "rows 4, 7, 9, 10," in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "direct,1|indirect,2|total,3|direct,2|indirect,2|total,4",
+        "Ann,170|Bob,165|Max,182",
+        "good,1|average,2|bad,3|average,2",
+        "Shell,5|Total,9|BP,7",
+        "a,1|b,1|c,0|d,1|e,1|f,4",
+        "Cox,1|Cox,2|Model: a new one,3",
+        "the first one,1|the first one,2|the first one,",
+    ],
+)
+def test_observations_that_resemble_totals_or_notes_are_kept(read, rows):
+    table = read("g,y\n" + rows.replace("|", "\n"), ["g", "y"])
+    assert (len(table), table.notes) == (rows.count("|") + 1, ())
 
 
 def test_a_dash_that_may_be_a_zero_is_refused(read):
@@ -167,8 +284,9 @@ def test_a_label_in_two_spellings_is_one_label_or_an_error(read):
     for stray in ("COX", "Cox."):
         with pytest.raises(InputError, match=f"row 3 .* '{stray}', but 'Cox' elsewhere"):
             read(f"m\nCox\n{stray}\nCox\nCox\n", ["m"]).labels("m")
+    assert read('n,b\n50,0.1\n50,0.3\n"2,000",0.2\n').labels("n")[1] == [50, 2000]
     with pytest.raises(InputError, match=r"row 4 .* could mean thousands"):
-        read('n,b\n50,0.1\n50,0.3\n"2,000",0.2\n').labels("n")
+        read('n,b\n50,1\n50,3\n"2,000",2\n').labels("n")
 
 
 def test_labels_are_numbers_only_if_all_are(read):

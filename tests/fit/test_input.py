@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from omegaconf import OmegaConf
 
 import simstudy
 from simstudy.cli import main
@@ -42,6 +43,36 @@ def test_the_command_writes_its_table_and_pictures_and_keeps_names_as_text(spend
     assert main(["fit", "a.csv", "model=tobit", *columns, "out=o"]) == 2
 
 
+def test_numpy_and_omegaconf_values_serve_as_pythons_do(spending):
+    expected = simstudy.fit(spending, **TOBIT, level=0.75).table
+    given = OmegaConf.create({"x": TOBIT["x"], "columns": {"y": "spent"}, "counts": [5, 2, 1]})
+    for keys in (
+        {"x": given.x, "columns": given.columns},
+        {"x": np.array(TOBIT["x"]), "y": np.str_("spent")},
+    ):
+        found = simstudy.fit(spending, model=np.str_("tobit"), level=np.float32(0.75), **keys)
+        pd.testing.assert_frame_equal(found.table, expected)
+    for counts in (given.counts, np.array([5, 2, 1])):
+        assert simstudy.fit(counts=counts, model="poisson").table.estimate[0] == 0.5
+
+
+def test_a_row_of_totals_is_not_fitted():
+    path = Path(__file__).with_name("total_row.csv")
+    for data in (path, pd.read_csv(path), pd.read_csv(path, index_col=0).rename_axis(None)):
+        result = simstudy.fit(data, model="tobit", y="spent", x=["income"])
+        assert result.table.estimate[1] == pytest.approx(1.3897, abs=5e-5)
+        assert "which sums up other rows" in repr(result)
+
+
+def test_a_files_encoding_can_be_named(capsys):
+    Path("a.csv").write_bytes("ύψος,x\n1,0\n2,0\n6,0\n".encode("cp1253"))
+    arguments = ["fit", "a.csv", "model=normal", "y=ύψος", "report=false", "out=o"]
+    assert main(arguments) == 2
+    assert "encoding=" in capsys.readouterr().err
+    assert main([*arguments, "encoding=cp1253"]) == 0
+    assert pd.read_csv("o/fit.csv").estimate[0] == 3
+
+
 def test_masked_values_are_left_out():
     result = simstudy.fit(np.ma.masked_equal([1, 2, -999, 6], -999), model="normal")
     assert result.table.estimate[0] == 3
@@ -51,10 +82,12 @@ def test_masked_values_are_left_out():
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"model": "censored_normal", "event": [1, 1, 0]}, "known: sigma = 1. To estimate it"),
         ({"model": {"name": "normal", "mu": 2, "known": ["mu"]}}, "known: mu = 2."),
-        ({"model": "mixture"}, "model.weight = 0.3, the sd of each component = 1"),
-        ({"model": "binomial"}, "model.trials = 10"),
+        (
+            {"model": "mixture", "model.weight": 0.4},
+            "model.weight = 0.4, the sd of each component = 1",
+        ),
+        ({"model": "binomial", "model.trials": 6}, "model.trials = 6"),
         ({"model": "scipy"}, "loc = 0"),
         ({"model": "uniform"}, "no standard errors"),
     ],
