@@ -1,6 +1,5 @@
 """`simstudy analyse FILE`: measures, comparisons and a report for results made elsewhere."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import isfinite
@@ -18,12 +17,14 @@ from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.results import ImportedResults, Layout
 from simstudy.datafiles.table import name_key
 from simstudy.errors import InputError, unknown_name
+from simstudy.invocation import shell_command
 from simstudy.records import CellRecord, Replicates
 from simstudy.report.terminal import say, wrapped
-from simstudy.spec.overrides import parse_value, plain
+from simstudy.spec.overrides import parse_value
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.manifest import versions
 from simstudy.study import Study, publish
+from simstudy.validation import plain
 
 USAGE = "simstudy analyse FILE estimate=b se=se truth=0.5 method=method replicate=dataset by=[n]"
 HELP = f"""\
@@ -253,4 +254,4 @@ def _command(source: str, settings: Mapping[str, Any]) -> str:
         for key, value in settings.items()
         if value is not None and value != []
     )
-    return shlex.join(["python", "-m", "simstudy", "analyse", source, *arguments])
+    return shell_command(["analyse", source, *arguments])

@@ -30,7 +30,7 @@ VARIANTS = {
     "a dot": CLEAN.replace("NA", ".").encode(),
     "letter case and spaces": CLEAN.replace("group,y", "Group , Y ").replace(",", ", ").encode(),
     "spaces": CLEAN.replace(",", "   ").encode(),
-    "write.table": '"group" "y" "x"\n"1" "Côté" 1.5 10\n"2" "B" NA 20\n"5" "B" -0.25 30\n'.encode(),
+    "write.table": '"group" "y" "x"\n"1" "Côté" 1.5 10\n"2" "B" NA 20\n"5" B -0.25 30\n'.encode(),
     "row names and tabs": "group\ty\tx\nu\tCôté\t1.5\t10\nv\tB\t\t20\nw\tB\t-0.25\t30\n".encode(),
     "row names and commas": "group,y,x\n1,Côté,1.5,10\n2,B,NA,20\n3,B,-0.25,30\n".encode(),
     "a source": f"{CLEAN}Source: Smith, 2020, 14, tables 1, 2, 3\n".encode(),
