@@ -9,7 +9,6 @@ import numpy as np
 
 from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, rounded, short
 from simstudy.arrays import Array
-from simstudy.likelihood.kinks import source_of_errors
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.subject import Subject
 from simstudy.records import Assumption, Status
@@ -160,13 +159,10 @@ def _cautions(found: Examination) -> Iterator[str]:
         scenario = replace(found.cell.fitted.at(found.theta), model=found.likelihood.model)
         broken = broken_assumptions(scenario)
         if hows := [how for key, how in broken.items() if key is not Assumption.INTERIOR]:
-            if found.covariance is None:
-                effect = "So the estimate has no standard errors or intervals."
-            elif found.likelihood.smooth:
-                effect = "So the estimate may be far off, and so may its intervals."
-            else:
-                effect = source_of_errors(found.likelihood, found.data, found.theta)
-            yield " ".join([*hows, effect])
+            effect = "has no standard errors or intervals"
+            if found.covariance is not None:
+                effect = "may be far off, and so may its intervals"
+            yield f"{' '.join(hows)} So the estimate {effect}."
     space, profiles = found.likelihood.space, found.profiles
     low, high = (ends[: space.size] for ends in found.wald)
     if profiles and (outside := np.flatnonzero((low < space.low) | (high > space.high))).size:
