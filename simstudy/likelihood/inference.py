@@ -12,6 +12,7 @@ from simstudy.likelihood.estimands import (
     estimand_values,
     standard_errors,
 )
+from simstudy.likelihood.kinks import information_at_kinks
 from simstudy.numerics.linalg import diagonal, eigen, inverse, product, transposed
 from simstudy.records import Status
 
@@ -23,12 +24,12 @@ class Inference:
     estimate: Array  # (R, q)
     loglik: Array  # (R,)
     se: Array | None = None  # (R, q); None where the support moves
-    sandwich_se: Array | None = None  # (R, q)
+    sandwich_se: Array | None = None  # (R, q); None also at kinks
     covariance: Array | None = None  # (R, p, p)
 
 
 def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> Inference:
-    """From the observed information or, if the density has kinks, from the scores' outer product.
+    """From the observed information or, if the density has kinks, from the expected one.
 
     On the boundary a parameter at its edge has no standard error, and those of the others are
     conditional on it. Of a singular fit only the estimable quantities remain.
@@ -46,9 +47,8 @@ def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> I
         products = likelihood.score_products(data, u, steps=steps)
         information = -hessian
     else:
-        loglik = likelihood.loglik(data, theta)
-        products = likelihood.score_products(data, u)
-        information = products + space.on_closed_edge(u)[:, :, None] * np.eye(space.size)
+        loglik, products = likelihood.loglik(data, theta), None
+        information = information_at_kinks(likelihood, data, u)[0]
     by_u, pivot = inverse(information)
     jacobian = estimand_jacobian(likelihood, u, 1 / np.sqrt(np.abs(diagonal(information))))
     usable = np.repeat(((status <= Status.BOUNDARY) & (pivot > 0))[:, None], estimate.shape[1], 1)
@@ -63,14 +63,16 @@ def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> I
     if space.bounded.any() or estimate.shape[1] > space.size:  # else the Jacobian is the identity
         influence = product(jacobian, by_u)
         covariance = product(influence, transposed(jacobian))
-    sandwich = carried(influence, products)
+    sandwich_se = None
+    if products is not None:
+        sandwich_se = np.where(usable, standard_errors(carried(influence, products)), np.nan)
     se = np.where(usable, standard_errors(covariance), np.nan)
     whole = np.isfinite(se[:, : space.size, None] * se[:, None, : space.size])
     return Inference(
         estimate,
         loglik,
         se,
-        np.where(usable, standard_errors(sandwich), np.nan),
+        sandwich_se,
         np.where(whole, covariance[:, : space.size, : space.size], np.nan),
     )
 

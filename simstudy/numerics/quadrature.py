@@ -11,13 +11,29 @@ Density = Callable[[Array], Array]
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 MOST_NODES = 200_000
+UNDERFLOW = 1e-100
 
 
-def quadrature_rule(draws: Array, density: Density) -> tuple[Array, Array]:
+def gauss_legendre(left: Array, right: Array) -> tuple[Array, Array]:
+    """The nodes of panels, along a new last axis, and the width that each stands for."""
+    half = (right - left)[..., None] / 2
+    return left[..., None] + half * (1 + _NODES), half * _WEIGHTS
+
+
+def last_inside(holds: Callable[[float], bool], inside: float, outside: float) -> float:
+    """Where a condition stops holding, by bisection."""
+    for _ in range(60):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return inside
+
+
+def quadrature_rule(draws: Array, density: Density, pieces: int = 1) -> tuple[Array, Array]:
     """Nodes, and the probability that each stands for.
 
     The draws say where to look: whole numbers and repeated values are atoms, and the rest is cut
     into panels at its quantiles. The weights add up to 1 only if `density` is the draws' own.
+    Cutting each panel into `pieces` serves an integrand with kinks of its own.
     """
     values, counts = np.unique(draws, return_counts=True)
     negligible = 30 / len(draws)  # more beyond the last draw, and the formula has left its support
@@ -33,25 +49,37 @@ def quadrature_rule(draws: Array, density: Density) -> tuple[Array, Array]:
         if len(spread) > 1:
             ranks = np.round(expit(np.linspace(-14, 14, 150)) * (len(spread) - 1)).astype(int)
             cuts = spread[np.unique(ranks)]
-            parts.append(_panels(cuts, density))
-            growth = 2.0 ** np.arange(50) - 1
-            tails = [
-                _panels(np.sort(end + (end - neighbour) * growth), density)
-                for end, neighbour in ((cuts[0], cuts[1]), (cuts[-1], cuts[-2]))
-            ]
+            places = np.arange((len(cuts) - 1) * pieces + 1) / pieces
+            parts.append(_panels(np.interp(places, np.arange(len(cuts)), cuts), density))
+            tails = [_tail(cuts[0], cuts[1], density), _tail(cuts[-1], cuts[-2], density)]
     parts += [tail for tail in tails if tail[1].sum() < negligible]
     nodes, weights = (np.concatenate(columns) for columns in zip(*parts, strict=True))
     counted = weights > 1e-18
     return nodes[counted], weights[counted]
 
 
+def _tail(end: float, neighbour: float, density: Density) -> tuple[Array, Array]:
+    """Panels that widen outwards, or that narrow towards an edge at which the density fades."""
+    cuts = end + (end - neighbour) * (2.0 ** np.arange(50) - 1)
+    nodes, weights = _panels(np.sort(cuts), density)
+    order = np.argsort(np.abs(nodes - end))
+    last = np.flatnonzero(weights[order] > 0)[-1:]
+    if not (len(last) and last[0] + 1 < len(order) and weights[order[last[0]]] > UNDERFLOW):
+        return nodes, weights
+    inside, outside = nodes[order[last[0] : last[0] + 2]]
+    at_end, at_last = density(np.array([end, inside]))
+    if not at_last < at_end / 2:
+        return nodes, weights
+    edge = last_inside(lambda point: density(np.array([point]))[0] > 0, inside, outside)
+    return _panels(np.sort(edge + (end - edge) * 2.0 ** -np.arange(50)), density)
+
+
 def _panels(cuts: Array, density: Density) -> tuple[Array, Array]:
     """Gauss-Legendre on each panel, halving those where that changes the mass."""
 
     def rule(left: Array, right: Array) -> tuple[Array, Array]:
-        half = (right - left)[:, None] / 2
-        nodes = left[:, None] + half * (1 + _NODES)
-        return nodes, half * _WEIGHTS * density(nodes.ravel()).reshape(nodes.shape)
+        nodes, widths = gauss_legendre(left, right)
+        return nodes, widths * density(nodes.ravel()).reshape(nodes.shape)
 
     left, right = cuts[:-1], cuts[1:]
     nodes, weights = rule(left, right)

@@ -35,6 +35,19 @@ class Nodes:
             return np.zeros(terms.shape[:-1])
         return np.asarray(terms.std(axis=-1) / np.sqrt(len(self.weights)))
 
+    def weights_for(self, terms: Array) -> Array:
+        """Weights for positive (p, m) terms that rise so steeply that the last nodes matter.
+
+        What the quadrature cut off then follows as a geometric series, or is too much to guess.
+        """
+        masses, last = terms * self.weights, self.weights < 1e-14
+        share = np.nan_to_num(masses[:, last].sum(axis=1) / masses.sum(axis=1))
+        if not share.max() > 1e-4:
+            return self.weights
+        steepest = masses[share.argmax()]
+        ratio = steepest[last].sum() / steepest[~last & (self.weights < 1e-10)].sum()
+        return self.weights * np.where(last, 1 / (1 - ratio) if ratio < 0.7 else np.inf, 1)
+
     def too_heavy(self, terms: Array) -> bool:
         """Whether some row of positive (p, m) terms has an infinite mean, or nearly so."""
         if self.exact:  # the far tails then carry the mean, and the quadrature only cut them off
@@ -48,7 +61,7 @@ class Nodes:
         return bool(((index < LIGHTEST_INFINITE_TAIL) & (nearer < 2)).any())
 
 
-def integrated_density(scenario: Scenario) -> tuple[Array, Array] | None:
+def integrated_density(scenario: Scenario, pieces: int = 1) -> tuple[Array, Array] | None:
     """Points on the line and the probability that `logpdf` gives each, if y is all the data."""
     if observation_width(scenario) > 1:
         return None
@@ -67,16 +80,18 @@ def integrated_density(scenario: Scenario) -> tuple[Array, Array] | None:
         return values
 
     with np.errstate(all="ignore"):
-        return quadrature_rule(draws[0], density)
+        return quadrature_rule(draws[0], density, pieces)
 
 
-@remembered
-def _exact_nodes(scenario: Scenario) -> Nodes | None:
-    rule = integrated_density(scenario)
+def exact_nodes(scenario: Scenario, pieces: int = 1) -> Nodes | None:
+    rule = integrated_density(scenario, pieces)
     if rule is None or not abs(rule[1].sum() - 1) < MISSING_MASS:
         return None
     (name,) = vars(long_pilot(scenario, 64))
     return Nodes(Named(**{name: rule[0][None]}), rule[1] / rule[1].sum(), exact=True)
+
+
+_exact_nodes = remembered(exact_nodes)
 
 
 def nodes_of(scenario: Scenario, batch: int = 0, values: int = SIMULATED_VALUES) -> Nodes:

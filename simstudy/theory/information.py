@@ -14,6 +14,7 @@ from simstudy.theory.expectation import Nodes, nodes_of
 WANTED_MCSE = 1e-3  # of each asymptotic variance, relative
 MOST_BATCHES = 48
 SINGULAR = 1e-10
+SHORTENINGS = 7
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,23 @@ def node_scores(scenario: Scenario, nodes: Nodes, use_formulas: bool = True) -> 
     def scores_at(point: Array) -> Array:
         steps = observation_steps(likelihood, data, point)
         scores = np.concatenate(likelihood.scores(nodes.data, point[None], steps))
+        for _ in range(SHORTENINGS if nodes.exact else 0):  # near an edge that a parameter moves
+            by_u = scenario.space.jacobian(scenario.space.unconstrain(point[None]))[0].T @ scores
+            if not len(near := np.flatnonzero(~(np.abs(by_u * steps.T) < 0.01).all(axis=0))):
+                break
+            steps = steps / 8
+            some = Named(**{name: array[:, near] for name, array in vars(nodes.data).items()})
+            scores[:, near] = np.concatenate(likelihood.scores(some, point[None], steps))
         # Far out in a tail a density may underflow, where it doesn't matter.
         return np.where(np.isfinite(scores) | (nodes.weights > 1e-12), scores, 0)
 
     on_edge = scenario.space.on_closed_edge(scenario.space.unconstrain(theta[None])).any()
-    if likelihood.offers("score") or not on_edge:
+    if not on_edge:
+        scores = scores_at(theta)
+        slopes = np.diag(scenario.space.jacobian(scenario.space.unconstrain(theta[None]))[0])
+        is_rounding = scenario.space.bounded & (np.abs(scores).max(axis=1) * np.abs(slopes) < 1e-11)
+        return np.where(is_rounding[:, None], 0, scores)
+    if likelihood.offers("score"):
         return scores_at(theta)
     inside = _off_the_edge(likelihood, data, theta)
     scores, nearer = scores_at(inside), scores_at(theta + (inside - theta) / 4)
@@ -73,7 +86,7 @@ def score_variance(
     for batch in range(1, most_batches + 1):
         nodes = nodes_of(scenario, batch)
         scores = node_scores(scenario, nodes, use_formulas)
-        total = total + (scores * nodes.weights) @ scores.T
+        total = total + (scores * nodes.weights_for(scores**2)) @ scores.T
         found = Information(total / batch)
         # Probability that leaks to values which the true law never takes has infinite information.
         leak = np.abs(nodes.mean(scores)) - 6 * nodes.mcse(scores)

@@ -12,10 +12,17 @@ from simstudy.generators.streams import law_key
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import derived_names, estimand_slopes, estimand_values
 from simstudy.records import Assumption, Estimand
+from simstudy.theory.identification import has_ridge
 from simstudy.theory.information import information
 from simstudy.theory.misspecification import pseudo_truth
 from simstudy.theory.regularity import broken_assumptions, likelihood_of
 from simstudy.theory.sizing import at_size
+
+RIDGE = {Assumption.IDENTIFIABILITY: "Other values of the parameters give the same law."}
+FLAT_START = {
+    Assumption.NONSINGULAR: "The parameters are locally identified, but some change of them leaves "
+    "the law the same to first order."
+}
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ def _information_law(scenario: Scenario) -> Law:
     if scenario.model.no_law:
         return Law(theta, broken, no_law=scenario.model.no_law)
     if Assumption.FIXED_SUPPORT in broken:
-        reason = "The support depends on a parameter, so the score has no zero mean and no I."
+        reason = "The support has a sharp edge that moves with a parameter, so there is no I."
         return Law(theta, broken, no_law=reason)
     if not likelihood_of(scenario).fixed_support:
         return Law(theta, broken, no_law="The Fisher information is not finite.")
@@ -65,8 +72,8 @@ def _information_law(scenario: Scenario) -> Law:
         reason = "The Fisher information is not finite, or rests on values too extreme to compute."
         return Law(theta, broken, no_law=reason)
     if (covariance := found.inverse) is None:
-        sentence = "Some change of the parameters leaves the law the same, to first order."
-        broken.setdefault(Assumption.IDENTIFIABILITY, sentence)
+        if Assumption.IDENTIFIABILITY not in broken:
+            broken |= RIDGE if has_ridge(scenario, found.matrix) else FLAT_START
         return Law(theta, broken, no_law="The information matrix is singular.")
     return Law(theta, broken, covariance, covariance, relative_mcse=found.relative_mcse)
 
@@ -79,16 +86,15 @@ def _sandwich_law(generating: Scenario, assumed: Scenario) -> Law:
         return _information_law(assumed.at(closest.theta))
     broken = dict(broken_assumptions(assumed.at(closest.theta)))
     broken[Assumption.RIGHT_MODEL] = (
-        "The data come from another family than the fitted one, so the target is its closest "
-        "member in Kullback-Leibler divergence, and the law has the sandwich covariance."
+        "The data come from another family than the fitted one, so the estimates tend to its "
+        "closest member in Kullback-Leibler divergence."
     )
-    reason = "The closest member lies on an edge or at a kink, where there is no sandwich law."
     return Law(
         closest.theta,
         broken,
         closest.sandwich,
         closest.model_covariance,
-        reason if closest.sandwich is None else "",
+        closest.no_law,
         closest.relative_mcse,
         closest.draws,
     )

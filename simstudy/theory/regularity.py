@@ -37,11 +37,16 @@ def likelihood_of(scenario: Scenario) -> Likelihood:
     """The likelihood that an estimator is given: it learns the model's kind, not its truth."""
     broken = broken_assumptions(scenario)
     jumps = Assumption.SMOOTHNESS in broken and Roughness.JUMP in _seen(scenario).values()
+    kinked: list[str] = []
+    if Assumption.SMOOTHNESS in broken:
+        seen = _seen(scenario)
+        kinked = [name for name in scenario.space.names if seen.get(name) is not Roughness.SMOOTH]
     return Likelihood(
         scenario.model,
         scenario.space,
         smooth=Assumption.SMOOTHNESS not in broken,
         fixed_support=not (jumps or Assumption.FIXED_SUPPORT in broken),
+        kinked=tuple(kinked),
     )
 
 

@@ -6,9 +6,12 @@ import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.likelihood.core import Likelihood
+from simstudy.numerics.quadrature import last_inside
 
 TYPICAL_CHANGE = 0.02  # of an observation's log density, in the first move
 SUSPECTS = 9
+EDGE_REACH = 3  # in first moves: enough to meet any edge at which the density doesn't fade
+CROWD = 8
 FIRST_ZOOMS, MEASURED_ZOOMS = 4, 6
 
 
@@ -18,7 +21,7 @@ class Roughness(Enum):
     SMOOTH = ""
     KINK = "The density has a kink in {}."
     JUMP = "The density has a jump or a sharp cusp that moves with {}."
-    MOVING_EDGE = "The support of the data depends on {}."
+    MOVING_EDGE = "The support depends on {}, and the density fades too slowly at its edge."
 
 
 def roughness(likelihood: Likelihood, data: Named, u: Array, j: int) -> Roughness:
@@ -36,13 +39,24 @@ def roughness(likelihood: Likelihood, data: Named, u: Array, j: int) -> Roughnes
         if 0.5 < factor < 2 or step == longest:
             break
         step = min(step * factor, longest)
-    lost = np.isinf(change).mean(axis=1)
-    if lost.any():
-        return Roughness.MOVING_EDGE if ((lost > 0) & (lost < 1)).any() else Roughness.SMOOTH
+    kept = np.ones(len(centre), bool)
+    for reach in (EDGE_REACH * tried, -EDGE_REACH * tried):
+        lost = ~np.isfinite(at(reach))
+        if lost.all():  # the parameter has left its domain, and may have met an edge on the way
+            reach /= EDGE_REACH
+            lost = ~np.isfinite(at(reach))
+        if lost.any() and not lost.all():
+            near = Named(**{name: array[:, lost] for name, array in vars(data).items()})
+            if _is_abrupt(likelihood, near, u, reach * axis):
+                return Roughness.MOVING_EDGE
+        kept &= ~lost
+    if not kept.any():
+        return Roughness.SMOOTH
 
     # A smooth function's second difference falls 16-fold with a quarter of the step.
-    wide, near = up + down, at(tried / 4) + at(-tried / 4) - 2 * centre
-    excess = np.abs(wide - 16 * near) - 0.2 * (np.abs(wide) + np.median(np.abs(wide))) - 1e-7
+    wide = np.where(kept, up + down, 0)
+    narrow = np.where(kept, at(tried / 4) + at(-tried / 4) - 2 * centre, 0)
+    excess = np.abs(wide - 16 * narrow) - 0.2 * (np.abs(wide) + np.median(np.abs(wide))) - 1e-7
     suspects = np.argsort(-excess)[:SUSPECTS]
     if not len(suspects := suspects[excess[suspects] > 0]):
         return Roughness.SMOOTH
@@ -50,6 +64,27 @@ def roughness(likelihood: Likelihood, data: Named, u: Array, j: int) -> Roughnes
     power = np.median(_powers(likelihood, alone, u, tried * axis))
     # The information of a cusp like |x|^power is finite only past ½.
     return Roughness.JUMP if power < 0.55 else Roughness.KINK if power < 1.7 else Roughness.SMOOTH
+
+
+def _is_abrupt(likelihood: Likelihood, near: Named, u: Array, move: Array) -> bool:
+    """Whether the edge that the move takes past these observations breaks the theorem.
+
+    It doesn't if the density falls faster than the distance to it (Smith, 1985).
+    """
+
+    def at(share: float) -> Array:
+        return np.asarray(likelihood.logpdf(near, likelihood.space.constrain(u + share * move))[0])
+
+    edge = last_inside(lambda share: bool(np.isfinite(at(share)).all()), 0, 1)
+    if edge < 1e-9:  # an atom sits on it
+        return True
+    # A crowd right behind the first shows a gap between the draws and the edge.
+    if (~np.isfinite(at(1.2 * edge))).sum() >= CROWD:
+        return False
+    first = np.isfinite(at(edge * (1 + 1e-6))).argmin()
+    start, nearer, nearest = (at(edge * (1 - rest))[first] for rest in (1, 2**-8, 2**-12))
+    underflows = nearest < -100 and nearest < start - 50
+    return not (underflows or (nearer - nearest) / np.log(2**4) > 1.01)
 
 
 def _powers(likelihood: Likelihood, alone: Named, u: Array, move: Array) -> Array:

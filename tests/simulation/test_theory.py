@@ -117,7 +117,8 @@ def test_information_belongs_to_the_likelihood_that_is_maximised():
         (scenario("panel_logit"), Assumption.FIXED_DIMENSION),
         (scenario("sum_of_means"), Assumption.IDENTIFIABILITY),
         (scenario(Product), Assumption.IDENTIFIABILITY),
-        (scenario("mixture", mu1=0), Assumption.IDENTIFIABILITY),
+        (scenario("mixture", mu1=0), Assumption.NONSINGULAR),
+        (scenario("free_mixture", means=[0, 0]), Assumption.IDENTIFIABILITY),
     ],
 )
 def test_no_normal_law_is_given_where_there_is_none(truth, assumption):
