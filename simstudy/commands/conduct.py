@@ -118,7 +118,7 @@ def _probes_mark(plan: Plan) -> str | None:
 def machines_of(plan: Plan) -> Machines:
     keys = plan.config.keys
     return Machines(
-        keys["jobs"], keys["backend"], keys["scheduler"], keys["timeout"], keys.get("isolate", True)
+        keys["jobs"], keys["backend"], keys["scheduler"], keys["timeout"], keys["isolate"]
     )
 
 

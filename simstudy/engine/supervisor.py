@@ -1,9 +1,11 @@
 """Watching user code in a sandbox, so that a crash or a hang costs the fit that caused it."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -65,6 +67,43 @@ class _Evidence:
         return False
 
 
+class _Stopwatch:
+    """Times the fits of one call, by looking at the pulse again and again."""
+
+    def __init__(self, sandbox: Sandbox, first: int, slowest: float | None) -> None:
+        self.seconds = 0.0  # of the fit that is under way
+        self.slowest = slowest  # of the cell's finished fits, if there are any
+        self._sandbox, self._first = sandbox, first
+        self._beats, self.at = sandbox.pulse()
+        self._looked_at, self._is_named = time.monotonic(), False
+
+    def look(self) -> None:
+        before, looked_at = (self._beats, self.at), self._looked_at
+        (self._beats, self.at), self._looked_at = self._sandbox.pulse(), time.monotonic()
+        if self.at and before == (self._beats, self.at):
+            # A long gap means that the job was suspended, which is no fault of the fit.
+            self.seconds += min(self._looked_at - looked_at, 1)
+            return
+        if self.at.start > self._first or (self.seconds and not self.at):
+            self.slowest = max(self.slowest or 0, self.seconds)
+        self.seconds, self._is_named = 0, False
+
+    def is_newly_slow(self) -> bool:
+        peers = self.slowest
+        patience = PEERLESS_SECONDS if peers is None else max(SLOW_SECONDS, SLOW_FACTOR * peers)
+        was_named, self._is_named = self._is_named, self.seconds > patience
+        return self._is_named and not was_named
+
+    def notice(self) -> str:
+        at, seconds = self.at, math.ceil(self.seconds - LOOK_SECONDS)
+        which = f"replicate {at[0]}" if len(at) == 1 else f"the batch {at[0]} to {at[-1]}"
+        peers = "" if self.slowest is None else f", and others under {int(self.slowest) + 1} s"
+        return (
+            f"{which} has run for {seconds} s{peers}. If it hangs, press Ctrl-C and go on with "
+            f"timeout={seconds}, which gives up on any fit that takes so long."
+        )
+
+
 @dataclass(eq=False)
 class Supervisor:
     """Calls `work` in a sandbox, which it starts when needed and replaces when lost."""
@@ -99,7 +138,7 @@ class Supervisor:
         outcomes: Outcomes = [[] for _ in orders]
         deadline = None
         for order, found in zip(orders, outcomes, strict=True):
-            evidence, parts = _Evidence(), [order.replicates]
+            name, evidence, parts = name_of(order.record), _Evidence(), [order.replicates]
             while parts:
                 part = parts.pop()
                 is_overdue = deadline and time.monotonic() > deadline and found
@@ -107,7 +146,7 @@ class Supervisor:
                     continue
                 started = time.monotonic()
                 try:
-                    outcome = self._attempt(name_of(order.record), (order.handle, part), evidence)
+                    outcome = self._attempt(name, (order.handle, part), evidence, part.start)
                 except _Cut as cut:
                     deadline = deadline or started + HAND_BACK_SECONDS
                     if evidence.learn(cut) or len(part) > 1:
@@ -128,13 +167,17 @@ class Supervisor:
         with self._busy:
             self._discard()
 
-    def _attempt(self, name: str, arguments: tuple[Any, ...], evidence: _Evidence) -> Any:
+    def _attempt(
+        self, name: str, arguments: tuple[Any, ...], evidence: _Evidence, first: int = 0
+    ) -> Any:
         with self._busy:
             self._refuse_dismissed()
             sandbox = self._sandbox = self._sandbox or Sandbox(self.work, self.fork)
-            every = min(LOOK_SECONDS, (self.timeout or np.inf) / 10)
+            every = min(LOOK_SECONDS, (self.timeout or math.inf) / 10)
+            watch = _Stopwatch(sandbox, first, self._slowest.get(name))
+            look = partial(self._look, name, watch)
             try:
-                result = sandbox.call(arguments, evidence.lost, self._watch(name, sandbox), every)
+                result = sandbox.call(arguments, evidence.lost, look, every)
             except Died as death:
                 _, at = sandbox.pulse()
                 self._discard()
@@ -143,7 +186,7 @@ class Supervisor:
                 self._discard()
                 raise
             self._printed += sandbox.printed()
-            self._slowest.setdefault(name, 0)
+            self._slowest[name] = max(watch.slowest or 0, watch.seconds)
             self._false_starts = 0
             return result
 
@@ -154,47 +197,15 @@ class Supervisor:
             return StudyError(f"{name}: every process that takes it on {how}.\n{self.printed()}")
         return _Cut(at, Status.ERROR, f"Its process {how}.")
 
-    def _watch(self, name: str, sandbox: Sandbox) -> Callable[[], None]:
-        """A look at the sandbox's pulse, to be taken again and again during one call."""
-        seen, looked_at, seconds, is_named = sandbox.pulse(), time.monotonic(), 0.0, False
-
-        def look() -> None:
-            nonlocal seen, looked_at, seconds, is_named
-            self._refuse_dismissed()
-            before, seen = seen, sandbox.pulse()
-            # A long gap means that the job was suspended, which is no fault of the fit.
-            step, looked_at = min(time.monotonic() - looked_at, 1), time.monotonic()
-            at = seen[1]
-            if seen != before or not at:
-                if before[1] and before[1] != at:
-                    self._slowest[name] = max(self._slowest.get(name, 0), seconds)
-                seconds, is_named = 0, False
-                return
-            seconds += step
-            if self.timeout and seconds >= self.timeout:
-                raise _Cut(at, Status.TIMEOUT, f"Stopped after timeout={self.timeout:g} seconds.")
-            if not (self.timeout or is_named) and seconds > self._patience(name, at):
-                is_named = True
-                self.say(self._too_slow(name, at, seconds))
-
-        return look
-
-    def _peers_seconds(self, name: str, at: range) -> float | None:
-        """Replicates run in order, so those before this one are done, if too quick to be seen."""
-        return self._slowest.get(name, 0 if at.start > 1 and len(at) == 1 else None)
-
-    def _patience(self, name: str, at: range) -> float:
-        peers = self._peers_seconds(name, at)
-        return PEERLESS_SECONDS if peers is None else max(SLOW_SECONDS, SLOW_FACTOR * peers)
-
-    def _too_slow(self, name: str, at: range, seconds: float) -> str:
-        which = f"replicate {at[0]}" if len(at) == 1 else f"the batch {at[0]} to {at[-1]}"
-        peers = self._slowest.get(name)
-        others = "" if peers is None else f", where others took under {int(peers) + 1} s"
-        return (
-            f"{name}: {which} has run for {seconds:.0f} s{others}. If it hangs, press Ctrl-C and "
-            f"go on with timeout={seconds:.0f}, which gives up on fits that take so many seconds."
-        )
+    def _look(self, name: str, watch: _Stopwatch) -> None:
+        self._refuse_dismissed()
+        watch.look()
+        if self.timeout:
+            if watch.seconds >= self.timeout:
+                message = f"Stopped after timeout={self.timeout:g} seconds."
+                raise _Cut(watch.at, Status.TIMEOUT, message)
+        elif watch.is_newly_slow():
+            self.say(f"{name}: {watch.notice()}")
 
     def _refuse_dismissed(self) -> None:
         if self._closed or not self.is_wanted():

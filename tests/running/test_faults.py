@@ -146,3 +146,23 @@ def test_dask_alone_starts_a_local_cluster_without_running_the_script_again():
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "started\n", "")
     assert_as_unbroken("a", study)
+
+
+def test_a_late_worker_with_another_version_is_refused(started):
+    distributed = pytest.importorskip("distributed")
+    write("node/scipy-0.1.dist-info/METADATA", "Name: scipy\nVersion: 0.1\n")
+    cluster = distributed.LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50
+    )
+    with cluster:
+        address = cluster.scheduler_address
+        started.append(launch(f"model=poisson n=10 scheduler={address} out=a"))
+        assert "Waiting for the first worker" in started[0].stderr.readline()
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", address]
+        command += ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1"]
+        started.append(
+            subprocess.Popen(command, cwd="node", stderr=subprocess.DEVNULL, start_new_session=True)
+        )
+        assert started[0].wait(60) == 1
+    assert "has scipy 0.1 where this machine has" in started[0].stderr.read()
+    assert not list(Path().glob("a/replicates/*.parquet"))

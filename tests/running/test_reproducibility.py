@@ -98,6 +98,18 @@ def test_tasks_cover_the_work_once_and_are_sized_by_time(fixed, each):
     assert len(times) <= 30 + 2 * each * len(done) / TASK_SECONDS
 
 
+@pytest.mark.parametrize("each", [2e-3, 0.05, 3])
+def test_cells_advance_together_however_unlike_their_speeds(each):
+    cells = plan("model=poisson n=10,20,40,80 replicates=3000").cells
+    schedule = Schedule(Piece(cell, describe(cell), range(3000)) for cell in cells)
+    done = dict.fromkeys((10, 20, 40, 80), 0)
+    while schedule:
+        for piece in schedule.take():
+            schedule.note(piece, each * piece.cell.n / 40 * len(piece.replicates))
+            done[piece.cell.n] += len(piece.replicates)
+        assert max(done.values()) <= 2 * min(done.values()) + 300
+
+
 def test_a_fixed_design_is_kept_in_the_folder():
     pd.DataFrame({"x0": np.linspace(0, 3, 30)}).to_parquet("rows.parquet")
     assert cli("model=tobit design=rows.parquet n=30 replicates=20 report=false out=a") == 0
