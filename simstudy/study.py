@@ -10,13 +10,16 @@ import pandas as pd
 from simstudy.analysis import frames
 from simstudy.analysis.findings import Findings, find
 from simstudy.analysis.grid import Analysis, analyse_results
+from simstudy.analysis.own_measures import Functions, StoredMeasures, compute
 from simstudy.errors import StudyError
+from simstudy.invocation import Reopening
 from simstudy.records import Results
 from simstudy.report.page import figure_names, render_fragment, render_page
+from simstudy.report.side_by_side import headline_table
 from simstudy.report.spreadsheet import to_csv
-from simstudy.report.tables import main_table
 from simstudy.report.terminal import study_lines
 from simstudy.store.files import write_atomically
+from simstudy.store.measures import read_measures, write_measures
 from simstudy.store.probes import read_probes
 
 
@@ -39,17 +42,21 @@ class Study:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.path = folder.path
-        self.runs_code = bool(folder.manifest.get("code_origins"))  # when resumed or replayed
+        self.reopening = Reopening.of(folder.path, folder.manifest)
 
     @cached_property
     def analysis(self) -> Analysis:
-        config = self.folder.config
-        return analyse_results(self.folder, config.get("bands"), config.get("reference"))
+        return analyse_results(self.folder, self._own_measures, **self.folder.config)
+
+    @cached_property
+    def _own_measures(self) -> StoredMeasures:
+        return StoredMeasures(read_measures(self.path, self.folder.config, self.folder.manifest))
 
     @cached_property
     def findings(self) -> Findings:
         config, manifest = self.folder.config, self.folder.manifest
-        return find(self.analysis, read_probes(self.path, manifest), config, manifest)
+        probes = read_probes(self.path, manifest)
+        return find(self.analysis, probes, config, manifest, self._own_measures)
 
     @cached_property
     def claims(self) -> pd.DataFrame:
@@ -93,11 +100,17 @@ class Study:
         return "\n".join(text for text, _ in study_lines(self))
 
     def _repr_html_(self) -> str:
-        return render_fragment(self.analysis, self.findings, str(self.path), self.runs_code)
+        return render_fragment(self.analysis, self.findings, self.reopening)
 
 
-def publish(folder: Folder, report: bool) -> Study:
-    """Write the tables and then, if `report`, the figures and report.html."""
+def publish(folder: Folder, report: bool, measures: Functions = ()) -> Study:
+    """Write the tables and then, if `report`, the figures and report.html.
+
+    Users' `measures` are computed first, if given; otherwise their stored values serve.
+    """
+    if measures:
+        values = compute(folder, measures, folder.config)
+        write_measures(folder.path, folder.config, folder.manifest, values)
     study = Study(folder)
     for name in ("summary", "checks", "statuses", "comparisons", "claims", "probes"):
         if len(frame := getattr(study, name)):
@@ -105,7 +118,7 @@ def publish(folder: Folder, report: bool) -> Study:
         elif name in ("claims", "probes"):  # from before config.yaml was edited
             (study.path / f"{name}.csv").unlink(missing_ok=True)
     if study.analysis.cells:
-        table = main_table(study.analysis, study.analysis.cells_by_series)
+        table = headline_table(study.analysis, study.findings.own.names)
         write_atomically(study.path / "table.tex", table.latex().encode())
         write_atomically(study.path / "table.md", table.markdown().encode())
     _remove_report(study.path)

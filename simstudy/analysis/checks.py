@@ -7,9 +7,11 @@ from math import ceil, floor, fsum, inf, isfinite, log10
 
 import numpy as np
 
+from simstudy.analysis.inference import PLAIN, of_kind
 from simstudy.analysis.measures import distance_from_normal, sharpest_bias, tail_ratio
 from simstudy.analysis.montecarlo import Z99, Measured
-from simstudy.analysis.sample import Sample, has_model
+from simstudy.analysis.sample import Sample, is_simulated
+from simstudy.numerics.wald import alpha_of
 
 Bands = Mapping[str, Sequence[float]]
 DEFAULT_BANDS: Bands = {
@@ -19,7 +21,8 @@ DEFAULT_BANDS: Bands = {
     "normality": (0.0, 0.05),
     "rate": (-0.6, -0.4),
 }
-SHARED_BANDS = {"sandwich_coverage": "coverage", "limit": "normality"}
+SHARED_BANDS = {"size": "coverage", "limit": "normality"}
+KIND_CHECKS = ("coverage", "size")  # which claim a level, and exist for each kind of inference
 TAILS_BAND = (0.0, 4.0)  # Student's t on 10 degrees of freedom lies at its edge
 MOST_FAILURES = 0.01
 TOO_MANY_FAILURES = f"Over {MOST_FAILURES:.0%} of fits failed."
@@ -37,6 +40,19 @@ class Verdict(StrEnum):
     NOT_APPLICABLE = "not_applicable"
 
 
+class Level(StrEnum):
+    """Whether intervals or tests err no more often than they claim. The worst comes first."""
+
+    EXCEEDED = "not kept"
+    UNDECIDED = "undecided"
+    CONSERVATIVE = "conservative"
+    KEPT = "kept"
+
+    @classmethod
+    def worst(cls, levels: Iterable["Level"]) -> "Level":
+        return min(levels, key=list(cls).index)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Check:
     parameter: str
@@ -51,6 +67,14 @@ class Check:
     @property
     def quantity(self) -> str:
         return "tails" if self.of_tails else self.name
+
+    @property
+    def level(self) -> Level:
+        """For a check of coverage or size, which has only one bad side."""
+        if self.verdict is Verdict.DIFFERS:
+            return Level.EXCEEDED if self.measured.value > self.band[1] else Level.CONSERVATIVE
+        is_sure = self.measured.used >= FEWEST_ESTIMATES and self.reason != TOO_MANY_FAILURES
+        return Level.KEPT if is_sure and self.measured.high <= self.band[1] else Level.UNDECIDED
 
     @property
     def severity(self) -> float:
@@ -70,11 +94,12 @@ def severity(checks: Iterable[Check]) -> float:
 
 
 def check_sample(
-    sample: Sample, measures: dict[str, Measured], bands: Bands, failure_share: float
+    sample: Sample, measures: dict[str, Measured], bands: Bands, failure_share: float, null: bool
 ) -> list[Check]:
+    """`null` says that the hypothesis which p-values test is true."""
     checks = (
         judge(sample.estimand.name, name, quantity, bands, failure_share)
-        for name, quantity in _quantities(sample, measures)
+        for name, quantity in _quantities(sample, measures, null)
     )
     return [
         _with_tails(check, sample, failure_share) if check.name == "normality" else check
@@ -100,12 +125,15 @@ def judge(
     parameter: str, name: str, quantity: Measured | str, bands: Bands, failure_share: float
 ) -> Check:
     """Give the verdict on a quantity. Text in its place says why the check doesn't apply."""
-    band = bands[SHARED_BANDS.get(name, name)]
+    stem = name.rpartition("_")[2]  # without its kind
+    band = bands[SHARED_BANDS.get(stem, stem)]
     if isinstance(quantity, str):
         return Check(parameter, name, Measured(), band, Verdict.NOT_APPLICABLE, quantity)
     verdict, reason, needed = Verdict.UNDECIDED, "", None
     if quantity.used >= FEWEST_ESTIMATES and (quantity.high < band[0] or quantity.low > band[1]):
         verdict = Verdict.DIFFERS
+        if stem == "size" and quantity.high < band[0]:
+            reason = "The test keeps its level, and is conservative."
     elif failure_share > MOST_FAILURES:
         reason = TOO_MANY_FAILURES
     elif quantity.used < FEWEST_ESTIMATES:
@@ -123,9 +151,9 @@ def judge(
 
 
 def _quantities(
-    sample: Sample, measures: dict[str, Measured]
+    sample: Sample, measures: dict[str, Measured], null: bool
 ) -> Iterator[tuple[str, Measured | str]]:
-    cell, scale = sample.cell, sample.scale
+    cell, scale, estimated = sample.cell, sample.scale, sample.estimand.estimated
     no_estimates = "" if len(sample.error) else "No fit has an estimate."
     no_scale = no_estimates
     if not (no_scale or scale.value > 0):
@@ -136,21 +164,22 @@ def _quantities(
         bias = sharpest_bias(measures).scaled(1 / scale.value)
         return bias.widened(abs(bias.value) * scale.mcse / scale.value)
 
-    def miss_ratio(name: str) -> Measured | str:
-        if name not in measures:
-            return "The estimator gives no intervals."
-        return no_estimates or measures[name].scaled(-1, 1).scaled(1 / (1 - cell.level))
-
-    yield "bias", no_scale or standardised_bias()
-    if cell.maximises_likelihood:
-        yield "variance", no_scale or measures["variance_ratio"]
-    elif has_model(cell):
-        yield "variance", "The estimator maximises no likelihood, so I⁻¹/n is only a yardstick."
-    yield "coverage", miss_ratio("coverage")
-    if cell.misspecified:
-        yield "sandwich_coverage", miss_ratio("sandwich_coverage")
-    distance = measures.get("ks_distance", Measured())
-    yield "normality", no_scale or (distance if distance.used else distance_from_normal(sample))
+    if estimated:
+        yield "bias", no_scale or standardised_bias()
+    if sample.has_theory:
+        yardstick = "The estimator maximises no likelihood, so I⁻¹/n is only a yardstick."
+        ratio = no_scale or measures["variance_ratio"]
+        yield "variance", ratio if cell.maximises_likelihood else yardstick
+    alpha = alpha_of(cell.level)
+    for kind in dict.fromkeys([PLAIN, *sample.kinds, *(["sandwich"] if cell.misspecified else [])]):
+        if covered := measures.get(name := of_kind(kind, "coverage")):
+            yield name, no_estimates or covered.scaled(-1, 1).scaled(1 / (1 - cell.level))
+        if null and (rejected := measures.get(of_kind(kind, "rejection_rate"))):
+            yield of_kind(kind, "size"), no_estimates or rejected.scaled(1 / alpha)
+    # Of results from elsewhere it isn't known whether they should be normal.
+    if sample.has_theory or (estimated and not is_simulated(cell)):
+        distance = measures.get("ks_distance", Measured())
+        yield "normality", no_scale or (distance if distance.used else distance_from_normal(sample))
     if "limit_distance" in measures:
         yield "limit", no_estimates or measures["limit_distance"]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from simstudy.analysis.claims import Decision, Outcome, decide
 from simstudy.analysis.grid import Analysis
+from simstudy.analysis.own_measures import StoredMeasures
 from simstudy.analysis.rows import Rows
 from simstudy.analysis.vocabulary import Figure, read_claims, read_figures
 from simstudy.analysis.wording import listed
@@ -19,6 +20,7 @@ class Findings:
     decisions: Sequence[Decision]
     figures: Sequence[Figure]
     left_out: Sequence[str]  # the claims about what overrides have removed
+    own: StoredMeasures
 
     @property
     def all_met(self) -> bool:
@@ -40,8 +42,9 @@ def find(
     probes: Sequence[ProbeRecord] | None,
     config: Mapping[str, Any],
     manifest: Mapping[str, Any],
+    own: StoredMeasures,
 ) -> Findings:
     rows = Rows(analysis, probes)
     decisions = [decide(claim, rows) for claim in read_claims(config.get("claims"))]
     figures = read_figures(config.get("figures"))
-    return Findings(rows, probes or (), decisions, figures, manifest.get("left_out", ()))
+    return Findings(rows, probes or (), decisions, figures, manifest.get("left_out", ()), own)

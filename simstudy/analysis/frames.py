@@ -1,15 +1,17 @@
 """An analysis as the tidy tables of a study's CSV files."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import nan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Check
 from simstudy.analysis.claims import Decision
 from simstudy.analysis.grid import Analysis
-from simstudy.analysis.measures import WHOLE_VECTOR
+from simstudy.analysis.sample import Sample
 from simstudy.analysis.wording import key_text
 from simstudy.records import (
     FIT_FIELDS,
@@ -23,7 +25,7 @@ from simstudy.records import (
 
 Rows = Iterable[tuple[Mapping[str, Any], Sequence[Sequence[Any]]]]  # keys, and their rows
 
-SUMMARY = ("parameter", "measure", "value", "mcse", "theory", "used", "low", "high")
+SUMMARY = ("parameter", "measure", "value", "mcse", "theory", "used", "low", "high", "target")
 COMPARISONS = ("reference", "parameter", "measure", "value", "mcse", "used", "low", "high")
 CHECKS = (
     *("parameter", "check", "value", "low", "high", "verdict"),
@@ -31,48 +33,41 @@ CHECKS = (
 )
 STATUSES = tuple(status.name.lower() for status in Status)
 REPLICATES = ("replicate", "parameter", "estimate", "se", "loglik", "iterations", "status")
-COLUMN_NAMES = frozenset((*SUMMARY, *COMPARISONS, *CHECKS, *STATUSES, *FIT_FIELDS))
+COLUMN_NAMES = frozenset((*SUMMARY, *COMPARISONS, *CHECKS, *STATUSES, *FIT_FIELDS, "pseudo_true"))
 
 
 def summary_frame(analysis: Analysis) -> pd.DataFrame:
-    rows = (
-        (
-            cell.record.keys,
-            [
-                (parameter, name, m.value, m.mcse, m.theory, m.used, m.low, m.high)
-                for parameter, measures in [
-                    *cell.measures.items(),
-                    (WHOLE_VECTOR, cell.whole_vector),
-                ]
-                for name, m in measures.items()
-            ],
-        )
-        for cell in analysis.cells
+    def rows(cell: CellAnalysis) -> list[tuple[Any, ...]]:
+        return [
+            (of, name, m.value, m.mcse, m.theory, m.used, m.low, m.high, cell.targets.get(of, nan))
+            for of, measures in cell.every_measure
+            for name, m in measures.items()
+        ]
+
+    return _frame_of_estimands(
+        analysis, SUMMARY, [(c, c.record.keys, rows(c)) for c in analysis.cells]
     )
-    return _keyed_frame(analysis.keys, SUMMARY, rows)
 
 
 def comparisons_frame(analysis: Analysis) -> pd.DataFrame:
-    rows = (
-        (
-            cell.record.keys,
-            [
-                (cell.reference, parameter, name, m.value, m.mcse, m.used, m.low, m.high)
-                for parameter, differences in cell.comparisons.items()
-                for name, m in differences.items()
-            ],
-        )
-        for cell in analysis.cells
+    def rows(cell: CellAnalysis) -> list[tuple[Any, ...]]:
+        return [
+            (cell.reference, parameter, name, m.value, m.mcse, m.used, m.low, m.high)
+            for parameter, differences in cell.comparisons.items()
+            for name, m in differences.items()
+        ]
+
+    return _frame_of_estimands(
+        analysis, COMPARISONS, [(c, c.record.keys, rows(c)) for c in analysis.cells]
     )
-    return _keyed_frame(analysis.keys, COMPARISONS, rows)
 
 
 def checks_frame(analysis: Analysis) -> pd.DataFrame:
     """A `rate` check spans several sizes, so its n is empty."""
-    checks = [(cell.record.keys, cell.checks) for cell in analysis.cells]
-    rates = [(series.keys, series.rates) for series in analysis.series]
-    rows = ((keys, [_check_row(check) for check in group]) for keys, group in [*checks, *rates])
-    return _keyed_frame(analysis.keys, CHECKS, rows).astype({"replicates_needed": float})
+    checks = [(cell, cell.record.keys, cell.checks) for cell in analysis.cells]
+    rates = [(series.cells[-1], series.keys, series.rates) for series in analysis.series]
+    rows = [(cell, keys, list(map(_check_row, group))) for cell, keys, group in [*checks, *rates]]
+    return _frame_of_estimands(analysis, CHECKS, rows).astype({"replicates_needed": float})
 
 
 def statuses_frame(analysis: Analysis) -> pd.DataFrame:
@@ -104,6 +99,14 @@ def replicates_frame(results: Results) -> pd.DataFrame:
     return pd.concat([keys, fits[list(dict.fromkeys([*REPLICATES, *fits]))]], axis=1)
 
 
+def counted_fits(sample: Sample) -> pd.DataFrame:
+    """The rows of `replicates_frame` that count for one cell and estimand."""
+    fits = _long_fits(sample.cell, sample.fits.take(sample.kept))
+    fits = fits[fits["parameter"] == sample.estimand.name].reset_index(drop=True)
+    keys = _key_columns(list(sample.cell.keys), [sample.cell.keys], [len(fits)])
+    return pd.concat([keys, fits], axis=1)
+
+
 def _long_fits(cell: CellRecord, fits: Replicates) -> pd.DataFrame:
     count, width = fits.estimate.shape
     columns: dict[str, Any] = dict.fromkeys(REPLICATES, np.nan)
@@ -111,6 +114,9 @@ def _long_fits(cell: CellRecord, fits: Replicates) -> pd.DataFrame:
         columns[name] = values.ravel() if values.ndim == 2 else values.repeat(width)
     names = np.array([estimand.name for estimand in cell.estimands], object)
     columns["parameter"] = np.tile(names, count)
+    targets = np.tile([estimand.target for estimand in cell.estimands], count)
+    truth = columns.get("truth", targets)
+    columns["target"] = np.where(np.isnan(truth), targets, truth)
     columns["status"] = np.array(STATUSES, object)[columns["status"]]
     return pd.DataFrame(columns)
 
@@ -121,6 +127,18 @@ def _check_row(check: Check) -> tuple[Any, ...]:
         *(check.parameter, check.name, measured.value, measured.low, measured.high),
         *(check.verdict.value, *check.band, check.replicates_needed, check.reason or None),
     )
+
+
+def _frame_of_estimands(
+    analysis: Analysis,
+    columns: Sequence[str],
+    groups: Sequence[tuple[CellAnalysis, Mapping[str, Any], Sequence[Sequence[Any]]]],
+) -> pd.DataFrame:
+    """With the column `pseudo_true`, if that holds of any target."""
+    frame = _keyed_frame(analysis.keys, columns, ((keys, rows) for _, keys, rows in groups))
+    at = columns.index("parameter")
+    flags = [cell.is_pseudo_true(row[at]) for cell, _, rows in groups for row in rows]
+    return frame.assign(pseudo_true=flags) if any(flags) else frame
 
 
 def _keyed_frame(names: Sequence[str], columns: Sequence[str], rows: Rows) -> pd.DataFrame:

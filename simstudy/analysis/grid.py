@@ -1,17 +1,19 @@
 """One pass over a study's cells, with at most two cells' replicates in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from simstudy.analysis.cells import CellAnalysis, analyse_cell
+from simstudy.analysis.cells import CellAnalysis, MoreMeasures, analyse_cell
 from simstudy.analysis.checks import DEFAULT_BANDS, Bands
 from simstudy.analysis.comparisons import compare
-from simstudy.analysis.sample import Sample, has_model, samples_of
+from simstudy.analysis.contests import Contest, Scores, contests_of, scores_of
+from simstudy.analysis.rivals import Rivals
+from simstudy.analysis.sample import Sample, is_simulated
 from simstudy.analysis.series import Series, analyse_series
 from simstudy.analysis.wording import key_text
 from simstudy.records import CellRecord, Results
@@ -20,12 +22,39 @@ Item = TypeVar("Item")
 NAMING_KEYS = ("scenario", "model", "estimator")  # their values need no "key =" before them
 
 
+@dataclass(frozen=True)
+class Rules:
+    """The keys of a study that bear only on its analysis, and so can change afterwards."""
+
+    bands: Bands = field(default_factory=lambda: DEFAULT_BANDS)
+    reference: str | None = None  # the estimator that others are compared with, or the first
+    failures: str = "each"
+    null_when: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Rules":
+        given = {name: config[name] for name in cls.__dataclass_fields__ if config.get(name)}
+        return cls(**given | {"bands": {**DEFAULT_BANDS, **given.get("bands", {})}})
+
+    def is_null(self, record: CellRecord) -> bool:
+        known = _flat("model", record.model_values) | dict(record.keys)
+        return bool(self.null_when) and all(
+            key in known and key_text(known[key]) in _spellings(wanted)
+            for key, wanted in self.null_when.items()
+        )
+
+
 @dataclass(eq=False)
 class Analysis:
     results: Results
-    bands: Bands
+    rules: Rules
     cells: Sequence[CellAnalysis]  # in the order of `results.cells`
     series: Sequence[Series]
+    contests: Sequence[Contest]  # one for each setting and main estimand
+
+    @property
+    def bands(self) -> Bands:
+        return self.rules.bands
 
     @cached_property
     def keys(self) -> list[str]:
@@ -44,15 +73,25 @@ class Analysis:
         return [cell for series in self.series for cell in series.cells]
 
     @cached_property
-    def has_model(self) -> bool:
-        return any(has_model(cell.record) for cell in self.cells)
+    def has_theory(self) -> bool:
+        return any(cell.has_theory for cell in self.cells)
+
+    @cached_property
+    def is_simulated(self) -> bool:
+        return any(is_simulated(cell.record) for cell in self.cells)
+
+    @cached_property
+    def compares(self) -> bool:
+        """Whether some methods meet on the same data: estimators, or kinds of inference."""
+        return any(contest.entries[1:] for contest in self.contests)
 
     @cached_property
     def messages(self) -> Counter[str]:
-        messages: Counter[str] = Counter()
-        for cell in self.cells:
-            messages.update(cell.messages)
-        return messages
+        return _total(cell.messages for cell in self.cells)
+
+    @cached_property
+    def warnings(self) -> Counter[str]:
+        return _total(cell.warnings for cell in self.cells)
 
     def telling_keys(self, keys: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `keys` that tell cells apart. An estimator's label holds its settings."""
@@ -73,37 +112,46 @@ class Analysis:
 
     def samples(self, cell: CellAnalysis) -> dict[str, Sample]:
         """Read a cell's replicates again, for a figure."""
-        samples = samples_of(cell.record, self.results.read(cell.record))
-        return {sample.estimand.name: sample for sample in samples}
+        rivals = next(r for r in rivals_in(self.results, self.rules) if cell.record in r.records)
+        return {sample.estimand.name: sample for sample in rivals.samples(cell.record)}
 
 
 def analyse_results(
-    results: Results, bands: Bands | None = None, reference: str | None = None
+    results: Results, more_measures: MoreMeasures = lambda sample: {}, /, **config: Any
 ) -> Analysis:
-    """Measure and judge every cell. Estimators are compared with `reference`, or the first."""
-    bands = {**DEFAULT_BANDS, **(bands or {})}
-    records = list(results.cells)
+    """Measure and judge every cell. Of the study's `config`, only the `Rules` matter."""
+    rules = Rules.of(config)
     analysed: dict[int, CellAnalysis] = {}
+    contests: list[Contest] = []
     # Wild estimates may overflow a moment, which then reads as missing.
     with np.errstate(all="ignore"):
-        for rivals in grouped(records, _same_data):
-            rivals.sort(key=lambda record: record.keys["estimator"] != reference)
+        for rivals in rivals_in(results, rules):
             baseline: dict[str, Sample] = {}
-            for record in rivals:
-                samples = samples_of(record, results.read(record))
-                cell = analysed[id(record)] = analyse_cell(samples, bands)
-                by_name = {sample.estimand.name: sample for sample in samples}
+            scores: list[Scores] = []
+            for record in rivals.records:
+                samples = rivals.samples(record)
+                cell = analyse_cell(samples, rules.bands, rules.is_null(record), more_measures)
+                analysed[id(record)] = cell
+                by_topic = {rivals.topic(record, sample.estimand): sample for sample in samples}
                 if baseline:
-                    cell.reference = rivals[0].keys["estimator"]
+                    cell.reference = rivals.records[0].keys["estimator"]
                     cell.comparisons = {
-                        name: differences
-                        for name, sample in by_name.items()
-                        if name in baseline and (differences := compare(sample, baseline[name]))
+                        sample.estimand.name: differences
+                        for topic, sample in by_topic.items()
+                        if topic in baseline and (differences := compare(sample, baseline[topic]))
                     }
-                baseline = baseline or by_name
-        cells = [analysed[id(record)] for record in records]
-        series = [analyse_series(group, bands) for group in grouped(cells, _same_series)]
-    return Analysis(results, bands, cells, series)
+                baseline = baseline or by_topic
+                scores += scores_of(cell, by_topic, alone=not rivals.records[1:])
+            contests += contests_of(scores)
+        cells = [analysed[id(record)] for record in results.cells]
+        series = [analyse_series(group, rules.bands) for group in grouped(cells, _same_series)]
+    return Analysis(results, rules, cells, series, contests)
+
+
+def rivals_in(results: Results, rules: Rules) -> Iterator[Rivals]:
+    for records in grouped(results.cells, _same_data):
+        records.sort(key=lambda record: record.keys["estimator"] != rules.reference)
+        yield Rivals(results, records, rules.failures)
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> list[list[Item]]:
@@ -125,3 +173,21 @@ def _same_series(cell: CellAnalysis) -> frozenset[tuple[str, str]]:
 def _keys_without(record: CellRecord, ignored: Callable[[str], bool]) -> frozenset[tuple[str, str]]:
     keys = record.keys.items()
     return frozenset((name, key_text(value)) for name, value in keys if not ignored(name))
+
+
+def _flat(key: str, value: Any) -> dict[str, Any]:
+    """A value under its key and, if it is a mapping, its entries under dotted keys."""
+    inner = value.items() if isinstance(value, Mapping) else ()
+    return {key: value} | {k: v for name, x in inner for k, v in _flat(f"{key}.{name}", x).items()}
+
+
+def _spellings(wanted: Any) -> list[str]:
+    """A list is one value of a setting that takes lists, or else a choice of values."""
+    return [key_text(one) for one in [wanted, *(wanted if isinstance(wanted, list) else ())]]
+
+
+def _total(counts: Iterable[Counter[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for each in counts:
+        total.update(each)
+    return total

@@ -1,15 +1,17 @@
 """The performance measures. To add one, write a function of a `Sample` under `@measure`.
 
-Its name is the `measure` of summary.csv. It returns None where it should have no row.
+Its name is the `measure` of summary.csv. It returns None where it should have no row. One under
+`@kind_measure` also takes an `Inference`, and has a row for each kind.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import nan, sqrt
 
 import numpy as np
 from scipy import special
 
+from simstudy.analysis.inference import PLAIN, Inference, of_kind
 from simstudy.analysis.montecarlo import (
     Measured,
     distance_of,
@@ -19,14 +21,16 @@ from simstudy.analysis.montecarlo import (
     share_of,
     untied,
 )
-from simstudy.analysis.sample import Sample, has_model
+from simstudy.analysis.sample import Sample
 from simstudy.arrays import Array
-from simstudy.records import CellRecord, Replicates
+from simstudy.records import WHOLE_VECTOR as WHOLE_VECTOR
 
 Measure = Callable[[Sample], Measured | None]
-MEASURES: list[Measure] = []
+KindMeasure = Callable[[Sample, Inference], Measured | None]
+MEASURES: list[Measure] = []  # of estimates, which a test doesn't have
+KIND_MEASURES: list[KindMeasure] = []
 NORMAL_TAILS = 0.001
-WHOLE_VECTOR = "all"  # the `parameter` of measures that concern every parameter at once
+EXTRA = "mean_"  # begins the measure of an extra
 
 
 def measure(function: Measure) -> Measure:
@@ -34,14 +38,36 @@ def measure(function: Measure) -> Measure:
     return function
 
 
+def kind_measure(function: KindMeasure) -> KindMeasure:
+    KIND_MEASURES.append(function)
+    return function
+
+
 def measure_sample(sample: Sample) -> dict[str, Measured]:
-    found = {function.__name__: function(sample) for function in MEASURES}
-    return {name: measured for name, measured in found.items() if measured is not None}
+    return {name: measured for name, measured in _measures(sample) if measured is not None}
+
+
+def _measures(sample: Sample) -> Iterator[tuple[str, Measured | None]]:
+    for function in MEASURES if sample.estimand.estimated else ():
+        yield function.__name__, function(sample)
+    plain = sample.inferences[PLAIN]
+    for of_inference in KIND_MEASURES:
+        yield of_inference.__name__, (measured := of_inference(sample, plain))
+        if plain.kind:
+            yield of_kind(plain.kind, of_inference.__name__), measured
+    for kind, inference in sample.inferences.items():
+        for of_inference in KIND_MEASURES if kind not in (PLAIN, plain.kind) else ():
+            yield of_kind(kind, of_inference.__name__), of_inference(sample, inference)
+    for name in sample.fits.extras:
+        if (values := sample.given(name)) is not None:
+            yield EXTRA + name, mean_of(values[~np.isnan(values)])
+    yield "failure_rate", share_of(sample.failed).expecting(sample.by_law(0))
+    yield "warning_rate", _warning_rate(sample)
 
 
 @measure
 def bias(sample: Sample) -> Measured:
-    return mean_of(sample.error).widened(sample.estimand.target_mcse).expecting(sample.by_law(0))
+    return mean_of(sample.error).widened(sample.target_mcse).expecting(sample.law_bias)
 
 
 @measure
@@ -62,14 +88,16 @@ def relative_bias(sample: Sample) -> Measured | None:
     if np.any(sample.target == 0):
         return None
     relative = mean_of(sample.error / sample.target)
-    target, target_mcse = sample.estimand.target, sample.estimand.target_mcse
-    return relative.widened(target_mcse and target_mcse / abs(target)).expecting(sample.by_law(0))
+    target = sample.mean_target
+    theory = sample.law_bias / target if np.ndim(sample.target) == 0 else nan
+    return relative.widened(sample.target_mcse and sample.target_mcse / abs(target)).expecting(
+        theory
+    )
 
 
 @measure
 def median_bias(sample: Sample) -> Measured:
-    median = median_of(sample.ordered)
-    return median.widened(sample.estimand.target_mcse).expecting(sample.by_law(0))
+    return median_of(sample.ordered).widened(sample.target_mcse).expecting(sample.law_bias)
 
 
 @measure
@@ -84,12 +112,12 @@ def emp_se(sample: Sample) -> Measured:
 
 @measure
 def mse(sample: Sample) -> Measured:
-    return _mean_square(sample.error).expecting(sample.law_variance)
+    return _mean_square(sample.error).expecting(sample.law_variance + sample.offset**2)
 
 
 @measure
 def rmse(sample: Sample) -> Measured:
-    return _mean_square(sample.error).root().expecting(sample.law_sd)
+    return _mean_square(sample.error).expecting(sample.law_variance + sample.offset**2).root()
 
 
 @measure
@@ -97,7 +125,10 @@ def median_absolute_error(sample: Sample) -> Measured:
     sizes = np.sort(np.abs(sample.error))
     mostly_exact = not sizes[: len(sizes) // 2 + 1].any()
     median = median_of(sizes if mostly_exact else untied(sizes))
-    return median.expecting(float(special.ndtri(0.75)) * sample.law_sd)
+    shift = abs(sample.offset) / sample.law_sd
+    # Far from 0 the folded normal law is the normal one.
+    typical = shift if shift > 6 else sqrt(special.chndtrix(0.5, 1, shift**2))
+    return median.expecting(typical * sample.law_sd)
 
 
 @measure
@@ -136,29 +167,23 @@ def relative_se_error(sample: Sample) -> Measured | None:
 def law_coverage(sample: Sample) -> Measured | None:
     if not sample.law_variance > 0:
         return _without_law(sample)
-    return share_of(np.abs(sample.error) <= sample.z * sample.law_sd).expecting(sample.cell.level)
-
-
-@measure
-def coverage(sample: Sample) -> Measured | None:
-    if sample.covered is None:
-        return None
-    return share_of(sample.covered).expecting(_wald_coverage(sample))
+    covered = np.abs(sample.error) <= sample.z * sample.law_sd
+    return share_of(covered).expecting(_coverage(sample, 1, sample.offset))
 
 
 @measure
 def sandwich_coverage(sample: Sample) -> Measured | None:
-    se = sample.take(sample.fits.sandwich_se)
+    se = sample.given("sandwich_se")
     if se is None:
         return None
     covered = np.abs(sample.error) <= sample.z * se
-    return share_of(covered).expecting(sample.by_law(sample.cell.level))
+    return share_of(covered).expecting(_coverage(sample, 1, sample.offset))
 
 
 @measure
 def profile_coverage(sample: Sample) -> Measured | None:
     """Of profile-likelihood intervals. A profile that couldn't be found is a miss."""
-    statistic = sample.take(sample.fits.profile_statistic)
+    statistic = sample.given("profile_statistic")
     if statistic is None or sample.estimand.derived:
         return None
     theory = nan if sample.cell.misspecified else sample.by_law(sample.cell.level)
@@ -168,7 +193,8 @@ def profile_coverage(sample: Sample) -> Measured | None:
 @measure
 def bias_eliminated_coverage(sample: Sample) -> Measured | None:
     covered = sample.holds(sample.target + mean_of(sample.error).value)
-    return None if covered is None else share_of(covered).expecting(_wald_coverage(sample))
+    theory = _coverage(sample, _factor(sample, sample.inferences[PLAIN]), 0)
+    return None if covered is None else share_of(covered).expecting(theory)
 
 
 @measure
@@ -177,9 +203,9 @@ def power(sample: Sample) -> Measured | None:
     if sample.interval is None:
         return None
     low, high = sample.interval
-    shift, critical = sample.estimand.target / sample.law_sd, sample.z * _wald_factor(sample)
-    theory = special.ndtr(shift - critical) + special.ndtr(-shift - critical)
-    return share_of((low > 0) | (high < 0)).expecting(float(theory))
+    factor = _factor(sample, sample.inferences[PLAIN])
+    theory = 1 - _coverage(sample, factor, sample.mean_target + sample.offset)
+    return share_of((low > 0) | (high < 0)).expecting(theory)
 
 
 @measure
@@ -199,23 +225,75 @@ def limit_distance(sample: Sample) -> Measured | None:
     return distance_of(family.cdf(scaled))
 
 
-@measure
-def failure_rate(sample: Sample) -> Measured:
-    return share_of(~sample.kept).expecting(sample.by_law(0))
+@kind_measure
+def coverage(sample: Sample, inference: Inference) -> Measured | None:
+    if inference.covered is None:
+        return None
+    theory = _coverage(sample, _factor(sample, inference), sample.offset)
+    return share_of(inference.covered).expecting(theory)
 
 
-def measure_whole_vector(cell: CellRecord, fits: Replicates) -> dict[str, Measured]:
+@kind_measure
+def width(sample: Sample, inference: Inference) -> Measured | None:
+    if inference.width is None:
+        return None
+    theory = 2 * sample.z * _factor(sample, inference) * sample.law_sd
+    return mean_of(inference.width[np.isfinite(inference.width)]).expecting(theory)
+
+
+@kind_measure
+def infinite_rate(sample: Sample, inference: Inference) -> Measured | None:
+    """The share of intervals that `width` leaves out for having no end, if there are any."""
+    if inference.width is None or not (infinite := np.isinf(inference.width)).any():
+        return None
+    return share_of(infinite)
+
+
+@kind_measure
+def miss_below(sample: Sample, inference: Inference) -> Measured | None:
+    if inference.interval is None:
+        return None
+    theory = _miss_above(sample, _factor(sample, inference), -sample.offset)
+    return share_of(inference.interval[1] < sample.target).expecting(theory)
+
+
+@kind_measure
+def miss_above(sample: Sample, inference: Inference) -> Measured | None:
+    if inference.interval is None:
+        return None
+    theory = _miss_above(sample, _factor(sample, inference), sample.offset)
+    return share_of(inference.interval[0] > sample.target).expecting(theory)
+
+
+@kind_measure
+def rejection_rate(sample: Sample, inference: Inference) -> Measured | None:
+    if inference.rejected is None:
+        return None
+    null = sample.estimand.null_value
+    distance = nan if null is None else sample.mean_target + sample.offset - null
+    theory = 1 - _coverage(sample, _factor(sample, inference), distance)
+    return share_of(inference.rejected).expecting(theory)
+
+
+def _warning_rate(sample: Sample) -> Measured | None:
+    """Of all fits, since those that fail often warn first."""
+    warnings = sample.fits.warning
+    return None if warnings is None else share_of(warnings.astype(bool))
+
+
+def measure_whole_vector(samples: Sequence[Sample]) -> dict[str, Measured]:
     """The coverage of Wald ellipsoids and of likelihood-ratio regions."""
-    parameters = [not estimand.derived for estimand in cell.estimands]
-    kept = fits.has_estimate[:, parameters].all(axis=1)
-    critical = special.chdtri(sum(parameters), 1 - cell.level)
+    cell, fits = samples[0].cell, samples[0].fits
+    parameters = [s for s in samples if s.estimand.estimated and not s.estimand.derived]
+    kept = np.logical_and.reduce([sample.kept for sample in parameters])
+    critical = special.chdtri(len(parameters), 1 - cell.level)
     # Under a wrong model neither statistic is χ².
     theory = nan if cell.covariance is None or cell.misspecified else cell.level
     statistics = {"joint_coverage": fits.wald_statistic, "lr_coverage": fits.lr_statistic}
     return {
         name: share_of(statistic[kept] <= critical).expecting(theory)
         for name, statistic in statistics.items()
-        if statistic is not None
+        if statistic is not None and parameters
     }
 
 
@@ -226,7 +304,7 @@ def distance_from_normal(sample: Sample) -> Measured:
     # The normal CDF moves by at most φ(0) per SD of shift and φ(1) per unit of log scale.
     shift = sample.estimand.target_mcse / scale
     stretch = sample.scale.mcse / scale if sample.cell.maximises_likelihood else 0
-    distance = distance_of(special.ndtr(sample.ordered / scale))
+    distance = distance_of(special.ndtr((sample.ordered - sample.offset) / scale))
     distance = distance.widened(float(np.hypot(0.399 * shift, 0.242 * stretch)))
     return replace(distance, low=max(distance.low, 0))
 
@@ -261,11 +339,25 @@ def _wald_factor(sample: Sample) -> float:
     return sqrt((sample.estimand.model_variance or sample.law_variance) / sample.law_variance)
 
 
-def _wald_coverage(sample: Sample) -> float:
-    factor = _wald_factor(sample)
-    return sample.cell.level if factor == 1 else 2 * float(special.ndtr(sample.z * factor)) - 1
+def _factor(sample: Sample, inference: Inference) -> float:
+    """The half-width that intervals of a kind tend to, in multiples of the right one."""
+    if inference.kind in (PLAIN, "wald"):
+        return _wald_factor(sample)
+    return sample.by_law(1) if inference.kind == "sandwich" or not sample.cell.misspecified else nan
+
+
+def _miss_above(sample: Sample, factor: float, distance: float) -> float:
+    """The chance that an interval lies above a value `distance` below the law's centre."""
+    return float(special.ndtr(distance / sample.law_sd - sample.z * factor))
+
+
+def _coverage(sample: Sample, factor: float, distance: float) -> float:
+    """The chance that an interval holds a value at that distance from the law's centre."""
+    if factor == 1 and distance == 0:
+        return sample.by_law(sample.cell.level)
+    return 1 - _miss_above(sample, factor, distance) - _miss_above(sample, factor, -distance)
 
 
 def _without_law(sample: Sample) -> Measured | None:
     """A measure that needs I is empty for a model without one, and absent without a model."""
-    return Measured() if has_model(sample.cell) else None
+    return Measured() if sample.has_theory else None

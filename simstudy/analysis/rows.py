@@ -16,12 +16,18 @@ from simstudy.analysis.checks import (
     Verdict,
 )
 from simstudy.analysis.grid import Analysis, grouped
-from simstudy.analysis.measures import WHOLE_VECTOR
 from simstudy.analysis.montecarlo import Measured
-from simstudy.analysis.vocabulary import CENTRES, EXTREMES, Filter, Selection
+from simstudy.analysis.vocabulary import (
+    CENTRES,
+    EXTREMES,
+    FIT_NAMES,
+    OF_ALL_FITS,
+    Filter,
+    Selection,
+)
 from simstudy.analysis.wording import key_text
 from simstudy.errors import unknown_name
-from simstudy.records import PROBE_NUMBERS, ProbeRecord
+from simstudy.records import PROBE_NUMBERS, WHOLE_VECTOR, ProbeRecord
 
 THIN = f"It rests on fewer than {FEWEST_ESTIMATES} replicates."
 
@@ -109,6 +115,11 @@ class Rows:
                 return unknown_name(source, name, self._probed)
             if not (rows := self._named(source, name)):
                 return f"The study has no {source} {name}."
+            if source != "quantity" and name not in (
+                *FIT_NAMES[source],
+                *(given := self._names(source)),
+            ):
+                return unknown_name(source, name, given)
             found.append(rows)
         every = [row for rows in found for row in rows]
         for key, values in [*selection.where.items(), *selection.unless.items()]:
@@ -121,6 +132,14 @@ class Rows:
         if not all(chosen(rows, selection.where, selection.unless) for rows in found):
             return "No row has all those keys."
         return ""
+
+    def _names(self, source: str) -> list[str]:
+        """The measures, comparisons or checks that some cell has."""
+        cells = self.analysis.cells
+        if source == "check":
+            return list(dict.fromkeys(check.name for cell in cells for check in cell.checks))
+        tables = (cell.measures if source == "measure" else cell.comparisons for cell in cells)
+        return list(dict.fromkeys(name for own in tables for of in own.values() for name in of))
 
     def _named(self, source: str, name: str) -> list[Row]:
         if source == "quantity":
@@ -175,7 +194,7 @@ def _probe_rows(record: ProbeRecord) -> Iterator[Row]:
         numbers = {name: row[name] for name in PROBE_NUMBERS} | {
             "used": 0 if isnan(used) else int(used)
         }
-        yield Row(keys, about, Measured(**numbers), doubt=THIN * (used < FEWEST_ESTIMATES))
+        yield Row(keys, about, Measured(**numbers), doubt=_thin(used))
 
 
 def _cell_rows(cell: CellAnalysis, source: str, name: str) -> Iterable[Row]:
@@ -194,7 +213,10 @@ def _cell_rows(cell: CellAnalysis, source: str, name: str) -> Iterable[Row]:
         table = (cell.measures if source == "measure" else cell.comparisons).get(estimand.name, {})
         measured = table.get(CENTRES.get(name, name), Measured())
         if name in CENTRES:
-            measured = measured.scaled(1, estimand.target).expecting(estimand.target)
+            measured = measured.scaled(1, target := cell.targets[estimand.name])
+            measured = measured.expecting(
+                target if estimand.tends_to is None else estimand.tends_to
+            )
         rows.append(_fit_row(cell, keys, estimand.name, name, measured))
     return rows
 
@@ -209,15 +231,19 @@ def _fit_row(
     cell: CellAnalysis, keys: Mapping[str, Any], parameter: str, name: str, measured: Measured
 ) -> Row:
     derived = any(e.derived for e in cell.record.estimands if e.name == parameter)
-    own = cell.measures.get(parameter)
-    failed = own["failure_rate"].value if own else cell.failure_share
-    doubt = TOO_MANY_FAILURES * (failed > MOST_FAILURES and name != "failure_rate")
+    doubt = _thin(measured.used or nan)
+    if cell.left_out.get(parameter, cell.failure_share) > MOST_FAILURES and name not in OF_ALL_FITS:
+        doubt = TOO_MANY_FAILURES
     return Row(
         _given(keys) | {"parameter": parameter, "quantity": name},
         model_keys(cell.record.model_values) | {"derived": derived},
         measured,
-        doubt=doubt or THIN * (0 < measured.used < FEWEST_ESTIMATES),
+        doubt=doubt,
     )
+
+
+def _thin(used: float) -> str:
+    return THIN if used < FEWEST_ESTIMATES else ""
 
 
 def _given(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class Series:
         typical = last["median_absolute_error"]
         if typical.value < 2 * typical.theory:
             return None
-        target = next(e.target for e in cells[-1].record.estimands if e.name == parameter)
+        target = cells[-1].targets[parameter]
         offset, tends_to = last["median_bias"], None
         # The two medians are equal once nearly all estimates lie on one side of the target.
         if slope.value < 0.15 and abs(offset.value) > 0.9 * typical.value:
@@ -72,7 +72,7 @@ class Series:
 def analyse_series(cells: Sequence[CellAnalysis], bands: Bands) -> Series:
     cells = sorted(cells, key=lambda cell: cell.n or 0)
     keys = {name: value for name, value in cells[0].record.keys.items() if name != "n"}
-    names = cells[-1].measures if cells[-1].n else ()
+    names = [e.name for e in cells[-1].record.estimands if e.estimated and cells[-1].n]
     return Series(keys, cells, [_check_rate(cells, name, bands) for name in names])
 
 
@@ -90,11 +90,7 @@ def _check_rate(cells: Sequence[CellAnalysis], parameter: str, bands: Bands) -> 
 
 def _largest(cells: Sequence[CellAnalysis], parameter: str, count: int) -> list[CellAnalysis]:
     """The last `count` cells that have estimates, or more if their sizes lie close together."""
-    usable = [
-        cell
-        for cell in cells
-        if cell.n and parameter in cell.measures and cell.measures[parameter]["bias"].used
-    ]
+    usable = [cell for cell in cells if cell.n and cell.has_estimates(parameter)]
     while count < len(usable) and _span([usable[-count], usable[-1]]) < WIDE_SPAN:
         count += 1
     return usable[-count:]

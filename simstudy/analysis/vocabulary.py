@@ -4,17 +4,28 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from reprlib import repr as brief
-from typing import Any
+from typing import Annotated, Any
 
-from simstudy.analysis.checks import DEFAULT_BANDS, SHARED_BANDS, Verdict
-from simstudy.analysis.measures import MEASURES
+from simstudy.analysis.checks import DEFAULT_BANDS, KIND_CHECKS, SHARED_BANDS, Verdict
+from simstudy.analysis.comparisons import OF_ESTIMATES, OF_KINDS
+from simstudy.analysis.measures import EXTRA, KIND_MEASURES, MEASURES
 from simstudy.errors import InputError, unknown_name
+from simstudy.validation import FLAG, validated
 
 # Measures that only claims and figures use: another one, shifted by the target.
 CENTRES = {"mean_estimate": "bias", "median_estimate": "median_bias"}
+OF_ALL_FITS = ("failure_rate", "warning_rate")  # failed ones too
+BY_KIND = {
+    "measure": [m.__name__ for m in KIND_MEASURES],
+    "comparison": list(OF_KINDS),
+    "check": list(KIND_CHECKS),
+}
 FIT_NAMES = {
-    "measure": [*(m.__name__ for m in MEASURES), "joint_coverage", "lr_coverage", *CENTRES],
-    "comparison": ["bias", "mse", "coverage", "relative_precision"],
+    "measure": [
+        *(m.__name__ for m in MEASURES),
+        *(*BY_KIND["measure"], *OF_ALL_FITS, "joint_coverage", "lr_coverage", *CENTRES),
+    ],
+    "comparison": [*OF_ESTIMATES, *OF_KINDS],
     "check": [*DEFAULT_BANDS, *SHARED_BANDS],
 }
 SOURCES = (*FIT_NAMES, "quantity")  # the last is a probe's
@@ -22,6 +33,7 @@ EXTREMES = {"largest": max, "smallest": min}
 SELECTING = (*SOURCES, "where", "unless", "per", "minus")
 TESTS = ("between", "outside", "above", "below", "rises_with", "falls_with", "verdict")
 STANDARD_KINDS = (
+    *("rejection", "methods", "width", "estimates"),
     *("nested_loop", "histograms", "performance", "error_rate"),
     *("quantiles", "joint", "zip_plot", "standard_errors"),
 )
@@ -107,6 +119,13 @@ def read_filter(place: str, value: Any) -> Filter:
     return lists
 
 
+def could_be_given(source: str, name: str) -> bool:
+    """Whether fits may give this. The names of kinds and extras are not known before they run."""
+    is_extra = source != "check" and name.startswith(EXTRA)
+    is_of_kind = name.endswith(tuple(f"_{stem}" for stem in BY_KIND[source]))
+    return name in FIT_NAMES[source] or is_extra or is_of_kind
+
+
 def _each(read: Any, entries: Iterable[tuple[str, Any]]) -> list[Any]:
     found = []
     problems: list[str] = []
@@ -183,8 +202,7 @@ def _plot(place: str, entry: Any) -> Plot:
         elif key == "panels":
             given[key] = [_text(at, one) for one in _listed(value)]
         elif key == "estimates":
-            if not isinstance(value, bool):
-                raise InputError(f"{at} must be true or false.")
+            given[key] = validated(value, Annotated[bool, FLAG], at)
         elif key == "styles":
             by_colour = (
                 [k for k in value if k.startswith(f"{given.get('colour')}=")]
@@ -209,7 +227,7 @@ def _selection(place: str, entry: Mapping[str, Any]) -> Selection:
         for name in _listed(entry[source])
     ]
     for source, name in names:
-        if source in FIT_NAMES and name not in FIT_NAMES[source]:
+        if source in FIT_NAMES and not could_be_given(source, name):
             raise InputError(f"{place}: {unknown_name(source, name, FIT_NAMES[source])}")
     where, unless = (read_filter(f"{place}.{key}", entry.get(key)) for key in ("where", "unless"))
     minus, per = (_text(f"{place}.{key}", entry.get(key, "")) for key in ("minus", "per"))

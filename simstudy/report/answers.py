@@ -1,15 +1,15 @@
 """The verdicts in sentences, for the top of the report and for the terminal."""
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import FEWEST_ESTIMATES, Check, Verdict, overall, severity
+from simstudy.analysis.checks import FEWEST_ESTIMATES, Check, Level, Verdict, overall, severity
 from simstudy.analysis.explanations import Explanation
 from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.sample import is_simulated
 from simstudy.analysis.series import Series
 from simstudy.analysis.wording import (
     counted,
@@ -19,6 +19,7 @@ from simstudy.analysis.wording import (
     rounded,
     sentence,
     short,
+    with_mcse,
 )
 from simstudy.report.trends import background, trends
 
@@ -30,6 +31,17 @@ INTERVALS = {
     Verdict.UNDECIDED: "are undecided",
     Verdict.AGREES: "cover as claimed",
 }
+BIAS = {
+    Verdict.DIFFERS: "the estimates are biased",
+    Verdict.UNDECIDED: "the bias is undecided",
+    Verdict.AGREES: "the bias is negligible",
+}
+TEST = {
+    Level.EXCEEDED: "the test doesn't keep its level",
+    Level.UNDECIDED: "the test's level is undecided",
+    Level.CONSERVATIVE: "the test is conservative",
+    Level.KEPT: "the test keeps its level",
+}
 
 
 @dataclass(frozen=True)
@@ -37,10 +49,6 @@ class Command:
     purpose: str
     word: str
     arguments: Sequence[str] = ()
-
-    def line(self, folder: str, runs_code: bool) -> str:
-        arguments = [self.word, folder, *self.arguments, *["--trust-code"] * runs_code]
-        return shlex.join(["python", "-m", "simstudy", *arguments])
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ def answers(analysis: Analysis, most: int) -> list[Answer]:
                 ),
                 *_missed_maxima(analysis, series),
             ],
-            [*trends(series), *background(series), *_derived(series)],
+            [*trends(series), *background(series), *_limits(series), *_derived(series)],
         )
         for series in analysis.series[:most]
     ]
@@ -110,13 +118,21 @@ def _outcome(cell: CellAnalysis) -> str:
 
     if cell.verdict is Verdict.UNDECIDED and cell.failures:
         return "nothing can be confirmed"
-    law, parts = verdict(*LAW_CHECKS), []
+    law, parts = verdict(*_law_checks(cell)), []
     if law in LAW:
         parts.append((law, f"{_law_name(cell)} {LAW[law]}"))
+    if "bias" not in _law_checks(cell) and verdict("bias") in BIAS:
+        parts.append((verdict("bias"), BIAS[verdict("bias")]))
     wald = "Wald intervals" if cell.record.misspecified else "the intervals"
     for name, subject in {"coverage": wald, "sandwich_coverage": "sandwich intervals"}.items():
         if law is not Verdict.DIFFERS and verdict(name) in INTERVALS:
             parts.append((verdict(name), f"{subject} {INTERVALS[verdict(name)]}"))
+    if verdict("size") is not Verdict.NOT_APPLICABLE:
+        worst = Level.worst(check.level for check in cell.main_checks if check.name == "size")
+        is_open = worst is Level.UNDECIDED
+        parts.append((Verdict.UNDECIDED if is_open else verdict("size"), TEST[worst]))
+    if not parts and (power := _power(cell)):
+        return f"the test rejects in {power} of replicates"
     if not parts:
         return "no check applies" if cell.stored else "no fit is stored yet"
     good = listed(text for verdict, text in parts if verdict is Verdict.AGREES)
@@ -124,6 +140,24 @@ def _outcome(cell: CellAnalysis) -> str:
     if cell.verdict is Verdict.UNDECIDED and not good:
         return "the evidence is too thin for a verdict"
     return ", but ".join(filter(None, [good, other]))
+
+
+def _law_checks(cell: CellAnalysis) -> Sequence[str]:
+    """The bias stands apart where no law is claimed, or where the law centres off the target."""
+    has_law = cell.has_theory or not is_simulated(cell.record)
+    return LAW_CHECKS if has_law and all(e.tends_to is None for e in cell.main) else LAW_CHECKS[1:]
+
+
+def _power(cell: CellAnalysis) -> str:
+    rates = {e.name: cell.measures[e.name].get("rejection_rate") for e in cell.main}
+    return listed(
+        (_of(cell, percent(rate), name) for name, rate in rates.items() if rate and rate.used),
+        MOST_VALUES,
+    )
+
+
+def _of(cell: CellAnalysis, value: str, parameter: str) -> str:
+    return f"{value} for {parameter}" if len(cell.main) > 1 else value
 
 
 def _story(series: Series, cell: CellAnalysis) -> tuple[str, str]:
@@ -147,7 +181,7 @@ def _reason(series: Series, cell: CellAnalysis) -> Explanation | None:
 def _named_checks(cell: CellAnalysis) -> list[Check]:
     """The checks that differ and that the outcome speaks of: those of the law come first."""
     differing = [check for check in cell.main_checks if check.verdict is Verdict.DIFFERS]
-    return [check for check in differing if check.name in LAW_CHECKS] or differing
+    return [check for check in differing if check.name in _law_checks(cell)] or differing
 
 
 def _law_name(cell: CellAnalysis) -> str:
@@ -169,9 +203,9 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
     if reason:
         named = {*_named_checks(cell)}
         partly = bool(named) and 2 * severity(named & reason.accounts_for) <= severity(named)
-        because = f"{'partly ' * partly}because {reason.clause}"
+        because = f"{'partly because' if partly else 'because'} {reason.clause}"
         if len(cells) == 1:
-            text += f"{',' * partly} {because}"
+            text += f", {because}" if partly else f" {because}"
         else:
             details.insert(0, f"that is {because}")
         details.append(reason.evidence)
@@ -179,8 +213,14 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
         details += [f"also, {cause.clause}", cause.evidence]
     coverage = overall(check for check in cell.main_checks if check.name.endswith("coverage"))
     if coverage is Verdict.AGREES and "intervals" not in _outcome(cell):
-        there = f"at n = {key_text(cell.n)} " * (len(cells) > 1)
+        there = f"at n = {key_text(cell.n)} " if cells[1:] else ""
         details.append(f"{there}the intervals cover as claimed all the same")
+    if cell.verdict is not Verdict.NOT_APPLICABLE and not (
+        cell.has_theory or any(cell.null.values())
+    ):
+        details.append(
+            f"the test rejects in {power} of replicates" if (power := _power(cell)) else ""
+        )
     commands = list(_replay(analysis, cell, [reason, *others] if reason else others))
     if cell.verdict is Verdict.UNDECIDED and not cell.failures:
         open_checks = [check for check in cell.main_checks if check.verdict is Verdict.UNDECIDED]
@@ -194,7 +234,9 @@ def _statement(analysis: Analysis, series: Series, cells: Sequence[CellAnalysis]
     if details and len(cells) > 1:
         details[0] = f"at n = {key_text(cell.n)}, {details[0][0].lower()}{details[0][1:]}"
     detail = " ".join(map(sentence, details))
-    return Statement(cell.verdict, sentence(text), detail, commands if analysis.has_model else ())
+    return Statement(
+        cell.verdict, sentence(text), detail, commands if analysis.is_simulated else ()
+    )
 
 
 def _missed_maxima(analysis: Analysis, series: Series) -> Iterator[Statement]:
@@ -205,7 +247,7 @@ def _missed_maxima(analysis: Analysis, series: Series) -> Iterator[Statement]:
         others = listed(key_text(each.n) for each, _ in found[:-1])
         details = [
             missed.evidence,
-            f"It also happened at n = {others}." * bool(others),
+            f"It also happened at n = {others}." if others else "",
             "To study the global maximum, use more starts, as with estimator.starts=50.",
         ]
         yield Statement(
@@ -225,6 +267,7 @@ def _symptoms(cell: CellAnalysis) -> list[str]:
         "variance": "the ratio of the variance to the asymptotic one is {}",
         "coverage": f"coverage of {level} intervals is {{}}",
         "sandwich_coverage": f"coverage of {level} sandwich intervals is {{}}",
+        "size": f"the type I error is {{}}, against {short(100 - 100 * cell.record.level)}%",
         "normality": "the Kolmogorov distance from the normal law is {}",
         "tails": "the share beyond 3.29 SDs, in multiples of the normal law's, is {}",
         "limit": "the Kolmogorov distance from the limit law is {}",
@@ -234,7 +277,9 @@ def _symptoms(cell: CellAnalysis) -> list[str]:
         text = rounded(check.measured.value, check.measured.mcse)
         if check.name.endswith("coverage"):
             text = percent(cell.measures[check.parameter][check.name])
-        return f"{text} for {check.parameter}" if len(cell.main) > 1 else text
+        elif check.name == "size":
+            text = percent(cell.measures[check.parameter]["rejection_rate"])
+        return _of(cell, text, check.parameter)
 
     differing = [check for check in cell.main_checks if check.verdict is Verdict.DIFFERS]
     if len(cell.main) > MOST_VALUES:  # the worst must not be among those left out
@@ -261,7 +306,7 @@ def _replay(
     replicate = next((cause.replicate for cause in causes if cause.replicate is not None), None)
     if replicate is not None:
         keys = {**analysis.telling_keys(cell.record.keys), "n": cell.n, "replicate": replicate}
-        arguments = [f"{name}={_override_value(value)}" for name, value in keys.items()]
+        arguments = [f"{name}={_override_value(x)}" for name, x in keys.items() if x is not None]
         yield Command(f"Replicate {replicate} shows it", "replay", arguments)
 
 
@@ -269,6 +314,26 @@ def _override_value(value: object) -> str:
     if isinstance(value, str) and not re.fullmatch(r"[\w./:-]+", value, re.ASCII):
         return '"' + value.replace('"', '\\"') + '"'
     return key_text(value)
+
+
+def _limits(series: Series) -> Iterator[str]:
+    """Where theory says that the estimates settle beside a declared truth."""
+    last = series.cells[-1]
+    for estimand in last.main[:MOST_VALUES]:
+        if estimand.tends_to is None:
+            continue
+        measures, mcse = last.measures[estimand.name], estimand.target_mcse
+        predicted = f"a bias of {rounded(measures['bias'].theory, mcse)}"
+        found = with_mcse(measures["bias"])
+        if (covered := measures.get("coverage")) and covered.theory >= 0:
+            predicted += f" and a coverage of {short(100 * covered.theory, 3)}%"
+            found += f" and {percent(covered)}"
+        yield (
+            f"Under the fitted model the estimates of {estimand.name} tend to "
+            f"{rounded(estimand.tends_to, mcse)}, where the truth is "
+            f"{short(last.targets[estimand.name])}. At n = {key_text(last.n)} that predicts "
+            f"{predicted}; the simulation gives {found}."
+        )
 
 
 def _derived(series: Series) -> Iterator[str]:
@@ -279,7 +344,8 @@ def _derived(series: Series) -> Iterator[str]:
         yield f"Only {listed(estimable)} can be estimated, as a function of the parameters."
     worse: dict[str, list[str]] = {}
     for cell in series.cells:
-        differing = (check.parameter for check in cell.checks if check.verdict is Verdict.DIFFERS)
+        checks = filter(cell.decides, cell.checks)
+        differing = (check.parameter for check in checks if check.verdict is Verdict.DIFFERS)
         if cell.verdict is not Verdict.DIFFERS:
             for name in dict.fromkeys(differing):
                 worse.setdefault(name, []).append(key_text(cell.n))

@@ -3,14 +3,27 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import sqrt
+from math import isnan, nan, sqrt
 from typing import Any
 
+from simstudy.analysis.checks import SHARED_BANDS, Verdict
 from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.measures import EXTRA
+from simstudy.analysis.montecarlo import Measured
+from simstudy.analysis.own_measures import RESAMPLES
+from simstudy.analysis.rivals import FAILURE_RULES
 from simstudy.analysis.series import Series
-from simstudy.analysis.wording import NO_VALUE, key_text, listed, rounded, short
+from simstudy.analysis.standings import Standings
+from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, short, with_mcse
+from simstudy.numerics.wald import alpha_of
 from simstudy.records import CellRecord, Estimand
-from simstudy.report.tables import Table
+from simstudy.report.tables import (
+    MAIN_MEASURES,
+    Table,
+    main_measures,
+    measured_names,
+    pseudo_true_note,
+)
 
 _LONG = re.compile(r"\d+\.\d{10,}")
 
@@ -31,14 +44,130 @@ def subject(analysis: Analysis) -> str:
     """What was studied, in a sentence."""
     records = [cell.record for cell in analysis.cells]
     estimators = _values(record.keys["estimator"] for record in records)
-    text = f"Estimates by {estimators}"
-    if analysis.has_model:
+    text = f"{_products(analysis).capitalize()} by {estimators}"
+    if analysis.is_simulated:
         text += f" in the model {_values(record.keys['model'] for record in records)}"
-    if sizes := sorted({cell.n for cell in analysis.cells if cell.n}):
-        text += f", at n = {_values(sizes)}"
-    fewest, most = (extreme(record.replicates for record in records) for extreme in (min, max))
-    counts = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    return f"{text}, with {counts} replicate{'s' * (most != 1)} in each cell."
+    if n := _sizes(analysis):
+        text += f", at n = {n}"
+    return f"{text}, with {_replicates(analysis)} in each cell."
+
+
+def sizes(analysis: Analysis) -> str:
+    settings = {key_text(contest.keys) for contest in analysis.contests}
+    at = f", at n = {n}" if (n := _sizes(analysis)) else ""
+    return (
+        f"That makes {counted(len(settings), 'setting')}{at}, with {_replicates(analysis)} of each."
+    )
+
+
+def aims(standings: Standings) -> str:
+    """What the study finds out, apart from any law."""
+    analysis, measured = standings.analysis, measured_names(standings.analysis)
+    methods = list(dict.fromkeys(map(standings.method, standings.entries)))
+    tests = [entry for entry in standings.entries if entry.of_kind("rejection_rate")]
+    tests = tests if standings.is_about_tests else []
+    qualities = {
+        "the bias and precision of the estimates": "bias" in measured,
+        "the coverage and width of the intervals": any(n.endswith("coverage") for n in measured),
+        "the type I error of the tests": any(entry.is_null for entry in tests),
+        "the power of the tests": any(not entry.is_null for entry in tests),
+    }
+    asked = "; ".join(text for text, is_asked in qualities.items() if is_asked)
+    if analysis.compares:
+        return f"To compare {listed(methods, most=10)}{f' by {asked}' if asked else ''}."
+    return f"To measure {asked}." if asked and not analysis.has_theory else ""
+
+
+def measures(analysis: Analysis, own: Iterable[str]) -> dict[str, str]:
+    """What each measure of the main tables is."""
+    level = analysis.cells[0].record.level
+    meanings = {
+        "bias": "the mean of estimate − target",
+        "emp_se": "the standard deviation of estimate − target",
+        "model_se": "the root mean square of the standard errors that the fits report",
+        "rmse": "the root mean square of estimate − target",
+        "variance_ratio": "the variance over the asymptotic one",
+        "coverage": (
+            f"the share of {short(100 * level)}% intervals that hold the target; a fit without one "
+            "is a miss"
+        ),
+        "width": "the mean width of the intervals that are finite",
+        "rejection_rate": (
+            f"the share of p-values at most {short(alpha_of(level))}, which is the type I error "
+            "where the hypothesis is true and elsewhere the power; a missing one rejects nothing"
+        ),
+    }
+    shown = main_measures(analysis)
+    if analysis.compares and "width" in measured_names(analysis):
+        shown["width"] = MAIN_MEASURES["width"]
+    extras = (name for name in measured_names(analysis) if name.startswith(EXTRA))
+    return (
+        {shown[name]: meaning for name, meaning in meanings.items() if name in shown}
+        | {name: f"the mean of the fits' {name.removeprefix(EXTRA)}" for name in extras}
+        | dict.fromkeys(own, f"the study's own, with an MCSE from {RESAMPLES} bootstrap resamples")
+    )
+
+
+def bands(analysis: Analysis) -> list[tuple[str, str, Sequence[float]]]:
+    """Each check that the study has, with its quantity and its band."""
+    quantities = {
+        "bias": "bias over the SE",
+        "variance": "variance over the asymptotic variance",
+        "coverage": "miss rate of the intervals over the nominal one",
+        "size": "type I error over the nominal one (a test below the band is conservative)",
+        "normality": (
+            "Kolmogorov distance of the standardised estimates from the normal law (heavy tails "
+            "overrule it)"
+        ),
+        "rate": "slope of log median absolute error on log n",
+    }
+    checks = [check for cell in analysis.cells for check in cell.checks]
+    checks += [check for series in analysis.series for check in series.rates]
+    used = {c.name.rpartition("_")[2] for c in checks if c.verdict is not Verdict.NOT_APPLICABLE}
+    return [
+        (name, quantity, analysis.bands[SHARED_BANDS.get(name, name)])
+        for name, quantity in quantities.items()
+        if name in used
+    ]
+
+
+def failures(analysis: Analysis) -> str:
+    """How many fits failed, and what was done about it."""
+    failed = sum(round(cell.failure_share * cell.stored) for cell in analysis.cells)
+    stored = sum(cell.stored for cell in analysis.cells)
+    if not failed:
+        return f"None of the {stored:,} fits failed."
+    text = f"Of {counted(stored, 'fit')}, {failed:,} failed"
+    worst = max(analysis.cells, key=lambda cell: cell.failure_share)
+    if label := analysis.label(worst.record.keys):
+        text += f"; the largest share is {short(100 * worst.failure_share, 3)}%, for {label}"
+    references = listed(dict.fromkeys(cell.reference for cell in analysis.cells if cell.reference))
+    rule = analysis.rules.failures if references else "each"
+    handling = FAILURE_RULES[rule]
+    if rule == "fallback":
+        handling += f" The reference is {references}."
+    return f"{text}. {handling}"
+
+
+def _sizes(analysis: Analysis) -> str:
+    return _values(sorted({cell.n for cell in analysis.cells if cell.n}))
+
+
+def _replicates(analysis: Analysis) -> str:
+    counts = [cell.record.replicates for cell in analysis.cells]
+    most = counted(max(counts), "replicate")
+    return most if min(counts) == max(counts) else f"{min(counts):,} to {most}"
+
+
+def _products(analysis: Analysis) -> str:
+    """What the methods give, above all."""
+    main = [(cell, estimand) for cell in analysis.cells for estimand in cell.main]
+    others = [
+        "intervals" if "coverage" in cell.measures[estimand.name] else "tests"
+        for cell, estimand in main
+        if not estimand.estimated
+    ]
+    return listed(dict.fromkeys([*(["estimates"] if len(others) < len(main) else []), *others]))
 
 
 def models(analysis: Analysis) -> list[Described]:
@@ -49,7 +178,6 @@ def models(analysis: Analysis) -> list[Described]:
             settings=_settings([record.model_values for record in records]),
             formula=records[0].model_formula,
             known=listed(dict.fromkeys(listed(r.known, most=20) for r in records if r.known)),
-            assumed=" ".join(dict.fromkeys(r.assumed_summary for r in records if r.misspecified)),
         )
         for records in _records_by(analysis, "model")
     ]
@@ -61,6 +189,7 @@ def estimators(analysis: Analysis) -> list[Described]:
             name=key_text(records[0].keys["estimator"]),
             summary=records[0].estimator_summary,
             settings=_settings([record.estimator_settings for record in records]),
+            assumed=" ".join(dict.fromkeys(r.assumed_summary for r in records if r.misspecified)),
         )
         for records in _records_by(analysis, "estimator")
     ]
@@ -73,15 +202,21 @@ def estimands_table(analysis: Analysis, most: int) -> Table:
         return analysis.label({**series.keys, "estimator": None})
 
     def rows_of(series: Series) -> list[list[str]]:
+        cell = series.cells[-1]
         return [
             [
-                estimand.name + " (derived)" * estimand.derived,
-                _with_error(estimand.target, estimand.target_mcse),
-                _unit_variance(estimand, series.cells[-1].n or 1),
+                f"{estimand.name} (derived)" if estimand.derived else estimand.name,
+                _definition(estimand),
+                _with_error(cell.targets[estimand.name], _target_mcse(estimand)),
+                _with_error(_given(estimand.tends_to), estimand.target_mcse),
+                short(_given(estimand.null_value)) if tests else NO_VALUE,
+                _unit_variance(estimand, cell.n or 1),
             ]
-            for estimand in series.cells[-1].record.estimands
+            for estimand in cell.record.estimands
+            if estimand.estimated or not isnan(cell.targets[estimand.name])
         ]
 
+    tests = Standings(analysis).is_about_tests
     rows = []
     for rivals in grouped(analysis.series[:most], setting):
         # Estimators mostly share their targets and information, and then need no rows of their own.
@@ -90,17 +225,40 @@ def estimands_table(analysis: Analysis, most: int) -> Table:
             rows += [[setting(rivals[0]), *row] for row in fullest]
         else:
             rows += [[analysis.label(each.keys), *row] for each in rivals for row in rows_of(each)]
-    header = ["Setting", "Estimand", "Target", "Asymptotic variance × n"]
-    columns = slice(not any(row[0] for row in rows), 4 if analysis.has_model else 3)
-    return Table(header[columns], [row[columns] for row in rows], 2 - columns.start)
+    header = [
+        *("Setting", "Estimand", "Definition", "Target"),
+        *("Fit tends to", "Null value", "Asymptotic variance × n"),
+    ]
+    kept = [j for j in range(len(header)) if any(row[j] not in ("", NO_VALUE) for row in rows)]
+    note = pseudo_true_note(analysis, analysis.cells)
+    header, *rows = ([row[j] for j in kept] for row in [header, *rows])
+    return Table(header, rows, sum(j < 3 for j in kept), note)
 
 
-def coverage_mcse(analysis: Analysis) -> str:
-    """The MCSE that a nominal coverage has in the cell with the fewest estimates."""
+def share_mcse(analysis: Analysis) -> str:
+    """The MCSE that a nominal coverage or size has in the cell with the fewest fits that count."""
     level = analysis.cells[0].record.level
-    counts = (own["bias"].used for cell in analysis.cells for own in cell.measures.values())
+    counts = (
+        own[name].used
+        for cell in analysis.cells
+        for own in cell.measures.values()
+        for name in own.keys() & {"coverage", "rejection_rate"}
+    )
     fewest = min(filter(None, counts), default=0)
     return short(sqrt(level * (1 - level) / fewest), 2) if fewest else ""
+
+
+def _definition(estimand: Estimand) -> str:
+    varies = "the target is its mean over the replicates" if isnan(estimand.target) else ""
+    return "; ".join(filter(None, [estimand.definition, varies]))
+
+
+def _target_mcse(estimand: Estimand) -> float:
+    return estimand.target_mcse if estimand.tends_to is None else 0
+
+
+def _given(value: float | None) -> float:
+    return nan if value is None else value
 
 
 def _records_by(analysis: Analysis, key: str) -> list[list[CellRecord]]:
@@ -113,7 +271,7 @@ def _settings(variants: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     given = (name for variant in variants for name, value in variant.items() if value is not None)
     names = dict.fromkeys(name for name in given if name != "known")
     return {
-        name: textual[:200] + "…" * (len(textual) > 200)
+        name: f"{textual[:200]}…" if len(textual) > 200 else textual
         for name in names
         if (textual := _values(variant[name] for variant in variants if name in variant))
     }
@@ -132,4 +290,4 @@ def _unit_variance(estimand: Estimand, n: int) -> str:
 
 
 def _with_error(value: float, mcse: float) -> str:
-    return f"{rounded(value, mcse)} ({rounded(mcse, mcse)})" if mcse else short(value, 6)
+    return with_mcse(Measured(value, mcse)) if mcse else short(value, 6)

@@ -6,7 +6,7 @@ from simstudy.analysis.checks import Verdict
 from simstudy.analysis.claims import Outcome
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import grouped
-from simstudy.analysis.wording import counted, key_text, listed
+from simstudy.analysis.wording import counted, key_text, listed, sentence
 from simstudy.records import ProbeRecord
 from simstudy.report.answers import Command, Statement
 
@@ -22,7 +22,7 @@ def claim_statements(findings: Findings) -> list[Statement]:
         Statement(
             VERDICTS[decision.outcome],
             f"{decision.outcome.capitalize()}: {decision.claim.rstrip('.')}.",
-            f"Expected {decision.expected}. " * (decision.claim != decision.expected)
+            (f"Expected {decision.expected}. " if decision.claim != decision.expected else "")
             + f"Found {decision.found.removeprefix('undecided: ').rstrip('.')}.",
         )
         for decision in findings.decisions
@@ -36,6 +36,19 @@ def notices(findings: Findings) -> list[Statement]:
         said.append(
             Statement(Verdict.UNDECIDED, text, commands=[Command("To finish it", "resume")])
         )
+    analysis, own = findings.rows.analysis, findings.own
+    if own.is_stale:
+        text = "The study's own measures are not up to date, and are left out."
+        said.append(
+            Statement(Verdict.UNDECIDED, text, commands=[Command("To compute them", "resume")])
+        )
+    said += [Statement(Verdict.DIFFERS, sentence(text[:500])) for text in [*own.problems][:5]]
+    doubts = dict.fromkeys(text for cell in analysis.cells for text in cell.record.notices)
+    said += [Statement(Verdict.UNDECIDED, sentence(text)) for text in [*doubts][:5]]
+    wanted = analysis.rules.null_when
+    if wanted and not any(analysis.rules.is_null(cell.record) for cell in analysis.cells):
+        text = f"No cell matches null_when, which is {key_text(wanted)}."
+        said.append(Statement(Verdict.UNDECIDED, text))
     if findings.left_out:
         count = counted(len(findings.left_out), "claim")
         text = f"Left out: {count} about what the overrides have removed."
@@ -56,6 +69,7 @@ def _subjects(records: Sequence[ProbeRecord]) -> str:
     def subject(record: ProbeRecord) -> str:
         values = ", ".join(f"{key} = {key_text(v)}" for key, v in record.model_values.items())
         sizes = dict.fromkeys(key_text(row["n"]) for row in record.rows if "n" in row)
-        return f"{record.keys['model']} ({values[:200]})" + f" at n = {listed(sizes)}" * bool(sizes)
+        at = f" at n = {listed(sizes)}" if sizes else ""
+        return f"{record.keys['model']} ({values[:200]}){at}"
 
     return listed(map(subject, records), most=12)

@@ -9,11 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
+from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import counted, key_text, listed, short
-from simstudy.report import design, experiment, tables
+from simstudy.invocation import Reopening, shell_command
+from simstudy.report import comparison, design, experiment, tables
 from simstudy.report.answers import answers, partial_notice, tally
 from simstudy.report.mathml import mathml
 from simstudy.report.picture import Picture
+from simstudy.report.side_by_side import is_the_whole_story, side_by_side
 
 # Past these the page points to the CSV files, so that it stays quick to open.
 MOST_SERIES = 200
@@ -34,52 +37,58 @@ def render_page(
 
     The same input gives the same bytes.
     """
-    fitted = [cell.record.keys for cell in analysis.cells if analysis.has_model]
+    place = Reopening.of(".", manifest)
+    fitted = [cell.record.keys for cell in analysis.cells if analysis.is_simulated]
     probed = [record.keys for record in findings.probes]
     models = dict.fromkeys(key_text(keys["model"]) for keys in (*fitted, *probed))
     return _render(
         "report.html",
         **_claims(analysis, findings),
-        **(_results(analysis) if analysis.cells else {}),
+        **(_results(analysis, findings) if analysis.cells else {}),
         title=config.get("title") or listed(models) or "Simulation study",
         config=config,
         manifest=manifest,
-        runs_code=bool(manifest.get("code_origins")),
+        place=place,
+        rerun=shell_command(["experiment=./config.yaml"], place.runs_code),
         probes=experiment.probe_descriptions(findings),
         own_pictures=pictures if findings.figures else [],
         pictures=[] if findings.figures else pictures,
     )
 
 
-def _results(analysis: Analysis) -> dict[str, Any]:
-    in_order = analysis.cells_by_series
+def _results(analysis: Analysis, findings: Findings) -> dict[str, Any]:
+    in_order, own = analysis.cells_by_series, findings.own.names
     cells, detailed = in_order[:MOST_CELLS], in_order[:MOST_CELLS_IN_DETAIL]
     return dict(
-        **_answer(analysis, MOST_SERIES),
-        models=design.models(analysis) if analysis.has_model else [],
+        **_answer(analysis, findings, MOST_SERIES, MOST_CELLS),
+        aims=design.aims(Standings(analysis)),
+        models=design.models(analysis) if analysis.is_simulated else [],
+        sizes=design.sizes(analysis),
         estimators=design.estimators(analysis),
         estimands=design.estimands_table(analysis, MOST_SERIES),
-        coverage_mcse=design.coverage_mcse(analysis),
-        level=short(100 * analysis.cells[0].record.level),
+        meanings=design.measures(analysis, own),
+        bands=design.bands(analysis),
+        share_mcse=design.share_mcse(analysis),
         shown=len(cells),
         shown_in_detail=len(detailed),
-        messages=analysis.messages.most_common(MOST_MESSAGES),
+        most_messages=MOST_MESSAGES,
         overview=tables.verdict_table(analysis, MOST_SERIES_IN_OVERVIEW),
         statuses=tables.status_table(analysis, cells),
-        main=tables.main_table(analysis, cells),
+        main=tables.main_table(analysis, cells, own),
         comparisons=tables.comparisons_table(analysis, cells),
         checks=tables.checks_table(analysis, detailed),
         measures=tables.measures_table(analysis, detailed),
     )
 
 
-def render_fragment(analysis: Analysis, findings: Findings, folder: str, runs_code: bool) -> str:
-    """The claims, the verdicts and the main table, for a notebook."""
+def render_fragment(analysis: Analysis, findings: Findings, place: Reopening) -> str:
+    """The claims, the comparison, the verdicts and the main table, for a notebook."""
     context = _claims(analysis, findings)
     if cells := analysis.cells_by_series[:MOST_CELLS_IN_DETAIL]:
-        context |= _answer(analysis, 8)
-        context |= {"main": tables.main_table(analysis, cells), "shown": len(cells)}
-    return _render("notebook.html", **context, at=folder, runs_code=runs_code)
+        context |= _answer(analysis, findings, 8, MOST_CELLS_IN_DETAIL)
+        context |= {"main": tables.main_table(analysis, cells, findings.own.names)}
+        context |= {"shown": len(cells), "most_messages": 5}
+    return _render("notebook.html", **context, place=place)
 
 
 def figure_names(page: str) -> list[str]:
@@ -96,12 +105,20 @@ def _claims(analysis: Analysis, findings: Findings) -> dict[str, Any]:
     }
 
 
-def _answer(analysis: Analysis, most: int) -> dict[str, Any]:
+def _answer(analysis: Analysis, findings: Findings, series: int, rows: int) -> dict[str, Any]:
+    """With at most so many series in words, and about so many rows side by side."""
+    standings = Standings(analysis)
     return {
         "subject": design.subject(analysis),
         "partial": partial_notice(analysis),
+        "standings": comparison.statements(standings),
+        "side_by_side": side_by_side(standings, findings.own.names, rows)
+        if analysis.compares
+        else None,
+        "only_compares": is_the_whole_story(analysis),
         "tally": tally(analysis),
-        "answers": answers(analysis, most),
+        "answers": answers(analysis, series),
+        "failures": design.failures(analysis),
     }
 
 

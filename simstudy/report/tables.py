@@ -1,15 +1,17 @@
 """The report's tables as rounded text, and that text as LaTeX and Markdown."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Verdict, overall
 from simstudy.analysis.grid import Analysis
-from simstudy.analysis.measures import WHOLE_VECTOR
+from simstudy.analysis.measures import EXTRA
 from simstudy.analysis.montecarlo import Measured
-from simstudy.analysis.wording import NO_VALUE, key_text, rounded, short, with_mcse
+from simstudy.analysis.standings import Standings
+from simstudy.analysis.wording import NO_VALUE, key_text, listed, rounded, short, with_mcse
 from simstudy.records import Status
 
 MAIN_MEASURES = {
@@ -21,13 +23,18 @@ MAIN_MEASURES = {
     "coverage": "Coverage",
     "sandwich_coverage": "Sandwich coverage",
     "profile_coverage": "Profile coverage",
+    "width": "Width",
+    "rejection_rate": "Rejection rate",
 }
 DIFFERENCES = {
     "bias": "Bias",
     "mse": "MSE",
     "coverage": "Coverage",
     "relative_precision": "Gain in precision, %",
+    "width": "Width",
+    "rejection_rate": "Rejection rate",
 }
+MOST_FURTHER = 4  # columns for extras and users' measures
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # or they would bind to a \\
@@ -47,6 +54,8 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     labels: int  # the leading columns that name a row; the others are aligned as numbers
+    note: str = ""  # without which its numbers would be misread
+    grouped: int = 0  # the leading columns by which rows belong together
 
     def latex(self) -> str:
         def line(row: Sequence[str]) -> str:
@@ -56,47 +65,91 @@ class Table:
         alignment = "l" * self.labels + "r" * (len(self.header) - self.labels)
         head = [r"\begin{tabular}{" + alignment + "}", r"\toprule", line(self.header), r"\midrule"]
         note = r"% Needs \usepackage{booktabs}. Monte Carlo SEs are in parentheses."
-        return "\n".join([note, *head, *map(line, self.rows), r"\bottomrule", r"\end{tabular}", ""])
+        span = rf"\multicolumn{{{len(self.header)}}}{{l}}"
+        notes = (one.translate(escapes) for one in textwrap.wrap(self.note, 80))
+        foot = [r"\bottomrule", *(rf"{span}{{\footnotesize {one}}} \\" for one in notes)]
+        return "\n".join([note, *head, *map(line, self.rows), *foot, r"\end{tabular}", ""])
 
     def markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", _one_line(text))
+
         def line(row: Sequence[str]) -> str:
-            texts = (re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", _one_line(text)) for text in row)
-            return f"| {' | '.join(texts)} |"
+            return f"| {' | '.join(map(escaped, row))} |"
 
         rule = "|" + ":--|" * self.labels + "--:|" * (len(self.header) - self.labels)
-        return "\n".join([line(self.header), rule, *map(line, self.rows), ""])
+        foot = ["", escaped(self.note)] if self.note else []
+        return "\n".join([line(self.header), rule, *map(line, self.rows), *foot, ""])
+
+
+def pseudo_true_note(analysis: Analysis, cells: Iterable[CellAnalysis]) -> str:
+    """For every table that holds such a target."""
+    cells = list(cells)
+    pairs = [(c, e.name) for c in cells for e in c.record.estimands if e.pseudo_true]
+    if not pairs:
+        return ""
+    names = listed(dict.fromkeys(name for _, name in pairs))
+    where = ""
+    if len({cell for cell, _ in pairs}) < len(cells):
+        labels = (analysis.label({**cell.record.keys, "n": None}) for cell, _ in pairs)
+        where = f", for {'; '.join(list(dict.fromkeys(labels))[:4])}"
+        where += (
+            "; …"
+            if len({analysis.label({**c.record.keys, "n": None}) for c, _ in pairs}) > 4
+            else ""
+        )
+    return (
+        f"The target of {names} is pseudo-true{where}: what the fit of a wrong model tends to, "
+        "and no true value."
+    )
+
+
+def measured_names(analysis: Analysis) -> list[str]:
+    """The measures that have a value somewhere."""
+    every = (own for cell in analysis.cells for own in cell.measures.values())
+    return list(dict.fromkeys(name for own in every for name, value in own.items() if value.used))
+
+
+def further_measures(analysis: Analysis, own: Iterable[str]) -> dict[str, str]:
+    """The first few of the users' measures and the extras, with their titles."""
+    extras = (name for name in measured_names(analysis) if name.startswith(EXTRA))
+    return {name: name for name in list(dict.fromkeys([*own, *extras]))[:MOST_FURTHER]}
 
 
 def main_measures(analysis: Analysis) -> dict[str, str]:
     """The columns of the main table that this study has values for."""
-    measured = {
-        name
-        for cell in analysis.cells
-        for measures in cell.measures.values()
-        for name, value in measures.items()
-        if value.used and (name != "sandwich_coverage" or cell.record.misspecified)
-    }
-    return {name: title for name, title in MAIN_MEASURES.items() if name in {*measured, "bias"}}
+    shown = set(measured_names(analysis))
+    if any(e.estimated for cell in analysis.cells for e in cell.main):
+        shown.add("bias")
+    if not any(cell.record.misspecified for cell in analysis.cells):
+        shown.discard("sandwich_coverage")
+    if analysis.has_theory:
+        shown.discard("width")  # which the model SE tells
+    if not Standings(analysis).is_about_tests:
+        shown.discard("rejection_rate")
+    return {name: title for name, title in MAIN_MEASURES.items() if name in shown}
 
 
-def main_row(cell: CellAnalysis, parameter: str, names: Sequence[str]) -> list[str]:
+def main_row(cell: CellAnalysis, parameter: str, columns: Mapping[str, str]) -> dict[str, str]:
+    """By title."""
     measures = cell.measures[parameter]
-    verdict = overall(check for check in cell.checks if check.parameter == parameter)
-    return [
-        parameter,
-        *(with_mcse(measures.get(name, Measured())) for name in names),
-        f"{cell.stored - measures['bias'].used:,}",
-        verdict.replace("_", " ") + " (own limit)" * ("limit_distance" in measures),
-    ]
+    verdict = overall(c for c in cell.checks if c.parameter == parameter and cell.decides(c))
+    return {
+        "Parameter": parameter,
+        **{title: with_mcse(measures.get(name, Measured())) for name, title in columns.items()},
+        "Failed": f"{cell.failed[parameter]:,}",
+        "Verdict": verdict.replace("_", " ")
+        + (" (own limit)" if "limit_distance" in measures else ""),
+    }
 
 
-def main_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
-    columns = main_measures(analysis)
+def main_table(analysis: Analysis, cells: Sequence[CellAnalysis], own: Iterable[str] = ()) -> Table:
+    columns = main_measures(analysis) | further_measures(analysis, own)
     return _keyed_table(
         analysis,
         cells,
         ["Parameter", *columns.values(), "Failed", "Verdict"],
-        lambda cell: [main_row(cell, name, list(columns)) for name in cell.measures],
+        lambda cell: [[*main_row(cell, name, columns).values()] for name in cell.measures],
     )
 
 
@@ -113,16 +166,32 @@ def verdict_table(analysis: Analysis, most: int) -> Table:
     for series in analysis.series[:most]:
         by_size = {cell.n or 0: verdict(cell) for cell in series.cells}
         rows.append([analysis.label(series.keys), *(by_size.get(n, "") for n in sizes)])
-    return Table(["Setting", *(f"n = {key_text(n)}" if n else "Verdict" for n in sizes)], rows, 1)
+    header = ["Setting", *(f"n = {key_text(n)}" if n else "Verdict" for n in sizes)]
+    return Table(header, rows, 1, pseudo_true_note(analysis, analysis.cells))
 
 
 def status_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
-    def rows(cell: CellAnalysis) -> list[list[str]]:
-        failed = round(cell.failure_share * cell.stored)
-        return [[f"{count:,}" for count in (cell.stored, failed, *cell.statuses.values())]]
+    statuses = shown_statuses(analysis)
 
-    names = (status.name.replace("_", " ").capitalize() for status in Status)
-    return _keyed_table(analysis, cells, ["Fits", "Failed", *names], rows, labels=0)
+    def rows(cell: CellAnalysis) -> list[list[str]]:
+        counts = [cell.stored, round(cell.failure_share * cell.stored)]
+        counts += [cell.statuses[status] for status in statuses]
+        return [[f"{count:,}" for count in counts]]
+
+    names = (status.name.replace("_", " ").capitalize() for status in statuses)
+    return replace(_keyed_table(analysis, cells, ["Fits", "Failed", *names], rows, 0), note="")
+
+
+def shown_statuses(analysis: Analysis) -> list[Status]:
+    """Those that occur and, where a likelihood is maximised, every way in which that can end."""
+    maximises = any(cell.record.maximises_likelihood for cell in analysis.cells)
+    return [
+        status
+        for status in Status
+        if status in (Status.CONVERGED, Status.ERROR)
+        or (maximises and status is not Status.TIMEOUT)
+        or any(cell.statuses[status] for cell in analysis.cells)
+    ]
 
 
 def checks_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
@@ -130,7 +199,7 @@ def checks_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
         return [
             [
                 check.parameter,
-                check.name,
+                f"{check.name} (tails)" if check.of_tails else check.name,
                 rounded(check.measured.value, check.measured.mcse),
                 _interval(check.measured),
                 f"{short(check.band[0])} to {short(check.band[1])}",
@@ -144,20 +213,34 @@ def checks_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
     return _keyed_table(analysis, cells, header, rows, labels=2)
 
 
-def comparison_row(cell: CellAnalysis, parameter: str, names: Iterable[str]) -> list[str]:
+def main_differences(analysis: Analysis) -> dict[str, str]:
+    """Those of `DIFFERENCES` that the study has, and is about."""
+    found = {name for cell in analysis.cells for own in cell.comparisons.values() for name in own}
+    found -= {"width", "rejection_rate"} - set(main_measures(analysis))
+    return {name: title for name, title in DIFFERENCES.items() if name in found}
+
+
+def comparison_row(
+    cell: CellAnalysis, parameter: str, columns: Mapping[str, str]
+) -> dict[str, str]:
     differences = cell.comparisons[parameter]
-    values = (with_mcse(differences.get(name, Measured())) for name in names)
-    return [parameter, *values, f"{differences['bias'].used:,}"]
+    return {
+        "Parameter": parameter,
+        **{title: with_mcse(differences.get(name, Measured())) for name, title in columns.items()},
+        "Pairs": f"{max(measured.used for measured in differences.values()):,}",
+    }
 
 
 def comparisons_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
+    columns = main_differences(analysis)
+
     def rows(cell: CellAnalysis) -> list[list[str]]:
         return [
-            [cell.reference, *comparison_row(cell, parameter, DIFFERENCES)]
+            [cell.reference, *comparison_row(cell, parameter, columns).values()]
             for parameter in cell.comparisons
         ]
 
-    header = ["Reference", "Parameter", *DIFFERENCES.values(), "Pairs"]
+    header = ["Reference", "Parameter", *columns.values(), "Pairs"]
     return _keyed_table(analysis, cells, header, rows, labels=2)
 
 
@@ -165,16 +248,16 @@ def measures_table(analysis: Analysis, cells: Sequence[CellAnalysis]) -> Table:
     def rows(cell: CellAnalysis) -> list[list[str]]:
         return [
             [parameter, name, with_mcse(measured), short(measured.theory), f"{measured.used:,}"]
-            for parameter, measures in [*cell.measures.items(), (WHOLE_VECTOR, cell.whole_vector)]
+            for parameter, measures in cell.every_measure
             for name, measured in measures.items()
         ]
 
     header = ["Parameter", "Measure", "Value", "Theory", "Used"]
     table = _keyed_table(analysis, cells, header, rows, labels=2)
-    if analysis.has_model:
+    if analysis.has_theory:
         return table
     header, *body = ([*row[:-2], row[-1]] for row in [table.header, *table.rows])
-    return Table(header, body, table.labels)
+    return replace(table, header=header, rows=body)
 
 
 def _keyed_table(
@@ -185,20 +268,27 @@ def _keyed_table(
     labels: int = 1,
 ) -> Table:
     """Each cell's rows, after the keys that tell cells apart."""
-    names = [key for key in analysis.keys if key in analysis.varying_keys or key == "n"]
-    names = [name for name in names if not name.startswith("estimator.")]
-    names.sort(key=lambda name: name == "n")
+    keys = key_titles(analysis)
     rows = [
-        [*(_key_cell(cell.record.keys.get(name)) for name in names), *row]
+        [*(key_cell(cell.record.keys.get(name)) for name in keys), *row]
         for cell in cells
         for row in rows_of(cell)
     ]
+    note = pseudo_true_note(analysis, cells)
+    return Table([*keys.values(), *header], rows, len(keys) + labels, note)
+
+
+def key_titles(analysis: Analysis) -> dict[str, str]:
+    """The keys that tell cells apart, then any n, each with the title of its column."""
+    names = [name for name in analysis.varying_keys if not name.startswith("estimator.")]
+    names = [name for name in names if name != "n"]
+    if any(cell.n for cell in analysis.cells):
+        names.append("n")
     titles = [name.removeprefix("model.") for name in names]
-    distinct = len(set(titles)) == len(titles)
-    return Table([*(titles if distinct else names), *header], rows, len(names) + labels)
+    return dict(zip(names, titles if len(set(titles)) == len(titles) else names, strict=True))
 
 
-def _key_cell(value: object) -> str:
+def key_cell(value: object) -> str:
     return NO_VALUE if value is None else key_text(value)
 
 

@@ -3,8 +3,9 @@
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -12,23 +13,24 @@ from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Verdict
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
-from simstudy.analysis.series import Series
-from simstudy.analysis.wording import counted, key_text, listed
-from simstudy.records import Status
+from simstudy.analysis.standings import Standings
+from simstudy.analysis.wording import counted, listed
+from simstudy.invocation import Reopening
+from simstudy.report import comparison, design, side_by_side, tables
 from simstudy.report.answers import Statement, answers, partial_notice, tally
 from simstudy.report.experiment import claim_statements, notices, probe_descriptions
-from simstudy.report.tables import DIFFERENCES, comparison_row, main_measures, main_row
 
 WIDTH = 100
 MOST_SERIES = 8
 MOST_ROWS = 60
 MOST_MESSAGES = 5
 COLOURS = {Verdict.DIFFERS: "1;31", Verdict.UNDECIDED: "1;33", Verdict.AGREES: "1;32"}
-# What a table that is too wide gives up, in this order.
+# What a table that is too wide gives up, in this order, and then any other number.
 EXPENDABLE = (
-    *("rmse", "model_se", "emp_se", "variance_ratio"),
-    *("sandwich_coverage", "profile_coverage", "relative_precision", "coverage"),
+    *("RMSE", "Model SE", "Empirical SE", "Variance ratio"),
+    *("Sandwich coverage", "Profile coverage", "Gain in precision, %"),
 )
+WORDS = ("Method", "Parameter", "Verdict")  # the columns that are aligned left
 
 Line = tuple[str, str]  # text, and its colour on a terminal
 
@@ -44,15 +46,7 @@ class Shown(Protocol):
     def path(self) -> Path: ...
 
     @property
-    def runs_code(self) -> bool: ...
-
-
-@dataclass(frozen=True)
-class _Place:
-    """What a command on the study needs."""
-
-    folder: str
-    runs_code: bool
+    def reopening(self) -> Reopening: ...
 
 
 def show(study: Shown) -> None:
@@ -70,9 +64,9 @@ def say(lines: Iterable[Line]) -> None:
 def study_lines(study: Shown) -> Iterator[Line]:
     analysis, findings, path = study.analysis, study.findings, study.path
     folder = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-    place = _Place(folder, study.runs_code)
+    place = replace(study.reopening, folder=folder)
     if analysis.cells:
-        yield from _fits(analysis, place)
+        yield from _fits(analysis, findings.own.names, place)
     if findings.probes:
         labels = (label for label, _, _ in probe_descriptions(findings))
         rows = counted(sum(len(record.rows) for record in findings.probes), "row")
@@ -88,10 +82,38 @@ def study_lines(study: Shown) -> Iterator[Line]:
     yield (f"Report: {Path(folder, report.name)}" if report.exists() else f"Results: {folder}"), ""
 
 
-def _fits(analysis: Analysis, place: _Place) -> Iterator[Line]:
+def _fits(analysis: Analysis, own: Iterable[str], place: Reopening) -> Iterator[Line]:
     if notice := partial_notice(analysis):
         yield from _statement(notice, place, "")
         yield "", ""
+    if analysis.compares:
+        yield from _comparison(Standings(analysis), own, place)
+    if not side_by_side.is_the_whole_story(analysis):
+        yield from _verdicts(analysis, place)
+        yield from _main_table(analysis, own)
+    yield from _differences(analysis)
+    totals = (
+        f"{sum(cell.statuses[status] for cell in analysis.cells):,} {status.name.lower()}"
+        for status in tables.shown_statuses(analysis)
+    )
+    yield from wrapped(f"Fits: {', '.join(totals)}.")
+    if analysis.compares and any(cell.failure_share for cell in analysis.cells):
+        yield from wrapped(design.failures(analysis), "  ")
+    yield from _counted(analysis.messages, "", "message")
+    yield from _counted(analysis.warnings, " warned", "warning")
+
+
+def _comparison(standings: Standings, own: Iterable[str], place: Reopening) -> Iterator[Line]:
+    for statement in comparison.statements(standings):
+        yield from _statement(statement, place, "")
+    yield "", ""
+    rows = [(standings.place(c), row) for c, row in side_by_side.rows(standings, own)]
+    yield from _table(rows, "summary.csv", expendable=("Model SE", "Empirical SE"))
+    yield from wrapped(side_by_side.note(standings, [row for _, row in rows]))
+    yield "", ""
+
+
+def _verdicts(analysis: Analysis, place: Reopening) -> Iterator[Line]:
     for answer in answers(analysis, MOST_SERIES):
         indent = "  " if answer.label else ""
         yield from wrapped(answer.label, "", "1")
@@ -103,25 +125,21 @@ def _fits(analysis: Analysis, place: _Place) -> Iterator[Line]:
     if len(analysis.series) > MOST_SERIES:
         yield from wrapped(f"These are the first {MOST_SERIES} settings. {tally(analysis)}")
         yield "", ""
-    yield from _tables(analysis)
-    yield "", ""
-    totals = (
-        f"{sum(cell.statuses[status] for cell in analysis.cells):,} {status.name.lower()}"
-        for status in Status
-    )
-    yield from wrapped(f"Fits: {', '.join(totals)}.")
-    for message, count in analysis.messages.most_common(MOST_MESSAGES):
-        yield from wrapped(f"{counted(count, 'fit')}: {message[:500]}", "  ")
-    if (others := len(analysis.messages) - MOST_MESSAGES) > 0:
-        yield f"  and {counted(others, 'other message')}", ""
 
 
-def _statement(statement: Statement, place: _Place, indent: str) -> Iterator[Line]:
+def _counted(texts: Counter[str], verb: str, noun: str) -> Iterator[Line]:
+    for text, count in texts.most_common(MOST_MESSAGES):
+        yield from wrapped(f"{counted(count, 'fit')}{verb}: {text[:500]}", "  ")
+    if (others := len(texts) - MOST_MESSAGES) > 0:
+        yield f"  and {counted(others, f'other {noun}')}", ""
+
+
+def _statement(statement: Statement, place: Reopening, indent: str) -> Iterator[Line]:
     yield from wrapped(statement.text, indent, COLOURS.get(statement.verdict, ""))
     yield from wrapped(statement.detail, indent + "  ")
     for command in statement.commands:
         yield f"{indent}  {command.purpose}:", ""
-        yield f"{indent}    {command.line(place.folder, place.runs_code)}", ""
+        yield f"{indent}    {place.line(command.word, command.arguments)}", ""
 
 
 def wrapped(text: str, indent: str = "", colour: str = "") -> Iterator[Line]:
@@ -130,55 +148,69 @@ def wrapped(text: str, indent: str = "", colour: str = "") -> Iterator[Line]:
         yield line.replace("\0", " "), colour
 
 
-def _tables(analysis: Analysis) -> Iterator[Line]:
-    cells = [(series, cell) for series in analysis.series for cell in series.cells]
-    entries = [(*pair, parameter) for pair in cells for parameter in pair[1].measures]
-    columns = main_measures(analysis)
-    yield from _table(analysis, entries, columns, ["Failed", "Verdict"], main_row, "summary.csv")
-    yield "Monte Carlo SEs are in parentheses.", ""
-    if entries := [(*pair, parameter) for pair in cells for parameter in pair[1].comparisons]:
-        references = listed(dict.fromkeys(cell.reference for _, cell, _ in entries))
+def _main_table(analysis: Analysis, own: Iterable[str]) -> Iterator[Line]:
+    columns = tables.main_measures(analysis) | tables.further_measures(analysis, own)
+    rows = [
+        (label, size | tables.main_row(cell, parameter, columns))
+        for label, size, cell in _labelled_cells(analysis)
+        for parameter in cell.measures
+    ]
+    yield from _table(rows, "summary.csv")
+    note = tables.pseudo_true_note(analysis, analysis.cells)
+    yield from wrapped(f"Monte Carlo SEs are in parentheses. {note}")
+    yield "", ""
+
+
+def _differences(analysis: Analysis) -> Iterator[Line]:
+    columns = tables.main_differences(analysis)
+    rows = [
+        (label, size | tables.comparison_row(cell, parameter, columns))
+        for label, size, cell in _labelled_cells(analysis)
+        for parameter in cell.comparisons
+    ]
+    # Without a law to judge, the comparison has said which differences are real.
+    if rows and not side_by_side.is_the_whole_story(analysis):
+        references = dict.fromkeys(cell.reference for cell in analysis.cells if cell.comparisons)
+        yield from wrapped(f"Paired differences from {listed(references)}:")
+        yield from _table(rows, "comparisons.csv")
+        yield from wrapped(tables.pseudo_true_note(analysis, analysis.cells))
         yield "", ""
-        yield from wrapped(f"Paired differences from {references}:")
-        yield from _table(
-            analysis, entries, dict(DIFFERENCES), ["Pairs"], comparison_row, "comparisons.csv"
-        )
+
+
+def _labelled_cells(analysis: Analysis) -> Iterator[tuple[str, dict[str, str], CellAnalysis]]:
+    """Each cell with its series' label and, if the study has sizes, its own."""
+    sized = any(cell.n for cell in analysis.cells)
+    for series in analysis.series:
+        for cell in series.cells:
+            yield analysis.label(series.keys), {"n": tables.key_cell(cell.n)} if sized else {}, cell
 
 
 def _table(
-    analysis: Analysis,
-    entries: Sequence[tuple[Series, CellAnalysis, str]],
-    columns: dict[str, str],
-    last_titles: Sequence[str],
-    row_of: Callable[[CellAnalysis, str, Sequence[str]], list[str]],
-    file: str,
+    rows: Sequence[tuple[str, Mapping[str, str]]], file: str, expendable: Sequence[str] = EXPENDABLE
 ) -> Iterator[Line]:
-    """A row for each cell and parameter. A series' label has a line of its own, to save width."""
-    sized = "n" in analysis.keys
-    for expendable in (*EXPENDABLE, None):
-        rows = [["n"] * sized + ["Parameter", *columns.values(), *last_titles]]
-        rows += [
-            [key_text(cell.n)] * sized + [text[:24] for text in row_of(cell, name, list(columns))]
-            for _, cell, name in entries[:MOST_ROWS]
-        ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        if sum(widths) + 2 * (len(widths) - 1) <= WIDTH or expendable is None:
-            break
-        columns.pop(expendable, None)
+    """Rows by title, each under a label. A label has a line of its own, to save width."""
+    shown = rows[:MOST_ROWS]
+    widths = {
+        title: max(len(title), *(len(row[title][:24]) for _, row in shown)) for title in rows[0][1]
+    }
+    numbers = [title for title in reversed(widths) if title not in (*WORDS, "n", "Failed")]
+    for title in [*expendable, *numbers]:
+        if sum(widths.values()) + 2 * (len(widths) - 1) > WIDTH:
+            widths.pop(title, None)
 
-    def aligned(row: list[str]) -> str:
+    def aligned(row: Mapping[str, str]) -> str:
         texts = (
-            text.ljust(width) if title in ("Parameter", "Verdict") else text.rjust(width)
-            for title, text, width in zip(rows[0], row, widths, strict=True)
+            f"{row[title][: max(24, len(title))]:{'<' if title in WORDS else '>'}{width}}"
+            for title, width in widths.items()
         )
         return "  ".join(texts).rstrip()
 
-    yield aligned(rows[0]), "1"
+    yield aligned({title: title for title in widths}), "1"
     current = None
-    for (series, _, _), row in zip(entries, rows[1:], strict=False):
-        if series is not current:
-            yield from wrapped(analysis.label(series.keys), "", "1")
-        current = series
+    for label, row in shown:
+        if label != current:
+            yield from wrapped(label, "", "1")
+        current = label
         yield aligned(row), ""
-    if len(entries) > MOST_ROWS:
-        yield f"… and {counted(len(entries) - MOST_ROWS, 'more row')} in {file}.", ""
+    if len(rows) > MOST_ROWS:
+        yield f"… and {counted(len(rows) - MOST_ROWS, 'more row')} in {file}.", ""

@@ -53,8 +53,9 @@ def background(series: Series) -> Iterator[str]:
     for estimand in last.main:
         if limit := estimand.limit:
             yield f"The limit law of {scaled_error(estimand)} is scipy.stats.{limit.distribution}."
-    if record.misspecified:
-        targets = (f"{e.name} = {rounded(e.target, e.target_mcse)}" for e in last.main)
+    if targets := [
+        f"{e.name} = {rounded(e.target, e.target_mcse)}" for e in last.main if e.pseudo_true
+    ]:
         yield (
             f"The fitted model is not the true one, so the target is the pseudo-true value "
             f"({listed(targets)}) and the limit law has the sandwich covariance."

@@ -10,7 +10,7 @@ from synthetic_results import Results, cell, normal_cell
 
 from simstudy.analysis.comparisons import compare
 from simstudy.analysis.grid import analyse_results
-from simstudy.analysis.measures import measure_sample, measure_whole_vector
+from simstudy.analysis.measures import measure_sample
 from simstudy.analysis.montecarlo import median_of, share_of
 from simstudy.analysis.sample import Sample
 from simstudy.records import Limit, Status
@@ -47,6 +47,9 @@ def test_values_match_a_case_worked_by_hand():
         "power": 0.75,
         "ks_distance": stats.kstest([-0.5, 0, 0.5, 2], "norm").statistic,
         "failure_rate": 0,
+        "width": 2 * 1.959964 * 3.5 / 4,
+        "miss_below": 0,
+        "miss_above": 0.5,
     }
     assert {name: measured.value for name, measured in found.items()} == pytest.approx(expected)
 
@@ -165,7 +168,8 @@ def test_errors_of_simulated_theory_enter_the_mcse():
 
 def test_regions_use_chi_squared_and_a_missing_statistic_is_a_miss():
     statistic = np.array([5.98, 6.0, np.nan, 0.0])  # χ²₂ at 95% is 5.991
-    found = measure_whole_vector(*cell(np.zeros((4, 2)), wald_statistic=statistic))
+    pair = cell(np.zeros((4, 2)), wald_statistic=statistic)
+    found = analyse_results(Results([pair])).cells[0].whole_vector
     assert list(found) == ["joint_coverage"]
     assert found["joint_coverage"].value == 0.5
 

@@ -7,8 +7,11 @@ from scipy import stats
 from synthetic_results import Results, cell, normal_cell, two_mode_cell
 
 from simstudy.analysis.grid import analyse_results
+from simstudy.invocation import Reopening
 from simstudy.records import Assumption, Limit, Status
 from simstudy.report.answers import answers, partial_notice
+
+PLACE = Reopening("DIR")
 
 
 @pytest.fixture
@@ -28,7 +31,7 @@ def verdicts(pair, **options):
 def words(*pairs):
     [answer] = answers(analyse_results(Results(list(pairs))), 5)
     said = (
-        " ".join([s.text, s.detail, *(command.line("DIR", False) for command in s.commands)])
+        " ".join([s.text, s.detail, *(PLACE.line(c.word, c.arguments) for c in s.commands)])
         for s in answer.statements
     )
     return " ".join([*said, *answer.remarks])

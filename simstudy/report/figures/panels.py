@@ -29,11 +29,7 @@ class Track:
     @property
     def cells(self) -> list[CellAnalysis]:
         """Those that have estimates."""
-        return [
-            cell
-            for cell in self.series.cells
-            if self.parameter in cell.measures and cell.measures[self.parameter]["bias"].used
-        ]
+        return [cell for cell in self.series.cells if cell.has_estimates(self.parameter)]
 
     @property
     def severity(self) -> float:
@@ -76,8 +72,9 @@ class Page:
         """Title and draw each panel, with one cell's replicates in memory at a time."""
         for axes, (cell, parameter) in zip(self._axes, self._entries, strict=True):
             keys = {name: value for name, value in cell.record.keys.items() if name != "n"}
-            names = [parameter] * self._by_parameter + [f"n = {key_text(cell.n)}"] * bool(cell.n)
-            lines = [fitted(text, 32) for text in (self._analysis.label(keys), ", ".join(names))]
+            names = [parameter if self._by_parameter else "", cell.n and f"n = {key_text(cell.n)}"]
+            texts = (self._analysis.label(keys), ", ".join(filter(None, names)))
+            lines = [fitted(text, 32) for text in texts]
             axes.set_title("\n".join(filter(None, lines)))
             draw_panel(Panel(axes, cell, self._analysis.samples(cell)[parameter]))
 
@@ -110,7 +107,7 @@ class PanelFigure:
         shown = suitable if len(suitable) <= self.most_pages * per_page else suitable[:per_page]
         total = sum(len(track.cells) for track in suitable)
         drawn = sum(len(spread(track.cells)) for track in shown)
-        order = " The rows that differ most come first." * (len(suitable) > per_page)
+        order = " The rows that differ most come first." if len(suitable) > per_page else ""
         caption = self.caption + order + left_out(drawn, total, "panels")
         for number, start in enumerate(range(0, len(shown), per_page), 1):
             page = Page(analysis, shown[start : start + per_page], self.by_parameter)

@@ -1,0 +1,103 @@
+"""Who wins each contest. A method that doesn't keep its level wins none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from simstudy.analysis.checks import Level
+from simstudy.analysis.contests import Contest, Entry
+from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.wording import key_text
+
+
+@dataclass(frozen=True)
+class Ranking:
+    contest: Contest
+    best: Sequence[Entry]  # within Monte Carlo error of each other
+    behind: Sequence[Entry]
+    barred: Sequence[Entry]  # for not keeping their level, or for intervals without an end
+
+
+class Standings:
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        self.contests = analysis.contests
+        self.entries = [entry for contest in self.contests for entry in contest.entries]
+        self._one_estimator = len({entry.estimator for entry in self.entries}) == 1
+        self._topics = {contest.topic for contest in self.contests}
+
+    def method(self, entry: Entry) -> str:
+        if not entry.kind:
+            return entry.estimator
+        return entry.kind if self._one_estimator else f"{entry.estimator} ({entry.kind})"
+
+    @property
+    def has_many_topics(self) -> bool:
+        return len(self._topics) > 1
+
+    def place(self, contest: Contest) -> str:
+        """A short name for a contest; empty if the study has no other."""
+        topic = contest.topic if self.has_many_topics else ""
+        return ", ".join(filter(None, [topic, self.analysis.label(contest.keys)]))
+
+    @cached_property
+    def is_about_tests(self) -> bool:
+        """Any likelihood gives p-values, but few studies of its estimates are made for them."""
+        tests = [entry for entry in self.entries if entry.of_kind("rejection_rate")]
+        if self.analysis.rules.null_when or not all(entry.cell.has_theory for entry in tests):
+            return bool(tests)
+        by_name = grouped(tests, lambda entry: entry.estimand.name)
+        is_swept = any(len({entry.is_null for entry in own}) == 2 for own in by_name)
+        return is_swept or not all(entry.estimand.estimated for entry in tests)
+
+    def test_level(self, entry: Entry) -> Level | None:
+        """The worst in the null settings of the same n that differ in the fewest keys."""
+        keys = _key_texts(entry)
+        nulls = self._nulls.get((entry.estimator, entry.kind, entry.estimand.name, keys["n"]), [])
+        distances = [sum(keys.get(k) != v for k, v in own.items()) for own, _ in nulls]
+        fewest = min(distances, default=0)
+        nearest = {level for (_, level), d in zip(nulls, distances, strict=True) if d == fewest}
+        return Level.worst(nearest) if nearest else None
+
+    def interval_level(self, entry: Entry) -> Level | None:
+        return check.level if (check := entry.check("coverage")) else None
+
+    def level(self, name: str, entry: Entry) -> Level | None:
+        """That which a method must keep to win by a measure."""
+        if name == "rmse":
+            return None
+        return self.interval_level(entry) if name == "width" else self.test_level(entry)
+
+    def ranking(self, contest: Contest, name: str) -> Ranking | None:
+        """By `rmse`, `width` or `rejection_rate`, if at least two methods compete in it."""
+        ranked = contest.ranked(name)
+        is_test = name == "rejection_rate"
+        if not ranked[1:] or (
+            any(e.is_null for e in ranked) if is_test else not contest.has_one_target
+        ):
+            return None
+        barred = [
+            entry
+            for entry in ranked
+            if self.level(name, entry) is Level.EXCEEDED
+            or (name == "width" and entry.of_kind("infinite_rate"))
+        ]
+        best = contest.best(name, [entry for entry in ranked if entry not in barred])
+        return Ranking(contest, best, [e for e in ranked if e not in (*best, *barred)], barred)
+
+    def rankings(self, name: str) -> list[Ranking]:
+        return [found for contest in self.contests if (found := self.ranking(contest, name))]
+
+    @cached_property
+    def _nulls(self) -> dict[tuple[str, ...], list[tuple[dict[str, str], Level]]]:
+        nulls: dict[tuple[str, ...], list[tuple[dict[str, str], Level]]] = {}
+        for entry in self.entries:
+            if check := entry.check("size"):
+                keys = _key_texts(entry)
+                method = (entry.estimator, entry.kind, entry.estimand.name, keys["n"])
+                nulls.setdefault(method, []).append((keys, check.level))
+        return nulls
+
+
+def _key_texts(entry: Entry) -> dict[str, str]:
+    return {"n": ""} | {name: key_text(value) for name, value in entry.cell.record.keys.items()}
