@@ -14,6 +14,7 @@ from simstudy.analysis.own_measures import Functions, StoredMeasures, compute
 from simstudy.errors import StudyError
 from simstudy.invocation import Reopening
 from simstudy.records import Results
+from simstudy.report.encoding import printable
 from simstudy.report.page import figure_names, render_fragment, render_page
 from simstudy.report.side_by_side import headline_table
 from simstudy.report.spreadsheet import to_csv
@@ -97,7 +98,7 @@ class Study:
         return f"Study({str(self.path)!r})"
 
     def __str__(self) -> str:
-        return "\n".join(text for text, _ in study_lines(self))
+        return printable("\n".join(text for text, _ in study_lines(self)))
 
     def _repr_html_(self) -> str:
         return render_fragment(self.analysis, self.findings, self.reopening)

@@ -50,7 +50,7 @@ class Analysis:
     rules: Rules
     cells: Sequence[CellAnalysis]  # in the order of `results.cells`
     series: Sequence[Series]
-    contests: Sequence[Contest]  # one for each setting and main estimand
+    contests: Sequence[Contest] = ()  # one for each setting and main estimand
 
     @property
     def bands(self) -> Bands:

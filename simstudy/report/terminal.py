@@ -18,6 +18,7 @@ from simstudy.analysis.wording import counted, listed
 from simstudy.invocation import Reopening
 from simstudy.report import comparison, design, side_by_side, tables
 from simstudy.report.answers import Statement, answers, partial_notice, tally
+from simstudy.report.encoding import printable
 from simstudy.report.experiment import claim_statements, notices, probe_descriptions
 
 WIDTH = 100
@@ -57,7 +58,7 @@ def say(lines: Iterable[Line]) -> None:
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for text, colour in lines:
         # Names come from users' files, and must not steer the terminal.
-        text = "".join(character if character.isprintable() else " " for character in text)
+        text = printable("".join(letter if letter.isprintable() else " " for letter in text))
         print(f"\033[{colour}m{text}\033[0m" if coloured and colour else text)
 
 
