@@ -17,6 +17,7 @@ _TYPES = {
     "iterations": pa.int32(),
     "modes": pa.int8(),
     "on_other_mode": pa.bool_(),
+    "peak_rejected": pa.bool_(),
     "message": pa.string(),
     "warning": pa.string(),
 }
@@ -70,16 +71,27 @@ def to_table(cell: CellRecord, fits: Mapping[str, Array], schema: pa.Schema) -> 
     rows = count * width
     names = [estimand.name for estimand in cell.estimands]
     columns = {"parameter": _text(np.tile(np.arange(width, dtype=np.int32), count), names)}
+    columns |= key_columns(cell, rows, schema)
+    for name, values in fits.items():
+        values = values.repeat(width) if name in _PER_FIT else values.ravel()
+        type_ = schema.field(name).type
+        columns[name] = _text(values, _STATUS_NAMES) if type_ == TEXT else pa.array(values, type_)
+    return filled(columns, schema)
+
+
+def key_columns(cell: CellRecord, rows: int, schema: pa.Schema) -> dict[str, Any]:
+    columns = {}
     for key, value in cell.keys.items():
         type_ = schema.field(key).type
         if value is not None and type_ == TEXT:
             columns[key] = _text(np.zeros(rows, np.int32), [str(value)])
         elif value is not None:
             columns[key] = pa.repeat(pa.scalar(value, type_), rows)
-    for name, values in fits.items():
-        values = values.repeat(width) if name in _PER_FIT else values.ravel()
-        type_ = schema.field(name).type
-        columns[name] = _text(values, _STATUS_NAMES) if type_ == TEXT else pa.array(values, type_)
+    return columns
+
+
+def filled(columns: Mapping[str, Any], schema: pa.Schema) -> pa.Table:
+    rows = len(columns["parameter"])
     return pa.table(
         [columns[f.name] if f.name in columns else pa.nulls(rows, f.type) for f in schema],
         schema=schema,
