@@ -20,8 +20,10 @@ class Fits:
     loglik: Array | None = None  # (R,)
     iterations: Array | None = None  # (R,)
     message: Array | None = None  # (R,) object: what user code raised
-    peaks: Array | None = None  # (S, R, p) the distinct maxima found; NaN for the other starts
+    peaks: Array | None = None  # (S, R, p) distinct maxima, the estimate first; NaN pads them
     peak_loglik: Array | None = None  # (S, R)
+    rejected: Array | None = None  # (R, p) a higher maximum that the model calls spurious, or NaN
+    rejected_loglik: Array | None = None  # (R,)
 
 
 class Estimator(Configurable):

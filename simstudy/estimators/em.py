@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, put, take
-from simstudy.estimators.ascent import NOISE, Ascent, climbed
+from simstudy.arrays import Array, Named
+from simstudy.estimators.ascent import NOISE, Ascent, Point, climbed
 from simstudy.estimators.multistart import Maximiser
 from simstudy.likelihood.core import Likelihood
-from simstudy.numerics.driver import History
+from simstudy.likelihood.maxima import Ends, History, Rivals
 from simstudy.numerics.linalg import dot
 
 MAX_ITERATIONS = {True: 500, False: 50_000}  # by `accelerate`
@@ -31,13 +31,13 @@ class EM(Maximiser):
         data: Named,
         rows: Array,
         start: Array,
-        rival: Named | None = None,
+        rivals: Rivals | None = None,
         history: History | None = None,
-    ) -> Named:
+    ) -> Ends:
         limit = self.max_iterations or MAX_ITERATIONS[self.accelerate]
         steps = _Steps(Ascent(likelihood, data, self.tolerance, limit, polish=self.accelerate))
         step = steps.accelerated if self.accelerate else steps.textbook
-        return steps.ascent.climb(rows, start, step, steps.textbook, rival, history)
+        return steps.ascent.climb(rows, start, step, steps.first, rivals, history)
 
 
 @dataclass(frozen=True)
@@ -50,30 +50,33 @@ class _Steps:
         new = space.unconstrain(likelihood.em_step(self.ascent.data, space.constrain(u), rows))
         return np.where(space.on_closed_edge(u), u, new)
 
-    def textbook(self, at: Named) -> Named:
+    def first(self, rows: Array, u: Array) -> Point:
+        return self.ascent.point(rows, self.mapped(rows, u))
+
+    def textbook(self, at: Point) -> Point:
         return self.ascent.point(at.rows, self.mapped(at.rows, at.u), at.steps)
 
-    def accelerated(self, at: Named) -> Named:
+    def accelerated(self, at: Point) -> Point:
         """Newton's step where the likelihood is concave and it climbs; elsewhere SQUAREM's."""
         ascent = self.ascent
         concave = np.flatnonzero(at.pivot > 0)
         if len(concave) == len(at.u):
             new = ascent.moved(at, ascent.shortened(at.direction, 1))
         else:
-            new = take(at, np.arange(len(at.u)))
+            new = at.take(np.arange(len(at.u)))
             new.loglik[:] = -np.inf
             if len(concave):
-                near = take(at, concave)
-                put(new, concave, ascent.moved(near, ascent.shortened(near.direction, 1)))
+                near = at.take(concave)
+                new.put(concave, ascent.moved(near, ascent.shortened(near.direction, 1)))
         failed = ~climbed(at, new)
         # Where the likelihood is level EM crawls, and only Newton's steps tell why it is level.
         level = at.decrement < 100 * NOISE
         for which, step in ((failed & level, ascent.newton_step), (failed & ~level, self.squarem)):
             if len(rows := np.flatnonzero(which)):
-                put(new, rows, step(take(at, rows)))
+                new.put(rows, step(at.take(rows)))
         return new
 
-    def squarem(self, at: Named) -> Named:
+    def squarem(self, at: Point) -> Point:
         """Two EM steps, extrapolated along their parabola (Varadhan and Roland, 2008)."""
         likelihood = self.ascent.likelihood
         objective = likelihood.objective(self.ascent.data)

@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from inspect import signature
 from typing import Annotated, Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.arrays import Array, Named, shape_of
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator, Fits
+from simstudy.estimators.choice import best_of
+from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.maxima import ROUGHLY, Ends, History, Rivals
 from simstudy.likelihood.starts import starts
 from simstudy.numerics.domains import Interval, Real
-from simstudy.numerics.driver import History
-from simstudy.numerics.linalg import across
 from simstudy.numerics.space import Space
 from simstudy.records import Status
 from simstudy.settings import number
 
-SAME_HEIGHT = 1e-6  # log-likelihoods this close belong to one maximum, or to its mirror image
-SAME_MODE = 100 * SAME_HEIGHT  # looser, for counting modes: a losing climb stops early
+SAME_HEIGHT, SAME_MODE = ROUGHLY / 1000, ROUGHLY
+# Starts are climbed in waves, which begin at these numbers, so that later ones know earlier maxima.
+WAVES = (1, 3)
 
 
 @dataclass(frozen=True)
@@ -41,19 +44,26 @@ class Maximiser(Estimator):
         data: Named,
         rows: Array,
         start: Array,
-        rival: Named | None = None,
+        rivals: Rivals | None = None,
         history: History | None = None,
-    ) -> Named:
-        """One climb for each of `rows`, as `Ascent.climb` gives it."""
+    ) -> Ends:
+        """One climb for each of `rows`. It may be cut short on its way to one of its `rivals`."""
         raise NotImplementedError
 
     def refusal(self, likelihood: Likelihood) -> str | None:
+        if self.start is not None and (self.starts or 1) > 1:
+            return "estimator.start is the only start, so leave out either it or estimator.starts"
         try:
             if self.start is not None:
                 given_start(self.start, likelihood.space)
         except InputError as error:
             return str(error)
         return None
+
+    def description(self) -> str:
+        if self.start is None:
+            return self.summary()
+        return "The maximum that a climb from the given start reaches, which may be a local one."
 
     def start_points(self, likelihood: Likelihood, data: Named) -> Array:
         """(S, R, p) on the unconstrained scale."""
@@ -62,17 +72,20 @@ class Maximiser(Estimator):
         return np.tile(given_start(self.start, likelihood.space), (1, shape_of(data)[0], 1))
 
     def fit(self, likelihood: Likelihood, data: Named) -> Fits:
-        points = self.start_points(likelihood, data)
+        centring = centred(likelihood, data)
+        points = self.start_points(likelihood, centring.data)
+        if self.start is not None:
+            points = centring.inward(points)
         rows = np.arange(points.shape[1])
-        first = self.climb(likelihood, data, rows, points[0])
-        ends = [first]
-        if others := len(points) - 1:
-            rows = np.tile(rows, others)
-            u = np.where((first.status == Status.CONVERGED)[:, None], first.u, np.nan)
-            rival = take(Named(u=u, loglik=first.loglik), rows)
-            ends.append(self.climb(likelihood, data, rows, np.concatenate(points[1:]), rival))
-        joined = {name: np.concatenate([vars(end)[name] for end in ends]) for name in vars(first)}
-        return _best(likelihood, Named(**joined), len(points))
+        found: list[Ends] = []
+        for wave in np.split(points, [first for first in WAVES if first < len(points)]):
+            own = np.tile(rows, len(wave))
+            rivals = _rivals(Ends.join(found), len(rows)).take(own) if found else None
+            found.append(self.climb(likelihood, centring.data, own, np.concatenate(wave), rivals))
+            _reject_spurious(likelihood, data, found[-1])
+        ends = Ends.join(found)
+        ends.u = centring.outward(ends.u.reshape(points.shape)).reshape(ends.u.shape)
+        return best_of(likelihood, data, ends, len(points))
 
     def paths(self, likelihood: Likelihood, data: Named, theta: Array | None = None) -> list[Named]:
         """The iterates on one data set, from each row of `theta` or else from each start.
@@ -81,21 +94,28 @@ class Maximiser(Estimator):
         """
         space = likelihood.space
         with np.errstate(all="ignore"):
-            own = theta is None
-            start = self.start_points(likelihood, data)[:, 0] if own else space.unconstrain(theta)  # type: ignore[arg-type]
+            centring = centred(likelihood, data)
+            if theta is None:
+                start = self.start_points(likelihood, centring.data)[:, 0]
+            else:
+                start = space.unconstrain(theta)
+            if theta is not None or self.start is not None:
+                start = centring.inward(start)
             rows = np.zeros(len(start), int)
             history: History = []
-            end = self.climb(likelihood, data, rows, start, history=history)
+            end = self.climb(likelihood, centring.data, rows, start, history=history)
+            _reject_spurious(likelihood, data, end)
             visited = [[u] for u in start]
-            for active, state in history:
-                for index, u in zip(active, state.u, strict=True):
+            for active, places in history:
+                for index, u in zip(active, places, strict=True):
                     if (u != visited[index][-1]).any():
                         visited[index].append(u)
             paths = []
             for points, last, status in zip(visited, end.u, end.status, strict=True):
                 u = np.array(points if (last == points[-1]).all() else [*points, last])
-                loglik = likelihood.objective(data)(np.zeros(len(u), int), u)
-                paths.append(Named(theta=space.snapped(u), loglik=loglik, status=Status(status)))
+                loglik = likelihood.objective(centring.data)(np.zeros(len(u), int), u)
+                theta = space.snapped(centring.outward(u))
+                paths.append(Named(theta=theta, loglik=loglik, status=Status(status)))
         return paths
 
 
@@ -123,32 +143,18 @@ def given_start(start: Any, space: Space) -> Array:
     return np.asarray(u[0])
 
 
-def _best(likelihood: Likelihood, ends: Named, count: int) -> Fits:
-    """Choose among `count` climbs for each data set, stacked start by start.
+def _rivals(ends: Ends, count: int) -> Rivals:
+    """The interior maxima that climbs on `count` data sets have found, stacked start by start."""
+    u = np.where((ends.status == Status.CONVERGED)[:, None], ends.u, np.nan)
+    heights = np.where(ends.pole, -np.inf, ends.loglik).reshape(-1, count)
+    return Rivals(u.reshape(len(heights), count, -1).swapaxes(0, 1), heights.max(axis=0))
 
-    A failed climb wins if it got higher than every maximum: the global one is then not known.
-    Only a pole doesn't count, for it says nothing against the maxima elsewhere.
-    """
-    is_peak = (ends.status <= Status.BOUNDARY).reshape(count, -1)
-    loglik = ends.loglik.reshape(count, -1)
-    height = np.where(is_peak, loglik, loglik - SAME_HEIGHT)
-    height -= SAME_HEIGHT / 1000 * np.arange(count)[:, None]  # a tie goes to the earlier start
-    height[ends.pole.reshape(count, -1)] = -1e300
-    height[ends.merged.reshape(count, -1)] = -np.inf
-    chosen = take(ends, height.argmax(axis=0) * height.shape[1] + np.arange(height.shape[1]))
 
-    for later in range(1, count):
-        repeated = np.abs(loglik[:later] - loglik[later]) < SAME_MODE
-        is_peak[later] &= ~across(np.logical_or, (repeated & is_peak[:later]).T)
-    space = likelihood.space
-    peaks = np.full(ends.u.shape, np.nan)
-    found = np.flatnonzero(is_peak)
-    peaks[found] = likelihood.relabelled(space.snapped(ends.u[found]))
-    return Fits(
-        estimate=likelihood.relabelled(space.snapped(chosen.u)),
-        status=chosen.status,
-        loglik=chosen.loglik,
-        iterations=chosen.iterations,
-        peaks=peaks.reshape(count, -1, space.size),
-        peak_loglik=np.where(is_peak, loglik, np.nan),
-    )
+def _reject_spurious(likelihood: Likelihood, data: Named, ends: Ends) -> None:
+    model, space = likelihood.model, likelihood.space
+    if model.offers("collapsed"):
+        size = {"n": shape_of(data)[1]} if "n" in signature(model.collapsed).parameters else {}
+        spurious = model.collapsed(space.named(space.constrain(ends.u)), **size).reshape(-1)
+        ends.rejected = spurious & ends.is_peak
+        ends.pole = ends.pole | spurious
+        ends.status[spurious] = Status.NO_MAXIMUM

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
-from simstudy.estimators.ascent import Ascent
+from simstudy.estimators.ascent import Ascent, Point
 from simstudy.estimators.multistart import Maximiser
 from simstudy.likelihood.core import Likelihood
-from simstudy.numerics.driver import History
+from simstudy.likelihood.maxima import Ends, History, Rivals
 from simstudy.numerics.linalg import dot, inverse, product, transposed
 
 MAX_ITERATIONS = 300
@@ -33,19 +33,19 @@ class Newton(Maximiser):
         data: Named,
         rows: Array,
         start: Array,
-        rival: Named | None = None,
+        rivals: Rivals | None = None,
         history: History | None = None,
-    ) -> Named:
+    ) -> Ends:
         ascent = Ascent(likelihood, data, self.tolerance, self.max_iterations or MAX_ITERATIONS)
 
-        def step(at: Named) -> Named:
+        def step(at: Point) -> Point:
             direction = _scoring_direction(likelihood, data, at) if self.scoring else None
             return ascent.newton_step(at, direction)
 
-        return ascent.climb(rows, start, step, rival=rival, history=history)
+        return ascent.climb(rows, start, step, rivals=rivals, history=history)
 
 
-def _scoring_direction(likelihood: Likelihood, data: Named, at: Named) -> Array:
+def _scoring_direction(likelihood: Likelihood, data: Named, at: Point) -> Array:
     """By the model's information formula, or else by the outer product of the scores."""
     space = likelihood.space
     if likelihood.offers("information"):

@@ -11,14 +11,16 @@ from math import copysign, isnan, nan, sqrt
 import numpy as np
 
 from simstudy.arrays import Array, Named
+from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.maxima import Ends
 from simstudy.likelihood.starts import starts
 from simstudy.numerics.domains import Interval
 from simstudy.numerics.space import Space
 from simstudy.records import Status
 
 # (likelihood, data, rows, start) → the ends of the climbs, as an estimator's `climb` gives them
-Climb = Callable[[Likelihood, Named, Array, Array], Named]
+Climb = Callable[[Likelihood, Named, Array, Array], Ends]
 
 LONGEST_BOUNDED_STEP = 3.0  # in logs or logits
 LEVEL = 1e-4  # a deviance that changes by less in a long step has reached its limit
@@ -37,15 +39,15 @@ def held_maximum(
     theta[:, j] = value
     if space.size == 1:
         return theta, likelihood.loglik(data, theta), np.ones(len(theta), bool)
-    known = space.known | {space.names[j]: value}
-    held = replace(likelihood, space=Space(space.domains, space.lengths, known))
-    u = held.space.unconstrain(np.delete(theta, j, axis=1))
+    held = replace(likelihood, space=space.holding({space.names[j]: value}))
+    centring = centred(held, data)
+    data, u = centring.data, centring.inward(held.space.unconstrain(np.delete(theta, j, axis=1)))
     outside = ~(np.abs(u) < held.space.edge)  # a climb that starts on an edge stays there
     outside |= ~np.isfinite(held.objective(data)(np.arange(len(u)), u))[:, None]  # or in no support
     if outside.any():
         u = np.where(outside, starts(held, data, 1)[0], u)
     end = climb(held, data, np.arange(len(u)), u)
-    theta = np.insert(held.space.snapped(end.u), j, value, axis=1)
+    theta = np.insert(held.space.snapped(centring.outward(end.u)), j, value, axis=1)
     complete = (end.status != Status.ITERATION_LIMIT) | (end.loglik == -np.inf)
     return theta, np.where(end.pole, np.nan, end.loglik), complete & ~end.pole
 

@@ -131,9 +131,9 @@ def _candidates(
 ) -> tuple[list[list[Array]], list[list[Array]]]:
     """For each parameter, values of u to try always, and more to try where those are impossible."""
     y = np.sort(response(data)[rows].reshape(len(rows), -1), axis=1)
-    least, lower, middle, upper, most = (
-        y[:, round(share * (y.shape[1] - 1))].astype(float) for share in (0, 0.2, 0.5, 0.8, 1)
-    )
+    fifth, last = round(0.2 * (y.shape[1] - 1)), y.shape[1] - 1
+    least, lower, upper, most = (y[:, i].astype(float) for i in (0, fifth, last - fifth, last))
+    middle = (y[:, last // 2] * 1.0 + y[:, last - last // 2]) / 2
     zero = np.zeros(len(rows))
 
     def log_size(value: Array) -> Array:

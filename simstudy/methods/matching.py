@@ -3,43 +3,85 @@
 import numpy as np
 
 from simstudy.arrays import Array, Named
+from simstudy.estimators.ascent import Ascent, Point
 from simstudy.estimators.base import Fits
-from simstudy.estimators.multistart import SAME_HEIGHT
-from simstudy.estimators.newton import Newton
+from simstudy.estimators.newton import MAX_ITERATIONS, Newton
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.starts import has_own_starts
+from simstudy.likelihood.maxima import Rivals, same_height, same_law
+from simstudy.likelihood.symmetry import symmetries
+from simstudy.numerics.linalg import dot
 from simstudy.records import Status
 
-MATCHED = "Of equally high maxima, as with exchanged labels, the target's own is reported."
+MATCHED = "Of maxima that give the same law, as with exchanged labels, the target's is reported."
 
 
 def may_hide_mirror_images(likelihood: Likelihood) -> bool:
-    """Built-in models with starts of their own know their symmetries, and others may not."""
+    """Unless the model states its symmetry, or that it has none."""
     model = likelihood.model
-    built_in = model.is_built_in() and has_own_starts(likelihood)
-    return likelihood.regular and not (
-        built_in or likelihood.one_mode or model.offers("relabelled")
-    )
+    return not (likelihood.one_mode or model.offers("relabelled") or model.guaranteed("identified"))
 
 
 def matched(likelihood: Likelihood, data: Named, fits: Fits, target: Array | None) -> Array:
-    """(R, p): the estimates, relabelled as the model says or else by a climb from the target.
+    """(R, p): the estimates, or points nearer to the target that give the same laws.
 
-    That climb only ever breaks an exact tie, so it finds nothing better than the estimator did.
+    No fitted law changes, so nothing is found that is better than what the estimator found.
     """
-    theta, space = likelihood.relabelled(fits.estimate, like=target), likelihood.space
-    rows = np.flatnonzero(fits.status == Status.CONVERGED)
-    if (
-        target is None
-        or fits.peaks is None
-        or not (len(rows) and may_hide_mirror_images(likelihood))
-    ):
+    theta = likelihood.relabelled(fits.estimate, like=target)
+    if target is None or fits.peaks is None or fits.status is None:
         return theta
-    start = np.tile(space.unconstrain(target[None]), (len(rows), 1))
-    own = Named(u=space.unconstrain(theta[rows]), loglik=likelihood.loglik(data, theta[rows], rows))
-    end = Newton().climb(likelihood, data, rows, start, rival=own)
-    level = np.abs(end.loglik - own.loglik) < SAME_HEIGHT
-    tied = level & (end.status == Status.CONVERGED)
-    theta = theta.copy()
-    theta[rows[tied]] = space.snapped(end.u[tied])
+    rows = np.flatnonzero(fits.status <= Status.BOUNDARY)
+    if not (len(rows) and may_hide_mirror_images(likelihood)):
+        return theta
+    theta, space = theta.copy(), likelihood.space
+    origin = np.tile(space.unconstrain(target[None]), (len(rows), 1))
+    # The scores' outer product measures in standard errors, however the likelihood bends here.
+    metric = likelihood.score_products(data, origin, rows)
+
+    def distance(which: Array, points: Array) -> Array:
+        return _length(metric[which], space.unconstrain(points) - origin[which])
+
+    def offer(which: Array, points: Array) -> bool:
+        nearer = distance(which, points) < distance(which, theta[rows[which]]) - 1e-3
+        own, points = rows[which[nearer]], points[nearer]
+        if not len(own):
+            return False
+        alike = same_law(likelihood, data, points, theta[own], own)
+        theta[own[alike]] = points[alike]
+        return bool(alike.any())
+
+    everyone, exchanges = np.arange(len(rows)), symmetries(likelihood, data, target)
+    while sum(offer(everyone, _mapped(exchange, theta[rows])) for exchange in exchanges):
+        pass
+    if likelihood.regular:
+        offer(*_climbed_from(likelihood, data, rows, origin, metric, theta[rows]))
     return theta
+
+
+def _mapped(affine: Array, theta: Array) -> Array:
+    return np.asarray(dot(affine[:-1, :-1], theta[:, None]) + affine[:-1, -1])
+
+
+def _length(metric: Array, move: Array) -> Array:
+    return np.asarray(np.sqrt(dot(move, dot(metric, move[:, None]))))
+
+
+def _climbed_from(
+    likelihood: Likelihood, data: Named, rows: Array, origin: Array, metric: Array, theta: Array
+) -> tuple[Array, Array]:
+    """Which climbs from the target end as high as the estimate, and where.
+
+    This finds the symmetries that are no exchanges, such as an angle's period. A step is never
+    much longer than the way so far, or it could leap to a farther copy.
+    """
+    space, ascent = likelihood.space, Ascent(likelihood, data, Newton.tolerance, MAX_ITERATIONS)
+
+    def step(at: Point) -> Point:
+        which = np.searchsorted(rows, at.rows)
+        allowed = 0.7 + 0.5 * _length(metric[which], at.u - origin[which])
+        excess = np.fmax(_length(metric[which], at.direction) / allowed, 1)
+        return ascent.newton_step(at, at.direction / excess[:, None])
+
+    own = Rivals(space.unconstrain(theta)[:, None], likelihood.loglik(data, theta, rows))
+    end = ascent.climb(rows, origin, step, rivals=own)
+    tied = np.flatnonzero(same_height(end.loglik, own.loglik) & (end.status == Status.CONVERGED))
+    return tied, space.snapped(end.u[tied])

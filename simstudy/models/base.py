@@ -33,6 +33,7 @@ class Model(Configurable):
     no_law: ClassVar[str] = ""  # why there is no N(0, I⁻¹), where numerics couldn't tell
     # What needn't be tested before each study. "regular": the density is smooth in the parameters,
     # and its support doesn't move with them. "checked": the model's own tests call `check_model`.
+    # "identified": no two values of the parameters give the same law, so no labels need matching.
     guarantees: ClassVar[Collection[str]] = ()
 
     @property
@@ -118,7 +119,7 @@ class Model(Configurable):
         raise NotImplementedError
 
     def collapsed(self, theta: Named) -> Array:
-        """(R,): which points are spurious maxima, or on the way to a pole."""
+        """(R,): which points are spurious maxima. A further argument `n` gets the sample's size."""
         raise NotImplementedError
 
     def relabelled(self, theta: Named, known: Known, like: Named | None) -> Values:
@@ -152,7 +153,7 @@ class Model(Configurable):
     def is_built_in(cls) -> bool:
         return cls.__module__.startswith("simstudy.models.")
 
-    def guaranteed(self, quality: Literal["regular", "checked"]) -> bool:
+    def guaranteed(self, quality: Literal["regular", "checked", "identified"]) -> bool:
         """A class speaks only for itself, as a subclass may change anything."""
         return quality in vars(type(self)).get("guarantees", ())
 

@@ -19,7 +19,7 @@ class Bernoulli(Binomial):
     trials: int = field(default=1, init=False)
 
     formula = r"Y \sim \mathrm{Bernoulli}(p)"
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return (rng.random(size) < theta.p).astype(int)

@@ -21,7 +21,7 @@ class Binomial(Model):
 
     formula = r"Y \sim \mathrm{Binomial}(m, p)"
     parameters = {"p": Interval(0, 1)}
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     @property
     def support(self) -> Interval:

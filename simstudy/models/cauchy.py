@@ -18,7 +18,7 @@ class Cauchy(Model):
     formula = r"f(y) = \frac{1}{\pi s \left(1 + (y - m)^2 / s^2\right)}"
     parameters = {"location": Real(), "scale": Positive()}
     support = Real()
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return theta.location + theta.scale * rng.standard_cauchy(size)

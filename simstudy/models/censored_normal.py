@@ -29,7 +29,7 @@ class CensoredNormal(Model):
     formula = r"Y = \min(X, c), \quad X \sim N(\theta, \sigma^2)"
     parameters = {"theta": Real(), "sigma": Positive()}
     support = Real()
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:

@@ -27,7 +27,7 @@ class Disequilibrium(Model):
     formula = r"Z = \min\left(N(\mu_x, \sigma_x^2),\ N(\mu_y, \sigma_y^2)\right)"
     parameters = {"mu_x": Real(), "mu_y": Real()}
     support = Real()
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         x = rng.normal(theta.mu_x, self.sigma_x, size)

@@ -18,7 +18,7 @@ class Exponential(Model):
     formula = r"f(y) = \lambda e^{-\lambda y}"
     parameters = {"rate": Positive()}
     support = NonNegative()
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.standard_exponential(size) / theta.rate

@@ -27,7 +27,7 @@ class Ferguson(Model):
     )
     parameters = {"theta": Interval(0, 1)}
     support = Interval(-1, 1)
-    guarantees = ("checked",)
+    guarantees = ("checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         width = (1 - theta.theta) * np.exp(-_log_height(theta.theta))

@@ -1,8 +1,9 @@
 """A mixture of normal components whose weights, means and standard deviations are all unknown.
 
 The likelihood is unbounded and has spurious maxima, so the estimate is the highest maximum, from
-the starts below, in which no sd is under `collapse` times the largest. The E step is each
-observation's posterior membership; the M step takes weighted shares, means and spreads.
+the starts below, in which no component has collapsed: it then holds five observations or fewer, and
+its sd is under `collapse` times the largest. The E step is each observation's posterior membership;
+the M step takes weighted shares, means and spreads.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,6 +18,8 @@ from simstudy.numerics.assignment import cheapest_assignment
 from simstudy.numerics.domains import Interval, Positive, Real, Simplex
 from simstudy.numerics.inversion import draw_by_inversion
 from simstudy.numerics.special import LOG_ROOT_TWO_PI
+
+FEW = 5.5  # observations: so many can lie close together by chance
 
 
 @dataclass(frozen=True)
@@ -118,8 +121,9 @@ class FreeMixture(Model):
     def expected_logpdf(self, data: Named, expected: Array, theta: Named) -> Array:
         return np.asarray((expected * _log_terms(data, theta)[0]).sum(axis=1))
 
-    def collapsed(self, theta: Named) -> Array:
-        return np.asarray(theta.sds.min(axis=-1) < self.collapse * theta.sds.max(axis=-1))
+    def collapsed(self, theta: Named, n: float = np.inf) -> Array:
+        narrow = theta.sds < self.collapse * theta.sds.max(axis=-1, keepdims=True)
+        return np.asarray((narrow & (n * theta.weights < FEW)).any(axis=-1))
 
     def relabelled(self, theta: Named, known: Known, like: Named | None) -> Values:
         """In order of their means or, given `like`, nearest to it by the complete information."""
@@ -139,11 +143,6 @@ class FreeMixture(Model):
     def problems(self, theta: Named, free: Collection[str]) -> Sequence[str]:
         if theta.weights.min() == 0:
             return ["model.weights has a 0; leave that component out, or fit it with `assume`."]
-        if self.collapsed(theta):
-            return [
-                f"The smallest sd is under {self.collapse:g} of the largest, so the truth itself "
-                "would count as collapsed. Lower model.collapse."
-            ]
         return []
 
     def _held(self, known: Known) -> Named:

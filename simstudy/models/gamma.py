@@ -20,7 +20,7 @@ class Gamma(Model):
     formula = r"f(y) = \frac{\lambda^{\alpha}}{\Gamma(\alpha)} y^{\alpha - 1} e^{-\lambda y}"
     parameters = {"shape": Positive(), "rate": Positive()}
     support = Positive()
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.standard_gamma(theta.shape, size) / theta.rate

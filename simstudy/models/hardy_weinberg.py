@@ -17,7 +17,7 @@ class HardyWeinberg(Categorical):
     formula = r"\pi = \left(p^2,\ 2p(1-p),\ (1-p)^2\right)"
     parameters = {"p": Interval(0, 1)}
     cells = 3
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def probabilities(self, theta: Named) -> Sequence[Array]:
         p = theta.p

@@ -21,7 +21,7 @@ class LatentMultinomial(Categorical):
     formula = r"\pi = \left(\tfrac{\theta}{6},\ 1 - \tfrac{\theta}{4},\ \tfrac{\theta}{12}\right)"
     parameters = {"theta": Interval(0, 4)}
     cells = 2
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def probabilities(self, theta: Named) -> Sequence[Array]:
         return [1 - theta.theta / 12, theta.theta / 12]

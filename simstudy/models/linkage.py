@@ -24,7 +24,7 @@ class Linkage(Categorical):
     )
     parameters = {"theta": Interval(0, 1)}
     cells = 4
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def probabilities(self, theta: Named) -> Sequence[Array]:
         quarter = theta.theta / 4

@@ -20,7 +20,7 @@ class Multinomial(Categorical):
 
     formula = r"P(Y = j) = p_j"
     parameters = {"p": Simplex(length="categories")}
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:

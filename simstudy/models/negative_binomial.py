@@ -21,7 +21,7 @@ class NegativeBinomial(Model):
     formula = r"Y \sim \mathrm{NegBin}(\mu, r), \quad \mathrm{Var}\,Y = \mu + \mu^2 / r"
     parameters = {"mean": Positive(), "size": Positive()}
     support = COUNTS
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.poisson(rng.gamma(theta.size, theta.mean / theta.size, size))

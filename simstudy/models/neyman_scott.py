@@ -27,7 +27,7 @@ class NeymanScott(Model):
 
     formula = r"Y_{ij} \sim N(\mu_i, \sigma^2), \quad i \le n, \quad j \le m"
     parameters = {"sigma2": Positive()}
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:
@@ -72,7 +72,7 @@ class NeymanScott(Model):
 class Contrasts(NeymanScott):
     """The orthonormal contrasts within each group."""
 
-    guarantees = ("regular",)
+    guarantees = ("regular", "identified")
 
     @property
     def dimensions(self) -> int:

@@ -19,7 +19,7 @@ class Normal(Model):
     formula = r"Y \sim N(\mu, \sigma^2)"
     parameters = {"mu": Real(), "sigma": Positive()}
     support = Real()
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.normal(theta.mu, theta.sigma, size)

@@ -25,7 +25,7 @@ class PanelLogit(Model):
     support = Interval(0, 1, whole=True)
     no_law = "The likelihood has a parameter for each unit, and no information of a fixed size."
     inflation = 2  # of the estimate, by the profiling
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         log_odds = rng.standard_normal((*size, 1)) + np.array([0, 1]) * theta.beta
@@ -62,7 +62,7 @@ class GivenTotals(PanelLogit):
 
     no_law = ""
     inflation = 1
-    guarantees = ("regular",)
+    guarantees = ("regular", "identified")
 
     def information(self, theta: Named) -> Matrix:
         levels, weights = normal_nodes()

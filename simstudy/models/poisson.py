@@ -20,7 +20,7 @@ class Poisson(Model):
     formula = r"Y \sim \mathrm{Poisson}(\lambda)"
     parameters = {"rate": NonNegative()}
     support = COUNTS
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         if theta.rate > TABULATED_RATE:

@@ -26,7 +26,7 @@ class Rainfall(Model):
         r"Y = 0 \text{ with probability } d, \text{ else } \min(\mathrm{Exp}(\text{mean } s),\ c)"
     )
     parameters = {"dry": Interval(0, 1), "scale": Positive()}
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     @property
     def support(self) -> Interval:

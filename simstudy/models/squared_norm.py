@@ -24,7 +24,7 @@ class SquaredNorm(Model):
     parameters = {"eta": NonNegative()}
     support = Real()
     no_law = "There is one observation, and n is its dimension: information does not add up."
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.normal(np.sqrt(theta.eta / size[1]), 1, size)
@@ -49,7 +49,7 @@ class NoncentralChiSquare(Model):
 
     parameters = SquaredNorm.parameters
     no_law = SquaredNorm.no_law
-    guarantees = ("regular",)
+    guarantees = ("regular", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return SquaredNorm().sample(rng, theta, size)

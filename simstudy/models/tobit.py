@@ -34,7 +34,7 @@ class Tobit(Model):
     parameters = {"beta": Real(length="coefficients"), "sigma": Positive()}
     support = NonNegative()
     design = ("x",)
-    guarantees = ("regular", "checked")
+    guarantees = ("regular", "checked", "identified")
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:

@@ -19,7 +19,7 @@ class Uniform(Model):
     formula = r"Y \sim U(0, \theta)"
     parameters = {"theta": Positive()}
     support = NonNegative()
-    guarantees = ("checked",)
+    guarantees = ("checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return theta.theta * (1 - rng.random(size))

@@ -73,8 +73,15 @@ def eigen(matrices: Array) -> tuple[Array, Array]:
     return values, vectors
 
 
-def absolute_inverse(matrices: Array, gradient: Array) -> Array:
-    """The inverse with every eigenvalue made positive, so that Newton's step always climbs."""
+def climbing_inverse(matrices: Array, gradient: Array, flat: float = FLAT) -> tuple[Array, Array]:
+    """As `inverse`, with every eigenvalue made positive, so that Newton's step always climbs."""
+    inverses, pivot = inverse(matrices, flat)
+    if len(bent := np.flatnonzero(pivot == 0)):
+        inverses[bent] = _absolute_inverse(matrices[bent], gradient[bent])
+    return inverses, pivot
+
+
+def _absolute_inverse(matrices: Array, gradient: Array) -> Array:
     scale = np.sqrt(np.abs(diagonal(matrices)))
     scale = np.where(scale > 0, scale, np.where(gradient == 0, 1, np.abs(gradient)))
     scales = scale[:, :, None] * scale[:, None, :]

@@ -6,7 +6,8 @@ by the logarithm, an interval by the logit, and a simplex by the logits of a bro
 every edge of the space is one coordinate of u going to infinity.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,16 @@ INTERVAL_EDGE = 32.0
 HALF_LINE_EDGE = 200.0
 
 
+@dataclass(frozen=True)
+class Brink:
+    """A closed edge that begins early, as the density can't be computed just short of it."""
+
+    name: str
+    side: int  # −1 or 1
+    begins: float  # the u from which on the parameter counts as on its edge
+    stand_in: float  # the u at which the density is then computed
+
+
 class Space:
     """The parameters in `domains`, with vectors of the given `lengths`, less the `known` ones."""
 
@@ -29,6 +40,7 @@ class Space:
         domains: Mapping[str, Interval],
         lengths: Mapping[str, int],
         known: Mapping[str, float] | None = None,
+        brinks: Sequence[Brink] = (),
     ) -> None:
         self.domains, self.lengths, self.known = dict(domains), dict(lengths), dict(known or {})
         self.elements = {key: self._element_names(key) for key in domains}
@@ -36,6 +48,7 @@ class Space:
         self.names = [name for name in self.all_names if name not in self.known]
         self.free = np.array([self.all_names.index(name) for name in self.names], int)
         self.size = len(self.names)
+        self.brinks = {(self.names.index(b.name), b) for b in brinks if b.name in self.names}
 
         owner = {name: domains[key] for key, names in self.elements.items() for name in names}
         self.low = np.array([owner[name].low for name in self.names], float)
@@ -54,6 +67,14 @@ class Space:
                 columns = [self.names.index(name) for name in names if name not in self.known]
                 self.high[columns] = 1 - sum(self.known.get(name, 0) for name in names)
                 self._earlier |= {j: columns[:i] for i, j in enumerate(columns) if i}
+
+    def with_brinks(self, brinks: Sequence[Brink]) -> "Space":
+        return Space(self.domains, self.lengths, self.known, brinks)
+
+    def holding(self, known: Mapping[str, float]) -> "Space":
+        """The same space with more parameters known."""
+        brinks = [brink for _, brink in self.brinks]
+        return Space(self.domains, self.lengths, self.known | dict(known), brinks)
 
     def _element_names(self, key: str) -> list[str]:
         if key not in self.lengths:
@@ -98,6 +119,11 @@ class Space:
 
     def constrain(self, u: Array) -> Array:
         """Theta from u."""
+        u = u.copy() if self.brinks else u
+        for j, brink in self.brinks:
+            u[(brink.side * (u[:, j] - brink.begins) > 0) & np.isfinite(u[:, j]), j] = (
+                brink.stand_in
+            )
         theta = u.copy()
         for j in np.flatnonzero(self.bounded).tolist():
             if self._two_sided[j]:
@@ -124,7 +150,12 @@ class Space:
 
     def clip(self, u: Array) -> Array:
         """U, held within the values that stand for the edges."""
-        return np.clip(u, -self.edge, self.edge) if self.bounded.any() else u
+        if not self.bounded.any():
+            return u
+        u = np.clip(u, -self.edge, self.edge)
+        for j, brink in self.brinks:
+            u[brink.side * (u[..., j] - brink.begins) > 0, j] = brink.side * self.edge[j]
+        return u
 
     def on_closed_edge(self, u: Array) -> Array:
         """(R, p): which coordinates lie on an edge that belongs to the space."""

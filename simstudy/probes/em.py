@@ -10,6 +10,7 @@ from simstudy.estimators.em import EM
 from simstudy.estimators.mle import MLE
 from simstudy.estimators.multistart import given_start
 from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.maxima import ROUGHLY, same_height
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.maxima import PLACE, Window, known_parameters
 from simstudy.probes.needs import em_steps, one_number_each
@@ -21,7 +22,6 @@ from simstudy.tools.inputs import data_sets, inside
 from simstudy.tools.iterates import METHODS, missing_information, q_at, trace, why_no_q
 
 LIMITS = ("global maximum", "local maximum", "saddle", "none")
-SAME_HEIGHT = 1e-3
 MOST_COUNTED = 10**6
 GRID_EM = EM(accelerate=False, tolerance=1e-6, max_iterations=1000)
 
@@ -139,7 +139,7 @@ def em_starts(
         saddle = (status == Status.SINGULAR) & (bends[:, -1] > 1e-4 * np.abs(bends[:, 0]))
         peak = status <= Status.BOUNDARY
         return np.select(
-            [peak & (loglik > highest - SAME_HEIGHT), peak, saddle], LIMITS[:3], LIMITS[3]
+            [peak & same_height(loglik, highest, ROUGHLY), peak, saddle], LIMITS[:3], LIMITS[3]
         )
 
     reached = limits(ends.u, ends.loglik, ends.status)

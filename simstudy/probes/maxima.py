@@ -11,6 +11,7 @@ from simstudy.errors import unknown_name
 from simstudy.estimators.mle import MLE
 from simstudy.estimators.newton import Newton
 from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.maxima import SAME_HEIGHT, same_place
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.needs import fisher_information, one_number_each, smooth
 from simstudy.probes.statistics import known_statistics, statistic_of
@@ -22,7 +23,6 @@ from simstudy.tools.curves import loglik_at
 from simstudy.tools.inputs import batches
 
 STARTS = 12
-SAME_PLACE = 0.01  # standard errors
 REACH = 10  # standard errors around the truth and the maxima
 PLACE = ("parameter", "at", "parameter2", "at2")
 
@@ -124,9 +124,9 @@ def _search(scenario: Scenario, data: Named, n: int) -> tuple[Array, Array]:
     ends = newton.climb(likelihood, data, np.tile(rows, STARTS), np.concatenate(starts))
     status, u = ends.status.reshape(STARTS, -1), ends.u.reshape(starts.shape)
     peak = status <= Status.BOUNDARY
-    highest = (ends.loglik.reshape(STARTS, -1) + 1e-6 * peak).argmax(axis=0)
+    highest = (ends.loglik.reshape(STARTS, -1) + SAME_HEIGHT * peak).argmax(axis=0)
     for later in range(1, STARTS):
-        near = (np.abs(u[:later] - u[later]) < SAME_PLACE * standard_step(scenario, n)).all(axis=2)
+        near = same_place(u[:later], u[later], standard_step(scenario, n))
         peak[later] &= ~(near & peak[:later]).any(axis=0)
     theta = scenario.space.snapped(ends.u).reshape(starts.shape)
     return status[highest, rows], np.where(peak[:, :, None], theta, np.nan)

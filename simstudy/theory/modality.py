@@ -9,8 +9,8 @@ from simstudy.estimators.mle import MLE
 from simstudy.generators.pilot import pilot, remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.maxima import same_place
 from simstudy.likelihood.starts import has_own_starts, observation_scale, starts
-from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of
 
 DATA_SETS = (8, 200)  # a few first, as they show most second modes
@@ -36,7 +36,7 @@ def _climbs_meet(likelihood: Likelihood, data: Named) -> bool:
     points, count = starts(likelihood, data, CLIMBS), shape_of(data)[0]
     rows = np.tile(np.arange(count), CLIMBS)
     end = MLE(max_iterations=LONGEST_CLIMB).climb(likelihood, data, rows, np.concatenate(points))
-    u, is_peak = end.u.reshape(points.shape), (end.status <= Status.BOUNDARY).reshape(CLIMBS, -1)
+    u, is_peak = end.u.reshape(points.shape), end.is_peak.reshape(CLIMBS, -1)
     scale = observation_scale(likelihood, data, u[0])
-    as_first = is_peak[0] & (np.abs(u - u[0]) <= 0.01 * scale).all(axis=2)
+    as_first = is_peak[0] & same_place(u, u[0], scale)
     return bool((as_first | ~is_peak).all())

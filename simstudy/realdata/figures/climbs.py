@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.special import chdtri
 
 from simstudy.arrays import Array, Named, response
-from simstudy.estimators.multistart import SAME_HEIGHT
+from simstudy.likelihood.maxima import SAME_HEIGHT
 from simstudy.likelihood.starts import observation_scale, starts
 from simstudy.realdata.examination import Examination
 from simstudy.report.figures.style import (

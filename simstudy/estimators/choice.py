@@ -1,0 +1,68 @@
+"""The choice of an estimate among the ends of several climbs."""
+
+import numpy as np
+
+from simstudy.arrays import Array, Named
+from simstudy.estimators.base import Fits
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, fingerprint, same_height
+
+
+def best_of(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> Fits:
+    """Choose among `count` climbs for each data set, stacked start by start.
+
+    A failed climb wins if it got higher than every maximum: the global one is then not known.
+    Only a pole doesn't count, for it says nothing against the maxima elsewhere.
+    """
+    space = likelihood.space
+    is_peak, loglik = ends.is_peak.reshape(count, -1), ends.loglik.reshape(count, -1)
+    rows = np.arange(loglik.shape[1])
+    height = np.where(is_peak, loglik, loglik - SAME_HEIGHT)
+    height[ends.pole.reshape(count, -1)] = -1e300
+    height[ends.merged.reshape(count, -1)] = -np.inf
+    winner = height.argmax(axis=0)
+
+    # Of equally high maxima the fingerprint chooses, and of mirror images the earliest start.
+    tied = is_peak & same_height(loglik, height[winner, rows])
+    tied &= tied.sum(axis=0) > 1
+    marks = np.zeros(loglik.shape)
+    if len(found := np.flatnonzero(tied)):
+        theta = space.constrain(ends.u[found])
+        marks[tied] = fingerprint(likelihood, data, theta, found % len(rows))
+        best = tied & same_height(marks, np.where(tied, marks, -np.inf).max(axis=0), ROUGHLY)
+        winner = np.where(best.any(axis=0), best.argmax(axis=0), winner)
+    chosen = ends.take(winner * len(rows) + rows)
+
+    order = np.tile(np.arange(count)[:, None], len(rows))
+    order[winner, rows], order[0] = 0, winner
+    is_peak, loglik, marks, tied = (a[order, rows] for a in (is_peak, loglik, marks, tied))
+    for later in np.flatnonzero(is_peak[1:].any(axis=1)) + 1:
+        repeated = is_peak[:later] & same_height(loglik[:later], loglik[later], ROUGHLY)
+        repeated &= same_height(marks[:later], marks[later], ROUGHLY) | ~tied[later]
+        is_peak[later] &= ~repeated.any(axis=0)
+    peaks = np.full((*is_peak.shape, space.size), np.nan)
+    peaks[is_peak] = _reported(likelihood, ends.u[(order * len(rows) + rows)[is_peak]])
+
+    rejected = rejected_loglik = None
+    if likelihood.model.offers("collapsed"):
+        heights = np.where(ends.rejected, ends.loglik, -np.inf).reshape(count, -1)
+        top = heights.argmax(axis=0)
+        higher = heights[top, rows] > np.where(chosen.pole, -np.inf, chosen.loglik)
+        rejected_loglik = np.where(higher, heights[top, rows], np.nan)
+        rejected = np.full(chosen.u.shape, np.nan)
+        rejected[higher] = _reported(likelihood, ends.u[(top * len(rows) + rows)[higher]])
+    return Fits(
+        estimate=_reported(likelihood, chosen.u),
+        status=chosen.status,
+        loglik=chosen.loglik,
+        iterations=chosen.iterations,
+        peaks=peaks,
+        peak_loglik=np.where(is_peak, loglik, np.nan),
+        rejected=rejected,
+        rejected_loglik=rejected_loglik,
+    )
+
+
+def _reported(likelihood: Likelihood, u: Array) -> Array:
+    theta = likelihood.space.snapped(u)
+    return likelihood.relabelled(theta) if len(theta) else theta

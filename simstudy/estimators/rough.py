@@ -1,0 +1,231 @@
+"""Climbing a likelihood that has kinks, jumps or a moving edge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import cycle
+
+import numpy as np
+
+from simstudy.arrays import Array, Named, response, shape_of
+from simstudy.estimators.ascent import POLE_DRIFT, Ascent, find_escapes
+from simstudy.estimators.newton import MAX_ITERATIONS
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.maxima import Ends, History, Rivals
+from simstudy.numerics.barrier import Barrier
+from simstudy.numerics.bfgs import bfgs
+from simstudy.numerics.bisection import last_holding
+from simstudy.numerics.linalg import across, climbing_inverse, dot
+from simstudy.numerics.nelder_mead import nelder_mead
+from simstudy.records import Status
+
+RESTARTS = 30
+RETREATS = (0.3, 0.1, 0.0, 0.01)  # shares of the way back to the start
+PATIENCE = 8  # restarts that gain nothing
+LONGEST_SEARCH = 150  # iterations for each parameter, unless the user sets a limit
+
+# (rows, start, spread, a rotation or None at first, the iterations left) → where the search ends
+Search = Callable[[Array, Array, Array, Array | None, Array], Ends]
+
+
+@dataclass(frozen=True)
+class RoughAscent:
+    """Uses what derivatives there are, and Nelder and Mead's search where they fail."""
+
+    likelihood: Likelihood
+    data: Named
+    tolerance: float  # about a hundred times what may be left to gain
+    max_iterations: int | None  # of all of a climb's methods together
+
+    def climb(
+        self, rows: Array, start: Array, rivals: Rivals | None, history: History | None
+    ) -> Ends:
+        likelihood = self.likelihood
+        if likelihood.smooth:
+            return self._to_edges(rows, start, rivals, history)
+        left = np.full(len(rows), self.max_iterations or np.inf)
+        if likelihood.fixed_support:
+            checks = 0 if likelihood.one_mode and getattr(likelihood, "exact", False) else 2
+            return self._restarted(self._along_kinks, rows, start, left, checks)
+        return self._restarted(self._by_simplex, rows, start, left, 2)
+
+    def _to_edges(
+        self, rows: Array, start: Array, rivals: Rivals | None, history: History | None
+    ) -> Ends:
+        """The maximum may well be inside, so Newton's method goes first."""
+        limit = self.max_iterations or MAX_ITERATIONS
+        ascent = Ascent(self.likelihood, self.data, self.tolerance, limit)
+        end = ascent.climb(rows, start, ascent.newton_step, rivals=rivals, history=history)
+        methods = [self._by_barrier] if getattr(self.likelihood, "exact", False) else []
+        for method in [*methods, lambda *given: self._restarted(self._by_simplex, *given, 2)]:
+            left = (self.max_iterations or np.inf) - end.iterations
+            stuck = np.isin(end.status, (Status.ITERATION_LIMIT, Status.SINGULAR)) & ~end.merged
+            if len(open_ := np.flatnonzero(stuck & (left > 0))):
+                found = method(rows[open_], start[open_], left[open_])
+                found.iterations += end.iterations[open_]
+                end.put(open_, found)
+        return end
+
+    def _by_barrier(self, rows: Array, start: Array, left: Array) -> Ends:
+        """In theta, where the edges of most supports are flat."""
+        likelihood, data, space = self.likelihood, self.data, self.likelihood.space
+
+        def derivatives(rows: Array, theta: Array) -> tuple[Array, Array, Array]:
+            u = space.unconstrain(theta)
+            loglik, gradient, hessian, _ = likelihood.derivatives_by_u(data, u, rows)
+            return loglik, *space.derivatives_by_theta(u, gradient, hessian)
+
+        unit = np.abs(dot(space.jacobian(start), self._spread(rows, start)[:, None]))
+        barrier = Barrier(
+            lambda rows, theta: likelihood.loglik(data, theta, rows),
+            derivatives,
+            rows,
+            space.constrain(start),
+            unit,
+            space.low,
+            space.high,
+            self.tolerance / 10,
+        )
+        outcome, touching = barrier.climb(np.minimum(left, 40 + 20 * space.size))
+        at = outcome.state
+        end = Ends.at(space.unconstrain(at.x), at.value, outcome.status, outcome.iterations)
+        end.pole = end.status == Status.NO_MAXIMUM
+        if len(inside := np.flatnonzero((end.status == Status.CONVERGED) & ~touching)):
+            limit = np.minimum(left - end.iterations, MAX_ITERATIONS)[inside]
+            ascent = Ascent(likelihood, data, self.tolerance, limit)
+            found = ascent.climb(rows[inside], end.u[inside], ascent.newton_step)
+            found.iterations += end.iterations[inside]
+            end.put(inside, found)
+        return end
+
+    def _along_kinks(
+        self, rows: Array, start: Array, spread: Array, turn: Array | None, left: Array
+    ) -> Ends:
+        likelihood, data, space = self.likelihood, self.data, self.likelihood.space
+        products = likelihood.score_products(data, start, rows)
+        covariance = climbing_inverse(products, 1 / spread)[0]
+        se = np.sqrt(np.abs(np.diagonal(covariance, axis1=1, axis2=2)))
+        if turn is not None:  # kinks can make many small peaks, about a standard error apart
+            start = start + np.minimum(se, 3 * spread) * turn[0]
+        steps = 1e-7 / np.sqrt(np.diagonal(products, axis1=1, axis2=2))
+        steps = np.where(np.isfinite(steps), steps, 1e-7 * spread)
+
+        def sloped(which: Array, u: Array) -> tuple[Array, Array]:
+            own, moves = rows[which], steps[which] * np.eye(space.size)[:, None]
+            if getattr(likelihood, "exact", False):
+                return likelihood.derivatives_by_u(data, space.clip(u), own)[:2]
+            rises = [self._height(own, u + move) - self._height(own, u - move) for move in moves]
+            return self._height(own, u), np.stack(rises, axis=1) / (2 * steps[which])
+
+        longest = np.where(space.bounded, 2, np.inf)
+        each = np.arange(len(rows))
+        outcome = bfgs(sloped, each, start, covariance, longest, self.tolerance / 1e4, left)
+        return Ends.at(outcome.state.u, outcome.state.value, outcome.status, outcome.iterations)
+
+    def _by_simplex(
+        self, rows: Array, start: Array, spread: Array, turn: Array | None, left: Array
+    ) -> Ends:
+        edges = spread[:, None] * (np.eye(start.shape[1]) if turn is None else turn)
+        outcome = nelder_mead(self._height, rows, start, edges, self.tolerance / 100, left)
+        best = outcome.state
+        return Ends.at(best.corners[:, 0], best.values[:, 0], outcome.status, outcome.iterations)
+
+    def _restarted(
+        self, search: Search, rows: Array, start: Array, left: Array, checks: int
+    ) -> Ends:
+        """A search can stop short of the maximum, as when a simplex flattens against an edge.
+
+        So it starts afresh, turned another way and from further inside, until it has come to the
+        same height `checks` times more.
+        """
+        size, spread = start.shape[1], self._spread(rows, start)
+        longest = self.max_iterations or LONGEST_SEARCH * size
+        rng = np.random.Generator(np.random.SFC64(0))
+        turns = np.linalg.qr(rng.normal(size=(RESTARTS, size, size))).Q
+        turns *= np.resize([1, -1], (RESTARTS, 1, 1))
+        best = search(rows, start, spread, None, np.minimum(left, longest))
+        confirmed, idle = np.zeros((2, len(rows)), int)
+        confirmed[best.status != Status.CONVERGED] = min(checks - 1, 0)
+        spent = best.iterations.copy()
+        for turn, retreat in zip(turns, cycle(RETREATS)):
+            unsure = (confirmed < checks) & (idle < PATIENCE) & (spent < left)
+            unsure &= np.isfinite(best.loglik) & (best.status != Status.NO_MAXIMUM)
+            if not len(open_ := np.flatnonzero(unsure)):
+                break
+            inside = best.u[open_] + retreat * (start - best.u)[open_]
+            limit = np.minimum((left - spent)[open_], longest)
+            found = search(rows[open_], inside, spread[open_] * (retreat or 1), turn, limit)
+            gain = (found.loglik - best.loglik[open_]) / self._precision
+            idle[open_] = (idle[open_] + 1) * (gain <= 1)
+            confirmed[open_] = (confirmed[open_] + ((gain > -1) & (retreat > 0))) * (gain <= 1)
+            spent[open_] += found.iterations
+            best.put(open_[gain >= 0], found.take(np.flatnonzero(gain >= 0)))
+        settled = (confirmed >= checks) | (idle >= PATIENCE)
+        going = best.status != Status.NO_MAXIMUM
+        best.status[going] = np.where(settled, Status.CONVERGED, Status.ITERATION_LIMIT)[going]
+        best.iterations = spent
+        return self._judged(rows, start, spread, best)
+
+    def _judged(self, rows: Array, start: Array, spread: Array, end: Ends) -> Ends:
+        space = self.likelihood.space
+        near_edge = space.bounded & (np.abs(end.u - start) > POLE_DRIFT)
+        end.u = np.where(near_edge, np.copysign(space.edge, end.u - start), end.u)
+        reached = end.status == Status.CONVERGED
+        end.status[reached] = status_by_place(self.likelihood, end.u[reached])
+        end.pole = end.status == Status.NO_MAXIMUM
+        for j in range(space.size):
+            self._centre(rows, spread, end, j)
+        find_escapes(self.likelihood, self.data, rows, start, end)
+        return end
+
+    def _centre(self, rows: Array, spread: Array, end: Ends, j: int) -> None:
+        """Take the middle of a level top, such as the gap that holds an even sample's median."""
+        axis = np.eye(spread.shape[1])[j]
+        floor = end.loglik - 1e-11 - 1e-14 * np.abs(end.loglik)
+
+        def level(which: Array, side: int) -> Callable[[Array], Array]:
+            own, u, way, least = rows[which], end.u[which], spread[which] * axis, floor[which]
+            return lambda t: self._height(own, u + side * t[:, None] * way) >= least
+
+        if not len(which := np.flatnonzero(end.is_peak & np.isfinite(floor))):
+            return
+        which = which[np.abs(end.u[which, j]) < self.likelihood.space.edge[j]]
+        near = np.full(len(which), 1e-4)
+        if not len(which := which[level(which, 1)(near) | level(which, -1)(near)]):
+            return
+        ends = []
+        for side in (1, -1):
+            holds, zero = level(which, side), np.zeros(len(which))
+            power = last_holding(lambda t: holds(2.0**t), zero - 32, zero + 32, 6)  # noqa: B023
+            ends.append(last_holding(holds, zero, 2 ** (power + 1), 36))
+        endless = np.maximum(*ends) > 2.0**31
+        end.status[which[endless]] = Status.SINGULAR
+        u = end.u[which] + (spread[which] * axis) * ((ends[0] - ends[1]) / 2)[:, None]
+        good = ~endless & (self._height(rows[which], u) >= floor[which])
+        end.u[which[good]] = u[good]
+
+    @property
+    def _precision(self) -> float:
+        """Of the height that a search ends at. Differences blur a kink."""
+        blurred = self.likelihood.fixed_support and not getattr(self.likelihood, "exact", False)
+        return self.tolerance * (30 if blurred else 1)
+
+    def _height(self, rows: Array, u: Array) -> Array:
+        space = self.likelihood.space
+        return self.likelihood.loglik(self.data, space.constrain(space.clip(u)), rows)
+
+    def _spread(self, rows: Array, start: Array) -> Array:
+        """A free coordinate is a location in the data's units, or else a number of its own size."""
+        y = response(self.data).reshape(shape_of(self.data)[0], -1)
+        scale = np.minimum(y.std(axis=1)[rows, None], np.where(start == 0, 1, np.abs(start)))
+        return 0.3 * np.where(self.likelihood.space.bounded | (scale == 0), 1, scale)
+
+
+def status_by_place(likelihood: Likelihood, u: Array) -> Array:
+    """The status of a point that is known to be the highest."""
+    closed = likelihood.space.on_closed_edge(u)
+    outside = (np.abs(u) >= likelihood.space.edge) & ~closed
+    return np.select(
+        [across(np.logical_or, where) for where in (outside, np.isnan(u), closed)],
+        [Status.NO_MAXIMUM, Status.SINGULAR, Status.BOUNDARY],
+        Status.CONVERGED,
+    ).astype(np.int8)
