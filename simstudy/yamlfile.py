@@ -15,6 +15,9 @@ MAX_DEPTH = 30
 _TAG = "tag:yaml.org,2002:"
 _FLOAT = re.compile(rf"{DECIMAL.pattern}|[-+]?\.(inf|Inf|INF|nan|NaN|NAN)$")
 _BOOLEAN = re.compile(r"(true|True|TRUE|false|False|FALSE)$")
+_NO_BREAK = "\N{NO-BREAK SPACE}".encode()  # as in text that is copied from a web page
+_PASTED_SPACES = re.compile(rb"(?:^|(?<=[:,-]))(?: |%s)+" % _NO_BREAK, re.MULTILINE)
+_HINTS = {b"\t": " Indent with spaces, not tabs.", b"```": " Delete the lines of ``` around it."}
 _LABELS = re.compile(
     r"(scenarios\.[^.]+\.)?(label|reference|title|statement|formula|out|design|estimator)"
     r"|hypotheses\..*|(claims|figures|probes)\..*"
@@ -71,6 +74,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
+        if len(content) <= MAX_BYTES:
+            content = _PASTED_SPACES.sub(lambda run: run[0].replace(_NO_BREAK, b" "), content)
         _check_size(content)
         document = yaml.load(content, _Loader)
     except OSError as error:
@@ -78,8 +83,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = f", line {mark.line + 1}" if mark else ""
-        tabbed = mark and b"\t" in b"".join(content.splitlines()[mark.line : mark.line + 1])
-        hint = " Indent with spaces, not tabs." if tabbed else ""
+        text = b"".join(content.splitlines()[mark.line : mark.line + 1]) if mark else b""
+        hint = next((hint for sign, hint in _HINTS.items() if sign in text), "")
+        if not hint and text.count(b": ") > 1:
+            hint = " Put text that holds a colon in quotes."
         raise InputError(f"{path}{line} is not valid YAML: {error.problem}.{hint}") from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
