@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from simstudy.errors import InputError, unknown_name
+from simstudy.errors import InputError
 from simstudy.spec.code import is_code, short_name
 from simstudy.spec.groups import Catalogue, Preset
 from simstudy.spec.keys import MAX_CELLS, checked
 from simstudy.spec.layers import Choice, Layer
-from simstudy.spec.options import Option, assign
-from simstudy.spec.problems import Problems, spelled
+from simstudy.spec.options import Option, assign, dotted_keys
+from simstudy.spec.overrides import REMOVED
+from simstudy.spec.problems import Problems, spelled, unknown_key
 
 Entry = tuple[int, str, Any]  # the identity of a source of values, a dotted key and its value
 
@@ -30,6 +31,12 @@ class Arm:
         fitted = len(self.assume) if self.assume else 1
         methods = sum(len(e) * (len(e.assume) if e.assume else 1) for e in self.estimators)
         return len(self.model) * fitted * max(1, methods) * len(self.n)
+
+    @property
+    def dotted_keys(self) -> list[str]:
+        options = [("model", self.model), *(("estimator", one) for one in self.estimators)]
+        options += [("assume", self.assume)] if self.assume else []
+        return [key for group, option in options for key in dotted_keys(group, option.defaults)]
 
 
 class ArmBuilder:
@@ -53,7 +60,7 @@ class ArmBuilder:
                     raise InputError(f"The study has over {MAX_CELLS:,} cells, which is the limit.")
         for source, choices in self._unused.items():
             if source not in self._used:
-                self._problems.add(unknown_name("key", source[1], choices))
+                self._problems.add(unknown_key(source[1], choices))
         is_n_given = any(layer.keys.get("n") for layer in _with_scenarios(file, typed))
         if is_n_given and arms and all(None in arm.n for arm in arms):
             self._problems.add(
@@ -139,6 +146,7 @@ class ArmBuilder:
     ) -> Option:
         defaults = preset.optional | preset.values
         values = {key: [value] for key, value in defaults.items()}
+        shapes = defaults | {key: [] for key in preset.vectors}
         changed = set()
         for source, written, value in entries:
             head, dot, path = written.partition(".")
@@ -147,9 +155,13 @@ class ArmBuilder:
                 self._used.add(mention)
                 changed.add(key)
                 with self._problems.gathering():
-                    values[key] = assign(key + dot + path, values[key], defaults[key], value)
+                    default = defaults[key] if value is REMOVED else shapes[key]
+                    values[key] = assign(key + dot + path, values[key], default, value)
             else:
-                self._unused.setdefault(mention, {}).update({f"{group}.{k}": None for k in values})
+                keys = dotted_keys(
+                    group, defaults | ({"assume": 0} if group == "estimator" else {})
+                )
+                self._unused.setdefault(mention, {}).update(dict.fromkeys(keys))
         for key in preset.required if choice.name else ():
             if key not in changed:
                 self._problems.add(
@@ -158,7 +170,7 @@ class ArmBuilder:
         kept = changed | (set(preset.values) if choice.name else set())
         name = choice.name and preset.name
         values = {key: values[key] for key in values if key in kept}
-        return Option(name, values, short_name(name), defaults=defaults)
+        return Option(name, values, short_name(name), defaults=shapes)
 
 
 def _with_scenarios(*layers: Layer) -> Iterator[Layer]:

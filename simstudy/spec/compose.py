@@ -9,10 +9,11 @@ from simstudy.errors import InputError
 from simstudy.spec.arms import Arm, ArmBuilder
 from simstudy.spec.code import UserCode, is_code, short_name
 from simstudy.spec.groups import Catalogue
-from simstudy.spec.keys import GROUPS, MACHINE, NESTED, replicates_for, root_defaults
+from simstudy.spec.keys import BY_NAME, GROUPS, MACHINE, NESTED, replicates_for, root_defaults
 from simstudy.spec.layers import Layer, LayerReader
+from simstudy.spec.options import dotted_keys
 from simstudy.spec.overrides import REMOVED, RemovedIf, key_path
-from simstudy.spec.problems import Problems, spelled
+from simstudy.spec.problems import SHOWN, Problems, spelled, unknown_key
 from simstudy.spec.studyfile import StudyFile, find_study_file, read_study_file, with_path
 
 DESIGN_FILE = "design.parquet"
@@ -101,7 +102,9 @@ def compose(
     for key in [key for key in nested if key_path(key)[0] in overrides]:
         with problems.gathering():
             overrides = _with_key(overrides, key, nested.pop(key))
-    typed = LayerReader(code, problems, request.config_dirs, here, trusted=True).read(overrides)
+    unknown: list[str] = []
+    reader = LayerReader(code, problems, request.config_dirs, here, trusted=True, unknown=unknown)
+    typed = reader.read(overrides)
     dotted = {key: document.pop(key) for key in list(document) if _is_nested(key)}
     for key, value in (dotted | _located(nested, code)).items():
         with problems.gathering():
@@ -111,7 +114,7 @@ def compose(
         if stored
         else [*(p.parent for p in study.paths), *request.config_dirs, *here]
     )
-    file = LayerReader(code, problems, request.config_dirs, bases, trusted=False).read(document)
+    file = replace(reader, bases=bases, trusted=False).read(document)
     if file.keys.get("scheduler") and not (request.trust_code or "scheduler" in typed.keys):
         problems.add(
             f"{path} names a scheduler, which could run code here. Give scheduler= yourself."
@@ -123,8 +126,13 @@ def compose(
             if is_code(str(name)) and not callable(code.load(name)):
                 raise InputError(f"{name} must be a function.")
     arms = ArmBuilder(Catalogue(request.config_dirs, code), problems).build(file, typed)
+    own_keys = list(dict.fromkeys(key for arm in arms for key in arm.dotted_keys))
+    known = [*root_defaults(), "experiment", *own_keys, *dotted_keys("bands", keys["bands"])]
+    problems.add(*(unknown_key(key, known) for key in unknown[: 10 * SHOWN]))
     if not (arms or problems):
         raise InputError("Name a model, as in model=mixture, or an experiment. See: simstudy list")
+    if arms and not problems:
+        problems.add(*_stray_keys(keys["null_when"] or {}, own_keys))
     models = "-".join(dict.fromkeys(arm.model.label for arm in arms))
     name = path.stem if path and path.stem != "config" else models
     overridden = _overridden(request.overrides) if path else frozenset()
@@ -155,6 +163,16 @@ def _with_removals_confirmed(
     return replace(request, overrides=others)
 
 
+def _stray_keys(null_when: Mapping[str, Any], own_keys: Sequence[str]) -> list[str]:
+    """A misspelt key would match no cell, and so pass every type I error off as power."""
+    known = ["scenario", "n", *GROUPS, *own_keys]
+    return [
+        f"null_when: {unknown_key(key, known)}"
+        for key in null_when
+        if ".".join(key.split(".")[:2]) not in known
+    ]
+
+
 def _named_in(file: Layer) -> list[str]:
     labels, layers = zip(("", file), *(file.scenarios or ()), strict=True)
     models = (choice.name for layer in layers for choice in layer.choices.get("model", ()))
@@ -171,7 +189,7 @@ def _overridden(overrides: Mapping[str, Any]) -> frozenset[str]:
 
 def _is_nested(key: str) -> bool:
     head, dot, _ = key.partition(".")
-    return bool(dot) and head in NESTED
+    return bool(dot) and (head in NESTED or head.lower() in BY_NAME)
 
 
 def _with_key(document: dict[str, Any], key: str, value: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What a model's or an estimator's name stands for: its class and its default values."""
 
 import inspect
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -27,6 +28,7 @@ class Preset:
     estimator: dict[str, Any] = field(default_factory=dict)  # and its own choice, with `name`
     optional: dict[str, Any] = field(default_factory=dict)  # keys recorded only when they are set
     required: Sequence[str] = ()  # keys that have no default
+    vectors: Sequence[str] = ()  # keys that are lists by their annotation alone
     is_function: bool = False
     takes_n: bool = True
 
@@ -60,7 +62,7 @@ class Catalogue:
             return Preset(name, plain(thing.default_values()))
         if group == "estimator" and callable(thing) and not is_class:
             settings = _settings(_arguments(thing)[1:], filled=("rng", "level"))
-            return Preset(name, {}, optional=settings, is_function=True)
+            return Preset(name, {}, optional=settings, vectors=_vectors(thing), is_function=True)
         if callable(thing) and not is_class:
             return _of_generator(name, thing)
         raise InputError(
@@ -158,7 +160,13 @@ def _of_generator(name: str, function: Any) -> Preset:
     required = [key for key in values if arguments[key].default is inspect.Parameter.empty]
     sizes = _settings(list(arguments.values()), filled=()).get("n") or root_defaults()["n"]
     return Preset(
-        name, values, sizes, required=required, is_function=True, takes_n="n" in arguments
+        name,
+        values,
+        sizes,
+        required=required,
+        vectors=_vectors(function),
+        is_function=True,
+        takes_n="n" in arguments,
     )
 
 
@@ -178,6 +186,16 @@ def _settings(arguments: Sequence[inspect.Parameter], filled: Sequence[str]) -> 
         and a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)
         and (a.default is a.empty or _is_plain(a.default))
     }
+
+
+def _vectors(function: Any) -> list[str]:
+    """Annotations may be postponed, and so are read as text."""
+    return [
+        a.name
+        for a in _arguments(function)
+        if a.default is a.empty or a.default is None
+        if re.search(r"\b(list|tuple|sequence|ndarray|arraylike)\b", str(a.annotation), re.I)
+    ]
 
 
 def _is_plain(value: Any) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from reprlib import repr as brief
 from typing import Any
 
-from simstudy.errors import InputError, unknown_name
+from simstudy.errors import InputError
 from simstudy.spec.code import UserCode, is_code
 from simstudy.spec.keys import GROUPS, PROSE, checked, root_defaults
 from simstudy.spec.locations import option_files
@@ -42,6 +42,7 @@ class LayerReader:
     config_dirs: Sequence[Path]
     bases: Sequence[Path]  # what relative paths start from
     trusted: bool  # typed by the user, and not read from a file
+    unknown: list[str]  # collects keys, to be named once the study's own are known
 
     def read(self, document: Mapping[str, Any], allowed: Sequence[str] = ()) -> Layer:
         layer = Layer()
@@ -51,8 +52,10 @@ class LayerReader:
             with self.problems.gathering():
                 key = spelled(head, allowed)
                 if key is None or (rest and key not in GROUPS):
-                    raise InputError(_unknown_key(written, allowed))
-                self._set(layer, key, rest, value)
+                    _refuse_misplaced(written, allowed)
+                    self.unknown.append(written)
+                else:
+                    self._set(layer, key, rest, value)
         return layer
 
     def _set(self, layer: Layer, key: str, rest: str, value: Any) -> None:
@@ -176,16 +179,10 @@ def refuse_interpolation(key: str, value: Any) -> None:
             refuse_interpolation(key, item)
 
 
-def _unknown_key(key: str, allowed: Sequence[str]) -> str:
+def _refuse_misplaced(key: str, allowed: Sequence[str]) -> None:
     if key.startswith("hydra"):
-        return f"'{key}' is not supported. Use out=, jobs= and backend= for where and how to run."
-    if allowed is _SCENARIO_KEYS and key in root_defaults():
-        return f"A scenario can't set '{key}', only {', '.join(allowed)}."
-    _, dot, rest = key.partition(".")
-    choices = [c + dot + rest if c in GROUPS else c for c in (*allowed, "experiment")]
-    message = unknown_name("key", key, choices)
-    if dot:
-        return message
-    if "Did you mean" in message:
-        return f"{message} A model's own key is written model.{key}."
-    return f"Unknown key '{key}'. Did you mean 'model.{key}' or 'estimator.{key}'? See --help."
+        raise InputError(
+            f"'{key}' is not supported. Use out=, jobs= and backend= for where and how to run."
+        )
+    if allowed is _SCENARIO_KEYS and key.partition(".")[0] in root_defaults():
+        raise InputError(f"A scenario can't set '{key}', only {', '.join(allowed)}.")

@@ -51,6 +51,14 @@ class Option:
         return self.label != short_name(self.name)
 
 
+def dotted_keys(prefix: str, values: Mapping[str, Any]) -> list[str]:
+    found = []
+    for key, value in values.items():
+        found.append(f"{prefix}.{key}")
+        found += dotted_keys(found[-1], value) if isinstance(value, dict) else []
+    return found
+
+
 def assign(key: str, current: list[Any], default: Any, value: Any) -> list[Any]:
     """The alternatives of a value after setting it, or the part of it that a dotted key names."""
     head, *path = key_path(key)

@@ -78,8 +78,10 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
 def key_path(key: str) -> list[str]:
     """The steps of a dotted key. A dot in brackets, as in race[T.white], belongs to its name."""
     head, dot, rest = key.partition(".")
-    if dot and head in BY_NAME:
-        return [head, rest]
+    if key.count(".") > MAX_DEPTH:
+        raise InputError(f"{key[:80]}… is nested more than {MAX_DEPTH} levels deep.")
+    if dot and head.lower() in BY_NAME:
+        return [head.lower(), rest]
     return re.split(r"\.(?![^][()]*[])])", key)
 
 

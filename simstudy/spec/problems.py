@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 
 from simstudy.errors import InputError
 
@@ -34,6 +35,21 @@ class Problems:
 def first_few(lines: list[str]) -> list[str]:
     rest = len(lines) - SHOWN
     return [*lines[:SHOWN], f"… and {rest:,} more."] if rest > 0 else lines
+
+
+def unknown_key(key: str, known: Iterable[str]) -> str:
+    """Suggests only keys that exist: by the last part of each, or else by the whole."""
+    known = list(known)
+    group, _, last = key.rpartition(".")
+    siblings = [choice for choice in known if choice.startswith(f"{group}.")]
+    by_last = {choice.rpartition(".")[2].lower(): choice for choice in (siblings or known)[::-1]}
+    nearest = [by_last[name] for name in get_close_matches(last.lower(), by_last, n=1)]
+    if not siblings:
+        nearest += get_close_matches(key.lower(), known, n=1)
+    if nearest:
+        return f"Unknown key '{key[:80]}'. Did you mean '{nearest[0]}'?"
+    advice = f"Choose from: {', '.join(siblings)}." if siblings else "See: simstudy --help"
+    return f"Unknown key '{key[:80]}'. {advice}"
 
 
 def spelled(name: str, choices: Iterable[str]) -> str | None:

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from simstudy.errors import InputError, StudyError
+from simstudy.invocation import Reopening
 from simstudy.records import CellRecord, Estimand, Limit, Replicates
 from simstudy.store.format1 import upgraded_cell
 from simstudy.store.manifest import FORMAT
@@ -76,9 +77,8 @@ class StudyFolder:
     def refuse_damage(self) -> None:
         if self.damaged:
             names = ", ".join(f"replicates/{path.name}" for path in self.damaged)
-            raise StudyError(
-                f"Damaged: {names}. To recompute what was lost, run: simstudy resume {self.path}"
-            )
+            resume = Reopening.of(self.path, self.manifest).line("resume")
+            raise StudyError(f"Damaged: {names}. To recompute what was lost, run: {resume}")
 
     def read_range(self, cell: CellRecord, within: range) -> Replicates:
         """The fits that sound parts hold of some replicates."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.errors import InputError
+from simstudy.invocation import Reopening
 from simstudy.records import PROBE_NUMBERS, ProbeRecord
 from simstudy.store.files import write_atomically
 
@@ -30,6 +31,5 @@ def read_probes(path: Path, manifest: Mapping[str, Any]) -> list[ProbeRecord] | 
     except FileNotFoundError:
         return None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(
-            f"{path / PROBES_FILE} is damaged. Delete it, and run: simstudy resume {path}"
-        ) from None
+        resume = Reopening.of(path, manifest).line("resume")
+        raise InputError(f"{path / PROBES_FILE} is damaged. Delete it, and run: {resume}") from None

@@ -82,3 +82,24 @@ def test_a_folder_with_files_is_never_written_over(capsys):
 
 def test_ten_thousand_cells_are_within_the_limit():
     assert len(plan("model=poisson model.rate=range(1,11) n=range(1,1001)").cells) == 10_000
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "meant"),
+    [
+        ("mixture", "mu1", "model.mu1"),
+        ("mixture", "wieght", "model.weight"),
+        ("mixture", "modle.mu1", "model.mu1"),
+        ("mixture", "starts", "estimator.starts"),
+        ("mixture", "band.bias", "bands.bias"),
+        ("mixture", "replicate", "replicates"),
+        ("mixture", "estimand.a", "estimands"),
+        ("scipy", "model.scale", "model.params.scale"),
+        ("poisson", "sigma", None),
+        ("poisson", "foo.bar", None),
+    ],
+)
+def test_only_keys_that_exist_are_suggested(model, key, meant, capsys):
+    assert cli(f"model={model} {key}=1") == 2
+    message = capsys.readouterr().err.replace(f"'{key}'", "")
+    assert re.findall(r"'([\w.]+)'", message) == ([meant] if meant else [])

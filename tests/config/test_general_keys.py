@@ -13,7 +13,7 @@ from simstudy.spec.problems import Problems
 CODE = """
 import math
 def trial(rng, n, effect=-0.5, arms=(1, 1), law="normal", cuts=None, link=math.exp): ...
-def unsized(rng, size): ...
+def unsized(rng, size, weights: list[float] | None = None): ...
 def method(data, level, rng, trim=0.1): ...
 def risk(effect): ...
 """
@@ -89,6 +89,11 @@ def test_a_function_without_n_has_one_cell_for_each_setting():
     assert [arm.n for arm in read_back(config).arms] == [[None], [7]]
 
 
+def test_an_annotation_makes_a_list_one_value():
+    config = composed("model=my.py:unsized", "model.size=[3,4]", "model.weights=[1,2]", TRIAL[1])
+    assert read_back(config).arms[0].model.values == {"size": [3, 4], "weights": [[1, 2]]}
+
+
 def test_each_estimator_may_assume_its_own_model():
     estimators = {
         "wrong": {"name": "mle", "assume": "exponential"},
@@ -114,6 +119,10 @@ def test_each_estimator_may_assume_its_own_model():
         ((*TRIAL, "estimator.level=0.9"), "Unknown key 'estimator.level'"),
         ((*TRIAL, "assume=my.py:trial"), "model with a density"),
         ((*TRIAL, "failures=comon"), "Did you mean 'common'"),
+        ((*TRIAL, "null_when.model.efect=0"), "Did you mean 'model.effect'"),
+        ((*TRIAL, "null_when.effect=0"), "Did you mean 'model.effect'"),
+        ((*TRIAL, "estimator.asume=gamma"), "Did you mean 'estimator.assume'"),
+        ((*TRIAL, "model.cuts" + ".a" * 4000 + "=1"), "nested more than"),
         ((*TRIAL, "timeout=0"), "timeout is 0"),
         ((*TRIAL, "estimands.a=1,2"), "estimands.a is .1, 2"),
         ((*TRIAL, "measures=[bias]"), "measures"),
