@@ -1,16 +1,22 @@
-"""What happens as n grows, among cells that differ in nothing else."""
+"""What happens as n grows, among cells that differ in nothing else.
+
+No trend is read from a cell in which many fits failed: the others are no random sample.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from math import erf, sqrt
 from typing import Any
 
 import numpy as np
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import FEWEST_ESTIMATES, Bands, Check, Verdict, judge
+from simstudy.analysis.checks import FEWEST_ESTIMATES, MOST_FAILURES, Bands, Check, Verdict, judge
+from simstudy.analysis.explanations import Explanation
 from simstudy.analysis.measures import sharpest_bias
 from simstudy.analysis.montecarlo import Measured
+from simstudy.analysis.wording import listed
 
 WIDE_SPAN = 3  # the ratio of sample sizes over which a trend can be told from a wobble
 
@@ -61,12 +67,31 @@ class Series:
         """c, if the bias is clearly there at the largest sizes and falls like c/n."""
         cells = _largest(self.cells, parameter, 2)
         biases = [sharpest_bias(cell.measures[parameter]) for cell in cells]
-        if _span(cells) < WIDE_SPAN or not all(b.low * biases[-1].high > 0 for b in biases):
+        is_clear = all(b.low > 0 for b in biases) or all(b.high < 0 for b in biases)
+        if _span(cells) < WIDE_SPAN or not is_clear:
             return None
         slope = _log_slope(cells, [bias.scaled(np.sign(bias.value)) for bias in biases])
-        if abs(slope.value + 1) < 0.2 and slope.high < -0.6:
+        if abs(slope.value + 1) < 0.2 and slope.high < -0.6 and slope.used >= FEWEST_ESTIMATES:
             return biases[-1].scaled(cells[-1].n or 1)
         return None
+
+    def small_sample_bias(self, cell: CellAnalysis) -> Explanation:
+        """It accounts for the biases of this cell of which c/n takes away at least half."""
+        fading = []
+        for check in cell.main_checks:
+            name = check.parameter
+            if check.name == "bias" and check.verdict is Verdict.DIFFERS and _is_sound(cell, name):
+                constant, bias = self.bias_times_n(name), sharpest_bias(cell.measures[name]).value
+                if constant and abs(bias - constant.value / (cell.n or 1)) <= abs(bias) / 2:
+                    fading.append(check)
+        clause = f"the estimates of {listed(c.parameter for c in fading)} have a small-sample bias"
+        mended = {*fading}
+        for check in fading:  # a shift also moves the law, by this Kolmogorov distance
+            shifted = erf(abs(check.measured.value) / sqrt(8))
+            shape = cell.check(check.parameter, "normality")
+            if shape and not shape.of_tails and abs(shape.measured.value / shifted - 1) < 0.5:
+                mended.add(shape)
+        return Explanation("bias", clause, accounts_for=mended)
 
 
 def analyse_series(cells: Sequence[CellAnalysis], bands: Bands) -> Series:
@@ -77,20 +102,26 @@ def analyse_series(cells: Sequence[CellAnalysis], bands: Bands) -> Series:
 
 
 def _check_rate(cells: Sequence[CellAnalysis], parameter: str, bands: Bands) -> Check:
-    cells = _largest(cells, parameter, 3)
-    slope = _error_slope(cells, parameter)
+    sound = _largest(cells, parameter, 3)
+    slope = _error_slope(sound, parameter)
     quantity: Measured | str = slope
-    if len(cells) < 3:
+    if sum(cell.has_estimates(parameter) for cell in cells) < 3:
         quantity = "It needs estimates at three sample sizes."
+    elif len(sound) < 3:
+        return judge(parameter, "rate", Measured(), bands, failure_share=1)
     elif np.isnan(slope.value):
         quantity = "The median absolute error is 0 at one of the largest sizes."
-    failure_share = max((cell.failure_share for cell in cells), default=0)
-    return judge(parameter, "rate", quantity, bands, failure_share)
+    return judge(parameter, "rate", quantity, bands, failure_share=0)
+
+
+def _is_sound(cell: CellAnalysis, parameter: str) -> bool:
+    return cell.left_out.get(parameter, 0) <= MOST_FAILURES
 
 
 def _largest(cells: Sequence[CellAnalysis], parameter: str, count: int) -> list[CellAnalysis]:
-    """The last `count` cells that have estimates, or more if their sizes lie close together."""
-    usable = [cell for cell in cells if cell.n and cell.has_estimates(parameter)]
+    """The last `count` cells, or more if their sizes lie close together, back to an unsound one."""
+    sound = list(takewhile(lambda cell: _is_sound(cell, parameter), reversed(cells)))
+    usable = [cell for cell in reversed(sound) if cell.n and cell.has_estimates(parameter)]
     while count < len(usable) and _span([usable[-count], usable[-1]]) < WIDE_SPAN:
         count += 1
     return usable[-count:]

@@ -171,9 +171,7 @@ def _reason(series: Series, cell: CellAnalysis) -> Explanation | None:
     if cell.verdict is not Verdict.DIFFERS:
         return cell.failures  # they keep a cell from agreeing, but prove nothing more
     named = _named_checks(cell)
-    fading = [c for c in named if c.name == "bias" and series.bias_times_n(c.parameter)]
-    clause = f"the estimates of {listed(c.parameter for c in fading)} have a small-sample bias"
-    causes = [*cell.explanations, Explanation("bias", clause, accounts_for={*fading})]
+    causes = [*cell.explanations, series.small_sample_bias(cell)]
     best = max(causes, key=lambda cause: severity(cause.accounts_for & {*named}))
     return best if best.accounts_for & {*named} else None
 

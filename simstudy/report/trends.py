@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from simstudy.analysis.checks import TOO_MANY_FAILURES, Check, Verdict
+from simstudy.analysis.checks import MOST_FAILURES, TOO_MANY_FAILURES, Check, Verdict, overall
 from simstudy.analysis.series import Series, Stall
 from simstudy.analysis.wording import (
     key_text,
@@ -56,9 +56,10 @@ def background(series: Series) -> Iterator[str]:
     if targets := [
         f"{e.name} = {rounded(e.target, e.target_mcse)}" for e in last.main if e.pseudo_true
     ]:
+        law = "" if record.no_law else " and the limit law has the sandwich covariance"
         yield (
             f"The fitted model is not the true one, so the target is the pseudo-true value "
-            f"({listed(targets)}) and the limit law has the sandwich covariance."
+            f"({listed(targets)}){law}."
         )
     # A broken assumption explains a verdict and never makes one.
     if record.no_law or any(cell.verdict is not Verdict.AGREES for cell in series.cells):
@@ -68,7 +69,7 @@ def background(series: Series) -> Iterator[str]:
             yield assumed if told else f"{assumed} {sentence(how)}"
     ratios = {e.name: last.measures[e.name].get("variance_ratio") for e in last.main}
     known = [f"{rounded(r.value, r.mcse)} for {name}" for name, r in ratios.items() if r and r.used]
-    if known and not record.maximises_likelihood:
+    if known and not record.maximises_likelihood and last.failure_share <= MOST_FAILURES:
         yield (
             f"This estimator maximises no likelihood, so it is judged by its own spread. At n = "
             f"{key_text(last.n)} the ratio of its variance to the MLE's asymptotic one is "
@@ -88,23 +89,24 @@ def _stall(stall: Stall) -> str:
 
 
 def _rates(series: Series, rates: list[Check]) -> Iterator[str]:
-    judged = [check for check in rates if check.verdict is not Verdict.NOT_APPLICABLE]
-    if not judged:
+    """One sentence, which gives only the slopes that it is about."""
+    verdict = overall(rates)
+    about = [check for check in rates if check.verdict is verdict]
+    if verdict is Verdict.NOT_APPLICABLE:
+        return
+    if any(check.reason == TOO_MANY_FAILURES for check in about):
+        yield "Too many fits failed for a verdict on how the error shrinks."
         return
     slopes = listed(
         rounded(check.measured.value, check.measured.mcse)
-        + (f" for {check.parameter}" if len(rates) > 1 else "")
-        for check in judged
+        + (f" for {check.parameter}" if len(series.rates) > 1 else "")
+        for check in about
     )
-    verdicts = {check.verdict for check in judged}
+    opening = {
+        Verdict.DIFFERS: "The error does not shrink like 1/√n over the largest sizes",
+        Verdict.UNDECIDED: "It is undecided whether the error shrinks like 1/√n",
+        Verdict.AGREES: "The error shrinks like 1/√n",
+    }[verdict]
     limit = next((e.limit for e in series.cells[-1].main if e.limit), None)
-    if Verdict.DIFFERS in verdicts:
-        opening = "The error does not shrink like 1/√n over the largest sizes"
-    elif any(check.reason == TOO_MANY_FAILURES for check in judged):
-        opening = "Too many fits failed for a verdict on how the error shrinks"
-    elif Verdict.UNDECIDED in verdicts:
-        opening = "It is undecided whether the error shrinks like 1/√n"
-    else:
-        opening = "The error shrinks like 1/√n"
     predicted = f"; the limit law predicts {short(-limit.rate)}" if limit else ""
     yield f"{opening}: its slope against n on log axes is {slopes}{predicted}."

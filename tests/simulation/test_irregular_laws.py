@@ -163,7 +163,6 @@ def test_a_laplace_fit_has_the_law_of_the_median(model, targets, variances):
     assert [e.variance for e in record.estimands] == pytest.approx(variances, rel=1e-3)
 
 
-@pytest.mark.xfail(reason="the sentence on the pseudo-true value still names the sandwich")
 def test_the_median_of_counts_is_promised_no_sandwich_law():
     variances, study = theory("poisson", assume=Laplace)
     assert np.isnan(variances).all()
