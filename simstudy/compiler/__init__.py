@@ -1,0 +1,1 @@
+"""From a NumPy formula to machine code for its value and its exact derivatives."""

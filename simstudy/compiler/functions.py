@@ -1,0 +1,126 @@
+"""NumPy's functions on traced arrays."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from simstudy.compiler.graph import Untraceable
+from simstudy.compiler.traced import STAND_INS, Traced, choose_where, gathered, traced
+
+# These move entries about, or need only + − × ÷, so they work on arrays of nodes as they are.
+REARRANGING = """
+    append array_split atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to column_stack
+    concatenate copy delete diagonal dstack expand_dims flip hstack insert matrix_transpose moveaxis
+    pad ravel repeat reshape roll split squeeze stack swapaxes tile transpose vstack
+"""
+ARITHMETICAL = "diff dot inner mean outer polyval tensordot trace"
+REDUCING = {
+    **{np.sum: np.add, np.prod: np.multiply, np.all: np.logical_and, np.any: np.logical_or},
+    **{np.max: np.maximum, np.amax: np.maximum, np.min: np.minimum, np.amin: np.minimum},
+}
+
+
+def _on_nodes(function: Callable[..., Any], keeps_type: bool, *args: Any, **options: Any) -> Any:
+    dtypes = []
+
+    def bare(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(bare, value))
+        if isinstance(value, Traced):
+            dtypes.append(value.dtype)
+            return value.nodes
+        return value
+
+    def dressed(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(dressed, value))
+        return Traced(traced(value).nodes, np.result_type(*dtypes) if keeps_type else float)
+
+    return dressed(function(*bare(args), **{key: bare(value) for key, value in options.items()}))
+
+
+def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
+    return traced(np.einsum(subscripts, *(traced(operand).nodes for operand in operands)))
+
+
+def _reduced(ufunc: np.ufunc, array: Any, axis: Any = None, **options: Any) -> Any:
+    return ufunc.reduce(traced(array), axis=axis, **options)
+
+
+def _where(condition: Any, *branches: Any) -> Traced:
+    if not branches:
+        raise Untraceable("it asks which observations meet a condition")
+    return choose_where(condition, *branches)
+
+
+def _select(conditions: Any, choices: Any, default: Any = 0) -> Any:
+    pairs = list(zip(conditions, choices, strict=True))[::-1]
+    return reduce(lambda rest, pair: choose_where(*pair, rest), pairs, default)
+
+
+def _clip(array: Any, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
+    low, high = bounds.pop("min", a_min), bounds.pop("max", a_max)
+    array = array if low is None else np.maximum(array, low, **bounds)
+    return array if high is None else np.minimum(array, high, **bounds)
+
+
+def _full_like(array: Traced, fill_value: Any, dtype: Any = None, shape: Any = None) -> Traced:
+    nodes = np.broadcast_to(traced(fill_value).nodes, array.nodes.shape if shape is None else shape)
+    return Traced(nodes, traced(fill_value).dtype).astype(dtype or array.dtype)
+
+
+def _indexed(function: Callable[..., Any], array: Any, indices: Any, *args: Any, **rest: Any) -> Any:
+    def pick(places: Any) -> Any:
+        return _on_nodes(function, True, traced(array), places, *args, **rest)
+
+    return gathered(indices, pick) if isinstance(indices, Traced) else pick(indices)
+
+
+def _put(array: Traced, mask: Any, values: Any) -> None:
+    array[np.broadcast_to(traced(mask), array.nodes.shape)] = values
+
+
+def _nan_to_num(x: Any, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    most = np.finfo(float).max
+    ends = [most if posinf is None else posinf, -most if neginf is None else neginf]
+    return _select([np.isnan(x), x == np.inf, x == -np.inf], [nan, *ends], x)
+
+
+def _norm(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    return np.sqrt(np.sum(x * x, axis=axis, keepdims=keepdims))
+
+
+STAND_INS |= {
+    **{vars(np)[name]: partial(_on_nodes, vars(np)[name], True) for name in REARRANGING.split()},
+    **{vars(np)[name]: partial(_on_nodes, vars(np)[name], False) for name in ARITHMETICAL.split()},
+    **{function: partial(_reduced, ufunc) for function, ufunc in REDUCING.items()},
+    np.cumsum: lambda array, axis: np.add.accumulate(array, axis=axis),
+    np.cumprod: lambda array, axis: np.multiply.accumulate(array, axis=axis),
+    np.einsum: _einsum,
+    np.where: _where,
+    np.select: _select,
+    np.choose: lambda index, choices: _select([index == j for j in range(len(choices))], choices),
+    np.take: partial(_indexed, np.take),
+    np.take_along_axis: partial(_indexed, np.take_along_axis),
+    np.putmask: _put,
+    np.place: _put,
+    np.copyto: lambda array, values, where=True: _put(array, where, values),
+    np.clip: _clip,
+    np.round: lambda x, decimals=0: np.rint(x * 10.0**decimals) / 10.0**decimals,
+    np.isclose: lambda a, b, rtol=1e-5, atol=1e-8: (abs(a - b) <= atol + rtol * abs(b)) | (a == b),
+    np.isposinf: lambda x: x == np.inf,
+    np.isneginf: lambda x: x == -np.inf,
+    np.nan_to_num: _nan_to_num,
+    np.linalg.norm: _norm,
+    np.full_like: _full_like,
+    np.zeros_like: lambda array, *rest, **options: _full_like(array, 0, *rest, **options),
+    np.empty_like: lambda array, *rest, **options: _full_like(array, 0, *rest, **options),
+    np.ones_like: lambda array, *rest, **options: _full_like(array, 1, *rest, **options),
+    np.shape: lambda array: array.shape,
+    np.ndim: lambda array: array.ndim,
+    np.size: lambda array, axis=None: array.size if axis is None else array.shape[axis],
+    np.real: lambda array: array,
+    np.iscomplexobj: lambda array: False,
+}

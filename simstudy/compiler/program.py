@@ -1,0 +1,191 @@
+"""A traced term's value and derivatives, each compiled when it is first wanted."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import product as all_of
+
+import numpy as np
+
+from simstudy.arrays import Array, Named, shape_of
+from simstudy.compiler.graph import ZERO, Node, total
+from simstudy.compiler.kernel import Kernel, Layout, Plan
+from simstudy.compiler.predictors import predictors_of
+from simstudy.compiler.rules import Differentiator, product
+
+MOST_UNROLLED = 16  # parameters whose Hessian a kernel sums itself; BLAS contracts longer designs
+CACHED_VALUES = 1 << 16
+
+
+class Program:
+    """Derivatives are by the parameters numbered in `by`, of all those in `theta`.
+
+    A plain product of 0 and ∞ is NaN. Where that spoils the derivatives of a finite value, they
+    are computed again with the product as 0, as for `(y / scale) ** shape` at y = 0.
+    """
+
+    def __init__(self, term: Node, layout: Layout, by: tuple[int, ...], seam: Node) -> None:
+        self.term, self._layout, self.by, self._seam = term, layout, by, seam
+        self.has_seams = seam is not ZERO
+        predictors = {
+            node: design for node, design in predictors_of(term).items() if design.keys() & set(by)
+        }
+        # A row for each predictor: its slope by each parameter.
+        self._design = [[design.get(j, ZERO) for j in by] for design in predictors.values()]
+        self._differentiators = [Differentiator(node, list(predictors)) for node in predictors]
+        self._kernels: dict[tuple[str, bool], Kernel] = {}
+        self._slopes = [differentiate(term) for differentiate in self._differentiators]
+
+    def value(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
+        """(R,): the sum of the terms."""
+        return self._kernel("value", lambda: [self.term], True)(data, theta, rows)[:, 0]
+
+    def near_seam(self, theta: Array) -> Array:
+        """(R,): the points whose derivatives are not to be trusted."""
+        if not self.has_seams:
+            return np.zeros(len(theta), bool)
+        nothing = Named(y=np.empty((1, 1)))
+        return self._kernel("seam", lambda: [self._seam], True)(nothing, theta)[:, 0] > 0
+
+    def gradient(self, data: Named, theta: Array, rows: Array | None) -> list[Array]:
+        """The sum (R,) and its gradient (R, p)."""
+        sums = self._run("gradient", lambda: self._scores, True, data, theta, rows)
+        return [sums[:, 0], sums[:, 1:]]
+
+    def hessian(self, data: Named, theta: Array, rows: Array | None) -> list[Array]:
+        """As `gradient`, and the Hessian (R, p, p)."""
+        return self._with_matrix("hessian", self._derivative, data, theta, rows)
+
+    def score_products(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        """(R, p, p): the sum of the outer products of the terms' gradients."""
+        slopes = self._slopes
+        return self._with_matrix(
+            "products", lambda a, b: product(slopes[a], slopes[b]), data, theta, rows
+        )[2]
+
+    def scores(self, data: Named, theta: Array) -> Array:
+        """(R, p, n): the terms' gradients."""
+        return self._run("scores", lambda: self._scores, False, data, theta, None)[:, 1:]
+
+    def by_predictors(self, data: Named, theta: Array, order: int) -> list[Array]:
+        """The design (R, m, p, n), the terms (R, n), and their derivatives (R, m, …, m, n)."""
+        m = len(self._design)
+        shapes = [(m,) * k for k in range(1, order + 1)] + [(m, len(self.by))]
+
+        def outputs() -> list[Node]:
+            indices = (index for shape in shapes[:-1] for index in np.ndindex(shape))
+            design = [factor for row in self._design for factor in row]
+            return [*(self._derivative(*index) for index in indices), *design]
+
+        found = self._run(f"order {order}", outputs, False, data, theta, None)
+        ends = np.cumsum([1, *(np.prod(shape) for shape in shapes)])
+        *derivatives, design = (
+            found[:, start:end].reshape(len(found), *shape, found.shape[2])
+            for start, end, shape in zip(ends, ends[1:], shapes, strict=False)
+        )
+        return [design, found[:, 0], *derivatives]
+
+    def _derivative(self, *predictors: int) -> Node:
+        node = self.term
+        for a in sorted(predictors):
+            node = self._differentiators[a](node)
+        return node
+
+    @cached_property
+    def _scores(self) -> list[Node]:
+        return [self._contracted(self._slopes, j) for j in range(len(self.by))]
+
+    def _contracted(self, by_predictor: Sequence[Node], j: int) -> Node:
+        pairs = zip(by_predictor, self._design, strict=True)
+        return total(product(node, row[j]) for node, row in pairs)
+
+    def _with_matrix(
+        self,
+        name: str,
+        weight: Callable[[int, int], Node],
+        data: Named,
+        theta: Array,
+        rows: Array | None,
+    ) -> list[Array]:
+        """As `gradient`, and the sum of designᵀ·weight·design."""
+        m, p = len(self._design), len(self.by)
+        if p > max(MOST_UNROLLED, 2 * m):
+            return self._by_blas(name, weight, data, theta, rows)
+
+        def outputs() -> list[Node]:
+            weights = [[weight(a, b) for a in range(m)] for b in range(m)]
+            half = [[self._contracted(row, i) for row in weights] for i in range(p)]
+            pairs = (sorted(pair) for pair in all_of(range(p), repeat=2))
+            return [*self._scores, *(self._contracted(half[i], j) for i, j in pairs)]
+
+        sums = self._run(name, outputs, True, data, theta, rows)
+        return [sums[:, 0], sums[:, 1 : 1 + p], sums[:, 1 + p :].reshape(-1, p, p)]
+
+    def _by_blas(
+        self,
+        name: str,
+        weight: Callable[[int, int], Node],
+        data: Named,
+        theta: Array,
+        rows: Array | None,
+    ) -> list[Array]:
+        m, p = len(self._design), len(self.by)
+        columns = [[j for j in range(p) if row[j] is not ZERO] for row in self._design]
+        pairs = [(a, b) for a in range(m) for b in range(a, m)]
+        ends = np.cumsum([1, m, len(pairs), *map(len, columns)])
+
+        def outputs() -> list[Node]:
+            design = [factor for row in self._design for factor in row if factor is not ZERO]
+            return [*self._slopes, *(weight(a, b) for a, b in pairs), *design]
+
+        rows = np.arange(len(theta)) % shape_of(data)[0] if rows is None else rows
+        value, gradient = self.value(data, theta, rows), np.zeros((len(rows), p))
+        matrix = np.zeros((len(rows), p, p))
+        step = max(1, CACHED_VALUES // (ends[-1] * shape_of(data)[1]))
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            found = self._run(name, outputs, False, data, theta[part], rows[part], check=ends[2])
+            _, slopes, weights, *design = np.split(found, ends[:-1], axis=1)
+            for a in range(m):
+                gradient[part, columns[a]] += np.vecdot(design[a], slopes[:, a, None])
+            for k, (a, b) in enumerate(pairs):
+                block = (design[a] * weights[:, k, None]) @ design[b].mT
+                matrix[(part, *_block(columns[a], columns[b]))] += block / 2 if a == b else block
+        return [value, gradient, matrix + matrix.mT]
+
+    def _run(
+        self,
+        name: str,
+        derivatives: Callable[[], list[Node]],
+        summed: bool,
+        data: Named,
+        theta: Array,
+        rows: Array | None,
+        check: int | None = None,
+    ) -> Array:
+        """The term and then the derivatives, of which the first few or all are checked for NaN."""
+
+        def outputs() -> list[Node]:
+            return [self.term, *derivatives()]
+
+        found = self._kernel(name, outputs, summed)(data, theta, rows)
+        if np.isnan(found[:, :check].sum()):
+            spoilt = np.isnan(found).any(axis=1) & np.isfinite(found[:, 0])
+            if len(again := np.flatnonzero(spoilt.reshape(len(found), -1).any(axis=1))):
+                sets = again % shape_of(data)[0] if rows is None else rows[again]
+                careful = self._kernel(name, outputs, summed, careful=True)
+                mended = careful(data, theta[again % len(theta)], sets)
+                found[again] = np.where(spoilt[again, None], mended, found[again])
+        return found
+
+    def _kernel(
+        self, name: str, outputs: Callable[[], list[Node]], summed: bool, careful: bool = False
+    ) -> Kernel:
+        if (name, careful) not in self._kernels:
+            self._kernels[name, careful] = Kernel(Plan(outputs(), self._layout, summed, careful))
+        return self._kernels[name, careful]
+
+
+def _block(first: list[int], second: list[int]) -> tuple[Array | slice, ...]:
+    if all(places[-1] - places[0] == len(places) - 1 for places in (first, second)):
+        return slice(first[0], first[-1] + 1), slice(second[0], second[-1] + 1)
+    return np.ix_(first, second)

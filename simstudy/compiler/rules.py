@@ -1,0 +1,152 @@
+"""Exact derivatives of graphs."""
+
+from collections.abc import Callable, Sequence
+from math import pi, sqrt
+
+from simstudy.compiler.graph import (
+    COMPARISONS,
+    LOGIC,
+    ONE,
+    ZERO,
+    Node,
+    Operand,
+    Untraceable,
+    as_node,
+    make,
+    ordered,
+    total,
+    where,
+)
+
+STEPS = (*COMPARISONS, *LOGIC, "floor", "rint", "trunc", "sign")  # level between their jumps
+
+
+def _lowered_power(f: Node, x: Node, y: Node) -> Sequence[Node]:
+    by = f.detail or 0
+    return (y - by) * make("lowered_power", x, y, detail=by + 1), f * make("log", x)
+
+
+def _gamma_density(a: Node, x: Node) -> Node:
+    return make("exp", make("xlogy", a - 1, x) - x - make("gammaln", a))
+
+
+def _beta_density(a: Node, b: Node, x: Node) -> Node:
+    return make("exp", make("xlogy", a - 1, x) + make("xlog1py", b - 1, -x) - make("betaln", a, b))
+
+
+def _student_density(df: Node, t: Node) -> Node:
+    log_kernel = -0.5 * (df + 1) * make("log1p", t * t / df)
+    return make("exp", log_kernel - make("betaln", 0.5 * df, 0.5)) / make("sqrt", df)
+
+
+def _psi(x: Node) -> Node:
+    return make("polygamma", x, detail=0)
+
+
+# From a node and its arguments, its slope by each argument; None where there is no formula.
+# A slope is written with the node itself, or with functions that keep their tails, where it can be.
+SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
+    "add": lambda f, a, b: (1, 1),
+    "subtract": lambda f, a, b: (1, -1),
+    "multiply": lambda f, a, b: (b, a),
+    "negative": lambda f, x: (-1,),
+    "nonnegative": lambda f, x: (1,),
+    "absolute": lambda f, x: (make("sign", x),),
+    "sqrt": lambda f, x: (0.5 / f,),
+    "cbrt": lambda f, x: (f / (3 * x),),
+    "power": _lowered_power,
+    "lowered_power": _lowered_power,
+    "exp": lambda f, x: (f,),
+    "expm1": lambda f, x: (make("exp", x),),
+    "logaddexp": lambda f, a, b: (make("expit", a - b), make("expit", -(a - b))),
+    "expit": lambda f, x: (f * make("expit", -x),),
+    "xlogy": lambda f, x, y: (make("log", y), x / y),
+    "xlog1py": lambda f, x, y: (make("log1p", y), x / (1 + y)),
+    "gammaln": lambda f, x: (_psi(x),),
+    "gamma": lambda f, x: (f * _psi(x),),
+    "betaln": lambda f, a, b: (_psi(a) - _psi(a + b), _psi(b) - _psi(a + b)),
+    "beta": lambda f, a, b: (f * (_psi(a) - _psi(a + b)), f * (_psi(b) - _psi(a + b))),
+    "poch": lambda f, a, m: (f * (_psi(a + m) - _psi(a)), f * _psi(a + m)),
+    "polygamma": lambda f, x: (make("polygamma", x, detail=f.detail + 1),),
+    "ndtr": lambda f, x: (make("exp", -0.5 * (x * x)) * (1 / sqrt(2 * pi)),),
+    "ndtri": lambda f, x: (make("exp", 0.5 * (f * f)) * sqrt(2 * pi),),
+    "log_ndtr": lambda f, x: (make("log_ndtr_slope", x),),
+    "log_ndtr_slope": lambda f, x: (-f * make("log_ndtr_gap", x),),
+    "log_ndtr_gap": lambda f, x: (1 - f * make("log_ndtr_slope", x),),
+    "erf": lambda f, x: (make("exp", -(x * x)) * (2 / sqrt(pi)),),
+    "erfcx": lambda f, x: (-sqrt(2) * f * make("log_ndtr_gap", -sqrt(2) * x),),
+    "gammainc": lambda f, a, x: (None, _gamma_density(a, x)),
+    "gammaincc": lambda f, a, x: (None, -_gamma_density(a, x)),
+    "betainc": lambda f, a, b, x: (None, None, _beta_density(a, b, x)),
+    "stdtr": lambda f, df, t: (None, _student_density(df, t)),
+    "i0": lambda f, x: (make("i1", x),),
+    "i1": lambda f, x: (make("i0", x) - f / x,),
+    "i0e": lambda f, x: (make("i1e", x) - make("sign", x) * f,),
+    "i1e": lambda f, x: (make("i0e", x) - f / x - make("sign", x) * f,),
+    "sin": lambda f, x: (make("cos", x),),
+    "cos": lambda f, x: (-make("sin", x),),
+    "tan": lambda f, x: (1 + f * f,),
+    "sinh": lambda f, x: (make("cosh", x),),
+    "cosh": lambda f, x: (make("sinh", x),),
+    "tanh": lambda f, x: (4 * make("expit", 2 * x) * make("expit", -(2 * x)),),
+    "arcsin": lambda f, x: (1 / make("sqrt", (1 - x) * (1 + x)),),
+    "arccos": lambda f, x: (-1 / make("sqrt", (1 - x) * (1 + x)),),
+    "arctan": lambda f, x: (1 / (1 + x * x),),
+    "arctan2": lambda f, y, x: (x / (x * x + y * y), -y / (x * x + y * y)),
+    "arcsinh": lambda f, x: (1 / make("hypot", x, 1),),
+    "arccosh": lambda f, x: (1 / make("sqrt", (x - 1) * (x + 1)),),
+    "arctanh": lambda f, x: (1 / ((1 - x) * (1 + x)),),
+    "hypot": lambda f, a, b: (a / f, b / f),
+}
+
+
+class Differentiator:
+    """Derivatives by one of several variables: nodes that count as independent of each other."""
+
+    def __init__(self, by: Node, variables: Sequence[Node]) -> None:
+        self._found = dict.fromkeys(variables, ZERO) | {by: ONE}
+
+    def __call__(self, root: Node) -> Node:
+        found = self._found
+        for node in ordered([root], found):
+            found[node] = _chained(node, [found[arg] for arg in node.args])
+        return found[root]
+
+
+def _chained(node: Node, changes: list[Node]) -> Node:
+    """The chain rule. A branch that is not taken adds nothing, not even a NaN."""
+    if node.op in STEPS or node.op == "held" or all(change is ZERO for change in changes):
+        return ZERO
+    a, b = node.args[0], node.args[-1]
+    match node.op:
+        case "where":
+            return where(a, *changes[1:])
+        case "maximum":
+            return where(a < b, *changes[::-1])
+        case "minimum":
+            return where(b < a, *changes[::-1])
+        case "multiply" if a is b:
+            return a * (2 * changes[0])
+        # As quotients, so that no higher derivative squares a tiny denominator.
+        case "log":
+            return _over(changes[0], a)
+        case "log1p":
+            return _over(changes[0], 1 + a)
+        case "divide" | "quotient":
+            return _over(changes[0] - product(node, changes[1]), b)
+    slopes = SLOPES[node.op](node, *node.args) if node.op in SLOPES else [None] * len(changes)
+    terms = []
+    for slope, change in zip(slopes, changes, strict=True):
+        if change is not ZERO:
+            if slope is None:
+                raise Untraceable(f"no formula is known for this derivative of `{node.op}`")
+            terms.append(product(as_node(slope), change))
+    return total(terms)
+
+
+def product(a: Node, b: Node) -> Node:
+    return ZERO if a is ZERO or b is ZERO else a * b
+
+
+def _over(numerator: Node, denominator: Node) -> Node:
+    return make("quotient", numerator, denominator)

@@ -1,0 +1,98 @@
+"""NumPy's and SciPy's ufuncs on single nodes."""
+
+from collections.abc import Callable
+from functools import partial
+from math import inf, log, pi, sqrt
+
+import numpy as np
+
+from simstudy.compiler.elementary import FORMULAS, NATIVE
+from simstudy.compiler.graph import ONE, Node, Untraceable, equal, make, numpy_function, where
+from simstudy.compiler.library import C_NAMES, scipy_address
+
+MOST_MULTIPLIED = 16  # the largest exponent that is written out as a product
+
+
+def _power(x: Node, y: Node) -> Node:
+    if y.op != "constant" or abs(y.detail) > MOST_MULTIPLIED or (2 * y.detail) % 1 != 0:
+        return make("power", x, y)
+    if y.detail % 1:
+        return make("sqrt", x) if y.detail == 0.5 else make("power", x, y)
+    result = ONE
+    for digit in f"{abs(int(y.detail)):b}":
+        result = result * result * (x if digit == "1" else ONE)
+    return 1 / result if y.detail < 0 else result
+
+
+def _remainder(x: Node, y: Node) -> Node:
+    return x - y * make("floor", x / y)
+
+
+def _boxcox(logarithm: Node, power: Node) -> Node:
+    return where(equal(power, 0), logarithm, make("expm1", power * logarithm) / power)
+
+
+def _is_nan(x: Node) -> Node:
+    return make("not_equal", x, x)
+
+
+IN_OTHER_TERMS: dict[str, Callable[..., Node]] = {
+    "positive": lambda x: x,
+    "conjugate": lambda x: x,
+    "fabs": abs,
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1 / x,
+    "power": _power,
+    "float_power": _power,
+    "ceil": lambda x: -make("floor", -x),
+    "floor_divide": lambda x, y: make("floor", x / y),
+    "remainder": _remainder,
+    "greater": lambda a, b: b < a,
+    "greater_equal": lambda a, b: make("less_equal", b, a),
+    "logical_xor": lambda a, b: make("not_equal", equal(a, 0), equal(b, 0)),
+    "isnan": _is_nan,
+    "isinf": lambda x: equal(abs(x), inf),
+    "isfinite": lambda x: abs(x) < inf,
+    "fmax": lambda a, b: where((a > b) | _is_nan(b), a, b),
+    "fmin": lambda a, b: where((a < b) | _is_nan(b), a, b),
+    "heaviside": lambda x, at_zero: where(equal(x, 0), at_zero, (1 + make("sign", x)) * 0.5),
+    "exp2": lambda x: make("power", 2, x),
+    "exp10": lambda x: make("power", 10, x),
+    "log2": lambda x: make("log", x) / log(2),
+    "log10": lambda x: make("log", x) / log(10),
+    "deg2rad": lambda x: x * (pi / 180),
+    "radians": lambda x: x * (pi / 180),
+    "log_expit": lambda x: -make("logaddexp", 0, -x),
+    "logit": lambda p: make("log", p) - make("log1p", -p),
+    "erfc": lambda x: 2 * make("ndtr", -sqrt(2) * x),
+    "psi": lambda x: make("polygamma", x, detail=0),
+    "loggamma": lambda x: where(x < 0, np.nan, make("gammaln", x)),
+    "rgamma": lambda x: 1 / make("gamma", x),
+    "boxcox": lambda x, power: _boxcox(make("log", x), power),
+    "boxcox1p": lambda x, power: _boxcox(make("log1p", x), power),
+    "powm1": lambda x, y: make("expm1", make("xlogy", y, x)),
+    "chdtrc": lambda df, x: make("gammaincc", 0.5 * df, 0.5 * x),
+    "chdtr": lambda df, x: make("gammainc", 0.5 * df, 0.5 * x),
+    "pdtr": lambda k, rate: make("gammaincc", make("floor", k) + 1, rate),
+    "pdtrc": lambda k, rate: make("gammainc", make("floor", k) + 1, rate),
+}
+ON_BOOLEANS = {
+    "add": "logical_or",
+    "multiply": "logical_and",
+    "bitwise_or": "logical_or",
+    "bitwise_and": "logical_and",
+    "bitwise_xor": "logical_xor",
+    "invert": "logical_not",
+}
+
+
+def on_nodes(ufunc: np.ufunc, boolean: bool) -> Callable[..., Node]:
+    """The ufunc as a function of nodes. `boolean` tells whether its result is of that type."""
+    name = ON_BOOLEANS.get(ufunc.__name__, ufunc.__name__) if boolean else ufunc.__name__
+    if name in IN_OTHER_TERMS:
+        return IN_OTHER_TERMS[name]
+    if name not in (*NATIVE, *FORMULAS, *C_NAMES):
+        if numpy_function(name) is None:
+            raise Untraceable(f"`{name}` is not among the functions that can be compiled")
+        scipy_address(name, ufunc.nin)
+    return partial(make, name)
