@@ -135,7 +135,9 @@ def _continuous(kind: str, family: Any, x: Any, *args: Any, **options: Any) -> A
         value = np.where(family._support_mask(z, *shapes), value, _as(kind, 0))
     else:
         value = _between(kind, value, z <= low, z >= high)
-    return np.where(np.logical_and(family._argcheck(*shapes), (scale > 0) & (z == z)), value, np.nan)
+    return np.where(
+        np.logical_and(family._argcheck(*shapes), (scale > 0) & (z == z)), value, np.nan
+    )
 
 
 def _discrete(kind: str, family: Any, k: Any, *args: Any, **options: Any) -> Any:

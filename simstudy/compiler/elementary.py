@@ -176,7 +176,17 @@ def _shifted(x: Node) -> tuple[Node, Node, list[Node]]:
 
 
 def _bernoulli_terms(weight: Callable[[int], float]) -> list[float]:
-    numbers = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510, 43867 / 798)
+    numbers = (
+        1 / 6,
+        -1 / 30,
+        1 / 42,
+        -1 / 30,
+        5 / 66,
+        -691 / 2730,
+        7 / 6,
+        -3617 / 510,
+        43867 / 798,
+    )
     return [number * weight(2 * j) for j, number in enumerate(numbers, 1)]
 
 

@@ -71,7 +71,9 @@ def _full_like(array: Traced, fill_value: Any, dtype: Any = None, shape: Any = N
     return Traced(nodes, traced(fill_value).dtype).astype(dtype or array.dtype)
 
 
-def _indexed(function: Callable[..., Any], array: Any, indices: Any, *args: Any, **rest: Any) -> Any:
+def _indexed(
+    function: Callable[..., Any], array: Any, indices: Any, *args: Any, **rest: Any
+) -> Any:
     def pick(places: Any) -> Any:
         return _on_nodes(function, True, traced(array), places, *args, **rest)
 

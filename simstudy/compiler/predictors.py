@@ -1,4 +1,4 @@
-"""Finding the linear predictors in a graph, so that its derivatives don't grow with their length."""
+"""The linear predictors in a graph, so that its derivatives do not grow with their length."""
 
 from collections import Counter
 

@@ -38,7 +38,9 @@ def trace(formula: Callable[[Named, Named], Any], layout: Layout, space: Space) 
                     return followed(formula(traced_data(layout), _traced_parameters(space)))
             except (Exception, Untraceable) as error:
                 frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-                callers = (f.f_globals for f in frames if f.f_globals.get("__package__") != __package__)
+                callers = (
+                    f.f_globals for f in frames if f.f_globals.get("__package__") != __package__
+                )
                 if not detours.widen(callers):
                     raise Untraceable(_explained(error)) from None
 
@@ -73,7 +75,9 @@ def _traced_parameters(space: Space) -> Named:
         entries = [parameter(space.all_names.index(name)) for name in names]
         if isinstance(space.domains[key], Simplex):
             entries.append(make("nonnegative", 1 - total(entries)))
-        values[key] = traced_column(entries) if key in space.lengths else traced_column(entries)[..., 0]
+        values[key] = (
+            traced_column(entries) if key in space.lengths else traced_column(entries)[..., 0]
+        )
     return Named(**values)
 
 

@@ -17,12 +17,10 @@ _compilations: dict[int, dict[Any, Compilation]] = {}
 
 
 def provider_for(model: Model, space: Space, data: Named) -> Differences:
-    """A model's own Hessian if it has one; else its compiled `logpdf`; else what there is."""
-    if has_hessian(model):
-        return Formulas(model, space)
-    if program := compilation_for(model, space, data).program:
-        return Compiled(model, space, program)
-    return (Formulas if model.offers("score") else Differences)(model, space)
+    """A model's own formulas as far as they go; then its compiled `logpdf`; then differences."""
+    program = None if has_hessian(model) else compilation_for(model, space, data).program
+    rest = Compiled(model, space, program) if program else Differences(model, space)
+    return Formulas(model, space, rest) if model.offers("score") or has_hessian(model) else rest
 
 
 def compilation_for(model: Model, space: Space, data: Named) -> Compilation:

@@ -45,7 +45,9 @@ class Compiled(Exact):
         return found
 
     def scores(self, data: Named, theta: Array, steps: Array | None) -> list[Array]:
-        found = list(self._free(self.program.scores(data, self._with_known(theta)), 1).swapaxes(0, 1))
+        found = list(
+            self._free(self.program.scores(data, self._with_known(theta)), 1).swapaxes(0, 1)
+        )
         if len(theta) == 1 and self.program.near_seam(self._with_known(theta)).any():
             return super().scores(data, theta, steps)
         self._mend(found, lambda *at: Differences.scores(self, *at, None), data, theta, None)
@@ -87,5 +89,7 @@ class Compiled(Exact):
         theta = np.broadcast_to(theta, (len(found[0]), theta.shape[1]))
         if len(near := np.flatnonzero(self.program.near_seam(self._with_known(theta)))):
             sets = near % shape_of(data)[0] if rows is None else rows[near]
-            for whole, part in zip(found, by_differences(take(data, sets), theta[near]), strict=True):
+            for whole, part in zip(
+                found, by_differences(take(data, sets), theta[near]), strict=True
+            ):
                 whole[near] = part

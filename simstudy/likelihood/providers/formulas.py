@@ -1,6 +1,7 @@
 """Derivatives from a model's own `score`, `hessian`, `derivatives` and `score_products`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -18,8 +19,12 @@ def has_hessian(model: Model) -> bool:
     return model.offers("derivatives") or (model.offers("score") and model.offers("hessian"))
 
 
+@dataclass(frozen=True)
 class Formulas(Exact):
-    """What the model has no formula for comes from differences."""
+    rest: Differences  # gives what the model has no formula for
+
+    def loglik(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
+        return self.rest.loglik(data, theta, rows)
 
     def gradient(self, data: Named, theta: Array, rows: Array | None = None) -> tuple[Array, Array]:
         if self.model.offers("derivatives"):
@@ -35,26 +40,26 @@ class Formulas(Exact):
         self, data: Named, theta: Array, rows: Array | None = None
     ) -> tuple[Array, Array, Array]:
         if not has_hessian(self.model):
-            return super().hessian(data, theta, rows)
+            return self.rest.hessian(data, theta, rows)
         loglik, gradient, hessian = in_chunks(self._totals, data, self.space.named(theta), rows)
         return loglik, gradient, hessian
 
     def hessian_by_u(
         self, data: Named, u: Array, rows: Array | None, steps: Array | None
     ) -> tuple[Array, Array, Array, Array]:
-        source = Exact if has_hessian(self.model) else Differences
-        return source.hessian_by_u(self, data, u, rows, steps)
+        source = super() if has_hessian(self.model) else self.rest
+        return source.hessian_by_u(data, u, rows, steps)
 
     def scores(self, data: Named, theta: Array, steps: Array | None) -> list[Array]:
         if not self.model.offers("score"):
-            return super().scores(data, theta, steps)
+            return self.rest.scores(data, theta, steps)
         return self._scores(data, self.space.named(theta))
 
     def score_products(
         self, data: Named, u: Array, rows: Array | None, steps: Array | None
     ) -> Array:
-        source = Exact if self.model.offers("score") else Differences
-        return source.score_products(self, data, u, rows, steps)
+        source = super() if self.model.offers("score") else self.rest
+        return source.score_products(data, u, rows, steps)
 
     def products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         def sums(data: Named, named: Named) -> list[Array]:
