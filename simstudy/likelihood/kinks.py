@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from simstudy.arrays import Array, Named, shape_of, take
-from simstudy.likelihood.core import Likelihood, outer_sums
+from simstudy.likelihood.chunks import outer_sums
+from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import carried
 from simstudy.numerics.domains import Real
 from simstudy.numerics.linalg import diagonal, inverse, transposed
