@@ -58,3 +58,28 @@ def two_mode_cell(rng, n, share, count=10_000):
     estimate = (rng.standard_normal((count, 2)) + np.outer(other, [13, -12])) / np.sqrt(n)
     record = {"other_mode": "have their means exchanged"}
     return cell(estimate, variance=1 / n, n=n, se=n**-0.5, on_other_mode=other, record=record)
+
+
+def method(name, keys=(), estimand=(), count=None, **columns):
+    """A cell of a study without theory: one estimand, and any columns of its fits, each (R,).
+
+    Without `estimate` it is a test, unless `estimand` gives it a name and a target.
+    """
+    count = count or len(next(iter(columns.values())))
+    estimated = "estimate" in columns
+    about = {"name": "delta", "target": 0.0, "null_value": 0.0} if estimated else {}
+    about = {"name": "all", "target": np.nan, "estimated": estimated} | about | dict(estimand)
+    whole = {key: columns.pop(key) for key in ("status", "warning", "message") if key in columns}
+    whole.setdefault("status", np.zeros(count, np.int8))
+    arrays = {
+        key: np.broadcast_to(np.asarray(values, float), count)[:, None]
+        for key, values in {"estimate": np.nan, **columns}.items()
+    }
+    record = CellRecord(
+        keys={"model": "trial", "estimator": name, "n": None, **dict(keys)},
+        estimands=[Estimand(**about)],
+        replicates=count,
+        maximises_likelihood=False,
+        estimator_summary="A function.",
+    )
+    return record, Replicates.of({"replicate": np.arange(count), **whole, **arrays})

@@ -44,9 +44,14 @@ class Level(StrEnum):
     """Whether intervals or tests err no more often than they claim. The worst comes first."""
 
     EXCEEDED = "not kept"
+    DOUBTFUL = "probably not kept"  # surely above the nominal one, and on its face above the band
     UNDECIDED = "undecided"
     CONSERVATIVE = "conservative"
     KEPT = "kept"
+
+    @property
+    def is_liberal(self) -> bool:
+        return self in (Level.EXCEEDED, Level.DOUBTFUL)
 
     @classmethod
     def worst(cls, levels: Iterable["Level"]) -> "Level":
@@ -73,8 +78,12 @@ class Check:
         """For a check of coverage or size, which has only one bad side."""
         if self.verdict is Verdict.DIFFERS:
             return Level.EXCEEDED if self.measured.value > self.band[1] else Level.CONSERVATIVE
-        is_sure = self.measured.used >= FEWEST_ESTIMATES and self.reason != TOO_MANY_FAILURES
-        return Level.KEPT if is_sure and self.measured.high <= self.band[1] else Level.UNDECIDED
+        if self.measured.used < FEWEST_ESTIMATES:
+            return Level.UNDECIDED
+        if self.measured.low > 1 and self.measured.value > self.band[1]:
+            return Level.DOUBTFUL
+        is_kept = self.measured.high <= self.band[1] and self.reason != TOO_MANY_FAILURES
+        return Level.KEPT if is_kept else Level.UNDECIDED
 
     @property
     def severity(self) -> float:

@@ -17,12 +17,18 @@ class Ranking:
     behind: Sequence[Entry]
     barred: Sequence[Entry]  # for not keeping their level, or for intervals without an end
 
+    @property
+    def has_a_winner(self) -> bool:
+        """False where all are tied."""
+        return bool(self.best and (self.behind or self.barred))
+
 
 class Standings:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         self.contests = analysis.contests
         self.entries = [entry for contest in self.contests for entry in contest.entries]
+        self.tests = [entry for entry in self.entries if entry.of_kind("rejection_rate")]
         self._one_estimator = len({entry.estimator for entry in self.entries}) == 1
         self._topics = {contest.topic for contest in self.contests}
 
@@ -43,12 +49,15 @@ class Standings:
     @cached_property
     def is_about_tests(self) -> bool:
         """Any likelihood gives p-values, but few studies of its estimates are made for them."""
-        tests = [entry for entry in self.entries if entry.of_kind("rejection_rate")]
-        if self.analysis.rules.null_when or not all(entry.cell.has_theory for entry in tests):
-            return bool(tests)
-        by_name = grouped(tests, lambda entry: entry.estimand.name)
-        is_swept = any(len({entry.is_null for entry in own}) == 2 for own in by_name)
-        return is_swept or not all(entry.estimand.estimated for entry in tests)
+        return self.leads_with_tests or not all(entry.cell.has_theory for entry in self.tests)
+
+    @cached_property
+    def leads_with_tests(self) -> bool:
+        """Whether some method is only a test, or the study runs from the null to other values."""
+        if self.analysis.rules.null_when or not all(e.estimand.estimated for e in self.tests):
+            return bool(self.tests)
+        by_name = grouped(self.tests, lambda entry: entry.estimand.name)
+        return any(len({entry.is_null for entry in own}) == 2 for own in by_name)
 
     def test_level(self, entry: Entry) -> Level | None:
         """The worst in the null settings of the same n that differ in the fewest keys."""
@@ -68,6 +77,9 @@ class Standings:
             return None
         return self.interval_level(entry) if name == "width" else self.test_level(entry)
 
+    def is_liberal(self, name: str, entry: Entry) -> bool:
+        return (level := self.level(name, entry)) is not None and level.is_liberal
+
     def ranking(self, contest: Contest, name: str) -> Ranking | None:
         """By `rmse`, `width` or `rejection_rate`, if at least two methods compete in it."""
         ranked = contest.ranked(name)
@@ -79,8 +91,7 @@ class Standings:
         barred = [
             entry
             for entry in ranked
-            if self.level(name, entry) is Level.EXCEEDED
-            or (name == "width" and entry.of_kind("infinite_rate"))
+            if self.is_liberal(name, entry) or (name == "width" and entry.of_kind("infinite_rate"))
         ]
         best = contest.best(name, [entry for entry in ranked if entry not in barred])
         return Ranking(contest, best, [e for e in ranked if e not in (*best, *barred)], barred)

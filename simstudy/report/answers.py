@@ -38,6 +38,7 @@ BIAS = {
 }
 TEST = {
     Level.EXCEEDED: "the test doesn't keep its level",
+    Level.DOUBTFUL: "the test probably doesn't keep its level",
     Level.UNDECIDED: "the test's level is undecided",
     Level.CONSERVATIVE: "the test is conservative",
     Level.KEPT: "the test keeps its level",
@@ -129,15 +130,14 @@ def _outcome(cell: CellAnalysis) -> str:
             parts.append((verdict(name), f"{subject} {INTERVALS[verdict(name)]}"))
     if verdict("size") is not Verdict.NOT_APPLICABLE:
         worst = Level.worst(check.level for check in cell.main_checks if check.name == "size")
-        is_open = worst is Level.UNDECIDED
-        parts.append((Verdict.UNDECIDED if is_open else verdict("size"), TEST[worst]))
+        parts.append((verdict("size"), TEST[worst]))
     if not parts and (power := _power(cell)):
         return f"the test rejects in {power} of replicates"
     if not parts:
         return "no check applies" if cell.stored else "no fit is stored yet"
     good = listed(text for verdict, text in parts if verdict is Verdict.AGREES)
     other = listed(text for verdict, text in parts if verdict is cell.verdict != Verdict.AGREES)
-    if cell.verdict is Verdict.UNDECIDED and not good:
+    if cell.verdict is Verdict.UNDECIDED and not good and other not in TEST.values():
         return "the evidence is too thin for a verdict"
     return ", but ".join(filter(None, [good, other]))
 

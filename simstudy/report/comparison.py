@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median_high
 
 from simstudy.analysis.checks import MOST_FAILURES, TOO_MANY_FAILURES, Check, Level, Verdict
 from simstudy.analysis.contests import Contest, Entry
@@ -14,6 +15,7 @@ from simstudy.report.answers import Command, Statement
 
 MOST_OUTCOMES = 3  # of one ranking that are told one by one
 MOST_METHODS = 6
+Names = Callable[[Sequence[Entry]], list[str]]
 
 
 @dataclass(frozen=True)
@@ -49,20 +51,29 @@ COVERAGE = _Claimed("coverage", "coverage", "Intervals", "coverage", "")
 ACCURACY = _Merit("rmse", "Accuracy", "has the smallest RMSE", with_mcse)
 WIDTH = _Merit("width", "Width", "has the narrowest intervals", with_mcse)
 POWER = _Merit("rejection_rate", "Power", "is the most powerful", percent)
-LEVELS = {  # for one method, for several, and the colour
-    Level.EXCEEDED: ("doesn't keep its level", "don't keep their level", Verdict.DIFFERS),
-    Level.UNDECIDED: ("may keep its level", "may keep their level", Verdict.UNDECIDED),
+LEVELS = {  # for one method, for several, and the colour; in the order in which they are told
+    Level.KEPT: ("{} keeps its level", "{} keep their level", Verdict.AGREES),
     Level.CONSERVATIVE: (
-        "keeps its level, and is conservative",
-        "keep their level, and are conservative",
+        "{} keeps its level, and is conservative",
+        "{} keep their level, and are conservative",
         Verdict.AGREES,
     ),
-    Level.KEPT: ("keeps its level", "keep their level", Verdict.AGREES),
+    Level.EXCEEDED: ("{} doesn't keep its level", "{} don't keep their level", Verdict.DIFFERS),
+    Level.DOUBTFUL: (
+        "{} probably doesn't keep its level",
+        "{} probably don't keep their level",
+        Verdict.UNDECIDED,
+    ),
+    Level.UNDECIDED: (
+        "it is undecided whether {} keeps its level",
+        "it is undecided whether {} keep their level",
+        Verdict.UNDECIDED,
+    ),
 }
 
 
 def statements(standings: Standings) -> list[Statement]:
-    """Nothing for a study of one method. Tests come first where some method is only that."""
+    """Nothing for a study of one method."""
     if not standings.analysis.compares:
         return []
     estimates = [*_bias(standings), *_best(standings, ACCURACY)]
@@ -70,9 +81,9 @@ def statements(standings: Standings) -> list[Statement]:
     tests = []
     if standings.is_about_tests:
         tests = [*_levels(standings, SIZE), *_unchecked(standings), *_best(standings, POWER)]
-    if all(entry.estimand.estimated for entry in standings.entries):
-        return [*estimates, *tests]
-    return [*tests, *estimates]
+    said = [*tests, *estimates] if standings.leads_with_tests else [*estimates, *tests]
+    advised = next((statement for statement in said if statement.commands), None)
+    return [each if each is advised else replace(each, commands=()) for each in said]
 
 
 def _bias(standings: Standings) -> Iterator[Statement]:
@@ -94,7 +105,7 @@ def _bias(standings: Standings) -> Iterator[Statement]:
             bias, ses = worst.entry.of_estimates("bias") or Measured(), worst.check.measured
             biased.append(worst.entry.estimator)
             details.append(
-                f"For {biased[-1]}{_share(standings, len(differing), len(own), '')}, it "
+                f"For {biased[-1]}{_share(standings, differing, own, '')}, it "
                 f"{'reaches' if differing[1:] else 'is'} {with_mcse(bias)}, or "
                 f"{rounded(abs(ses.value), ses.mcse)} SEs{_at(standings, [worst.contest])}."
             )
@@ -119,28 +130,25 @@ def _levels(standings: Standings, claimed: _Claimed) -> Iterator[Statement]:
         if (check := entry.check(claimed.check))
     ]
     methods = grouped(cases, lambda case: standings.method(case.entry))
-    for level in reversed(Level):
+    confidence = standings.analysis.cells[0].record.level
+    nominal = short(100 * (1 - confidence if claimed is SIZE else confidence))
+    for level, (one, several, verdict) in LEVELS.items():
         such = [own for own in methods if Level.worst(c.check.level for c in own) is level]
         if not such:
             continue
-        one, several, verdict = LEVELS[level]
         names = listed((standings.method(own[0].entry) for own in such), most=10)
-        nominal = such[0][0].entry.cell.record.level
-        nominal = 1 - nominal if claimed is SIZE else nominal
-        text = (
-            f"{claimed.subject} at {short(100 * nominal)}%: {names} {several if such[1:] else one}"
-        )
+        text = f"{claimed.subject} at {nominal}%: {(several if such[1:] else one).format(names)}."
         details = [_evidence(standings, claimed, level, own) for own in such[:MOST_METHODS]]
+        unsure = [case for own in such for case in own if case.check.level is level]
         commands = []
-        if level is Level.UNDECIDED:
-            text += ", but the evidence is too thin"
-            unsure = [case for own in such for case in own if case.check.level is level]
+        if verdict is Verdict.UNDECIDED:
             if any(case.check.reason == TOO_MANY_FAILURES for case in unsure):
                 details.append(TOO_MANY_FAILURES)
-            needed = max(case.check.replicates_needed or 0 for case in unsure)
+            # The median, since a value on the very edge of the band would take for ever.
+            needed = median_high(case.check.replicates_needed or 0 for case in unsure)
             if standings.analysis.is_simulated and needed > unsure[0].entry.cell.record.replicates:
-                commands = [Command("To decide it", "resume", [f"replicates={needed}"])]
-        yield Statement(verdict, f"{text}.", " ".join(details), commands)
+                commands = [Command("For a sharper answer", "resume", [f"replicates={needed}"])]
+        yield Statement(verdict, text, " ".join(details), commands)
 
 
 def _evidence(standings: Standings, claimed: _Claimed, level: Level, cases: Sequence[_Case]) -> str:
@@ -155,16 +163,16 @@ def _evidence(standings: Standings, claimed: _Claimed, level: Level, cases: Sequ
     such = [case for case in cases if case.check.level is level]
     extreme = min if level is Level.CONSERVATIVE else max
     worst = extreme(such, key=lambda case: case.check.measured.value)
+    verb = "rises to" if (claimed is SIZE) == (extreme is max) else "falls to"
     return (
-        f"For {method}{_share(standings, len(such), len(cases), claimed.settings)}, the "
-        f"{claimed.quantity} {'reaches' if such[1:] else 'is'} {percent(value(worst))}"
+        f"For {method}{_share(standings, such, cases, claimed.settings)}, the "
+        f"{claimed.quantity} {verb if such[1:] else 'is'} {percent(value(worst))}"
         f"{_at(standings, [worst.contest])}."
     )
 
 
 def _unchecked(standings: Standings) -> Iterator[Statement]:
-    tests = [entry for entry in standings.entries if entry.of_kind("rejection_rate")]
-    methods = grouped(tests, standings.method)
+    methods = grouped(standings.tests, standings.method)
     names = [standings.method(own[0]) for own in methods if not any(e.is_null for e in own)]
     if names:
         yield Statement(
@@ -178,53 +186,70 @@ def _unchecked(standings: Standings) -> Iterator[Statement]:
 
 
 def _best(standings: Standings, merit: _Merit) -> Iterator[Statement]:
-    rankings = standings.rankings(merit.measure)
-
     def names(entries: Sequence[Entry]) -> list[str]:
         return [e.estimator if merit is ACCURACY else standings.method(e) for e in entries]
 
-    outcomes = grouped(rankings, lambda r: (frozenset(names(r.best)), bool(r.behind or r.barred)))
+    rankings = standings.rankings(merit.measure)
+    outcomes = grouped(rankings, lambda ranking: _outcome(merit, ranking, names))
     if len(outcomes) > MOST_OUTCOMES:
-        wins = Counter(name for ranking in rankings for name in names(ranking.best))
-        for name in names([e for ranking in rankings for e in (*ranking.behind, *ranking.barred)]):
-            wins.setdefault(name, 0)
-        (_, most), *_ = counts = wins.most_common()
-        leaders = [name for name, count in counts if count == most]
-        others = [f"{name} in {count:,}" for name, count in counts if count < most]
-        who = f"each of {listed(leaders)}" if leaders[1:] else leaders[0]
-        text = (
-            f"{merit.subject}: {who} {merit.best}, or is within Monte Carlo error of it, in "
-            f"{most:,} of {_cases(standings, len(rankings), '')}."
-        )
-        details = [f"That is so of {listed(others, most=10)}." if others else ""]
-        details += _caveats(standings, merit, rankings)
-        yield Statement(Verdict.NOT_APPLICABLE, text, " ".join(filter(None, details)))
-        return
-    for same in outcomes:
-        first, best = same[0], names(same[0].best)
-        if not best:
-            text = "no method can be ranked"
-        elif not (first.behind or first.barred):
-            text = "the methods don't differ by more than Monte Carlo error"
-        elif best[1:]:
-            text = f"{listed(best, most=10)} are best, within Monte Carlo error of each other"
-        else:
-            text = f"{best[0]} {merit.best}"
-        if best and any(ranking.barred for ranking in same):
-            text = f"of the methods that can be ranked, {text}"
-        where = _at(standings, [ranking.contest for ranking in same])
-        if not outcomes[1:] and same[1:]:
-            where = f" in all {_cases(standings, len(same), '')}"
-        details = [_example(standings, merit, same, names), *_caveats(standings, merit, same)]
-        detail = " ".join(filter(None, details))
-        yield Statement(Verdict.NOT_APPLICABLE, f"{merit.subject}: {text}{where}.", detail)
+        said = [_tally(standings, merit, rankings, names)]
+    else:
+        said = []
+        for same in outcomes:
+            where = _at(standings, [r.contest for r in same], [r.contest for r in rankings])
+            if same[1:] and not outcomes[1:]:
+                where = f", in all {_cases(standings, len(same), '')}"
+            text = _outcome(merit, same[0], names) + where
+            said.append((text, _example(standings, merit, same, names)))
+    for number, (text, detail) in enumerate(said, 1):
+        caveats = _caveats(standings, merit, rankings) if number == len(said) else []
+        detail = " ".join(filter(None, [detail, *caveats]))
+        yield Statement(Verdict.NOT_APPLICABLE, f"{merit.subject}: {text}.", detail)
+
+
+def _outcome(merit: _Merit, ranking: Ranking, names: Names) -> str:
+    best = listed(names([e for e in ranking.contest.entries if e in ranking.best]), most=10)
+    if not ranking.best:
+        return "no method can be ranked"
+    if not (ranking.behind or ranking.barred):
+        return "the methods are within Monte Carlo error of each other"
+    if not (ranking.behind or ranking.best[1:]):
+        return f"only {best} can be ranked"
+    among = "of the methods that can be ranked, " if ranking.barred else ""
+    if ranking.best[1:]:
+        return f"{among}{best} are best, within Monte Carlo error of each other"
+    return f"{among}{best} {merit.best}"
+
+
+def _tally(
+    standings: Standings, merit: _Merit, rankings: Sequence[Ranking], names: Names
+) -> tuple[str, str]:
+    """How often each method is among the best, as a statement and its detail."""
+    wins = Counter(dict.fromkeys(names([e for r in rankings for e in (*r.behind, *r.barred)]), 0))
+    wins.update(name for ranking in rankings for name in names(ranking.best))
+    most = max(wins.values())
+    leaders = [name for name, count in wins.items() if count == most]
+
+    def where(name: str) -> str:
+        won = [ranking.contest for ranking in rankings if name in names(ranking.best)]
+        trait = _trait(standings, won, [ranking.contest for ranking in rankings])
+        return f" (those of {trait})" if trait else ""
+
+    others = [f"{name} in {n:,}{where(name)}" for name, n in wins.most_common() if n < most]
+    who = f"each of {listed(leaders)}" if leaders[1:] else leaders[0]
+    among = "of the methods that can be ranked, " if any(r.barred for r in rankings) else ""
+    text = (
+        f"{among}{who} {merit.best}, or is within Monte Carlo error of that, in {most:,} of "
+        f"{_cases(standings, len(rankings), '')}"
+    )
+    return text, f"That is so of {listed(others, most=10)}." if others else ""
 
 
 def _example(
     standings: Standings,
     merit: _Merit,
     rankings: Sequence[Ranking],
-    names: Callable[[Sequence[Entry]], list[str]],
+    names: Names,
 ) -> str:
     """The values where the lead over the next method is largest."""
 
@@ -258,15 +283,15 @@ def _caveats(standings: Standings, merit: _Merit, rankings: Sequence[Ranking]) -
         return standings.level(merit.measure, entry)
 
     barred = [entry for ranking in rankings for entry in ranking.barred]
-    best = [e for ranking in rankings if ranking.behind or ranking.barred for e in ranking.best]
+    best = [e for ranking in rankings if ranking.has_a_winner for e in ranking.best]
     found = {
-        "Not ranked where it doesn't keep its level: {}.": methods(
-            barred, lambda entry: level(entry) is Level.EXCEEDED
+        "Left unranked where too liberal: {}.": methods(
+            barred, lambda entry: standings.is_liberal(merit.measure, entry)
         ),
-        "Not ranked where it has infinite intervals: {}.": methods(
-            barred, lambda entry: level(entry) is not Level.EXCEEDED
+        "Left unranked where some intervals are infinite: {}.": methods(
+            barred, lambda entry: not standings.is_liberal(merit.measure, entry)
         ),
-        "That assumes that the level is kept, which is not shown for {}.": methods(
+        "Ranked first somewhere with a level that is not confirmed: {}.": methods(
             best, lambda entry: merit is not ACCURACY and level(entry) in (Level.UNDECIDED, None)
         ),
         "Over 1% of the replicates of {} are left out, for failed fits.": methods(
@@ -280,16 +305,37 @@ def _cases(standings: Standings, count: int, adjective: str) -> str:
     return counted(count, f"{adjective}{'case' if standings.has_many_topics else 'setting'}")
 
 
-def _share(standings: Standings, count: int, total: int, adjective: str) -> str:
-    if total == 1:
+def _share(
+    standings: Standings, some: Sequence[_Case], every: Sequence[_Case], adjective: str
+) -> str:
+    if not every[1:]:
         return ""
-    return (
-        f", in {'all' if count == total else f'{count:,} of'} {_cases(standings, total, adjective)}"
-    )
+    total = _cases(standings, len(every), adjective)
+    if len(some) == len(every):
+        return f", in all {total}"
+    trait = _trait(standings, [case.contest for case in some], [case.contest for case in every])
+    return f", in {len(some):,} of {total}{f' (those of {trait})' if trait else ''}"
 
 
-def _at(standings: Standings, contests: Sequence[Contest]) -> str:
+def _at(standings: Standings, contests: Sequence[Contest], among: Sequence[Contest] = ()) -> str:
     places = [place for contest in contests if (place := standings.place(contest))]
+    if trait := _trait(standings, contests, among):
+        return f" in the {_cases(standings, len(places), '')} of {trait}"
     if len(places) > 3:
         return f" in {_cases(standings, len(places), '')}, such as {places[0]}"
-    return f" at {'; '.join(places)}" if places else ""
+    joint = "; and at " if any("," in place for place in places) else " and at "
+    return f" at {joint.join(places)}" if places else ""
+
+
+def _trait(standings: Standings, some: Sequence[Contest], among: Sequence[Contest]) -> str:
+    """What several contests share with each other and with none of the rest, as in "sd = 3"."""
+    if not (some[1:] and among):
+        return ""
+    first = some[0]
+    keys = {k: v for k, v in first.keys.items() if all(c.keys.get(k) == v for c in some)}
+    topic = first.topic if all(contest.topic == first.topic for contest in some) else ""
+    alike = [c for c in among if keys.items() <= c.keys.items() and topic in ("", c.topic)]
+    if len(alike) != len(some):
+        return ""
+    topic = topic if standings.has_many_topics else ""
+    return ", ".join(filter(None, [topic, standings.analysis.label(keys)]))

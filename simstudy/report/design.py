@@ -63,19 +63,21 @@ def sizes(analysis: Analysis) -> str:
 def aims(standings: Standings) -> str:
     """What the study finds out, apart from any law."""
     analysis, measured = standings.analysis, measured_names(standings.analysis)
-    methods = list(dict.fromkeys(map(standings.method, standings.entries)))
-    tests = [entry for entry in standings.entries if entry.of_kind("rejection_rate")]
-    tests = tests if standings.is_about_tests else []
+    methods = listed(dict.fromkeys(map(standings.method, standings.entries)), most=10)
+    tests = standings.tests if standings.is_about_tests else []
+    has_intervals = any(name.endswith("coverage") for name in measured)
     qualities = {
-        "the bias and precision of the estimates": "bias" in measured,
-        "the coverage and width of the intervals": any(n.endswith("coverage") for n in measured),
-        "the type I error of the tests": any(entry.is_null for entry in tests),
-        "the power of the tests": any(not entry.is_null for entry in tests),
+        "bias": "bias" in measured,
+        "precision": "bias" in measured,
+        "coverage": has_intervals,
+        "interval width": has_intervals,
+        "type I error": any(entry.is_null for entry in tests),
+        "power": any(not entry.is_null for entry in tests),
     }
-    asked = "; ".join(text for text, is_asked in qualities.items() if is_asked)
+    asked = listed(text for text, is_asked in qualities.items() if is_asked)
     if analysis.compares:
-        return f"To compare {listed(methods, most=10)}{f' by {asked}' if asked else ''}."
-    return f"To measure {asked}." if asked and not analysis.has_theory else ""
+        return f"To compare {methods}{f' by {asked}' if asked else ''}."
+    return f"To measure the {asked} of {methods}." if asked and not analysis.has_theory else ""
 
 
 def measures(analysis: Analysis, own: Iterable[str]) -> dict[str, str]:

@@ -24,6 +24,7 @@ MOST_SERIES_IN_OVERVIEW = 20
 MOST_CELLS = 500
 MOST_CELLS_IN_DETAIL = 50
 MOST_MESSAGES = 20
+OF_RIVALS = ("methods", "rejection", "size")
 
 
 def render_page(
@@ -53,6 +54,8 @@ def render_page(
         probes=experiment.probe_descriptions(findings),
         own_pictures=pictures if findings.figures else [],
         pictures=[] if findings.figures else pictures,
+        # Whether the first figure stands with the comparison, and not with the verdicts.
+        shows_rivals=analysis.compares and any(p.name in OF_RIVALS for p in pictures[:1]),
     )
 
 

@@ -13,10 +13,11 @@ from simstudy.report.tables import MAIN_MEASURES, Table
 OF_ESTIMATES = ("bias", "emp_se", "model_se", "rmse")
 OF_KINDS = ("coverage", "width", "rejection_rate")
 BEST = "*"
-LEVEL_MARKS = {Level.EXCEEDED: "!", Level.CONSERVATIVE: "c"}
+LEVEL_MARKS = {Level.EXCEEDED: "!", Level.DOUBTFUL: "?", Level.CONSERVATIVE: "c"}
 MEANINGS = {
     BEST: "the best, and those within paired Monte Carlo error of it",
     "!": "a method that does not keep its level",
+    "?": "a method that probably doesn't keep its level",
     "c": "a conservative method",
 }
 
@@ -62,8 +63,7 @@ def rows(standings: Standings, own: Iterable[str]) -> list[tuple[Contest, dict[s
     found = []
     for contest in standings.contests:
         rankings = {name: standings.ranking(contest, name) for name in BETTER}
-        # Where all are tied, none is marked.
-        best = {name: r.best for name, r in rankings.items() if r and (r.behind or r.barred)}
+        best = {name: r.best for name, r in rankings.items() if r and r.has_a_winner}
         for entry in contest.entries:
             texts = {
                 title: _value(standings, entry, name, entry in best.get(name, ()))

@@ -25,14 +25,17 @@ WIDTH = 100
 MOST_SERIES = 8
 MOST_ROWS = 60
 MOST_MESSAGES = 5
+MOST_LETTERS = 24  # in a column
 COLOURS = {Verdict.DIFFERS: "1;31", Verdict.UNDECIDED: "1;33", Verdict.AGREES: "1;32"}
-# What a table that is too wide gives up, in this order, and then any other number.
+# What a table that is too wide gives up, in this order. The rest goes to a second table.
 EXPENDABLE = (
     *("RMSE", "Model SE", "Empirical SE", "Variance ratio"),
     *("Sandwich coverage", "Profile coverage", "Gain in precision, %"),
 )
 WORDS = ("Method", "Parameter", "Verdict")  # the columns that are aligned left
+NAMING = ("n", "Method", "Parameter")  # those that every part of a table repeats
 
+Row = tuple[str, Mapping[str, str]]  # a label, and texts by title
 Line = tuple[str, str]  # text, and its colour on a terminal
 
 
@@ -109,7 +112,7 @@ def _comparison(standings: Standings, own: Iterable[str], place: Reopening) -> I
         yield from _statement(statement, place, "")
     yield "", ""
     rows = [(standings.place(c), row) for c, row in side_by_side.rows(standings, own)]
-    yield from _table(rows, "summary.csv", expendable=("Model SE", "Empirical SE"))
+    yield from _table(rows, "summary.csv", ("Model SE", "Empirical SE") if rows[16:] else ())
     yield from wrapped(side_by_side.note(standings, [row for _, row in rows]))
     yield "", ""
 
@@ -187,31 +190,47 @@ def _labelled_cells(analysis: Analysis) -> Iterator[tuple[str, dict[str, str], C
 
 
 def _table(
-    rows: Sequence[tuple[str, Mapping[str, str]]], file: str, expendable: Sequence[str] = EXPENDABLE
+    rows: Sequence[Row], file: str, expendable: Sequence[str] = EXPENDABLE
 ) -> Iterator[Line]:
     """Rows by title, each under a label. A label has a line of its own, to save width."""
     shown = rows[:MOST_ROWS]
     widths = {
-        title: max(len(title), *(len(row[title][:24]) for _, row in shown)) for title in rows[0][1]
+        title: max(len(title[:MOST_LETTERS]), *(len(row[title][:MOST_LETTERS]) for _, row in shown))
+        for title in rows[0][1]
     }
-    numbers = [title for title in reversed(widths) if title not in (*WORDS, "n", "Failed")]
-    for title in [*expendable, *numbers]:
-        if sum(widths.values()) + 2 * (len(widths) - 1) > WIDTH:
-            widths.pop(title, None)
 
-    def aligned(row: Mapping[str, str]) -> str:
+    def fits(titles: Iterable[str]) -> bool:
+        return sum(widths[title] + 2 for title in titles) <= WIDTH + 2
+
+    for title in expendable:
+        if not fits(widths):
+            widths.pop(title, None)
+    naming = [title for title in widths if title in NAMING]
+    parts = [list(naming)]
+    for title in (title for title in widths if title not in naming):
+        if not fits([*parts[-1], title]):
+            parts.append(list(naming))
+        parts[-1].append(title)
+    for number, titles in enumerate(parts):
+        if number:
+            yield "", ""
+        yield from _aligned(shown, {title: widths[title] for title in titles})
+    if len(rows) > MOST_ROWS:
+        yield f"… and {counted(len(rows) - MOST_ROWS, 'more row')} in {file}.", ""
+
+
+def _aligned(rows: Sequence[Row], widths: Mapping[str, int]) -> Iterator[Line]:
+    def line(row: Mapping[str, str]) -> str:
         texts = (
-            f"{row[title][: max(24, len(title))]:{'<' if title in WORDS else '>'}{width}}"
+            f"{row[title][:width]:{'<' if title in WORDS else '>'}{width}}"
             for title, width in widths.items()
         )
         return "  ".join(texts).rstrip()
 
-    yield aligned({title: title for title in widths}), "1"
+    yield line({title: title for title in widths}), "1"
     current = None
-    for label, row in shown:
+    for label, row in rows:
         if label != current:
             yield from wrapped(label, "", "1")
         current = label
-        yield aligned(row), ""
-    if len(rows) > MOST_ROWS:
-        yield f"… and {counted(len(rows) - MOST_ROWS, 'more row')} in {file}.", ""
+        yield line(row), ""

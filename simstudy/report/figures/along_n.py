@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.measures import sharpest_bias
 from simstudy.analysis.montecarlo import Measured
+from simstudy.report.figures import methods
 from simstudy.report.figures.lines import Lines
 from simstudy.report.figures.panels import Track
 from simstudy.report.figures.style import BAND, INK, Plate, grid, legend, log_ticks, size_axis
@@ -23,7 +24,7 @@ CAPTION = (
 
 def draw(analysis: Analysis) -> Iterator[Plate]:
     lines, measured = Lines(analysis), main_measures(analysis)
-    if not lines.groups:
+    if not lines.groups or (methods.suits(analysis) and not analysis.has_theory):
         return
     spread = "variance_ratio" if "variance_ratio" in measured else "emp_se"
     names = [name for name in ("bias", spread, "coverage") if name in measured]

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simstudy.analysis.checks import Verdict
-from simstudy.analysis.wording import short
+from simstudy.analysis.wording import counted, short
 from simstudy.arrays import Array
 from simstudy.report.figures.panels import Panel, PanelFigure
 from simstudy.report.figures.reference import reference_of
@@ -59,7 +59,7 @@ def _pile(axes: Axes, edge: float, beyond: Array, width: float, height: float) -
     axes.bar(edge, height, width, color=RED, lw=0, label="beyond the axis")
     right = beyond[0] > edge
     axes.annotate(
-        f"{len(beyond):,} fit{'s' * (len(beyond) > 1)}\nto {short(beyond[-1 if right else 0], 2)}",
+        f"{counted(len(beyond), 'fit')}\nto {short(beyond[-1 if right else 0], 2)}",
         (edge + (width if right else -width) / 2, min(height, 0.25)),
         xytext=(0, 5),
         textcoords="offset points",
@@ -71,7 +71,8 @@ def _pile(axes: Axes, edge: float, beyond: Array, width: float, height: float) -
 
 
 def _verdict(panel: Panel) -> None:
-    checks = [check for check in panel.cell.checks if check.parameter == panel.sample.estimand.name]
+    name = panel.sample.estimand.name
+    checks = [c for c in panel.cell.checks if c.parameter == name and panel.cell.decides(c)]
     differing = [c.name.partition("_")[0] for c in checks if c.verdict is Verdict.DIFFERS]
     verdicts = {check.verdict for check in checks}
     if differing:
@@ -86,4 +87,11 @@ def _verdict(panel: Panel) -> None:
     note.set(transform=axes.transAxes, fontsize=11 if len(text) < 36 else 9.5)
 
 
-draw = PanelFigure("histograms", "Estimates against their law", CAPTION, _histogram, most_pages=3)
+draw = PanelFigure(
+    "histograms",
+    "Estimates against their law",
+    CAPTION,
+    _histogram,
+    lambda track: track.meets_a_law,
+    most_pages=3,
+)

@@ -6,14 +6,19 @@ from dataclasses import replace
 from simstudy.analysis import vocabulary
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.rows import Rows, chosen, model_keys
+from simstudy.analysis.standings import Standings
 from simstudy.report.figures import (
     along_n,
     error_rate,
+    estimates,
     histograms,
     joint,
+    methods,
     nested_loop,
     quantiles,
+    rejection,
     standard_errors,
+    width,
     zip_plot,
 )
 from simstudy.report.figures.plots.layout import draw_plots
@@ -22,11 +27,15 @@ from simstudy.report.picture import Picture
 
 Kind = Callable[[Analysis], Iterable[Plate]]  # it yields nothing for a study that it doesn't suit
 
-# The first figure that is drawn stands with the verdicts.
+# The first figure that is drawn stands with the comparison or the verdicts.
 KINDS: dict[str, Kind] = {
+    "methods": methods.draw,
+    "rejection": rejection.draw,
     "nested_loop": nested_loop.draw,
     "histograms": histograms.draw,
     "performance": along_n.draw,
+    "width": width.draw,
+    "estimates": estimates.draw,
     "error_rate": error_rate.draw,
     "quantiles": quantiles.draw,
     "joint": joint.draw,
@@ -37,7 +46,9 @@ KINDS: dict[str, Kind] = {
 
 def draw_all(analysis: Analysis) -> list[Picture]:
     with house_style():
-        kinds = KINDS.values() if analysis.cells else ()
+        kinds = list(KINDS.values()) if analysis.cells else []
+        if Standings(analysis).leads_with_tests:
+            kinds.sort(key=lambda kind: kind is not rejection.draw)
         return [finish(plate) for kind in kinds for plate in kind(analysis)]
 
 
@@ -75,4 +86,10 @@ def _part(analysis: Analysis, selection: vocabulary.Selection) -> Analysis:
         if cell in names
     }
     series = [replace(s, cells=[cells[c] for c in s.cells if c in cells]) for s in analysis.series]
-    return replace(analysis, cells=list(cells.values()), series=[s for s in series if s.cells])
+    contests = [
+        replace(contest, entries=entries)
+        for contest in analysis.contests
+        if (entries := [e for e in contest.entries if e.estimand.name in names.get(e.cell, ())])
+    ]
+    series = [each for each in series if each.cells]
+    return replace(analysis, cells=list(cells.values()), series=series, contests=contests)

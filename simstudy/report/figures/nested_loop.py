@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import Verdict
+from simstudy.analysis.checks import SHARED_BANDS, Verdict
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.wording import key_text, listed
@@ -31,6 +31,7 @@ QUANTITIES = {
     "bias": "Bias / SE",
     "variance": "Variance ratio",
     "coverage": "Miss rate /\nnominal",
+    "size": "Type I error /\nnominal",
     "normality": "Kolmogorov\ndistance",
 }
 CAPTION = (
@@ -76,7 +77,7 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     *panels, ladder = figure.subplots(len(heights), sharex=True, height_ratios=heights)
     ladder.set(xlim=(0, len(settings)), xticks=[], yticks=[])
     for axes, (name, lines) in zip(panels, values.items(), strict=True):
-        _steps(axes, lines, labels, analysis.bands[name])
+        _steps(axes, lines, labels, analysis.bands[SHARED_BANDS.get(name, name)])
         axes.set_ylabel(QUANTITIES[name])
     _ladder(ladder, levels, np.array(settings))
     legend(figure)

@@ -32,6 +32,11 @@ class Track:
         return [cell for cell in self.series.cells if cell.has_estimates(self.parameter)]
 
     @property
+    def meets_a_law(self) -> bool:
+        """Whether theory speaks of it or, for results from elsewhere, normality is checked."""
+        return self.series.cells[-1].check(self.parameter, "normality") is not None
+
+    @property
     def severity(self) -> float:
         checks = (check for cell in self.series.cells for check in cell.checks)
         return severity(check for check in checks if check.parameter == self.parameter)

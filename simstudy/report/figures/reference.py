@@ -24,7 +24,7 @@ def reference_of(sample: Sample) -> Reference:
         return Reference(limit[1], fitted(scaled_error(sample.estimand), 32), limit[0], "limit law")
     if sample.scale.value > 0:
         se = "asymptotic SE" if sample.cell.maximises_likelihood else "empirical SE"
-        return Reference(
-            sample.ordered / sample.scale.value, f"error / {se}", stats.norm, "N(0, 1)"
-        )
+        error = "error" if sample.estimand.tends_to is None else "(estimate − its limit)"
+        scaled = (sample.ordered - sample.offset) / sample.scale.value
+        return Reference(scaled, f"{error} / {se}", stats.norm, "N(0, 1)")
     return Reference(sample.ordered, "estimate − target")

@@ -24,13 +24,13 @@ def _scatter(panel: Panel) -> None:
     given = np.isfinite(sample.se)
     estimate, se, covered = sample.estimate[given], sample.se[given], sample.covered[given]
     empirical = sample.variance.root().value
-    axes.set_xlim(view(estimate, sample.estimand.target))
+    axes.set_xlim(view(estimate, sample.mean_target))
     low, high = view(se)
     if np.isfinite(empirical) and empirical < 3 * high:
         low, high = view(se, 0.9 * empirical, 1.1 * empirical)
         axes.axhline(empirical, color=INK, lw=1, ls="--", label="empirical SE")
     axes.set_ylim(low, high)
-    axes.axvline(sample.estimand.target, color=INK, lw=1, label="target")
+    axes.axvline(sample.mean_target, color=INK, lw=1, label="target")
     shown = thinned(len(se), MOST_POINTS, estimate, se)
     for group, colour, label in ((covered, BLUE, "covers"), (~covered, RED, "misses")):
         chosen = shown[group[shown]]

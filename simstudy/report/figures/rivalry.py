@@ -1,0 +1,127 @@
+"""What the figures of a comparison share: methods in colours, along the key that matters most."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn
+from matplotlib.axes import Axes
+
+from simstudy.analysis.contests import Contest, Entry
+from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.montecarlo import Measured
+from simstudy.analysis.standings import Standings
+from simstudy.analysis.wording import key_text
+from simstudy.report.figures.panels import left_out
+from simstudy.report.figures.style import BAND, COLOURS, INK, MARKERS, fitted, size_axis
+from simstudy.validation import is_number
+
+Value = Callable[[Entry], Measured | None]
+
+
+class Rivalry:
+    def __init__(self, analysis: Analysis) -> None:
+        self.standings = Standings(analysis)
+        self.analysis = analysis
+        every = list(dict.fromkeys(map(self.standings.method, self.standings.entries)))
+        self.methods = every[: len(COLOURS)]
+        self.note = left_out(len(self.methods), len(every), "methods")
+        self.palette = dict(zip(self.methods, COLOURS, strict=False))
+        self.markers = dict(zip(self.methods, MARKERS, strict=False))
+
+    def table(self, contests: Sequence[Contest], value: Value, key: str = "") -> pd.DataFrame:
+        """A row for each method and contest that has the value."""
+        rows = [
+            (contest.keys.get(key), method, measured.value, measured.low, measured.high)
+            for contest in contests
+            for entry in contest.entries
+            if (method := self.standings.method(entry)) in self.palette
+            and (measured := value(entry))
+            and np.isfinite(measured.value)
+        ]
+        return pd.DataFrame(rows, columns=["x", "method", "value", "low", "high"])
+
+    def having(self, value: Value) -> list[Contest]:
+        return [
+            c for c in self.analysis.contests if any((m := value(e)) and m.used for e in c.entries)
+        ]
+
+    def best_key(self, contests: Sequence[Contest], first: Callable[[str], bool] = bool) -> str:
+        """Of the keys that vary: one that comes `first`, a numeric one, and that of most values."""
+
+        def rank(key: str) -> tuple[bool, bool, int]:
+            values = [contest.keys.get(key) for contest in contests]
+            return first(key), all(map(is_number, values)), len(set(map(key_text, values)))
+
+        ranks = {key: rank(key) for key in contests[0].keys}
+        return max((key for key in ranks if ranks[key][2] > 1), key=ranks.__getitem__, default="")
+
+    def along(self, contests: Sequence[Contest], key: str) -> list[tuple[str, list[Contest]]]:
+        """The contests that differ only in a key, with a title."""
+
+        def title(contest: Contest) -> str:
+            topic = contest.topic if self.standings.has_many_topics else ""
+            return ", ".join(
+                filter(None, [topic, self.analysis.label({**contest.keys, key: None})])
+            )
+
+        return [(title(group[0]), group) for group in grouped(contests, title)]
+
+    def draw(self, axes: Axes, table: pd.DataFrame, key: str) -> None:
+        """Lines along three or more numbers, and otherwise points side by side."""
+        values = list(dict.fromkeys(table["x"]))
+        is_numeric = bool(key) and all(map(is_number, values))
+        order = table["method"].map(self.methods.index) - (len(self.methods) - 1) / 2
+        if is_numeric and len(values) > 2:
+            # Methods that agree would hide each other, so each is moved a hair's breadth.
+            ends, nudge = np.array([min(values), max(values)]), 0.012 * order
+            x = table["x"] + nudge * np.ptp(ends)
+            if key == "n":
+                x = table["x"] * (ends[1] / ends[0]) ** nudge
+            seaborn.lineplot(table.assign(x=x), dashes=False, estimator=None, **self._looks(axes))
+            if key == "n":
+                size_axis(axes, sorted(values))
+        else:
+            names = list(map(key_text, sorted(values) if is_numeric else values))
+            places = [names.index(key_text(value)) for value in table["x"]]
+            x = places + order * min(0.7 / len(self.methods), 0.15)
+            self.points(axes, table.assign(x=x))
+            labels = [fitted(name, max(36 // len(names), 6)) if key else "" for name in names]
+            axes.set_xticks(range(len(names)), labels)
+            axes.set_xlim(-0.5, len(names) - 0.5)
+        axes.vlines(x, table["low"], table["high"], color=table["method"].map(self.palette), lw=1.2)
+        axes.set_xlabel(key.removeprefix("model."))
+
+    def points(self, axes: Axes, table: pd.DataFrame, x: str = "x", y: str = "value") -> None:
+        seaborn.scatterplot(table, s=50, zorder=3, **self._looks(axes) | {"x": x, "y": y})
+
+    def _looks(self, axes: Axes) -> dict[str, Any]:
+        roles = {"x": "x", "y": "value", "hue": "method", "style": "method"}
+        return {
+            **roles,
+            "palette": self.palette,
+            "markers": self.markers,
+            "legend": False,
+            "ax": axes,
+        }
+
+    def name_methods(self, axes: Axes, drawn: Sequence[str]) -> None:
+        """For the legend. A leading space puts them first, and shows a name that begins with _."""
+        for method in (method for method in self.methods if method in drawn):
+            look = {"color": self.palette[method], "marker": self.markers[method], "ls": ""}
+            axes.plot([], [], label=f" {method}", **look)
+
+    def nominal(self, axes: Axes, name: str, upright: bool = False) -> None:
+        """The line of a nominal coverage or rejection rate, in its tolerance band."""
+        miss = 1 - self.analysis.cells[0].record.level
+        shares = miss * np.array([1, *self.analysis.bands["coverage"]])
+        ideal, low, high = 1 - shares if name == "coverage" else shares
+        line, span = (axes.axvline, axes.axvspan) if upright else (axes.axhline, axes.axhspan)
+        line(ideal, color=INK, lw=1, ls="--", zorder=1, label="nominal")
+        band: dict[str, Any] = {"color": BAND, "lw": 0, "zorder": 0, "label": "tolerance"}
+        span(low, high, **band)
+
+
+def columns_for(count: int) -> int:
+    return 2 if count == 4 else min(count, 3)
