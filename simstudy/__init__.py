@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from simstudy.errors import StudyError as StudyError
     from simstudy.estimators.base import Estimator as Estimator
     from simstudy.estimators.base import Fits as Fits
+    from simstudy.estimators.result import Result as Result
     from simstudy.models.base import Model as Model
     from simstudy.numerics.domains import Interval as Interval
     from simstudy.numerics.domains import NonNegative as NonNegative
@@ -44,6 +45,7 @@ _HOMES = {
     "Study": "study",
     "Model": "models.base",
     **dict.fromkeys(("Estimator", "Fits"), "estimators.base"),
+    "Result": "estimators.result",
     "Status": "records",
     **dict.fromkeys(("Real", "Positive", "NonNegative", "Interval", "Simplex"), "numerics.domains"),
     **dict.fromkeys(("InputError", "StudyError"), "errors"),

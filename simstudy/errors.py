@@ -14,6 +14,10 @@ class InputError(ValueError):
         return "\n".join(self.args)
 
 
+class WrongForm(InputError):
+    """User code gave something of the wrong shape. In a trial that refuses the study."""
+
+
 class StudyError(RuntimeError):
     """The input was valid but the work could not finish. The command line exits with 1."""
 

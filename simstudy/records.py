@@ -122,6 +122,7 @@ class Replicates:
     score_statistic: Array | None = None  # (R,)
     modes: Array | None = None  # (R,) int8, distinct maxima found
     on_other_mode: Array | None = None  # (R,) bool, not the maximum that belongs to the target
+    peak_rejected: Array | None = None  # (R,) bool, the model called a higher maximum spurious
     message: Array | None = None  # (R,) object, what user code raised, else None
     warning: Array | None = None  # (R,) object, what it warned of, a line each, else None
     further: Mapping[str, Array] = field(default_factory=dict)  # (R, q): KIND_low, …, and extras

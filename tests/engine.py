@@ -7,6 +7,7 @@ from simstudy.design.describe import describe
 from simstudy.engine.cell import Cell
 from simstudy.engine.replicates import simulate
 from simstudy.estimators.catalogue import build_estimator, builtin_estimator
+from simstudy.generators.model import ModelGenerator
 from simstudy.generators.scenario import build_scenario
 from simstudy.likelihood.inference import infer
 from simstudy.models.catalogue import builtin_model
@@ -32,7 +33,9 @@ def estimator(method="mle", **settings):
 
 
 def cell(truth, n, replicates, method="mle", assumed=None, seed=1, **settings):
-    return Cell(truth, estimator(method, **settings), n, replicates, seed, assumed=assumed)
+    return Cell(
+        ModelGenerator(truth), estimator(method, **settings), n, replicates, seed, assumed=assumed
+    )
 
 
 def run(one):

@@ -49,12 +49,13 @@ def main(arguments: list[str], trust_code: bool) -> int:
 
 def check_users_models(plan: "Plan") -> None:
     """Before a study, so that a faulty model isn't reported as a failing theorem."""
-    scenarios: dict[str, list[Scenario]] = {}
-    for setting in plan.settings:
-        model, assume = setting.arm.model, setting.arm.assume
-        scenarios.setdefault(model.name, []).append(setting.scenario)
-        if assume and assume.name and setting.assumed:
-            scenarios.setdefault(assume.name, []).append(setting.assumed)
+    from simstudy.generators.model import with_density
+
+    given = [with_density(setting.generator) for setting in plan.settings]
+    given += [setting.assumed for setting in plan.settings] + [cell.assumed for cell in plan.cells]
+    scenarios: dict[type, list[Scenario]] = {}
+    for scenario in dict.fromkeys(filter(None, given)):
+        scenarios.setdefault(type(scenario.model), []).append(scenario)
     for alike in scenarios.values():
         if alike[0].model.guaranteed("checked"):
             continue

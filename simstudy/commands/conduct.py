@@ -17,7 +17,7 @@ from simstudy.engine.pools import apart
 from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError, StudyError
 from simstudy.records import CellRecord
-from simstudy.spec.code import digest
+from simstudy.spec.code import digest, short_name
 from simstudy.spec.problems import Problems, first_few
 from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied, write_plan
 from simstudy.store.manifest import FORMAT, this_run
@@ -56,6 +56,8 @@ def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRec
             with problems.gathering():
                 records.append(stored.get(cell_id(cell.keys)) or described(cell))
     problems.raise_any()
+    for notice in dict.fromkeys(notice for record in records for notice in record.notices):
+        print(notice, file=sys.stderr)
     return records
 
 
@@ -103,7 +105,9 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
 
         from simstudy.study import publish
 
-        return publish(StudyFolder(path), plan.config.keys["report"])
+        keys, code = plan.config.keys, plan.config.code
+        measures = [(short_name(name), code.load(name)) for name in keys["measures"] or ()]
+        return publish(StudyFolder(path), keys["report"], measures)
     except (KeyboardInterrupt, StudyError) as error:
         error.add_note(f"Finished work is saved. To go on: {_resume_command(path, plan)}")
         raise

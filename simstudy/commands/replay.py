@@ -8,10 +8,10 @@ import numpy as np
 from simstudy.analysis.wording import key_text, listed
 from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path, unquoted
 from simstudy.commands.rebuild import changed_versions, stored_cells
-from simstudy.engine.blocks import draw
 from simstudy.errors import InputError, StudyError, unknown_name
+from simstudy.methods.base import Answers
 from simstudy.numerics.domains import Interval
-from simstudy.realdata.examination import Examination, as_in_a_worker, examine
+from simstudy.realdata.examination import Examination, examine_replicate
 from simstudy.realdata.result import Fit
 from simstudy.realdata.words import BLANK, BOLD, fit_lines, iterate_lines, sample_lines
 from simstudy.records import CellRecord, Status
@@ -81,11 +81,13 @@ def _replayed(
     folder = StudyFolder(path)
     record = _chosen(folder.cells, wanted)
     cell = next(cell for cell, own in stored_cells(folder, trust_code, objects) if own is record)
-    targets = {estimand.name: estimand.target for estimand in record.estimands}
-    target = np.array([targets.get(name, np.nan) for name in cell.fitted.space.names])
-    with as_in_a_worker():
-        data = draw(cell, number, number + 1)
-    found = examine(cell, data, number, target)
+    found = examine_replicate(cell, record, number)
+    labels = cell.naming.matches(found.names)
+    truths = found.column("truth")
+    targets = {labels.get(e.name, e.name): e.target for e in record.estimands}
+    targets |= {
+        name: truth for name, truth in zip(found.names, truths, strict=True) if np.isfinite(truth)
+    }
     result = Fit(found)
     result.lines += [
         *wrapped(f"Replicate {number} of {_name(record)}", "", BOLD),
@@ -161,14 +163,19 @@ def _against_stored(
         if replicate < record.replicates:
             folder.refuse_damage()
         return "The study doesn't hold this replicate: it is what the study would draw."
-    by_name = dict(zip(found.names, zip(found.estimate, found.se, strict=True), strict=True))
-    now, se = np.array([by_name.get(e.name, (np.nan, np.nan)) for e in record.estimands]).T
-    then, status = stored.estimate[0], Status(stored.status[0])
+    labels = found.cell.naming.matches(found.names)
+    again = Answers(found.names, found.fit).of(
+        [labels.get(e.name, e.name) for e in record.estimands]
+    )
+    # A test has no estimate, and is known by its p-value.
+    column = "estimate" if any(e.estimated for e in record.estimands) else "p_value"
+    now, then = (fits.columns.get(column, fits.estimate)[0] for fits in (again, stored))
+    se, status = np.nan if again.se is None else again.se[0], Status(stored.status[0])
     if status is found.status:
         if np.array_equal(now, then, equal_nan=True):
             return "The stored fit is identical."
         close = np.isclose(now, then, 1e-7, ROUNDING * np.nan_to_num(se), equal_nan=True)
-        if close[stored.has_estimate[0]].all():
+        if close[stored.has_estimate[0] | (column == "p_value")].all():
             return "The stored fit is equal up to rounding."
     raise StudyError(
         f"Replicate {replicate} can't be replayed. The folder holds {status.name.lower()} with "

@@ -1,73 +1,142 @@
-"""What theory says about a cell: its targets and their reference law."""
+"""All that analysis will know about a cell besides its fits: its targets, and their law if any."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import isclose, nan
+from typing import Any
 
 import numpy as np
 
-from simstudy.engine.blocks import draw
+from simstudy.design.trial import offer_of
 from simstudy.engine.cell import Cell
-from simstudy.engine.fitting import checked_fit
-from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.multistart import Maximiser
+from simstudy.generators.estimands import Truth
+from simstudy.methods.base import Offer
 from simstudy.methods.matching import MATCHED, may_hide_mirror_images
-from simstudy.records import Assumption, CellRecord
-from simstudy.settings import plain
-from simstudy.theory.law import estimands_of, law_of
+from simstudy.records import Assumption, CellRecord, Estimand
+from simstudy.theory.law import Law, estimands_of, law_of
 from simstudy.theory.regularity import likelihood_of
-
-TRIAL_REPLICATES = 20
 
 
 def describe(cell: Cell) -> CellRecord:
-    """All that analysis will know about the cell besides its fits."""
-    likelihood = cell.estimator.likelihood(likelihood_of(cell.fitted))
-    law = law_of(cell.scenario, cell.fitted, likelihood, cell.n)
-    estimands = estimands_of(likelihood, law, cell.n)
-    if Assumption.RIGHT_MODEL in law.broken:
-        estimands = [replace(e, pseudo_true=True) for e in estimands]
-    if not cell.estimator.maximises_likelihood:
-        names = _reported_names(cell, [estimand.name for estimand in estimands])
-        estimands = [replace(e, limit=None) for e in estimands if e.name in names]
-    columns = [likelihood.space.names.index(e.name) for e in estimands if not e.derived]
-    covariance = None
-    if law.covariance is not None:
-        covariance = (law.covariance[np.ix_(columns, columns)] / cell.n).tolist()
-    model, method = cell.scenario.model, cell.estimator.description()
-    if isinstance(cell.estimator, Maximiser) and may_hide_mirror_images(likelihood):
+    law, by_law = _theory(cell)
+    with cell.guard(strict=True).on_duty() as guard:
+        declared = [_declared(t, t.target(guard), by_law, law, cell) for t in cell.truths]
+    estimands = {estimand.name: estimand for estimand in declared} or by_law
+    offer = offer_of(cell, {name: estimand.target for name, estimand in estimands.items()})
+    offered = _offered(offer, estimands, by_law if law and not _is_wrong(law) else {}, cell)
+    method = cell.estimator.description()
+    if isinstance(cell.estimator, Maximiser) and law and may_hide_mirror_images(_likelihood(cell)):
         method += f" {MATCHED}"
-    return CellRecord(
+    record = CellRecord(
         keys=cell.keys,
-        estimands=estimands,
+        estimands=offered,
         replicates=cell.replicates,
         level=cell.level,
-        covariance=covariance,
-        no_law=law.no_law,
-        maximises_likelihood=cell.estimator.maximises_likelihood,
-        misspecified=Assumption.RIGHT_MODEL in law.broken,
-        broken={str(assumption): how for assumption, how in law.broken.items()},
-        other_mode=likelihood.model.other_mode,
-        model_summary=model.summary(),
-        model_formula=model.formula,
-        model_values=plain({**cell.scenario.truth, **model.settings()}),
-        known=list(cell.fitted.known),
+        maximises_likelihood=False,
+        model_summary=cell.generator.summary,
+        model_formula=cell.generator.formula,
+        model_values=cell.generator.values,
+        known=list(cell.fitted.known) if cell.has_likelihood else [],
         assumed_summary=cell.assumed.model.summary() if cell.assumed else "",
         estimator_summary=method,
         estimator_settings=cell.estimator.settings(),
+        kinds=list(offer.kinds),
+        extras=list(offer.extras),
+        notices=list(offer.notices),
+    )
+    if law is None:
+        return record
+    has_target = [e for e in offered if e.estimated and (not declared or e.variance is not None)]
+    if not (has_target or (cell.estimator.maximises_likelihood and not declared)):
+        maximises = cell.estimator.maximises_likelihood
+        return replace(record, centre=law.theta.tolist() if maximises else None)
+    return replace(record, **_about_the_law(law, has_target, cell))
+
+
+def _likelihood(cell: Cell) -> Any:
+    return cell.estimator.likelihood(likelihood_of(cell.fitted))
+
+
+def _is_wrong(law: Law) -> bool:
+    return Assumption.RIGHT_MODEL in law.broken
+
+
+def _theory(cell: Cell) -> tuple[Law | None, dict[str, Estimand]]:
+    """The law of the maximum of the fitted likelihood, with each quantity that it reports."""
+    maximises = cell.estimator.maximises_likelihood
+    # A declared estimand needs no law, and one of a wrong model would be no yardstick for it.
+    is_idle = cell.naming.declared and not maximises and cell.assumed is not None
+    if not cell.has_theory or is_idle:
+        return None, {}
+    likelihood = _likelihood(cell)
+    law = law_of(cell.scenario, cell.fitted, likelihood, cell.n)
+    return law, {
+        e.name: replace(e, pseudo_true=_is_wrong(law), limit=e.limit if maximises else None)
+        for e in estimands_of(likelihood, law, cell.n)
+    }
+
+
+def _declared(
+    truth: Truth, target: float, by_law: Mapping[str, Estimand], law: Law | None, cell: Cell
+) -> Estimand:
+    """The law is that of the estimate, which may centre on another value than the truth."""
+    bare = Estimand(truth.name, target, definition=truth.definition)
+    fitted = by_law.get(cell.naming.matches(list(by_law)).get(truth.name, ""))
+    if fitted is None or law is None or truth.varies:
+        return bare
+    is_on_target = isclose(fitted.target, target, rel_tol=1e-12)
+    if not (is_on_target or cell.estimator.maximises_likelihood):
+        return bare
+    return replace(
+        bare,
+        variance=fitted.variance,
+        variance_mcse=fitted.variance_mcse,
+        model_variance=fitted.model_variance,
+        limit=fitted.limit if is_on_target else None,
+        tends_to=None if is_on_target else fitted.target,
     )
 
 
-def _reported_names(cell: Cell, choices: list[str]) -> list[str]:
-    """What an estimator of the user's reports, from the first replicates that it can fit."""
-    for replicate in range(TRIAL_REPLICATES):
-        try:
-            with np.errstate(all="ignore"):
-                fits = checked_fit(cell, draw(cell, replicate, replicate + 1), replicate)
-        except InputError:
-            raise
-        except Exception:  # the study will count it
-            continue
-        if fits.names:
-            if unknown := [name for name in fits.names if name not in choices]:
-                raise InputError(unknown_name("name in the estimator's fits", unknown[0], choices))
-            return list(fits.names)
-    return cell.fitted.space.names
+def _offered(
+    offer: Offer, estimands: Mapping[str, Estimand], true: Mapping[str, Estimand], cell: Cell
+) -> list[Estimand]:
+    """The estimands that the method answers for, then its tests."""
+    nulls, known = cell.question().null_values, {**true, **estimands}
+    offered = []
+    for name, lacks in offer.lacks.items():
+        if name in estimands:
+            estimated = "estimate" not in lacks
+            estimand = replace(estimands[name], null_value=nulls.get(name), estimated=estimated)
+        else:
+            terms = cell.aims.hypotheses.get(name, ())
+            holds = terms and all(t in known and known[t].target == nulls[t] for t in terms)
+            estimand = Estimand(
+                name,
+                target=0.0 if holds else nan,
+                null_value=0.0 if holds else None,
+                estimated=False,
+                definition=f"a joint test of {', '.join(terms)}" if terms else "a test",
+            )
+        offered.append(replace(estimand, lacks=list(lacks)))
+    return offered
+
+
+def _about_the_law(law: Law, estimands: Sequence[Estimand], cell: Cell) -> dict[str, Any]:
+    likelihood, maximises = _likelihood(cell), cell.estimator.maximises_likelihood
+    parameters = likelihood.space.names
+    labels = cell.naming.matches(parameters)
+    own = [labels.get(estimand.name) for estimand in estimands if not estimand.derived]
+    covariance = None
+    if law.covariance is not None and None not in own:
+        places = [parameters.index(label) for label in own]
+        covariance = (law.covariance[np.ix_(places, places)] / cell.n).tolist()
+    return {
+        "covariance": covariance,
+        "no_law": law.no_law,
+        "maximises_likelihood": maximises,
+        "misspecified": _is_wrong(law),
+        "broken": {str(assumption): how for assumption, how in law.broken.items()},
+        "other_mode": likelihood.model.other_mode,
+        "centre": law.theta.tolist() if maximises else None,
+    }

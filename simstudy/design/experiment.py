@@ -8,25 +8,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from simstudy.analysis.measures import WHOLE_VECTOR
 from simstudy.analysis.rows import chosen, is_extreme, model_keys
 from simstudy.analysis.vocabulary import (
     EXTREMES,
+    FIT_NAMES,
     STANDARD_KINDS,
     Filter,
     Plot,
     Selection,
+    could_be_given,
     read_claims,
     read_figures,
     read_filter,
 )
 from simstudy.analysis.wording import key_text
 from simstudy.errors import InputError, unknown_name
-from simstudy.generators.scenario import Scenario
-from simstudy.likelihood.estimands import derived_names
+from simstudy.generators.model import ModelGenerator, with_density
+from simstudy.methods.maxima import reported_names
 from simstudy.probes.catalogue import PROBES
 from simstudy.probes.job import ProbeJob, checked_options
-from simstudy.settings import plain
+from simstudy.records import WHOLE_VECTOR
 from simstudy.spec.code import is_code
 from simstudy.spec.keys import checked
 from simstudy.spec.problems import Problems
@@ -88,7 +89,8 @@ class _Planner:
         place, name, keys = f"probes.{label}", entry["name"], self.plan.config.keys
         where, unless = (read_filter(f"{place}.{k}", entry.get(k)) for k in ("where", "unless"))
         settings = {
-            id(subject := _subject(s.keys, s.scenario)): (subject, s) for s in self.plan.settings
+            id(subject := _subject(s.keys, s.generator.values)): (subject, s)
+            for s in self.plan.settings
         }
         subjects = [subject for subject, _ in settings.values()]
         if stray := [
@@ -163,6 +165,10 @@ class _Planner:
     ) -> dict[str, Any]:
         """The claim or plot, without the values that overrides have removed."""
         names = selection.names
+        for source, name in names:
+            is_own = source == "measure" and self.plan.config.keys["measures"]  # of any name
+            if source in FIT_NAMES and not (is_own or could_be_given(source, name)):
+                raise InputError(f"{place}: {unknown_name(source, name, FIT_NAMES[source])}")
         jobs = [job for source, name in names for job in self._giving(place, source, name)]
         fits = any(source != "quantity" for source, _ in names)
         where, unless = self._narrowed(
@@ -215,7 +221,7 @@ class _Planner:
     def _fits(self, source: str = "") -> Iterator[Subject]:
         compared = len({cell.keys["estimator"] for cell in self.plan.cells}) > 1
         for cell in self.plan.cells if compared or source != "comparison" else ():
-            yield _subject(cell.keys, cell.scenario)
+            yield _subject(cell.keys, cell.generator.values)
 
     def _keys(self, jobs: Sequence[ProbeJob], fits: bool) -> dict[str, Sequence[str]]:
         """What rows can be selected by, each with its values if they are a few fixed names."""
@@ -269,10 +275,9 @@ class _Planner:
         raise InputError(f"{place}: {unknown_name(key, value, (c for c in choices if c != value))}")
 
     def _parameters(self) -> list[str]:
-        scenarios = [
-            s for setting in self.plan.settings for s in (setting.scenario, setting.assumed) if s
-        ]
-        names = ([*s.space.names, *derived_names(likelihood_of(s))] for s in scenarios)
+        models = ((with_density(s.generator), s.assumed) for s in self.plan.settings)
+        names = [reported_names(likelihood_of(s)) for pair in models for s in pair if s]
+        names += [[*cell.naming.names, *cell.aims.hypotheses] for cell in self.plan.cells]
         return [*(name for own in names for name in own), WHOLE_VECTOR]
 
     def _some(self, place: str, subjects: list[Subject]) -> list[Subject]:
@@ -293,14 +298,13 @@ class _Planner:
         return bool(overridden & {"model", "scenarios", key.lower()} or causes.get(key))
 
 
-def _subject(keys: Mapping[str, Any], scenario: Scenario) -> Subject:
-    values = model_keys(plain({**scenario.truth, **scenario.model.settings()}))
-    return values | {key: value for key, value in keys.items() if value is not None}
+def _subject(keys: Mapping[str, Any], values: Mapping[str, Any]) -> Subject:
+    return model_keys(values) | {key: value for key, value in keys.items() if value is not None}
 
 
 def _calls(jobs: Iterable[ProbeJob]) -> Iterator[Subject]:
     for job in jobs:
-        subject = {**_subject(job.keys, job.scenario), "probe": job.label}
+        subject = {**_subject(job.keys, ModelGenerator(job.scenario).values), "probe": job.label}
         sized = job.takes("n") or (job.declaration and "n" in job.declaration.keys)
         yield from ([{**subject, "n": n} for n in job.sizes] if sized else [subject])
 

@@ -1,6 +1,6 @@
 """Expanding a study to its cells, each built and so validated before any work."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -8,13 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 from simstudy.arrays import Named
 from simstudy.design.fixed import read_design
-from simstudy.engine.cell import Cell
+from simstudy.engine.cell import Aims, Cell
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.catalogue import build_estimator, builtin_estimator
+from simstudy.generators.base import Generator
+from simstudy.generators.calls import name_of
+from simstudy.generators.function import FunctionGenerator
+from simstudy.generators.model import ModelGenerator, with_density
 from simstudy.generators.pilot import pilot
 from simstudy.generators.scenario import Scenario, build_scenario
+from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
+from simstudy.records import WHOLE_VECTOR
 from simstudy.spec.arms import Arm
 from simstudy.spec.code import is_code
 from simstudy.spec.compose import DESIGN_FILE, Config
@@ -32,8 +38,19 @@ class Setting:
 
     arm: Arm
     keys: Mapping[str, Any]  # the swept keys, other than estimator and n
-    scenario: Scenario
+    generator: Generator
     assumed: Scenario | None
+    values: Mapping[str, Any]  # the model's keys, as configured
+    changes: Mapping[str, Any]  # the same of `assume`
+
+    @property
+    def scenario(self) -> Scenario:
+        """For what needs the model's density: probes, checks and the likelihood tools."""
+        if not (scenario := with_density(self.generator)):
+            raise InputError(
+                f"The model {name_of(self.generator.code)} has no `logpdf`, and this needs one."
+            )
+        return scenario
 
 
 @dataclass(frozen=True)
@@ -52,7 +69,8 @@ def make_plan(config: Config, problems: Problems) -> Plan:
     if keys["design"]:
         with problems.gathering():
             design, copies[DESIGN_FILE] = read_design(Path(keys["design"]))
-    settings = _settings(config, design, problems)
+    models = _Models(config, design)
+    settings = _settings(config, models, problems)
     estimators = {id(arm): dict(_estimators(arm, config, problems)) for arm in config.arms}
     labels = {label: None for arm in estimators.values() for label in arm}
     if keys["reference"] and keys["reference"] not in labels and not problems:
@@ -61,17 +79,20 @@ def make_plan(config: Config, problems: Problems) -> Plan:
 
     cells: dict[tuple[Any, ...], Cell] = {}
     skipped: dict[str, None] = {}
+    aims = _aims(config)
     for setting in settings:
-        for (label, estimator), n in product(estimators[id(setting.arm)].items(), setting.arm.n):
+        for (label, method), n in product(estimators[id(setting.arm)].items(), setting.arm.n):
+            estimator = method.estimator
             cell = Cell(
                 keys={"model": None, "estimator": label, "n": n} | dict(setting.keys),
-                scenario=setting.scenario,
-                assumed=setting.assumed,
+                generator=setting.generator,
+                assumed=models.assumed_by(method, setting),
                 estimator=estimator,
-                n=n,
+                n=n or 1,
                 replicates=keys["replicates"],
                 seed=keys["seed"],
                 level=keys["level"],
+                aims=aims,
             )
             if reason := cell.refusal():
                 skipped[_refusal(cell, reason, advise=len(skipped) < 100)] = None
@@ -79,6 +100,7 @@ def make_plan(config: Config, problems: Problems) -> Plan:
                 problems.add(f"Two estimators are called '{label}'. Label them in `estimators`.")
     if skipped and not cells:
         raise InputError(*first_few(list(skipped)))
+    _check_null_values(aims, cells.values())
     problems.raise_any()
     plan = Plan(config, settings, list(cells.values()), list(skipped), config.code.copies | copies)
     if any(keys[key] is not None for key in ("probes", "claims", "figures")):
@@ -88,32 +110,95 @@ def make_plan(config: Config, problems: Problems) -> Plan:
     return plan
 
 
-def _settings(config: Config, design: Named | None, problems: Problems) -> list[Setting]:
-    def build(option: Option, values: dict[str, Any], prefix: str) -> Scenario:
-        name = option.name
-        model = config.code.load(name) if is_code(name) else builtin_model(name)
-        scenario = build_scenario(model, values, prefix=prefix)
-        return _at_design(scenario, design) if design else scenario
+@dataclass(frozen=True)
+class _Method:
+    """An estimator, with its own choice of a model to fit if it has one."""
 
+    estimator: Estimator
+    assume: Option | None
+    changes: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class _Models:
+    config: Config
+    design: Named | None
+
+    def generator(self, option: Option, values: Mapping[str, Any]) -> Generator:
+        code = self._code(option)
+        if isinstance(code, type):
+            return ModelGenerator(self._scenario(option, values, "model"))
+        if self.design:
+            raise InputError("design= holds a Model's covariates fixed. A function draws its own.")
+        return FunctionGenerator(code, values)
+
+    def assumed(self, option: Option, values: Mapping[str, Any], prefix: str) -> Scenario:
+        code = self._code(option)
+        if not (isinstance(code, type) and issubclass(code, Model)) or code.logpdf is Model.logpdf:
+            raise InputError(f"{prefix} needs a Model with `logpdf`, and {option.label} has none.")
+        return self._scenario(option, values, prefix)
+
+    def assumed_by(self, method: _Method, setting: Setting) -> Scenario | None:
+        """Without a name, an estimator's `assume` changes what would otherwise be fitted."""
+        if method.assume is None:
+            return setting.assumed
+        option, values = method.assume, dict(method.changes)
+        if not option.name:
+            study = setting.arm.assume
+            is_named = study is not None and bool(study.name)
+            option = study if study and is_named else setting.arm.model
+            values = {**({} if is_named else setting.values), **setting.changes, **values}
+        return self.assumed(option, values, "estimator.assume")
+
+    def _code(self, option: Option) -> Any:
+        name = option.name
+        return self.config.code.load(name) if is_code(name) else builtin_model(name)
+
+    def _scenario(self, option: Option, values: Mapping[str, Any], prefix: str) -> Scenario:
+        scenario = build_scenario(self._code(option), values, prefix=prefix)
+        return _at_design(scenario, self.design) if self.design else scenario
+
+
+def _aims(config: Config) -> Aims:
+    keys = config.keys
+    estimands = {
+        name: config.code.load(source) if isinstance(source, str) and is_code(source) else source
+        for name, source in (keys["estimands"] or {}).items()
+    }
+    return Aims(estimands or None, keys["null_value"], keys["hypotheses"] or {})
+
+
+def _check_null_values(aims: Aims, cells: Iterable[Cell]) -> None:
+    """A name need suit only one of a study's cells."""
+    if isinstance(aims.null_value, Mapping):
+        terms = [term for own in aims.hypotheses.values() for term in own]
+        names = {*terms, WHOLE_VECTOR, *(name for cell in cells for name in cell.naming.names)}
+        if unknown := [name for name in aims.null_value if name not in names]:
+            raise InputError(unknown_name("estimand in null_value", unknown[0], sorted(names)))
+
+
+def _settings(config: Config, models: _Models, problems: Problems) -> list[Setting]:
     built = []
     labels = _model_labels(config)
     for arm in config.arms:
         assumptions = list(arm.assume.settings()) if arm.assume else [{}]
         for values, changes in product(arm.model.settings(), assumptions):
             with problems.gathering():
-                scenario, assumed = build(arm.model, values, "model"), None
+                generator, assumed = models.generator(arm.model, values), None
                 keys = {"model": labels[arm.model.name], "scenario": arm.label or None}
                 if arm.assume:
                     named = bool(arm.assume.name)
                     fitted = arm.assume if named else arm.model
-                    assumed = build(fitted, changes if named else values | changes, "assume")
+                    assumed = models.assumed(
+                        fitted, changes if named else values | changes, "assume"
+                    )
                     keys["assume"] = labels[fitted.name]
                 keys |= (
                     {"assume": keys.get("assume")}
                     | _flat("model", values)
                     | _flat("assume", changes)
                 )
-                built.append(Setting(arm, keys, scenario, assumed))
+                built.append(Setting(arm, keys, generator, assumed, values, changes))
     swept = _swept([setting.keys for setting in built])
     return [replace(s, keys={key: s.keys.get(key) for key in swept}) for s in built]
 
@@ -177,16 +262,19 @@ def _flat(prefix: str, value: Any) -> dict[str, Any]:
     return {prefix: shown(value) if isinstance(value, list) else value}
 
 
-def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[str, Estimator]]:
+def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[str, _Method]]:
     for option in arm.estimators:
         name = option.name
         method = config.code.load(name) if is_code(name) else builtin_estimator(name)
         swept = [key for key, values in option.values.items() if len(values) > 1]
-        for values in option.settings():
-            details = ", ".join(f"{key}={shown(values[key])}" for key in swept)
-            label = f"{option.label}({details})" if details else option.label
+        assume = option.assume
+        assumed = [key for key, own in assume.values.items() if len(own) > 1] if assume else []
+        for values, changes in product(option.settings(), assume.settings() if assume else [{}]):
+            details = [f"{key}={shown(values[key])}" for key in swept]
+            details += [f"assume.{key}={shown(changes[key])}" for key in assumed]
+            label = f"{option.label}({', '.join(details)})" if details else option.label
             with problems.gathering():
-                yield label, build_estimator(method, values)
+                yield label, _Method(build_estimator(method, values), assume, changes)
 
 
 def _refusal(cell: Cell, reason: str, advise: bool) -> str:

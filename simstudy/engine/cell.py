@@ -1,35 +1,76 @@
-"""One cell of a study: a scenario, what is fitted to it, an estimator and a sample size."""
+"""One cell of a study: a generator, its estimands, a method and a sample size."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from simstudy.errors import InputError
 from simstudy.estimators.base import Estimator
-from simstudy.generators.pilot import observation_width, pilot
+from simstudy.estimators.function import FunctionEstimator
+from simstudy.generators.base import Generator
+from simstudy.generators.estimands import Source, Truth, declared_truths, numbers_in
+from simstudy.generators.guard import Guard
+from simstudy.generators.model import ModelGenerator, with_density
+from simstudy.generators.pilot import observation_width
 from simstudy.generators.scenario import Scenario
+from simstudy.generators.streams import law_key
 from simstudy.likelihood.core import Likelihood
-from simstudy.numerics.domains import Interval
+from simstudy.likelihood.estimands import estimand_values
+from simstudy.methods.base import Method, Question
+from simstudy.methods.batched import BatchedMethod
+from simstudy.methods.function import FunctionMethod
+from simstudy.methods.likelihood import LikelihoodMethod
+from simstudy.methods.maxima import reported_names
+from simstudy.methods.naming import Naming
+from simstudy.numerics.domains import Simplex
+from simstudy.records import WHOLE_VECTOR, CellRecord
 from simstudy.theory.modality import has_one_mode
+from simstudy.theory.pairing import mismatch
 from simstudy.theory.regularity import likelihood_of
 from simstudy.theory.sizing import at_size
 
 MOST_VALUES = 10**8  # in one data set
 
 
+@dataclass(frozen=True)
+class Aims:
+    """What a study asks of every method."""
+
+    estimands: Mapping[str, Source] | None = None  # None: the model's parameters or settings
+    null_value: float | Mapping[str, float] = 0.0
+    hypotheses: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
-    scenario: Scenario
+    generator: Generator
     estimator: Estimator
-    n: int
+    n: int  # 1 for a generator that takes none
     replicates: int
     seed: int
     level: float = 0.95
     assumed: Scenario | None = None  # its true values only serve as its known ones
     keys: Mapping[str, Any] = field(default_factory=dict)
     real_data: bool = False  # if so, the scenario's draws say nothing about what is fitted
+    aims: Aims = Aims()
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "scenario", at_size(self.scenario, self.n))
+    @property
+    def has_theory(self) -> bool:
+        """Whether the data come from a model with a density."""
+        return with_density(self.generator) is not None
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        """The generating model at this n, where there is theory."""
+        assert isinstance(self.generator, ModelGenerator)
+        return at_size(self.generator.scenario, self.n)
+
+    @property
+    def has_likelihood(self) -> bool:
+        return self.has_theory or self.assumed is not None
 
     @property
     def fitted(self) -> Scenario:
@@ -38,37 +79,138 @@ class Cell:
     @property
     def likelihood(self) -> Likelihood:
         """What the estimator is given."""
-        searches = self.estimator.maximises_likelihood and not self.real_data
+        searches = self.estimator.maximises_likelihood and self.has_theory and not self.real_data
         one_mode = searches and has_one_mode(self.scenario, self.fitted)
         return self.estimator.likelihood(replace(likelihood_of(self.fitted), one_mode=one_mode))
 
+    @property
+    def method(self) -> Method:
+        estimator, naming = self.estimator, self.naming
+        if isinstance(estimator, FunctionEstimator):
+            return FunctionMethod(estimator, naming)
+        if not estimator.maximises_likelihood:
+            return BatchedMethod(
+                estimator, self.likelihood if self.has_likelihood else None, naming
+            )
+        kinds = list(getattr(estimator, "inference", None) or ())
+        kinds = kinds or (["wald", "profile"] if self.real_data else ["wald"])
+        # Without the law at the truth, profile intervals have no shortcut.
+        if getattr(estimator, "profile", False) and (naming.declared or not self.has_theory):
+            kinds.append("profile")
+        kinds = list(dict.fromkeys(kinds))
+        return LikelihoodMethod(estimator, self.likelihood, naming, kinds, not self.has_theory)
+
+    @property
+    def truths(self) -> Sequence[Truth]:
+        """The declared estimands or, where theory gives none, the generator's numbers."""
+        values, sources = {**self.generator.values, "n": self.n}, self.aims.estimands
+        if sources is None:
+            own = [] if self.has_theory else numbers_in(self.generator.values)
+            return [Truth(name, name, values) for name in own if name != WHOLE_VECTOR]
+        if self.has_theory:  # a derived quantity can be named too
+            plain = Likelihood(self.scenario.model, self.scenario.space)
+            with np.errstate(all="ignore"):
+                numbers = estimand_values(plain, self.scenario.theta[None])[0].tolist()
+            values = dict(zip(reported_names(plain), numbers, strict=True)) | values
+        return declared_truths(sources, values)
+
+    @cached_property
+    def naming(self) -> Naming:
+        names = [truth.name for truth in self.truths]
+        if self.aims.estimands is not None:
+            aliases = {t.name: t.source for t in self.truths if isinstance(t.source, str)}
+            return Naming(names, names, declared=True, aliases=aliases)
+        if not isinstance(self.generator, ModelGenerator):
+            return Naming(names, ())
+        space = self.generator.scenario.space
+        if self.has_theory:
+            space = self.fitted.space
+            model = self.estimator.likelihood(Likelihood(self.fitted.model, space))
+            names = reported_names(model)
+        return Naming(
+            names
+            if self.has_theory
+            else [*space.names, *(n for n in names if n not in space.names)],
+            space.names,
+            vectors={key: space.elements[key] for key in space.lengths},
+            open_ended=[key for key in space.lengths if isinstance(space.domains[key], Simplex)],
+        )
+
+    def question(self, record: CellRecord | None = None) -> Question:
+        """A record's null values win, so that a stored study goes on as it began."""
+        nulls, hypotheses = self._null_values(), self.aims.hypotheses
+        if record:
+            terms = {term: nulls[term] for own in hypotheses.values() for term in own}
+            stored = {e.name: e.null_value for e in record.estimands if e.null_value is not None}
+            nulls = {name: nulls[name] for name in nulls if name == WHOLE_VECTOR} | terms | stored
+        return Question(self.level, nulls, hypotheses, record)
+
+    @property
+    def code(self) -> list[Any]:
+        """The classes and functions behind the cell's fits."""
+        truths = [source for source in (self.aims.estimands or {}).values() if callable(source)]
+        assumed = [type(self.assumed.model)] if self.assumed else []
+        return [self.generator.code, *truths, *assumed, self.estimator.code]
+
+    @property
+    def runs_user_code(self) -> bool:
+        """If not, an exception is a bug of ours and must not pass for a failed fit."""
+        modules = (getattr(code, "__module__", None) or "" for code in self.code)
+        return not all(module.startswith("simstudy.") for module in modules)
+
+    def made_from(self) -> tuple[dict[str, Any], list[Any]]:
+        """All that the fits depend on: plain settings, and code."""
+        aims, fitted = self.aims, self.fitted if self.has_likelihood else None
+        sources = (aims.estimands or {}).items()
+        settings = {
+            "generator": self.generator.key,
+            "fitted": fitted and [law_key(fitted), list(fitted.known)],
+            "estimator": self.estimator.settings_in_force(),
+            "estimands": {name: None if callable(source) else source for name, source in sources},
+            "null_value": aims.null_value,
+            "hypotheses": aims.hypotheses,
+        }
+        return settings | {"n": self.n, "seed": self.seed, "level": self.level}, self.code
+
+    def guard(self, strict: bool = False) -> Guard:
+        return Guard((self.seed, self.generator.key, self.n), self.runs_user_code, strict)
+
     def refusal(self) -> str | None:
         """Why this cell makes no sense, if it doesn't."""
-        if (values := self.n * observation_width(self.scenario)) > MOST_VALUES:
-            return f"one data set would hold {values:,} numbers, and the limit is {MOST_VALUES:,}"
-        if self.assumed and (reason := mismatch(self.scenario, self.assumed)):
+        if isinstance(self.generator, ModelGenerator):
+            values = self.n * observation_width(self.generator.scenario)
+            if values > MOST_VALUES:
+                return (
+                    f"one data set would hold {values:,} numbers, and the limit is {MOST_VALUES:,}"
+                )
+        if self.has_theory and self.assumed and (reason := mismatch(self.scenario, self.assumed)):
             return reason
-        return self.estimator.refusal(likelihood_of(self.fitted))
+        if self.has_likelihood:
+            return self.estimator.refusal(likelihood_of(self.fitted))
+        if self.estimator.maximises_likelihood:
+            return (
+                "the model has no `logpdf`, so there is no likelihood to maximise. Name a model to "
+                "fit with assume=, or give a function as estimator"
+            )
+        return None
 
-
-def mismatch(generating: Scenario, assumed: Scenario) -> str | None:
-    drawn, needed = (vars(pilot(scenario, (1, 1000))) for scenario in (generating, assumed))
-    for name, array in needed.items():
-        if name not in drawn or drawn[name].shape != array.shape:
-            return f"the assumed model needs data `{name}` of a kind that the model doesn't draw"
-    if not likelihood_of(assumed).fixed_support:
-        return "the assumed model's support moves with its parameters, so it has no sandwich law"
-    inner, outer = generating.model.support, assumed.model.support
-    # A density puts no mass on an end, and an atom there shows in the draws.
-    if (
-        inner
-        and outer
-        and not outer.covers(Interval(inner.low, inner.high, closed=inner.whole, whole=inner.whole))
-    ):
-        return f"the supports don't fit: the model draws {inner}, and the assumed one needs {outer}"
-    if outer and not outer.holds(drawn["y"]).all():
-        return f"the supports don't fit: the assumed model needs {outer}"
-    counts = [(arrays["y"] % 1 == 0).all() for arrays in (drawn, needed) if "y" in arrays]
-    if counts == [False, True]:
-        return "the supports don't fit: the assumed model needs whole numbers"
-    return None
+    def _null_values(self) -> dict[str, float]:
+        """A parameter whose domain excludes its null value has none."""
+        given, hypotheses = self.aims.null_value, self.aims.hypotheses
+        terms = [term for own in hypotheses.values() for term in own]
+        names = dict.fromkeys([*self.naming.names, *terms, WHOLE_VECTOR])
+        if not isinstance(given, Mapping):
+            given = dict.fromkeys(names, given)
+        nulls = {name: float(given.get(name, 0)) for name in names}
+        if self.has_likelihood:
+            space, aliases = self.fitted.space, self.naming.aliases
+            domains = {
+                name: space.domains[key] for key, own in space.elements.items() for name in own
+            }
+            for name in names:
+                domain = domains.get(name) or domains.get(aliases.get(name, ""))
+                if domain and not domain.holds(nulls[name]):
+                    if name in terms:
+                        raise InputError(f"The null value of {name} must be {domain}.")
+                    del nulls[name]
+        return nulls

@@ -9,7 +9,6 @@ from typing import Protocol, TypeVar
 from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.engine.progress import say
-from simstudy.engine.replicates import runs_user_code
 from simstudy.engine.sandbox import can_fork, pickled
 from simstudy.engine.supervisor import Crew, Order, Supervisor
 from simstudy.engine.worker import (
@@ -47,7 +46,7 @@ class Pool(Protocol):
 
 
 def pool_for(pieces: Sequence[Piece], machines: Machines) -> Pool:
-    has_user_code = any(runs_user_code(piece.cell) for piece in pieces)
+    has_user_code = any(piece.cell.runs_user_code for piece in pieces)
     if machines.backend == "dask":
         from simstudy.engine.cluster import Cluster
 
@@ -64,7 +63,7 @@ def apart(
     supervisor = Supervisor(lambda at: function(cells[at]), machines.timeout, say, can_fork())
 
     def call(cell: Cell) -> T:
-        if not (machines.isolate and runs_user_code(cell)):
+        if not (machines.isolate and cell.runs_user_code):
             return function(cell)
         result: T = supervisor.call(name_of(cell), places[cell])
         return result

@@ -1,32 +1,20 @@
 """From a range of replicate numbers to their stored fits."""
 
-import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
-from simstudy.arrays import Array, Named, shape_of, take
-from simstudy.engine.blocks import block_size, draw
 from simstudy.engine.cell import Cell
-from simstudy.engine.fitting import checked_fit
-from simstudy.estimators.base import Fits
-from simstudy.estimators.function import FunctionEstimator
-from simstudy.estimators.held import climb_held
-from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.estimands import estimand_slopes
-from simstudy.likelihood.inference import infer
-from simstudy.likelihood.profile import deviance_at
-from simstudy.methods.matching import matched
-from simstudy.numerics.linalg import dot, inverse
-from simstudy.records import Assumption, CellRecord, Replicates, Status
+from simstudy.generators.guard import Guard
+from simstudy.methods.base import Answers, Question
+from simstudy.records import CellRecord, Replicates
 
 # A batch shares the interpreter's cost of an iteration among its rows, within bounded memory.
-BATCH_BLOCKS = 32
 BATCH_ENTRIES = 1 << 18  # replicates × parameters²
 BATCH_REPLICATES = 1 << 14
+
+Truths = dict[str, dict[int, float]]  # by estimand and replicate
 
 
 def simulate(cell: Cell, record: CellRecord, start: int, stop: int) -> Replicates:
@@ -34,149 +22,53 @@ def simulate(cell: Cell, record: CellRecord, start: int, stop: int) -> Replicate
     # Once it has freed a block this large, glibc reuses the memory of temporary arrays instead of
     # handing it back to the system after each.
     np.empty(30 << 20, np.uint8)
-    block = block_size(cell)
-    most = min(BATCH_BLOCKS * block, BATCH_REPLICATES, BATCH_ENTRIES // cell.fitted.space.size**2)
-    size = most // block * block or most
-    cuts = [start, *range((start // size + 1) * size, stop, size), stop]
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        return Replicates.join(
-            [
-                fit_replicates(cell, record, draw(cell, first, last), first)
-                for first, last in pairwise(cuts)
-            ]
+    names, truths = [estimand.name for estimand in record.estimands], Truths()
+    with cell.guard().on_duty() as guard:
+        found = answer(cell, cell.question(record), range(start, stop), guard, truths)
+        parts = [answers.of(names) for answers in found]
+    return assembled(parts, names, guard, truths)
+
+
+def answer(
+    cell: Cell, question: Question, replicates: range, guard: Guard, truths: Truths
+) -> Iterator[Answers]:
+    """The whole way of a data set. The truths that replicates have of their own go to `truths`."""
+    method, varying = cell.method, [truth for truth in cell.truths if truth.varies]
+    size = cell.fitted.space.size if cell.has_likelihood else 1
+    most = min(BATCH_REPLICATES, BATCH_ENTRIES // size**2)
+    for batch in cell.generator.batches(cell.seed, cell.n, replicates, most, guard):
+        for truth in varying:
+            truths.setdefault(truth.name, {}).update(truth.each(batch, guard))
+        yield from method.answer(batch, question, guard)
+
+
+def assembled(
+    parts: Sequence[Replicates], names: Sequence[str], guard: Guard, truths: Truths
+) -> Replicates:
+    """One row for each replicate, in order, with what the guard has kept."""
+    if guard.failures:
+        failed = np.array(list(guard.failures))
+        statuses, messages = zip(*guard.failures.values(), strict=True)
+        failures = Replicates(
+            failed,
+            np.array(statuses, np.int8),
+            np.full((len(failed), len(names)), np.nan),
+            message=np.array(messages, object),
         )
+        parts = [*(part.take(~np.isin(part.replicate, failed)) for part in parts), failures]
+    fits = Replicates.join(parts)
+    if (np.diff(fits.replicate) < 0).any():
+        fits = fits.take(np.argsort(fits.replicate))
+    if guard.active:
+        lines = {replicate: "\n".join(own) for replicate, own in guard.warnings.items()}
+        fits = replace(fits, warning=_by_replicate(lines, fits, None, object))
+    if own := [truths.get(name, {}) for name in names if truths]:
+        columns = [_by_replicate(values, fits, np.nan, float) for values in own]
+        fits = replace(fits, truth=np.column_stack(columns))
+    return fits
 
 
-def fit_replicates(cell: Cell, record: CellRecord, data: Named, first: int) -> Replicates:
-    """Fit a batch. If user code raises, halve the batch until that costs one replicate only."""
-    count = shape_of(data)[0]
-    try:
-        return _fitted(cell, record, data, first)
-    except Exception as error:
-        if not runs_user_code(cell):
-            raise
-        message = f"{type(error).__name__}: {error}"
-    if count == 1:
-        return Replicates(
-            replicate=np.array([first]),
-            status=np.array([Status.ERROR], np.int8),
-            estimate=np.full((1, len(record.estimands)), np.nan),
-            message=np.array([message], object),
-        )
-    halves = (slice(0, count // 2), slice(count // 2, count))
-    return Replicates.join(
-        [fit_replicates(cell, record, take(data, half), first + half.start) for half in halves]
-    )
-
-
-def runs_user_code(cell: Cell) -> bool:
-    """If not, an exception is a bug of ours and must not pass for a failed fit."""
-    modules = (type(part).__module__ for part in (cell.fitted.model, cell.estimator))
-    ours = all(module.startswith(("simstudy.models", "simstudy.estimators")) for module in modules)
-    return isinstance(cell.estimator, FunctionEstimator) or not ours
-
-
-def _fitted(cell: Cell, record: CellRecord, data: Named, first: int) -> Replicates:
-    fits = checked_fit(cell, data, first)
-    assert fits.status is not None
-    if cell.estimator.maximises_likelihood:
-        columns = _likelihood_columns(cell, record, data, fits)
-    else:
-        # Only a likelihood can show what a singular fit still determines.
-        singular = (fits.status == Status.SINGULAR)[:, None]
-        columns = {
-            "estimate": np.where(singular, np.nan, _in_order(fits.estimate, fits, record)),
-            "se": None if fits.se is None else _in_order(fits.se, fits, record),
-            "loglik": fits.loglik,
-        }
-    found = Replicates(
-        replicate=first + np.arange(len(fits.status)),
-        status=fits.status,
-        iterations=None if fits.iterations is None else fits.iterations.astype(np.int32),
-        message=fits.message,
-        **columns,
-    )
-    if found.se is None:
-        return found
-    se = np.where(found.se >= 0, found.se, np.nan)
-    reach = ndtri((1 + cell.level) / 2) * se
-    return replace(found, se=se, low=found.estimate - reach, high=found.estimate + reach)
-
-
-def _in_order(values: Array, fits: Fits, record: CellRecord) -> Array:
-    by_name = dict(zip(fits.names or (), values.T, strict=True))
-    missing = np.full(len(values), np.nan)
-    return np.column_stack([by_name.get(estimand.name, missing) for estimand in record.estimands])
-
-
-def _likelihood_columns(cell: Cell, record: CellRecord, data: Named, fits: Fits) -> dict[str, Any]:
-    """Standard errors, and the statistics that need both the model and the target."""
-    assert fits.status is not None
-    likelihood, n = cell.likelihood, cell.n
-    size = likelihood.space.size
-    target = np.array([estimand.target for estimand in record.estimands[:size]])
-    theta = matched(likelihood, data, fits, target)
-    found = infer(likelihood, data, theta, fits.status)
-    has_estimate = fits.status <= Status.BOUNDARY
-    columns: dict[str, Any] = {"estimate": found.estimate, "loglik": found.loglik, "se": found.se}
-
-    at_target = np.tile(target, (len(theta), 1))
-    on_edge = Assumption.INTERIOR in record.broken and not likelihood.offers("score")
-    if record.covariance is None or not likelihood.smooth or on_edge:
-        target_loglik = likelihood.loglik(data, at_target)
-    else:
-        target_loglik, score = likelihood.total_score(data, at_target)
-        covariance = np.array(record.covariance)
-        linear = dot(covariance, score[:, None])
-        columns["sandwich_se"] = found.sandwich_se
-        if not record.misspecified:
-            columns["score_statistic"] = dot(linear, score)
-        if not record.broken:
-            slopes = estimand_slopes(likelihood, target, n * covariance)
-            columns["linear_error"] = dot(slopes, linear[:, None])
-    # Past rounding, a negative ratio proves that the search missed the highest maximum.
-    ratio = 2 * (found.loglik - target_loglik)
-    ratio[(ratio < 0) & (ratio > -1e-3)] = 0
-    columns["lr_statistic"] = np.where(has_estimate, ratio, np.nan)
-    if found.covariance is not None:
-        precision, pivot = inverse(found.covariance)
-        error = theta - target
-        wald = dot(error, dot(precision, error[:, None]))
-        columns["wald_statistic"] = np.where(pivot > 0, wald, np.nan)
-        if getattr(cell.estimator, "profile", False):
-            columns["profile_statistic"] = profiled = np.full(found.estimate.shape, np.nan)
-            if len(rows := np.flatnonzero(has_estimate)):
-                profiled[rows, :size] = deviance_at(
-                    likelihood,
-                    take(data, rows),
-                    theta[rows],
-                    found.covariance[rows],
-                    target,
-                    climb_held,
-                )
-    if fits.peak_loglik is not None:
-        columns["modes"] = np.isfinite(fits.peak_loglik).sum(axis=0).clip(max=127).astype(np.int8)
-        other = _on_other_mode(likelihood, record, fits, theta, target)
-        columns["on_other_mode"] = other & has_estimate
-    return columns
-
-
-def _on_other_mode(
-    likelihood: Likelihood, record: CellRecord, fits: Fits, theta: Array, target: Array
-) -> Array:
-    """As the model tells it or, failing that, whether a lower maximum is nearer to the target."""
-    named = likelihood.space.named
-    if likelihood.model.offers("on_other_mode"):
-        return likelihood.model.on_other_mode(named(theta), named(target[None])).reshape(-1)
-    other = np.zeros(len(theta), bool)
-    if record.covariance is None or fits.peaks is None or fits.peak_loglik is None:
-        return other
-    precision = inverse(np.array([record.covariance]))[0]
-
-    def distance(points: Array) -> Array:
-        return np.sqrt(dot(points - target, dot(precision, (points - target)[:, None])))
-
-    starts, rows = np.nonzero(np.isfinite(fits.peak_loglik))
-    peaks = likelihood.relabelled(fits.peaks[starts, rows], like=target)
-    other[rows[distance(peaks) < distance(theta)[rows] - 0.01]] = True
-    return other
+def _by_replicate(
+    values: Mapping[int, object], fits: Replicates, missing: object, dtype: type
+) -> np.ndarray:
+    return np.array([values.get(r, missing) for r in fits.replicate.tolist()], dtype)

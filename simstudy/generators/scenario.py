@@ -109,7 +109,7 @@ def _check_contract(model_class: type[Model]) -> None:
     name = model_class.__name__
     problems = [
         f"The model {name} has no `{part}`."
-        for part in ("parameters", "sample", "logpdf")
+        for part in ("parameters", "sample")
         if getattr(model_class, part) is getattr(Model, part)
     ]
     if not isinstance(getattr(model_class, "parameters", None), Mapping | property):

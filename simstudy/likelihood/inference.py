@@ -26,6 +26,7 @@ class Inference:
     se: Array | None = None  # (R, q); None where the support moves
     sandwich_se: Array | None = None  # (R, q); None also at kinks
     covariance: Array | None = None  # (R, p, p)
+    sandwich: Array | None = None  # (R, p, p)
 
 
 def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> Inference:
@@ -63,18 +64,20 @@ def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> I
     if space.bounded.any() or estimate.shape[1] > space.size:  # else the Jacobian is the identity
         influence = product(jacobian, by_u)
         covariance = product(influence, transposed(jacobian))
-    sandwich_se = None
-    if products is not None:
-        sandwich_se = np.where(usable, standard_errors(carried(influence, products)), np.nan)
+    se, covariance = _reported(covariance, usable, space.size)
+    if products is None:
+        return Inference(estimate, loglik, se, covariance=covariance)
+    sandwich_se, sandwich = _reported(carried(influence, products), usable, space.size)
+    return Inference(estimate, loglik, se, sandwich_se, covariance, sandwich)
+
+
+def _reported(covariance: Array, usable: Array, size: int) -> tuple[Array, Array]:
+    """Every standard error, and the covariance of the parameters that have one."""
     se = np.where(usable, standard_errors(covariance), np.nan)
-    whole = np.isfinite(se[:, : space.size, None] * se[:, None, : space.size])
-    return Inference(
-        estimate,
-        loglik,
-        se,
-        sandwich_se,
-        np.where(whole, covariance[:, : space.size, : space.size], np.nan),
-    )
+    if np.isfinite(se).all():
+        return se, covariance[:, :size, :size]
+    whole = np.isfinite(se[:, :size, None] * se[:, None, :size])
+    return se, np.where(whole, covariance[:, :size, :size], np.nan)
 
 
 def _estimable(likelihood: Likelihood, at: Named) -> Array:

@@ -4,7 +4,7 @@ Its *deviance* is twice the fall from the maximum. A profile interval holds the 
 deviance is below a quantile of χ²₁.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import copysign, isnan, nan, sqrt
 
@@ -28,26 +28,27 @@ MOST_STEPS, MOST_RETREATS = 150, 8
 
 
 def held_maximum(
-    likelihood: Likelihood, data: Named, j: int, value: float, start: Array, climb: Climb
+    likelihood: Likelihood, data: Named, values: Mapping[int, float], start: Array, climb: Climb
 ) -> tuple[Array, Array, Array]:
-    """Climb from `start` (R, p) with parameter j held at `value`.
+    """Climb from `start` (R, p) with some parameters held at `values`, given by place.
 
     Gives the points reached, their log-likelihoods, and which climbs are complete; the others
     only bound the profile from below. A climb into a pole has NaN.
     """
     space, theta = likelihood.space, np.array(start, float)
-    theta[:, j] = value
-    if space.size == 1:
+    theta[:, list(values)] = list(values.values())
+    free = [j for j in range(space.size) if j not in values]
+    if not free:
         return theta, likelihood.loglik(data, theta), np.ones(len(theta), bool)
-    held = replace(likelihood, space=space.holding({space.names[j]: value}))
+    held = replace(likelihood, space=space.holding({space.names[j]: v for j, v in values.items()}))
     centring = centred(held, data)
-    data, u = centring.data, centring.inward(held.space.unconstrain(np.delete(theta, j, axis=1)))
+    data, u = centring.data, centring.inward(held.space.unconstrain(theta[:, free]))
     outside = ~(np.abs(u) < held.space.edge)  # a climb that starts on an edge stays there
     outside |= ~np.isfinite(held.objective(data)(np.arange(len(u)), u))[:, None]  # or in no support
     if outside.any():
         u = np.where(outside, starts(held, data, 1)[0], u)
     end = climb(held, data, np.arange(len(u)), u)
-    theta = np.insert(held.space.snapped(centring.outward(end.u)), j, value, axis=1)
+    theta[:, free] = held.space.snapped(centring.outward(end.u))
     complete = (end.status != Status.ITERATION_LIMIT) | (end.loglik == -np.inf)
     return theta, np.where(end.pole, np.nan, end.loglik), complete & ~end.pole
 
@@ -66,17 +67,26 @@ def deviance_at(
     target: Array,
     climb: Climb,
 ) -> Array:
-    """(R, p): each data set's deviance at each element of `target`; NaN where it wasn't found."""
+    """(R, p): each data set's deviance at each element of `target` that is no NaN."""
     top = likelihood.loglik(data, estimate)
-    deviances = np.empty(estimate.shape)
+    deviances, others = np.full(estimate.shape, nan), np.where(np.isnan(target), estimate, target)
     for j, value in enumerate(target.tolist()):
+        if isnan(value):
+            continue
         along = estimate + ridge_slopes(covariance, j) * (value - estimate[:, j, None])
         first, second = (
-            held_maximum(likelihood, data, j, value, start, climb)[1]
-            for start in (along, np.tile(target, (len(estimate), 1)))
+            held_maximum(likelihood, data, {j: value}, start, climb)[1] for start in (along, others)
         )
         deviances[:, j] = 2 * (top - np.fmax(first, second))
-    return np.maximum(deviances, 0)
+    return np.asarray(np.maximum(deviances, 0))
+
+
+def joint_deviance(
+    likelihood: Likelihood, data: Named, estimate: Array, values: Mapping[int, float], climb: Climb
+) -> Array:
+    """(R,): the deviance with several parameters held at once."""
+    _, held, complete = held_maximum(likelihood, data, values, estimate, climb)
+    return np.where(complete, np.maximum(2 * (likelihood.loglik(data, estimate) - held), 0), nan)
 
 
 class _Lost(ArithmeticError):
@@ -187,7 +197,7 @@ class Profile:
         best, sure = (near, nan), False
         for start in (near + self._slopes * (value - near[self._j]), near):
             theta, loglik, complete = held_maximum(
-                self._likelihood, self._data, self._j, value, start[None], self._climb
+                self._likelihood, self._data, {self._j: value}, start[None], self._climb
             )
             deviance = 2 * (self._top - float(loglik[0]))
             if deviance < best[1] or isnan(best[1]):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstudy.engine.cell import mismatch
 from simstudy.generators.scenario import Scenario
 from simstudy.probes.base import Rows, probe, row
 from simstudy.probes.needs import fisher_information
 from simstudy.probes.windows import line
 from simstudy.theory.information import information as expected_information
 from simstudy.theory.misspecification import pseudo_truth
+from simstudy.theory.pairing import mismatch
 from simstudy.tools.curves import kl_divergence
 from simstudy.tools.fisher import information
 from simstudy.tools.inputs import inside

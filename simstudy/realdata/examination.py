@@ -1,31 +1,32 @@
 """One data set, fitted by a study's own code and then looked at more closely than a study can."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import nan
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 from threadpoolctl import threadpool_limits
 
 from simstudy.arrays import Array, Named
 from simstudy.engine.cell import Cell
-from simstudy.engine.fitting import checked_fit
-from simstudy.engine.replicates import runs_user_code
+from simstudy.engine.replicates import Truths, assembled
 from simstudy.errors import InputError
-from simstudy.estimators.base import Fits
-from simstudy.estimators.held import climb_held
-from simstudy.estimators.multistart import SAME_HEIGHT, Maximiser
+from simstudy.estimators.multistart import Maximiser
+from simstudy.generators.datasets import Batch, Stacked
+from simstudy.generators.guard import Guard
+from simstudy.generators.model import ModelGenerator
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.estimands import derived_names
-from simstudy.likelihood.inference import infer
-from simstudy.likelihood.profile import ProfileInterval, profile_interval
-from simstudy.methods.matching import matched
-from simstudy.records import Status
+from simstudy.likelihood.maxima import same_height
+from simstudy.likelihood.profile import ProfileInterval
+from simstudy.methods.base import EVERY, Answers
+from simstudy.methods.likelihood import LikelihoodMethod
+from simstudy.methods.maxima import Maxima, reported_names
+from simstudy.numerics.wald import critical_value
+from simstudy.records import CellRecord, Replicates, Status
 
 
 @contextmanager
@@ -41,16 +42,44 @@ class Examination:
 
     cell: Cell
     data: Named  # a batch of one
-    status: Status
     names: Sequence[str]
-    estimate: Array  # (q,)
-    se: Array  # (q,)
+    fit: Replicates  # of one replicate, with a column for each of `names`
     target: Array | None = None  # (p,) of a replicate; real data have none
-    covariance: Array | None = None  # (p, p); None where the likelihood gives no intervals
+    maxima: Maxima | None = None
     loglik: float = nan
-    iterations: int | None = None
-    message: str = ""  # what user code raised
     other_modes: Sequence[tuple[Array, float]] = ()  # with their log-likelihoods, highest first
+
+    def column(self, name: str) -> Array:
+        """(q,): such as `p_value` or `profile_low`."""
+        values = self.fit.columns.get(name)
+        return np.full(len(self.names), nan) if values is None else values[0]
+
+    @property
+    def status(self) -> Status:
+        return Status(self.fit.status[0])
+
+    @property
+    def estimate(self) -> Array:
+        return self.column("estimate")
+
+    @property
+    def se(self) -> Array:
+        return self.column("se")
+
+    @property
+    def iterations(self) -> int | None:
+        return None if self.fit.iterations is None else int(self.fit.iterations[0])
+
+    @property
+    def message(self) -> str:
+        """What user code raised."""
+        return "" if self.fit.message is None else self.fit.message[0] or ""
+
+    @property
+    def covariance(self) -> Array | None:
+        """(p, p); None where the likelihood gives no intervals."""
+        covariance = self.maxima.inference.covariance if self.maxima else None
+        return None if covariance is None else covariance[0]
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -59,29 +88,25 @@ class Examination:
     @cached_property
     def theta(self) -> Array | None:
         """(p,): the estimate, if there is one of every parameter."""
+        if not self.cell.has_likelihood:
+            return None
         by_name = dict(zip(self.names, self.estimate, strict=True))
         theta = np.array([by_name.get(name, nan) for name in self.likelihood.space.names])
         return theta if self.status <= Status.BOUNDARY and np.isfinite(theta).all() else None
 
     @property
     def z(self) -> float:
-        return float(ndtri((1 + self.cell.level) / 2))
-
-    @property
-    def wald(self) -> tuple[Array, Array]:
-        return self.estimate - self.z * self.se, self.estimate + self.z * self.se
+        return float(critical_value(self.cell.level))
 
     @cached_property
     def profiles(self) -> dict[str, ProfileInterval]:
         """By parameter; empty without a maximum, or where the deviance is not χ²."""
-        if self.theta is None or self.covariance is None:
+        is_unwanted = self.cell.real_data and "profile" not in self.fit.kinds
+        if self.maxima is None or self.theta is None or self.covariance is None or is_unwanted:
             return {}
-        modes = np.array([self.theta, *(mode for mode, _ in self.other_modes)])
         with as_in_a_worker():
             return {
-                name: profile_interval(
-                    self.likelihood, self.data, j, modes, self.covariance, self.z**2, climb_held
-                )
+                name: self.maxima.profile(0, j, self.cell.level)
                 for j, name in enumerate(self.likelihood.space.names)
             }
 
@@ -98,27 +123,22 @@ class Examination:
                 vars(path)["start"] = number
 
         def unlike_the_fit(path: Named) -> tuple[Any, ...]:
-            other_height = abs(path.loglik[-1] - self.loglik) > SAME_HEIGHT
+            other_height = not same_height(path.loglik[-1], self.loglik)
             more_steps = len(path.loglik) - 1 - iterations  # the last may be a finishing touch
             return path.status != self.status, other_height, more_steps not in (0, 1)
 
         return sorted(paths, key=unlike_the_fit)
 
 
-def examine(
-    cell: Cell, data: Named, replicate: int = 0, target: Array | None = None
-) -> Examination:
-    """Fit `data` as the cell's study would. Components are matched to `target`, if there is one."""
-    names = cell.fitted.space.names
-    empty = np.full(len(names), nan)
-    failed = Examination(cell, data, Status.ERROR, names, empty, empty, target)
-    try:
-        with as_in_a_worker():
-            return _completed(failed, checked_fit(cell, data, replicate))
-    except Exception as error:
-        if isinstance(error, InputError) or not runs_user_code(cell):
-            raise
-        return replace(failed, message=f"{type(error).__name__}: {error}")
+def examine(cell: Cell, data: Named) -> Examination:
+    """Fit real data as the cell's study would."""
+    return _examined(cell, None, lambda _: [Stacked(np.zeros(1, int), data)])
+
+
+def examine_replicate(cell: Cell, record: CellRecord, replicate: int) -> Examination:
+    """Draw and fit one replicate of a study."""
+    wanted = range(replicate, replicate + 1)
+    return _examined(cell, record, partial(cell.generator.batches, cell.seed, cell.n, wanted, 1))
 
 
 def examine_real_data(cell: Cell, data: Named) -> Examination:
@@ -127,49 +147,48 @@ def examine_real_data(cell: Cell, data: Named) -> Examination:
     if found.theta is None or found.status is not Status.CONVERGED:
         return found
     try:
-        there = replace(cell, scenario=cell.scenario.at(found.theta))
+        there = replace(cell, generator=ModelGenerator(cell.scenario.at(found.theta)))
         unlike = there.likelihood.regular != cell.likelihood.regular and not there.refusal()
     except InputError:  # the model can't draw, as when the data don't tell its censoring
         return found
     return examine(there, data) if unlike else found
 
 
-def _completed(blank: Examination, fits: Fits) -> Examination:
-    assert fits.status is not None
-    likelihood, data, target = blank.likelihood, blank.data, blank.target
-    found = replace(
-        blank,
-        status=Status(fits.status[0]),
-        iterations=None if fits.iterations is None else int(fits.iterations[0]),
-        message="" if fits.message is None else fits.message[0] or "",
-    )
-    if not fits.names:
-        return found
-    if not blank.cell.estimator.maximises_likelihood:
-        se = np.full(len(fits.names), nan) if fits.se is None else fits.se[0]
-        found = replace(
-            found, names=fits.names, estimate=fits.estimate[0], se=np.where(se >= 0, se, nan)
-        )
-        if found.theta is None:
-            return found
-        return replace(found, loglik=float(likelihood.loglik(data, found.theta[None])[0]))
-
-    inferred = infer(likelihood, data, matched(likelihood, data, fits, target), fits.status)
-    estimate, loglik = inferred.estimate[0], float(inferred.loglik[0])
-    modes = []
-    if fits.peaks is not None and fits.peak_loglik is not None:
-        heights = fits.peak_loglik[:, 0]
-        modes = [
-            (likelihood.relabelled(fits.peaks[start], target)[0], float(heights[start]))
-            for start in np.argsort(-heights)
-            if np.isfinite(heights[start]) and not abs(heights[start] - loglik) < SAME_HEIGHT
-        ]
-    return replace(
-        found,
-        names=[*likelihood.space.names, *derived_names(likelihood)],
-        estimate=estimate,
-        se=np.full(len(estimate), nan) if inferred.se is None else inferred.se[0],
-        covariance=None if inferred.covariance is None else inferred.covariance[0],
-        loglik=loglik,
-        other_modes=modes,
-    )
+def _examined(
+    cell: Cell, record: CellRecord | None, draw: Callable[[Guard], Iterable[Batch]]
+) -> Examination:
+    method, question = cell.method, cell.question(record)
+    names, data, truths = list(cell.naming.order), Named(), Truths()
+    if isinstance(method, LikelihoodMethod):  # all its parameters, whichever are the estimands
+        method.offer(question)
+        names = reported_names(method.likelihood)
+        labels = cell.naming.matches(names)
+        nulls = {labels.get(name, name): null for name, null in question.null_values.items()}
+        method = replace(method, naming=replace(cell.naming, names=names))
+        question = replace(question, null_values=nulls)
+    elif record:
+        names = [estimand.name for estimand in record.estimands]
+    found: list[Answers] = []
+    with threadpool_limits(1), cell.guard(strict=record is None).on_duty() as guard:
+        for batch in draw(guard):
+            data = next((stack for _, stack in batch.stacks()), data)
+            truths |= {t.name: t.each(batch, guard) for t in cell.truths if t.varies}
+            found += method.answer(batch, question, guard)
+    maxima = found[0].maxima if found and not guard.failures else None
+    if found and (maxima or not record):
+        names = [name for name in found[0].names if name != EVERY] or names
+    fit = assembled([answers.of(names) for answers in found], names, guard, truths)
+    target = None
+    if record and cell.has_theory:
+        targets = {estimand.name: estimand.target for estimand in record.estimands}
+        target = np.array(record.centre or [targets.get(n, nan) for n in cell.fitted.space.names])
+    examination = Examination(cell, data, names, fit, target, maxima)
+    if maxima:
+        with as_in_a_worker():
+            modes = maxima.other_modes(0)
+        return replace(examination, loglik=float(maxima.inference.loglik[0]), other_modes=modes)
+    if examination.theta is None or not cell.has_theory:
+        return examination
+    with as_in_a_worker():
+        loglik = examination.likelihood.loglik(data, examination.theta[None])
+    return replace(examination, loglik=float(loglik[0]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import nan
+from math import nan, prod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import pandas as pd
 from simstudy.arrays import Array
 from simstudy.errors import StudyError
 from simstudy.realdata.examination import Examination
+from simstudy.report.encoding import printable
 from simstudy.report.spreadsheet import to_csv
 from simstudy.report.terminal import Line
 from simstudy.store.files import write_atomically
@@ -42,38 +43,39 @@ class Fit:
 
     @property
     def meanings(self) -> Mapping[str, str]:
-        model = self.examination.likelihood.model
-        return model.meanings(self.columns) if self.columns else {}
+        return self.examination.likelihood.model.meanings(self.columns) if self.columns else {}
 
     @property
     def table(self) -> pd.DataFrame:
-        """As fit.csv. `low` and `high` are Wald's limits."""
+        """As fit.csv. `low`, `high` and `p_value` are those of the first kind of inference."""
         found = self.examination
-        (low, high), profiles = found.wald, [found.profiles.get(name) for name in found.names]
-        return pd.DataFrame(
-            {
-                "parameter": found.names,
-                "estimate": found.estimate,
-                "se": found.se,
-                "low": low,
-                "high": high,
-                "loglik": self.loglik,
-                "status": self.status,
-                "profile_low": [profile.low if profile else nan for profile in profiles],
-                "profile_high": [profile.high if profile else nan for profile in profiles],
-            }
-        )
+        profiles = [found.profiles.get(name) for name in found.names]
+        table = {
+            "parameter": found.names,
+            **{name: found.column(name) for name in ("estimate", "se", "low", "high")},
+            "loglik": self.loglik,
+            "status": self.status,
+            "profile_low": [profile.low if profile else nan for profile in profiles],
+            "profile_high": [profile.high if profile else nan for profile in profiles],
+        }
+        further = {name: found.column(name) for name in ("p_value", *found.fit.further)}
+        return pd.DataFrame(table | further)
+
+    @property
+    def _parameters(self) -> Sequence[str]:
+        found = self.examination
+        return found.likelihood.space.names if found.cell.has_likelihood else []
 
     @property
     def covariance(self) -> pd.DataFrame:
         """The inverse of the observed information; NaN where there is none."""
-        names = self.examination.likelihood.space.names
+        names = self._parameters
         return pd.DataFrame(self.examination.covariance, names, names, float)
 
     @property
     def modes(self) -> pd.DataFrame:
         """The other maxima found, highest first: mode, loglik, parameter, value."""
-        names = self.examination.likelihood.space.names
+        names = self._parameters
         rows = [
             (number, loglik, *pair)
             for number, (theta, loglik) in enumerate(self.examination.other_modes, 1)
@@ -84,7 +86,7 @@ class Fit:
     @property
     def iterates(self) -> pd.DataFrame:
         """Every climb, the winner first, with the status that it ended in."""
-        names = self.examination.likelihood.space.names
+        names = self._parameters
         rows = [
             (path.start, step, loglik, path.status.name.lower(), *pair)  # type: ignore[attr-defined]
             for path in self.examination.paths
@@ -97,13 +99,14 @@ class Fit:
     @property
     def data(self) -> pd.DataFrame:
         """The observations that were fitted. An array with columns becomes x0, x1, …"""
-        return pd.DataFrame(self.data_columns)
+        return pd.DataFrame({name: pd.Series(own) for name, own in self.data_columns.items()})
 
     @property
     def data_columns(self) -> dict[str, Array]:
         columns: dict[str, Array] = {}
         for role, [array] in vars(self.examination.data).items():
-            block = np.reshape(array, (len(array), array[0].size))
+            array = np.atleast_1d(array)
+            block = np.reshape(array, (len(array), prod(array.shape[1:])))
             numbered = [f"{role}{j}" for j in range(block.shape[1])]
             names = self.columns.get(role) or ([role] if array.ndim == 1 else numbered)
             columns |= zip(names, block.T, strict=True)
@@ -140,4 +143,4 @@ class Fit:
         return [path / f"figures/{picture.name}.png" for picture in drawn]
 
     def __repr__(self) -> str:
-        return "\n".join(text for text, _ in self.lines)
+        return printable("\n".join(text for text, _ in self.lines))

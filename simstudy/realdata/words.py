@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from math import isinf, isnan
+from math import isinf, isnan, nan
 from typing import Any
 
 import numpy as np
 
 from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, rounded, short
 from simstudy.arrays import Array
+from simstudy.likelihood.kinks import source_of_errors
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.subject import Subject
-from simstudy.records import Assumption, Status
+from simstudy.records import Assumption, Status, kind_columns
 from simstudy.report.terminal import Line, wrapped
 from simstudy.theory.regularity import broken_assumptions
 
@@ -29,6 +30,7 @@ STATUSES = {
     Status.NO_MAXIMUM: "The likelihood is unbounded, or grows towards infinity, so there is no "
     "estimate.",
     Status.ERROR: "The fit gave no number.",
+    Status.TIMEOUT: "The fit ran for longer than `timeout`.",
     Status.TIMEOUT: "The fit ran for longer than its timeout.",
 }
 
@@ -61,7 +63,10 @@ def data_lines(subject: Subject) -> Iterator[Line]:
 
 def sample_lines(columns: Mapping[str, Array]) -> Iterator[Line]:
     for name, values in list(columns.items())[:MOST_COLUMNS]:
-        first = ", ".join(short(float(value)) for value in values[:MOST_VALUES])
+        is_numeric = values.dtype.kind in "biuf"
+        first = ", ".join(
+            short(float(v)) if is_numeric else str(v)[:30] for v in values[:MOST_VALUES]
+        )
         yield from wrapped(f"{name}: {first}{', …' if len(values) > MOST_VALUES else ''}", "  ")
 
 
@@ -87,19 +92,27 @@ def iterate_lines(found: Examination) -> Iterator[Line]:
 def fit_lines(
     found: Examination, meanings: Mapping[str, str], targets: Mapping[str, float]
 ) -> Iterator[Line]:
-    level = f"{short(100 * found.cell.level)}%"
-    rows = [["Parameter", "Target", "Estimate", "SE", f"Wald {level}", f"Profile {level}"]]
-    for name, estimate, se, low, high in zip(
-        found.names, found.estimate, found.se, *found.wald, strict=True
-    ):
-        profile = found.profiles.get(name)
+    level, kinds = f"{short(100 * found.cell.level)}%", found.fit.kinds
+    limits = {
+        f"{kind[0].upper()}{kind[1:]} {level}": [found.column(c) for c in kind_columns(kind)[:2]]
+        for kind in kinds
+    }
+    plain = [found.column("low"), found.column("high")]
+    if not any(np.array_equal(plain, own, equal_nan=True) for own in limits.values()):
+        limits = {f"Interval {level}": plain} | limits
+    if found.profiles and "profile" not in kinds:
+        own = [found.profiles.get(name) for name in found.names]
+        ends = [(profile.low, profile.high) if profile else (nan, nan) for profile in own]
+        limits[f"Profile {level}"] = list(np.transpose(ends))
+    rows = [["Parameter", "Target", "Estimate", "SE", *limits, "p"]]
+    for j, (name, se) in enumerate(zip(found.names, found.se, strict=True)):
         rows.append(
             [
                 f"{name} ({meanings[name][:30]})" if name in meanings else name,
-                short(targets.get(name, np.nan), 6),
-                *(_number(value, se) for value in (estimate, se)),
-                _interval(low, high, se),
-                _interval(profile.low, profile.high, se) if profile else NO_VALUE,
+                short(targets.get(name, nan), 6),
+                *(_number(value, se) for value in (found.estimate[j], se)),
+                *(_interval(low[j], high[j], se) for low, high in limits.values()),
+                short(found.column("p_value")[j], 2),
             ]
         )
     filled = [j for j in range(len(rows[0])) if any(row[j] != NO_VALUE for row in rows[1:])]
@@ -114,6 +127,8 @@ def fit_lines(
         status += f". Log-likelihood: {_loglik(found.loglik)}"
     yield from wrapped(f"{status}.", "", WARNING if found.status else "")
     yield from wrapped(found.message[:500] or STATUSES[found.status], "  ")
+    if found.fit.warning is not None and found.fit.warning[0]:
+        yield from wrapped(found.fit.warning[0][:500], "  ", WARNING)
     if found.status is Status.NO_MAXIMUM and found.paths:
         yield from wrapped(
             f"The climb was given up at {_place(found, found.paths[0].theta[-1])}.", "  "
@@ -159,12 +174,14 @@ def _cautions(found: Examination) -> Iterator[str]:
         scenario = replace(found.cell.fitted.at(found.theta), model=found.likelihood.model)
         broken = broken_assumptions(scenario)
         if hows := [how for key, how in broken.items() if key is not Assumption.INTERIOR]:
-            effect = "has no standard errors or intervals"
-            if found.covariance is not None:
-                effect = "may be far off, and so may its intervals"
-            yield f"{' '.join(hows)} So the estimate {effect}."
+            effect = "So the estimate may be far off, and so may its intervals."
+            if found.covariance is None:
+                effect = "So the estimate has no standard errors or intervals."
+            elif not found.likelihood.smooth:
+                effect = source_of_errors(found.likelihood, found.data, found.theta)
+            yield " ".join([*hows, effect])
     space, profiles = found.likelihood.space, found.profiles
-    low, high = (ends[: space.size] for ends in found.wald)
+    low, high = (found.column(name)[: space.size] for name in kind_columns("wald")[:2])
     if profiles and (outside := np.flatnonzero((low < space.low) | (high > space.high))).size:
         names = listed(space.names[j] for j in outside)
         yield f"The Wald interval holds impossible values of {names}."

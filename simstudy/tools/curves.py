@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from simstudy.arrays import Array, Named
-from simstudy.engine.cell import mismatch
 from simstudy.errors import InputError
 from simstudy.generators.scenario import Scenario
 from simstudy.theory.expectation import nodes_of
+from simstudy.theory.pairing import mismatch
 from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.inputs import inside, one_data_set, points
 

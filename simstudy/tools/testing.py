@@ -8,8 +8,9 @@ from simstudy.arrays import Named, shape_of
 from simstudy.errors import InputError
 from simstudy.estimators.mle import MLE
 from simstudy.generators.scenario import Scenario
-from simstudy.numerics.linalg import dot, inverse
-from simstudy.records import Status
+from simstudy.likelihood.statistics import statistics_at
+from simstudy.methods.maxima import maximise
+from simstudy.numerics.linalg import inverse
 from simstudy.theory.information import information
 from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.fisher import why_no_information
@@ -29,25 +30,15 @@ def wald_score_ratio(scenario: Scenario, data: Any) -> Named:
     """`wald`, `score` and `ratio` (twice the log-likelihood ratio), one for each data set.
 
     Wald's uses the observed information at the estimate, and the score's the expected one at the
-    hypothesis. Where a fit has no maximum, or no finite information, they are NaN.
+    hypothesis. They are the statistics that a study stores: NaN without a maximum, and Wald's
+    also where a parameter is estimated on its edge.
     """
     if reason := why_no_tests(scenario):
         raise InputError(reason)
     likelihood, sets = likelihood_of(scenario), data_sets(scenario, data)
-    count, n = shape_of(sets)
-    null = np.tile(scenario.theta, (count, 1))
-    at_null, score = likelihood.total_score(sets, null)
-    covariance = inverse(n * information(scenario).matrix[None])[0]
-
-    fits = MLE().fit(likelihood, sets)
-    assert fits.status is not None
-    found = fits.status <= Status.BOUNDARY
-    theta = np.where(found[:, None], likelihood.relabelled(fits.estimate, scenario.theta), null)
-    error, hessian = theta - null, likelihood.derivatives(sets, theta)[2]
-    wald = np.where(error.any(axis=1), -dot(error, dot(hessian, error[:, None])), 0)
-    ratio = np.maximum(2 * (likelihood.loglik(sets, theta) - at_null), 0)
-    return Named(
-        wald=np.where(found & np.isfinite(wald), wald, np.nan),
-        score=dot(score, dot(covariance, score[:, None])),
-        ratio=np.where(found, ratio, np.nan),
+    covariance = inverse(shape_of(sets)[1] * information(scenario).matrix[None])[0][0]
+    top = maximise(MLE(), likelihood, sets, scenario.theta)
+    found = statistics_at(
+        scenario.theta, covariance, likelihood, sets, top.theta, top.status, top.inference
     )
+    return Named(wald=found.wald, score=found.score, ratio=found.ratio)

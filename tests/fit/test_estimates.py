@@ -9,7 +9,6 @@ from scipy.special import log_ndtr
 import simstudy
 from simstudy.design.prepare import prepare
 from simstudy.engine.blocks import draw
-from simstudy.engine.fitting import checked_fit
 from simstudy.records import Status
 from simstudy.spec.compose import Request
 from simstudy.spec.locations import option_files
@@ -207,7 +206,7 @@ def test_every_model_fits_and_draws_its_own_data_as_a_study_would(name):
     cell = prepare(Request({"model": name, "n": 40})).cells[0]
     batch = draw(cell, 0, 1)
     result = simstudy.fit(model=name, **{role: array[0] for role, array in vars(batch).items()})
-    expected = checked_fit(cell, batch, 0)
+    expected = cell.estimator.fit(cell.likelihood, batch)
     assert result.status == Status(expected.status[0]).name.lower()
     if result.status != "singular":
         size = cell.scenario.space.size

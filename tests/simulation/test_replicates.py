@@ -13,7 +13,8 @@ from user_models import Laplace, Weibull
 from simstudy.arrays import Named
 from simstudy.design.describe import describe
 from simstudy.engine.blocks import draw
-from simstudy.engine.replicates import fit_replicates, simulate
+from simstudy.engine.replicates import simulate
+from simstudy.generators.datasets import Stacked
 from simstudy.records import Replicates, Status
 
 Z = stats.norm.ppf(0.975)
@@ -65,8 +66,10 @@ def test_the_mixture_matches_the_reference(n, replicates):
 def test_bernoulli_coverages_by_enumeration(n, p, expected):
     one = cell(scenario("bernoulli", p=p), n, n + 1)
     record, successes = describe(one), np.arange(n + 1)
-    with np.errstate(all="ignore"):
-        fits = fit_replicates(one, record, Named(y=1 * (np.arange(n) < successes[:, None])), 0)
+    every_sample = Stacked(successes, Named(y=1 * (np.arange(n) < successes[:, None])))
+    with one.guard().on_duty() as guard:
+        [answers] = one.method.answer(every_sample, one.question(record), guard)
+    fits = answers.fits
     events = [
         (fits.low[:, 0] <= p) & (p <= fits.high[:, 0]),
         np.abs(fits.estimate[:, 0] - p) <= Z * record.estimands[0].variance ** 0.5,

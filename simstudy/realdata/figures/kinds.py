@@ -11,6 +11,8 @@ Columns = Mapping[str, Sequence[str]]
 
 
 def plates(found: Examination, columns: Columns) -> list[Plate]:
+    if not (found.cell.has_theory and vars(found.data)):  # each figure shows a fitted law
+        return []
     with as_in_a_worker(), house_style():
         drawn = observed.draw(found, columns), profiles.draw(found, columns), climbs.draw(found)
         return [plate for plate in drawn if plate]

@@ -1,0 +1,111 @@
+"""A model with true values as a generator. Its data come in blocks, each with its own stream."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from simstudy.arrays import Named, take
+from simstudy.errors import WrongForm
+from simstudy.generators.datasets import Stacked
+from simstudy.generators.guard import FAILED, GENERATOR, Guard
+from simstudy.generators.pilot import observation_width
+from simstudy.generators.scenario import Scenario
+from simstudy.generators.streams import law_key, stream
+from simstudy.settings import plain
+
+BLOCK_VALUES = 1 << 16
+BATCH_BLOCKS = 32  # a batch shares the interpreter's cost of an iteration, within bounded memory
+
+
+@dataclass(frozen=True, eq=False)
+class ModelGenerator:
+    scenario: Scenario
+
+    @cached_property
+    def key(self) -> str:
+        return law_key(self.scenario)
+
+    @property
+    def values(self) -> Mapping[str, Any]:
+        return dict(plain({**self.scenario.truth, **self.scenario.model.settings()}))
+
+    @property
+    def code(self) -> Any:
+        return type(self.scenario.model)
+
+    @property
+    def summary(self) -> str:
+        return self.scenario.model.summary()
+
+    @property
+    def formula(self) -> str:
+        return self.scenario.model.formula
+
+    def block_size(self, n: int) -> int:
+        """This formula is part of the stored format."""
+        return max(1, BLOCK_VALUES // (n * observation_width(self.scenario)))
+
+    def batches(
+        self, seed: int, n: int, replicates: range, most: int, guard: Guard
+    ) -> Iterator[Stacked]:
+        block, start, stop = self.block_size(n), replicates.start, replicates.stop
+        most = min(BATCH_BLOCKS * block, most)
+        size = most // block * block or most
+        for first, last in pairwise([start, *range((start // size + 1) * size, stop, size), stop]):
+            parts = [
+                part
+                for number in range(first // block, (last - 1) // block + 1)
+                for part in self._block(seed, n, number, range(first, last), guard)
+            ]
+            if parts:
+                yield _joined(parts)
+
+    def _block(
+        self, seed: int, n: int, number: int, wanted: range, guard: Guard
+    ) -> Iterator[Stacked]:
+        """Blocks are always drawn whole, then cut."""
+        size = self.block_size(n)
+        start = number * size
+        numbers = np.arange(start, start + size)
+        rows = slice(max(wanted.start - start, 0), min(wanted.stop - start, size))
+        key = ("data", seed, self.key, n, number)
+        whole = partial(self._sample, key, size, n)
+        if (data := guard.together(GENERATOR, numbers, whole)) is not FAILED:
+            yield Stacked(numbers[rows], take(data, rows))
+            return
+        # The block's first replicate takes the blame, and the others get streams of their own.
+        for replicate in numbers[rows].tolist():
+            own = whole if replicate == start else partial(self._sample, (*key, replicate), 1, n)
+            if (data := guard.call(GENERATOR, replicate, own)) is not FAILED:
+                yield Stacked(np.array([replicate]), take(data, slice(1)))
+
+    def _sample(self, key: tuple[str | int, ...], count: int, n: int) -> Named:
+        data = self.scenario.sample(stream(*key), (count, n))
+        shapes = {name: array.shape for name, array in vars(data).items()}
+        if any(shape[:2] != (count, n) for shape in shapes.values()):
+            raise WrongForm(
+                f"For the size {(count, n)}, {self.code.__name__}.sample gave the shapes {shapes}. "
+                "Each array must begin with that size: replicates, then observations."
+            )
+        return data
+
+
+def with_density(generator: object) -> Scenario | None:
+    """The generator's model with its true values, if theory can start from it."""
+    if isinstance(generator, ModelGenerator) and generator.scenario.model.offers("logpdf"):
+        return generator.scenario
+    return None
+
+
+def _joined(parts: list[Stacked]) -> Stacked:
+    if len(parts) == 1:
+        return parts[0]
+    arrays = [vars(part.data) for part in parts]
+    return Stacked(
+        np.concatenate([part.replicates for part in parts]),
+        Named(**{name: np.concatenate([own[name] for own in arrays]) for name in arrays[0]}),
+    )

@@ -1,0 +1,53 @@
+"""How each maximum lies to the law that theory gives it. None of this reaches an estimate."""
+
+import numpy as np
+
+from simstudy.arrays import Array, shape_of
+from simstudy.likelihood.estimands import estimand_slopes
+from simstudy.likelihood.statistics import statistics_at
+from simstudy.methods.maxima import Maxima
+from simstudy.numerics.linalg import dot, inverse
+from simstudy.records import Assumption, CellRecord
+
+
+def against_the_law(maxima: Maxima, record: CellRecord) -> dict[str, Array | None]:
+    """Columns of `Replicates`; None takes one away."""
+    likelihood, target = maxima.likelihood, np.array(record.centre)
+    on_edge = Assumption.INTERIOR in record.broken and not likelihood.offers("score")
+    has_score = record.covariance is not None and likelihood.smooth and not on_edge
+    covariance = np.array(record.covariance) if has_score else None
+    found = statistics_at(
+        target, covariance, likelihood, maxima.data, maxima.theta, maxima.status, maxima.inference
+    )
+    columns = {"lr_statistic": found.ratio, "wald_statistic": found.wald}
+    if covariance is None or found.step is None:
+        columns["sandwich_se"] = None
+    else:
+        if not record.misspecified:
+            columns["score_statistic"] = found.score
+        if not record.broken:
+            slopes = estimand_slopes(likelihood, target, shape_of(maxima.data)[1] * covariance)
+            columns["linear_error"] = dot(slopes, found.step[:, None])
+    if maxima.fits.peak_loglik is not None:
+        columns["on_other_mode"] = _on_other_mode(maxima, record, target) & maxima.has_estimate
+    return columns
+
+
+def _on_other_mode(maxima: Maxima, record: CellRecord, target: Array) -> Array:
+    """As the model tells it or, failing that, whether a lower maximum is nearer to the target."""
+    likelihood, fits, theta = maxima.likelihood, maxima.fits, maxima.theta
+    named = likelihood.space.named
+    if likelihood.model.offers("on_other_mode"):
+        return likelihood.model.on_other_mode(named(theta), named(target[None])).reshape(-1)
+    other = np.zeros(len(theta), bool)
+    if record.covariance is None or fits.peaks is None or fits.peak_loglik is None:
+        return other
+    precision = inverse(np.array([record.covariance]))[0]
+
+    def distance(points: Array) -> Array:
+        return np.sqrt(dot(points - target, dot(precision, (points - target)[:, None])))
+
+    starts, rows = np.nonzero(np.isfinite(fits.peak_loglik))
+    peaks = likelihood.relabelled(fits.peaks[starts, rows], like=target)
+    other[rows[distance(peaks) < distance(theta)[rows] - 0.01]] = True
+    return other

@@ -1,0 +1,131 @@
+"""An estimator that maximises a likelihood, with the inference that follows, as a method."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import chdtrc
+
+from simstudy.arrays import Array, Named, take
+from simstudy.errors import InputError, unknown_name
+from simstudy.estimators.base import Estimator
+from simstudy.generators.datasets import Batch
+from simstudy.generators.guard import Guard
+from simstudy.likelihood.core import Likelihood
+from simstudy.methods.base import Answers, Offer, Question
+from simstudy.methods.diagnostics import against_the_law
+from simstudy.methods.kinds import KINDS, profile_deviances
+from simstudy.methods.maxima import Maxima, maximise, reported_names
+from simstudy.methods.naming import Naming
+from simstudy.records import INFERENCE, Replicates, kind_columns
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodMethod:
+    estimator: Estimator
+    likelihood: Likelihood
+    naming: Naming
+    kinds: Sequence[str]
+    unseen_data: bool = False  # no check has shown that the model can give them
+
+    def offer(self, question: Question) -> Offer:
+        names, parameters = reported_names(self.likelihood), self.likelihood.space.names
+        if unknown := [kind for kind in self.kinds if kind not in KINDS]:
+            raise InputError(unknown_name("kind in estimator.inference", unknown[0], KINDS))
+        if not (matches := self.naming.matches(names)):
+            raise InputError(
+                f"The estimator estimates {', '.join(names)}, but {self.naming.wording}. Give an "
+                "estimand the name of its estimate, as in "
+                f"estimands.{names[0]}=VALUE: a number, setting or function."
+            )
+        for label, terms in question.hypotheses.items():
+            if label in names:
+                raise InputError(
+                    f"The hypothesis '{label}' needs another label than a parameter's."
+                )
+            if unknown := [term for term in terms if term not in parameters]:
+                raise InputError(
+                    unknown_name(f"term in hypotheses.{label}", unknown[0], parameters)
+                )
+        all_columns = {kind: kind_columns(kind) for kind in self.kinds}
+        all_columns[self.kinds[0]] += INFERENCE
+        narrow = [
+            c for kind, own in all_columns.items() if not KINDS[kind].serves_derived for c in own
+        ]
+        tests = [c for own in all_columns.values() for c in own if c.endswith("p_value")]
+        limits = [c for own in all_columns.values() for c in own if c not in tests]
+        lacks = {
+            name: [
+                *([] if label in parameters else narrow),
+                *([] if name in question.null_values else tests),
+            ]
+            for name, label in matches.items()
+        }
+        lacks |= {
+            label: ["estimate", "se", "sandwich_se", *limits] for label in question.hypotheses
+        }
+        return Offer(lacks, self.kinds)
+
+    def answer(self, batch: Batch, question: Question, guard: Guard) -> Iterator[Answers]:
+        for replicates, data in batch.stacks():
+            yield from guard.in_halves(replicates, partial(self._fit, replicates, data, question))
+
+    def _maximise(self, data: Named, question: Question) -> Maxima:
+        support = self.likelihood.model.support
+        if self.unseen_data and support and not support.holds(data.y).all():
+            raise ValueError(f"the assumed model needs every y to be {support}")
+        centre = question.record.centre if question.record else None
+        like = None if centre is None else np.array(centre)
+        return maximise(self.estimator, self.likelihood, data, like)
+
+    def _answers(self, maxima: Maxima, replicates: Array, question: Question) -> Answers:
+        found, fits, record = maxima.inference, maxima.fits, question.record
+        matches = self.naming.matches(maxima.names)
+        nulls = {label: question.null_values.get(name, np.nan) for name, label in matches.items()}
+        columns = {
+            "replicate": replicates,
+            "status": maxima.status,
+            "estimate": found.estimate,
+            "se": found.se,
+            "sandwich_se": found.sandwich_se,
+            "loglik": found.loglik,
+            "iterations": None if fits.iterations is None else fits.iterations.astype(np.int32),
+            "message": fits.message,
+        }
+        if fits.peak_loglik is not None:
+            modes = np.isfinite(fits.peak_loglik).sum(axis=0)
+            columns["modes"] = modes.clip(max=127).astype(np.int8)
+        if fits.rejected_loglik is not None:
+            columns["peak_rejected"] = np.isfinite(fits.rejected_loglik)
+        if record and record.centre is not None and not self.naming.declared:
+            columns |= against_the_law(maxima, record)
+            if getattr(self.estimator, "profile", False) and found.covariance is not None:
+                columns["profile_statistic"] = profile_deviances(maxima, np.array(record.centre))
+        given = {name: values for name, values in columns.items() if values is not None}
+        if found.se is not None:
+            null_values = np.array([nulls.get(name, np.nan) for name in maxima.names])
+            for kind in self.kinds:
+                limits = KINDS[kind].single(maxima, question.level, null_values)
+                wanted = 3 if question.null_values or question.hypotheses else 2
+                given |= zip(kind_columns(kind)[:wanted], limits, strict=False)
+        answers = Answers(maxima.names, Replicates.of(given))
+        own = answers.of([*matches.values(), *question.hypotheses]).columns
+        if found.se is not None:
+            self._add_joint_tests(own, len(matches), maxima, question)
+            first = zip(INFERENCE, kind_columns(self.kinds[0]), strict=True)
+            own |= {plain: own[column] for plain, column in first if column in own}
+        return Answers([*matches, *question.hypotheses], Replicates.of(own), maxima=maxima)
+
+    def _fit(self, numbers: Array, data: Named, question: Question, rows: slice) -> Answers:
+        return self._answers(self._maximise(take(data, rows), question), numbers[rows], question)
+
+    def _add_joint_tests(
+        self, columns: dict[str, Array], first: int, maxima: Maxima, question: Question
+    ) -> None:
+        for column, terms in enumerate(question.hypotheses.values(), first):
+            places = [maxima.names.index(term) for term in terms]
+            nulls = np.array([question.null_values[term] for term in terms])
+            for kind in self.kinds:
+                statistic = KINDS[kind].joint(maxima, places, nulls)
+                columns[kind_columns(kind)[2]][:, column] = chdtrc(len(terms), statistic)
