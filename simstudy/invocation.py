@@ -1,11 +1,13 @@
 """Commands and calls, written so that they run as they are printed."""
 
+import inspect
 import keyword
 import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike
 from typing import Any, Self
 
@@ -35,17 +37,40 @@ def unquoted(text: str) -> str:
     return text[1:-1].replace(f"\\{quote}", quote) if is_quoted else text
 
 
+def callers_names(objects: Mapping[str, Any]) -> dict[str, str]:
+    """How the code that called us would write each object: Weibull, np.median, a variable."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "simstudy":
+        frame = frame.f_back
+    visible = {**frame.f_locals, **frame.f_globals} if frame else {}
+    return {key: _name_among(thing, visible) for key, thing in objects.items()}
+
+
+def _name_among(thing: Any, visible: Mapping[str, Any]) -> str:
+    own = getattr(thing, "__name__", "")
+    if visible.get(own) is thing:
+        return own
+    in_modules = (
+        f"{name}.{own}"
+        for name, module in visible.items()
+        if inspect.ismodule(module) and vars(module).get(own) is thing
+    )
+    variables = (name for name, value in visible.items() if value is thing and name[0] != "_")
+    return next(chain(in_modules, variables), own if _is_name(own) else "")
+
+
 @dataclass(frozen=True)
 class Reopening:
     """What a command on a stored study needs."""
 
     folder: str
     runs_code: bool = False
-    objects: Sequence[str] = ()  # the names of what was passed from Python
+    objects: Sequence[str] = ()  # what the caller called each Python object, or "" if nothing
 
     @classmethod
     def of(cls, folder: str | PathLike[str], manifest: Mapping[str, Any]) -> Self:
-        objects = [name.rpartition(":")[2] for name in manifest.get("objects", ())]
+        called = manifest.get("object_names", {})
+        objects = [called.get(key, key.rpartition(":")[2]) for key in manifest.get("objects", ())]
         return cls(str(folder), bool(manifest.get("code_origins")), objects)
 
     def line(self, command: str, arguments: Sequence[str] = ()) -> str:
@@ -53,9 +78,12 @@ class Reopening:
         if not self.objects:
             folder = f"./{self.folder}" if self.folder.startswith("-") else self.folder
             return shell_command([command, folder, *arguments], self.runs_code)
+        if not all(_is_name(part) for name in self.objects for part in name.split(".")):
+            given = f"{', '.join(arguments)} and " if arguments else ""
+            return f"call {command} from Python, with {given}the study's functions as objects"
         pairs = (argument.partition("=") for argument in arguments)
         keys = {key: _keyword_value(text) for key, _, text in pairs}
-        keys["objects"] = [_Name(name) for name in self.objects if _is_name(name)]
+        keys["objects"] = list(map(_Name, self.objects))
         if self.runs_code:
             keys["trust_code"] = True
         return python_command(command, [self.folder], keys)

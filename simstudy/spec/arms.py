@@ -146,7 +146,7 @@ class ArmBuilder:
     ) -> Option:
         defaults = preset.optional | preset.values
         values = {key: [value] for key, value in defaults.items()}
-        shapes = defaults | {key: [] for key in preset.vectors}
+        shapes: dict[str, Any] = defaults | {key: [] for key in preset.vectors}
         changed = set()
         for source, written, value in entries:
             head, dot, path = written.partition(".")

@@ -106,7 +106,8 @@ class Catalogue:
         """A file's sections, laid over those of the files that its `defaults` name."""
         path = self._files[group][option]
         note_included(path, within, read)
-        own, document = self._read(group, path), {}
+        own = self._read(group, path)
+        document: dict[str, Any] = {}
         for entry in includes(path, own.pop("defaults", None), group):
             files = self._files.get(entry.group, {})
             if entry.name == SELF:

@@ -52,7 +52,7 @@ def _as_share(value: Any) -> str | None:
 
 
 def _flat(mapping: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in mapping.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": item for inner, item in _flat(value).items()}

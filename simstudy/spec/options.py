@@ -81,8 +81,8 @@ def alternatives(key: str, value: Any, default: Any) -> list[Any]:
     value = _expanded(key, value)
     if key == START:
         sweeps = isinstance(value, list) and any(isinstance(v, list | dict | None) for v in value)
-        values = value if sweeps or isinstance(value, Sweep) else [value]
-        return _distinct([v[0] if isinstance(v, list) and len(v) == 1 else v for v in values])
+        starts = value if sweeps or isinstance(value, Sweep) else [value]
+        return _distinct([v[0] if isinstance(v, list) and len(v) == 1 else v for v in starts])
     if key == INFERENCE and default is None:
         default = []
     sweeps = isinstance(value, Sweep) or (bool(value) and _depth(value) > _depth(default))

@@ -132,7 +132,7 @@ def with_path(tree: Any, path: Sequence[str], value: Any) -> Any:
 
 def _by_dotted_key(document: dict[str, Any]) -> dict[str, Any]:
     """With the name of a model or an estimator apart from each of its values."""
-    found = {}
+    found: dict[str, Any] = {}
     for written, value in document.items():
         key = spelled(written, Keys.model_fields) or written
         if key in found:
