@@ -4,13 +4,12 @@ An entry about a model, size or estimator that an override has removed is left o
 about something that the study never had is a mistake.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from simstudy.analysis.rows import chosen, is_extreme, model_keys
+from simstudy.analysis.rows import chosen
 from simstudy.analysis.vocabulary import (
-    EXTREMES,
     FIT_NAMES,
     STANDARD_KINDS,
     Filter,
@@ -22,31 +21,22 @@ from simstudy.analysis.vocabulary import (
     read_filter,
 )
 from simstudy.analysis.wording import key_text
+from simstudy.design.scope import STUDY_KEYS, LeftOut, Scope, calls_of, subject_of
 from simstudy.errors import InputError, unknown_name
-from simstudy.generators.model import ModelGenerator, with_density
-from simstudy.methods.maxima import reported_names
 from simstudy.probes.catalogue import PROBES
 from simstudy.probes.job import ProbeJob, checked_options
-from simstudy.records import WHOLE_VECTOR
 from simstudy.spec.code import is_code
 from simstudy.spec.keys import checked
 from simstudy.spec.problems import Problems
-from simstudy.theory.regularity import likelihood_of
 
 if TYPE_CHECKING:
     from simstudy.design.plan import Plan
 
-Subject = Mapping[str, Any]  # the study's own keys, for one cell or one call of a probe
-_STUDY_KEYS = ("scenario", "model", "assume", "estimator", "n", "probe")
 _NEEDED_KEYS = {"matrices": ("row", "column"), "surface": ("at",)}
 
 
-class _LeftOut(Exception):
-    """An override has removed what the entry is about."""
-
-
 def with_experiment(plan: "Plan") -> "Plan":
-    planner, keys = _Planner(plan), dict(plan.config.keys)
+    planner, keys = _Planner(plan, Scope(plan)), dict(plan.config.keys)
     keys["probes"] = planner.probes(keys["probes"] or {})
     planner.problems.raise_any()
     with planner.problems.gathering():
@@ -62,43 +52,42 @@ def with_experiment(plan: "Plan") -> "Plan":
     config = replace(plan.config, keys=keys)
     copies = {**plan.copies, **config.code.copies}
     return replace(
-        plan, config=config, probes=planner.jobs, left_out=planner.left_out, copies=copies
+        plan, config=config, probes=planner.scope.jobs, left_out=planner.left_out, copies=copies
     )
 
 
 @dataclass
 class _Planner:
     plan: "Plan"
+    scope: Scope
     problems: Problems = field(default_factory=Problems)
-    jobs: list[ProbeJob] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
-    absent_probes: bool = False  # whether an override has removed one
 
     def probes(self, entries: Mapping[str, Mapping[str, Any]]) -> dict[str, Any] | None:
-        self.absent_probes = "probes" in self.plan.config.overridden
+        self.scope.absent_probes = "probes" in self.plan.config.overridden
         kept = {}
         for label, entry in entries.items():
             with self.problems.gathering():
                 try:
                     kept[label] = self._probe(label, entry)
-                except _LeftOut:
-                    self.absent_probes = True
+                except LeftOut:
+                    self.scope.absent_probes = True
         return kept or None
 
     def _probe(self, label: str, entry: Mapping[str, Any]) -> dict[str, Any]:
         place, name, keys = f"probes.{label}", entry["name"], self.plan.config.keys
         where, unless = (read_filter(f"{place}.{k}", entry.get(k)) for k in ("where", "unless"))
         settings = {
-            id(subject := _subject(s.keys, s.generator.values)): (subject, s)
+            id(subject := subject_of(s.keys, s.generator.values)): (subject, s)
             for s in self.plan.settings
         }
         subjects = [subject for subject, _ in settings.values()]
         if stray := [
-            key for key in (*where, *unless) if key.partition(".")[0] not in _STUDY_KEYS[:3]
+            key for key in (*where, *unless) if key.partition(".")[0] not in STUDY_KEYS[:3]
         ]:
             raise InputError(f"{place}: {unknown_name('key', stray[0], subjects[0])}")
-        where, unless = self._narrowed(place, where, unless, subjects)
-        subjects = self._some(place, chosen(subjects, where, unless))
+        where, unless = self.scope.narrowed(place, where, unless, subjects)
+        subjects = self.scope.some(place, chosen(subjects, where, unless))
         if not (is_code(name) or name in PROBES):
             raise InputError(f"{place}: {unknown_name('probe', name, PROBES)}")
         function = self.plan.config.code.load(name) if is_code(name) else PROBES[name]
@@ -116,7 +105,7 @@ class _Planner:
                 self.problems.add(
                     f"{job.name} doesn't apply. {reason[0].upper()}{reason[1:].rstrip('.')}."
                 )
-            self.jobs.append(job)
+            self.scope.jobs.append(job)
         return _with_filters(entry, where, unless)
 
     def claims(self, entries: Any) -> list[Any] | None:
@@ -130,7 +119,7 @@ class _Planner:
                     kept.append(
                         self._entry(place, entry, claim.selection, [claim.along], claim.along)
                     )
-                except _LeftOut:
+                except LeftOut:
                     self.left_out.append(claim.text or place)
         return kept or None
 
@@ -152,7 +141,7 @@ class _Planner:
             selection, keys = replace(selection, names=[("measure", "bias")]), []
         try:
             return [self._entry(place, entry, selection, keys)]
-        except _LeftOut:
+        except LeftOut:
             return []
 
     def _entry(
@@ -171,12 +160,15 @@ class _Planner:
                 raise InputError(f"{place}: {unknown_name(source, name, FIT_NAMES[source])}")
         jobs = [job for source, name in names for job in self._giving(place, source, name)]
         fits = any(source != "quantity" for source, _ in names)
-        where, unless = self._narrowed(
-            place, selection.where, selection.unless, [*self._fits(), *_calls(self.jobs)]
+        where, unless = self.scope.narrowed(
+            place,
+            selection.where,
+            selection.unless,
+            [*self.scope.fits(), *calls_of(self.scope.jobs)],
         )
         operands = [name for name in (selection.minus, selection.per) if name and name != "theory"]
         if all(job.declaration for job in jobs):
-            choices = self._keys(jobs, fits)
+            choices = self.scope.keys(jobs, fits)
             for key in filter(None, [*where, *unless, *other_keys]):
                 if key not in choices:
                     raise InputError(f"{place}: {unknown_name('key', key, choices)}")
@@ -187,19 +179,21 @@ class _Planner:
                 self._giving(place, "quantity", operand, also=["theory", *choices])
         for source, name in names:
             subjects = list(
-                self._fits(source)
+                self.scope.fits(source)
                 if source != "quantity"
-                else _calls(self._giving(place, source, name))
+                else calls_of(self._giving(place, source, name))
             )
-            if not subjects and not self._excuses("estimator"):
+            if not subjects and not self.scope.excuses("estimator"):
                 lacking = "two estimators" if source == "comparison" else "an estimator"
                 raise InputError(f"{place}: a {source} needs {lacking}.")
             known = {key for subject in subjects for key in subject}
             own, other = ({k: v for k, v in f.items() if k in known} for f in (where, unless))
-            subjects = self._some(place, chosen(subjects, own, other if other == unless else {}))
+            subjects = self.scope.some(
+                place, chosen(subjects, own, other if other == unless else {})
+            )
             if along in known and len({key_text(s.get(along)) for s in subjects}) < 2:
-                if self._excuses(along):
-                    raise _LeftOut
+                if self.scope.excuses(along):
+                    raise LeftOut
                 raise InputError(f"{place}: an order needs at least two values of {along}.")
         return _with_filters(entry, where, unless)
 
@@ -209,104 +203,18 @@ class _Planner:
         """The probes that may give a quantity. One that declares nothing may give any."""
         if source != "quantity":
             return []
-        jobs = [job for job in self.jobs if not job.declaration or name in job.declaration.gives]
+        jobs = [
+            job for job in self.scope.jobs if not job.declaration or name in job.declaration.gives
+        ]
         if not jobs:
             every = {name for probe in PROBES.values() for name in vars(probe)["declaration"].gives}
-            if self.absent_probes and name in every:
-                raise _LeftOut
-            gives = [name for job in self.jobs if job.declaration for name in job.declaration.gives]
+            if self.scope.absent_probes and name in every:
+                raise LeftOut
+            gives = [
+                name for job in self.scope.jobs if job.declaration for name in job.declaration.gives
+            ]
             raise InputError(f"{place}: {unknown_name('quantity', name, [*gives, *also])}")
         return jobs
-
-    def _fits(self, source: str = "") -> Iterator[Subject]:
-        compared = len({cell.keys["estimator"] for cell in self.plan.cells}) > 1
-        for cell in self.plan.cells if compared or source != "comparison" else ():
-            yield _subject(cell.keys, cell.generator.values)
-
-    def _keys(self, jobs: Sequence[ProbeJob], fits: bool) -> dict[str, Sequence[str]]:
-        """What rows can be selected by, each with its values if they are a few fixed names."""
-        subjects = [*(self._fits() if fits else ()), *_calls(jobs)]
-        own = ["quantity", "value", *(["parameter", "derived"] if fits else [])]
-        keys: dict[str, Sequence[str]] = dict.fromkeys(
-            [*(k for s in subjects for k in s), *own], ()
-        )
-        for declared in (job.declaration.keys for job in jobs if job.declaration):
-            keys |= {k: () if keys.get(k, v) != v else v for k, v in declared.items()}
-        return keys
-
-    def _narrowed(
-        self, place: str, where: Filter, unless: Filter, subjects: Sequence[Subject]
-    ) -> tuple[Filter, Filter]:
-        """The filters without the values that overrides have removed."""
-
-        def remaining(key: str, values: Sequence[Any]) -> list[Any]:
-            # A user's probe may have parameters of its own.
-            if key == "parameter" and all(job.function in PROBES.values() for job in self.jobs):
-                present = self._parameters()
-            elif key.partition(".")[0] in _STUDY_KEYS:
-                present = [key_text(s[key]) for s in subjects if s.get(key) is not None]
-            else:
-                return list(values)
-            lost = [
-                v for v in values if key_text(v) not in present and not (is_extreme(v) and present)
-            ]
-            for value in map(key_text, lost):
-                self._refuse_unless_removed(place, key, value, present, subjects)
-            return [value for value in values if value not in lost]
-
-        where, unless = ({k: remaining(k, v) for k, v in f.items()} for f in (where, unless))
-        if not all(where.values()):
-            raise _LeftOut
-        return where, unless if all(unless.values()) else {}
-
-    def _refuse_unless_removed(
-        self, place: str, key: str, value: str, present: list[str], subjects: Sequence[Subject]
-    ) -> None:
-        config, removed = self.plan.config, self._excuses(key)
-        if key in ("scenario", "model") and "scenarios" not in config.overridden:
-            removed, present = removed and value in config.named, [*present, *config.named]
-        if removed:
-            return
-        if not present:
-            raise InputError(
-                f"{place}: {unknown_name('key', key, (k for s in subjects for k in s))}"
-            )
-        choices = [*list(dict.fromkeys(present))[:50], *(EXTREMES if key == "n" else ())]
-        raise InputError(f"{place}: {unknown_name(key, value, (c for c in choices if c != value))}")
-
-    def _parameters(self) -> list[str]:
-        models = ((with_density(s.generator), s.assumed) for s in self.plan.settings)
-        names = [reported_names(likelihood_of(s)) for pair in models for s in pair if s]
-        names += [[*cell.naming.names, *cell.aims.hypotheses] for cell in self.plan.cells]
-        return [*(name for own in names for name in own), WHOLE_VECTOR]
-
-    def _some(self, place: str, subjects: list[Subject]) -> list[Subject]:
-        if not subjects:
-            if any(map(self._excuses, _STUDY_KEYS)) or self._excuses("parameter"):
-                raise _LeftOut
-            raise InputError(f"{place}: nothing in the study has all those keys.")
-        return subjects
-
-    def _excuses(self, key: str) -> bool:
-        """Whether an override may have removed values of this key."""
-        overridden = self.plan.config.overridden
-        causes = {
-            "estimator": [name for name in overridden if name.startswith("estimator")],
-            "parameter": [name for name in overridden if name.startswith(("model.", "assume"))],
-            "probe": self.absent_probes,
-        }
-        return bool(overridden & {"model", "scenarios", key.lower()} or causes.get(key))
-
-
-def _subject(keys: Mapping[str, Any], values: Mapping[str, Any]) -> Subject:
-    return model_keys(values) | {key: value for key, value in keys.items() if value is not None}
-
-
-def _calls(jobs: Iterable[ProbeJob]) -> Iterator[Subject]:
-    for job in jobs:
-        subject = {**_subject(job.keys, ModelGenerator(job.scenario).values), "probe": job.label}
-        sized = job.takes("n") or (job.declaration and "n" in job.declaration.keys)
-        yield from ([{**subject, "n": n} for n in job.sizes] if sized else [subject])
 
 
 def _with_filters(entry: Mapping[str, Any], where: Filter, unless: Filter) -> dict[str, Any]:

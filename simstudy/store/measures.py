@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.errors import InputError
+from simstudy.invocation import Reopening
 from simstudy.store.files import write_atomically
 
 MEASURES_FILE = "measures.json"
@@ -27,8 +28,9 @@ def read_measures(path: Path, config: Settings, manifest: Settings) -> dict[str,
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        resume = Reopening.of(path, manifest).line("resume")
         raise InputError(
-            f"{path / MEASURES_FILE} is damaged. To replace it, run: simstudy resume {path}"
+            f"{path / MEASURES_FILE} is damaged. To replace it, run: {resume}"
         ) from None
 
 
