@@ -100,8 +100,8 @@ def test_statistics_of_a_normal_sample_are_the_textbook_ones():
 
 
 def assert_same_bits(one, other):
-    for name, values in vars(one).items():
-        np.testing.assert_array_equal(values, getattr(other, name), name)
+    for name, values in other.columns.items():
+        np.testing.assert_array_equal(one.columns[name], values, name)
 
 
 @pytest.mark.parametrize("model", [*MODELS, Weibull, Laplace])
