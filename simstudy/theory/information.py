@@ -40,11 +40,12 @@ def node_scores(scenario: Scenario, nodes: Nodes, use_formulas: bool = True) -> 
     """(p, m): the score at each node, at the true value."""
     likelihood = Likelihood(scenario.model, scenario.space, use_formulas=use_formulas)
     data, theta = long_pilot(scenario, 1 << 12), scenario.theta
+    shortens = nodes.exact and not likelihood.exact(nodes.data)
 
     def scores_at(point: Array) -> Array:
         steps = observation_steps(likelihood, data, point)
         scores = np.concatenate(likelihood.scores(nodes.data, point[None], steps))
-        for _ in range(SHORTENINGS if nodes.exact else 0):  # near an edge that a parameter moves
+        for _ in range(SHORTENINGS if shortens else 0):  # near an edge that a parameter moves
             by_u = scenario.space.jacobian(scenario.space.unconstrain(point[None]))[0].T @ scores
             if not len(near := np.flatnonzero(~(np.abs(by_u * steps.T) < 0.01).all(axis=0))):
                 break

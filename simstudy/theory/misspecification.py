@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.arrays import Array, Named, shape_of
 from simstudy.errors import InputError
 from simstudy.estimators.held import climb_held
 from simstudy.estimators.mle import MLE
 from simstudy.generators.pilot import long_pilot, observation_width, pilot, remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.estimands import carried
+from simstudy.likelihood.kinks import information_at_kinks
+from simstudy.likelihood.maxima import Ends
 from simstudy.models.base import Model
 from simstudy.numerics.differences import differentiate
 from simstudy.numerics.domains import Interval
@@ -93,6 +96,11 @@ def pseudo_truth(generating: Scenario, assumed: Scenario) -> PseudoTruth:
             return PseudoTruth(np.array([_simplest(x, 1e-7) for x in theta]), no_law=reason)
         theta, hessian, steps = found
     bread = inverse(-hessian)[0][0]
+    believed = bread
+    if not likelihood.smooth:  # the standard errors then don't come from the Hessian
+        many, u = sample if nodes.exact else nodes.data, space.unconstrain(theta[None])
+        by_u = inverse(information_at_kinks(likelihood, many, u)[0] / shape_of(many)[1])[0]
+        believed = carried(space.jacobian(u), by_u)[0]
     influence = bread @ np.concatenate(likelihood.scores(nodes.data, theta[None], steps))
     if nodes.too_heavy(influence**2) or not np.isfinite(influence).all():
         raise InputError(
@@ -102,12 +110,13 @@ def pseudo_truth(generating: Scenario, assumed: Scenario) -> PseudoTruth:
     sandwich = (influence * nodes.weights) @ influence.T
     relative_mcse = float((nodes.mcse(influence**2) / np.diag(sandwich)).max())
     if not nodes.exact:
-        return PseudoTruth(theta, sandwich, bread, len(nodes.weights), relative_mcse)
+        return PseudoTruth(theta, sandwich, believed, len(nodes.weights), relative_mcse)
     precision = 1e-6 if likelihood.smooth else 2e-5
     theta = np.array(list(map(_simplest, theta, precision * np.sqrt(np.diag(sandwich)))))
     own = likelihood_of(generating).logpdf(nodes.data, generating.theta[None])
     log_ratio = (own - likelihood.logpdf(nodes.data, theta[None]))[0, nodes.weights > 1e-10]
-    return PseudoTruth(theta, sandwich, bread, is_the_law=bool(np.ptp(log_ratio) < 100 * precision))
+    is_the_law = bool(np.ptp(log_ratio) < 100 * precision)
+    return PseudoTruth(theta, sandwich, believed, is_the_law=is_the_law)
 
 
 def _expected(likelihood: Likelihood, nodes: Nodes, size: float = NOMINAL_N) -> Likelihood:
@@ -115,11 +124,11 @@ def _expected(likelihood: Likelihood, nodes: Nodes, size: float = NOMINAL_N) -> 
     return replace(likelihood, model=weighted, use_formulas=False)
 
 
-def _highest_peak(likelihood: Likelihood, nodes: Nodes, sample: Named, starts: Array) -> Named:
+def _highest_peak(likelihood: Likelihood, nodes: Nodes, sample: Named, starts: Array) -> Ends:
     """Of the expected log density, as a climb's end. Refuses ties, unless they are one law."""
     space = likelihood.space
 
-    def climb(on: Nodes, u: Array) -> Named:
+    def climb(on: Nodes, u: Array) -> Ends:
         u = np.where(np.abs(u) < space.edge, u, np.clip(np.nan_to_num(u), -5, 5))
         return climb_held(_expected(likelihood, on), on.data, np.zeros(len(u), int), u)
 
@@ -129,18 +138,19 @@ def _highest_peak(likelihood: Likelihood, nodes: Nodes, sample: Named, starts: A
 
     count = shape_of(sample)[1]
     few = nodes if nodes.exact else Nodes(sample, np.full(count, 1 / count), exact=False)
-    ends, distinct = climb(few, space.unconstrain(starts)), {}
+    ends = climb(few, space.unconstrain(starts))
+    distinct: dict[int, Array] = {}
     same_law = 1e-3 if likelihood.smooth else 0.05
-    for row in [0, *np.flatnonzero(ends.status <= Status.BOUNDARY)]:
+    for row in [0, *np.flatnonzero(ends.is_peak)]:
         own = terms(few, ends.u[row])
         if not any(few.mean((own - other) ** 2) < same_law**2 for other in distinct.values()):
             distinct[row] = own
-    ends = take(ends, np.array(list(distinct)))
+    ends = ends.take(np.array(list(distinct)))
     if few is not nodes and likelihood.smooth:
         ends = climb(nodes, ends.u)
 
     best, *rivals = np.argsort(-ends.loglik, kind="stable")
-    if ends.status[best] > Status.BOUNDARY:
+    if not ends.is_peak[best]:
         ending = Status(ends.status[best]).name.lower()
         raise InputError(f"{NO_TARGET} The search ended with '{ending}'.")
     for rival in rivals:
@@ -152,7 +162,7 @@ def _highest_peak(likelihood: Likelihood, nodes: Nodes, sample: Named, starts: A
                 for point in space.snapped(ends.u[[best, rival]])
             )
             raise InputError(f"{NO_TARGET} Two are equally close: {one} and {other}.")
-    return take(ends, np.array([best]))
+    return ends.take(np.array([best]))
 
 
 def _smoothed_peak(

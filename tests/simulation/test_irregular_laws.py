@@ -161,6 +161,8 @@ def test_a_laplace_fit_has_the_law_of_the_median(model, targets, variances):
     record = describe(cell(scenario(model), 1, 1, assumed=scenario(Laplace)))
     assert [e.target for e in record.estimands] == pytest.approx(targets, rel=2e-5, abs=0)
     assert [e.variance for e in record.estimands] == pytest.approx(variances, rel=1e-3)
+    believed = [e.model_variance for e in record.estimands]
+    assert believed == pytest.approx([targets[1] ** 2] * 2, rel=1e-3)
 
 
 def test_the_median_of_counts_is_promised_no_sandwich_law():
