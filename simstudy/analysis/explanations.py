@@ -71,7 +71,7 @@ class Suspect:
     def ordinary(self) -> Array:
         """Marks the fits that lie on the target's mode, and below no other that is known."""
         fits = self.sample.fits
-        strays = (fits.on_other_mode, fits.columns.get("peak_rejected"), _missed(fits))
+        strays = (fits.on_other_mode, fits.peak_rejected, _missed(fits))
         return np.asarray(~np.logical_or.reduce([self.marked(flags) for flags in strays]))
 
     @cached_property
@@ -203,7 +203,7 @@ def other_mode(suspect: Suspect) -> Explanation | None:
 
 def rejected_peak(suspect: Suspect) -> Explanation | None:
     what = "lie below a higher peak that the model rejects as spurious"
-    return _strays(suspect, "rejected peak", suspect.sample.fits.columns.get("peak_rejected"), what)
+    return _strays(suspect, "rejected peak", suspect.sample.fits.peak_rejected, what)
 
 
 def lower_peak(suspect: Suspect) -> Explanation | None:
@@ -431,7 +431,7 @@ def _missed(fits: Replicates) -> Array | None:
     """The fits that are less likely than the target, through no rule but the search's fault."""
     if fits.lr_statistic is None:
         return None
-    rejected = fits.columns.get("peak_rejected")
+    rejected = fits.peak_rejected
     return (fits.lr_statistic < 0) & (True if rejected is None else ~rejected)
 
 

@@ -3,11 +3,14 @@
 import numpy as np
 
 from simstudy.arrays import Array, shape_of
+from simstudy.estimators.held import climb_held
 from simstudy.likelihood.estimands import estimand_slopes
 from simstudy.likelihood.statistics import statistics_at
 from simstudy.methods.maxima import Maxima
 from simstudy.numerics.linalg import dot, inverse
 from simstudy.records import Assumption, CellRecord
+
+FAR = 4  # SDs from the target, beyond the usual distance
 
 
 def against_the_law(maxima: Maxima, record: CellRecord) -> dict[str, Array | None]:
@@ -50,4 +53,11 @@ def _on_other_mode(maxima: Maxima, record: CellRecord, target: Array) -> Array:
     starts, rows = np.nonzero(np.isfinite(fits.peak_loglik))
     peaks = likelihood.relabelled(fits.peaks[starts, rows], like=target)
     other[rows[distance(peaks) < distance(theta)[rows] - 0.01]] = True
+    # The search may have had no reason to visit the target's own peak.
+    is_far = maxima.has_estimate & (distance(theta) > FAR + np.sqrt(len(target)))
+    if len(rows := np.flatnonzero(is_far & ~other)) and not likelihood.one_mode:
+        start = np.tile(likelihood.space.unconstrain(target[None]), (len(rows), 1))
+        own = climb_held(likelihood, maxima.data, rows, start)
+        peaks = likelihood.relabelled(likelihood.space.snapped(own.u), like=target)
+        other[rows] = own.is_peak & (distance(peaks) < distance(theta[rows]) / 2)
     return other

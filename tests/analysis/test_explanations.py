@@ -195,8 +195,7 @@ def test_given_limits_are_blamed_and_not_the_errors_beside_them():
 def test_fits_on_a_lower_peak_are_no_heavy_tail(is_rejected):
     z, stray = np.random.default_rng(1).standard_normal(10_000), np.arange(10_000) < 150
     ratio = np.where(stray, -400.0, 1)
-    record, fits = cell(z + 300 * stray, lr_statistic=ratio)
-    text = said((record, fits.of(fits.columns | {"peak_rejected": stray & is_rejected})))
+    text = said(cell(z + 300 * stray, lr_statistic=ratio, peak_rejected=stray & is_rejected))
     cause = "lie below a higher peak" if is_rejected else "are less likely than the target"
     assert f"because about 2% of fits (150 of 10,000) {cause}" in text
     assert "tail" not in text

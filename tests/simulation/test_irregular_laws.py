@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from engine import assert_mean, cell, scenario
-from scipy import special
+from scipy import special, stats
 from user_models import Laplace, Regression
 
 import simstudy
@@ -121,7 +121,9 @@ def test_intervals_cover_where_a_moving_edge_is_regular():
 def test_laplace_errors_come_from_the_expected_information(model, n):
     y = np.random.default_rng(n).uniform(100, 110, n)
     scale = np.abs(y - np.median(y)).mean()
-    assert list(simstudy.fit(y, model=model).table.se) == pytest.approx([scale / n**0.5] * 2, 1e-3)
+    found = simstudy.fit(y, model=model)
+    assert list(found.table.se) == pytest.approx([scale / n**0.5] * 2, 1e-3)
+    assert "from the expected information" in words(found)
 
 
 def test_a_study_has_the_same_errors_at_a_kink():
@@ -181,6 +183,15 @@ def test_tied_pseudo_true_values_are_refused_and_the_higher_of_a_near_tie_is_tak
     assert target(0.501) < 1
     with pytest.raises(InputError, match=r"No single member.*equally close"):
         theory({"name": "mixture", "mu1": 10, "weight": 0.5}, assume="cauchy")
+
+
+def test_every_fit_on_the_other_peak_of_a_near_tie_is_counted():
+    model = {"name": "mixture", "mu1": 10, "weight": 0.49}
+    study = simstudy.run(model=model, assume="cauchy", n=400, replicates=300, **QUIET)
+    other = study.replicates.estimate < 5
+    assert_mean(other, stats.binom.sf(200, 400, 0.49) + stats.binom.pmf(200, 400, 0.49) / 2)
+    assert (study.replicates.on_other_mode == other).all()
+    assert f"({other.sum()} of 300) lie on another mode" in words(study)
 
 
 def test_a_fitted_support_that_ends_among_the_data_is_refused():
