@@ -192,7 +192,6 @@ class Replicates:
         return cls.of(columns)
 
 
-VaryingTruth = Replicates
 FIT_FIELDS = tuple(each.name for each in fields(Replicates) if each.name != "further")
 
 

@@ -4,9 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-import pandas as pd
-
-from simstudy.datafiles.numbers import MISSING, NUMBER, looks_numeric
+from simstudy.datafiles.numbers import MISSING, is_numeric
 from simstudy.datafiles.table import name_key
 
 Rows: TypeAlias = Sequence[Sequence[str]]
@@ -29,18 +27,22 @@ def find_header(rows: Rows, wanted: Sequence[str]) -> Header | None:
     keys, candidates, in_data = set(map(name_key, wanted)), [], False
     for position, row in enumerate(rows):
         cells = [name_key(cell) for cell in row]
-        numbers = sum(bool(re.fullmatch(NUMBER, cell.strip("$€£% "))) for cell in cells)
+        numbers = sum(map(is_numeric, cells))
         names = sum(not re.fullmatch(MISSING, cell) for cell in cells) - numbers
         in_data = in_data or bool(numbers)
         matches = len(keys.intersection(cells))
-        if matches or (names and not in_data):
+        if matches or (names and not in_data and not NOTE.match(cells[0])):
             candidates.append(Header(matches, names, position))
-    # Of equals the first is the header, unless it is a lone text such as a title.
+    # Of equals the first is the header, unless it is a lone text above numbers, such as a title.
     return max(
         candidates,
-        key=lambda h: (h.matches, h.names, h.position * (1 if h.names == 1 > h.matches else -1)),
+        key=lambda h: (h.matches, h.names, h.position * (1 if _is_lone(h) and in_data else -1)),
         default=None,
     )
+
+
+def _is_lone(header: Header) -> bool:
+    return header.names == 1 and not header.matches
 
 
 def count_notes(rows: Rows) -> int:
@@ -52,23 +54,27 @@ def count_notes(rows: Rows) -> int:
             continue
         if _opens_a_note(rows, position):
             count = len(rows) - position
-        elif looks_numeric(pd.Series(filled)).any():
+        elif any(map(is_numeric, filled)):
             break
     return count
 
 
 def _opens_a_note(rows: Rows, position: int) -> bool:
-    first, *others = rows[position]
-    if any(row and row[0] == first for row in rows[:position]):  # a label, then
+    column, text = next((j, cell) for j, cell in enumerate(rows[position]) if cell)
+    others, before = rows[position][column + 1 :], rows[:position]
+    above = [row[column] for row in before if any(row[column : column + 1])]
+    if text in above or any(map(NOTE.match, above[:1])):  # a label, then
         return False
-    if NOTE.match(first):
-        return not NOTE.match(next(iter(rows[0]), ""))
-    words = re.findall(r"[^\W\d]{2,}", first)
-    stands_apart = not any(rows[position - 1]) and all(map(any, rows[:2])) and len(words) > 1
-    is_prose = len(words) > 2 or bool(words and re.search(r"^[#*†]|:\s", first))
-    # Separators in a sentence cut it into cells, but it remains the only row without a number.
-    is_alone = not any(others) or (stands_apart and not looks_numeric(pd.Series(others)).any())
-    return is_alone and (is_prose or stands_apart) and _has_numbers(rows[:position])
+    if NOTE.match(text):
+        return True
+    words = re.findall(r"[^\W\d]{2,}", text)
+    is_prose = len(words) > 2 or bool(words and re.search(r"^[#*†]|:\s", text))
+    filled = [any(row) for row in before]
+    stands_apart = not filled[-1] and filled == sorted(filled, reverse=True)
+    if not any(others):
+        return (is_prose or (stands_apart and len(words) > 1)) and _has_numbers(before)
+    # Separators cut a sentence into cells, so only its place tells it from a row with a long label.
+    return is_prose and (stands_apart or (bool(above) and all(map(is_numeric, above))))
 
 
 def holds_units(rows: Rows) -> bool:
@@ -87,6 +93,4 @@ def holds_units(rows: Rows) -> bool:
 
 
 def _has_numbers(rows: Rows) -> bool:
-    return bool(
-        looks_numeric(pd.Series([cell for row in rows for cell in row], dtype=object)).any()
-    )
+    return any(is_numeric(cell) for row in rows for cell in row)

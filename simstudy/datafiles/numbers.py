@@ -1,5 +1,6 @@
 """Numbers as people and programs spell them. What could be read in two ways is refused."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -59,8 +60,10 @@ def as_text(column: pd.Series) -> pd.Series:
     return column.astype(str).where(column.notna(), "").str.strip()
 
 
-def looks_numeric(cells: pd.Series) -> pd.Series:
-    return _normalised(cells).str.fullmatch(f"(?:{NUMBER}|(?=.*[0-9]){FORMATTED})")
+def is_numeric(cell: object) -> bool:
+    """Whether one cell has the form of a number, whichever number that is."""
+    text = str(cell).translate(_PLAIN_SIGNS).strip().lower()
+    return bool(re.fullmatch(f"{NUMBER}|(?=.*[0-9]){FORMATTED}", text))
 
 
 def decimal_marks(column: pd.Series, separator: str) -> set[str]:
@@ -85,8 +88,11 @@ def parse_numbers(column: pd.Series, context: Context) -> Array:
     if pd.api.types.is_numeric_dtype(column):
         return np.asarray(column.to_numpy(float, na_value=np.nan))
     stored = _is_stored_as_number(column)
-    numbers = _from_text(column.astype(object).where(~stored, ""), context)
-    numbers[stored] = column[stored].to_numpy(float)
+    beside = column[stored].to_numpy(float)
+    numbers = _from_text(
+        column.astype(object).where(~stored, ""), beside[beside == beside], context
+    )
+    numbers[stored] = beside
     return numbers
 
 
@@ -100,7 +106,7 @@ def truth_values(column: pd.Series) -> Array | None:
     for yes, no in TRUTH_WORDS if words else ():
         if words <= {yes, no}:
             values = {yes: 1.0, no: 0.0, "1": 1.0, "0": 0.0}
-            return np.array([*(values.get(word, np.nan) for word in text), np.nan])[codes]
+            return np.array([*(values.get(word, np.nan) for word in text), np.nan]).take(codes)
     return None
 
 
@@ -111,7 +117,9 @@ def _is_stored_as_number(column: pd.Series) -> Array:
     return np.array([isinstance(cell, Real) for cell in column], bool)
 
 
-def _from_text(column: pd.Series, context: Context) -> Array:
+def _from_text(column: pd.Series, beside: Array, context: Context) -> Array:
+    """`beside` holds the values of the column's cells that are stored as numbers."""
+
     def refuse(bad: pd.Series, problem: str, error: type[Exception] = UnreadableNumber) -> None:
         if bad.any():
             position = int(bad.to_numpy().argmax())
@@ -122,7 +130,7 @@ def _from_text(column: pd.Series, context: Context) -> Array:
     if not text[~missing].str.fullmatch(NUMBER).all():
         if (truths := truth_values(column)) is not None:
             return truths
-        text, unit = _unformatted(text.where(~missing, ""), refuse)
+        text, unit = _unformatted(text.where(~missing, ""), beside, refuse)
         text, is_mark_known = _ungrouped(text)
         refuse(~missing & ~text.str.fullmatch(NUMBER), "is not a plain number.")
     text = text.where(~missing, "nan")
@@ -137,7 +145,8 @@ def _from_text(column: pd.Series, context: Context) -> Array:
     marked = commas | points
     if marked.any() and not is_mark_known and text[marked].str.fullmatch(GROUPED).all():
         mark = "," if commas.any() else "."
-        thousands = _marks_thousands(mark, np.abs(_floats(text)), marked.to_numpy(), unit, context)
+        others = np.abs(np.concatenate([_floats(text[~marked & ~missing]), beside]))
+        thousands = _marks_thousands(mark, text[marked], others.max(initial=0), unit, context)
         if thousands is None:
             advice = "Save numbers without separators of thousands, or with a fourth decimal."
             refuse(marked, f"could mean thousands. {advice}", AmbiguousNumber)
@@ -151,24 +160,30 @@ def _floats(text: pd.Series) -> Array:
 
 
 def _marks_thousands(
-    mark: str, sizes: Array, marked: Array, unit: str, context: Context
+    mark: str, marked: pd.Series, whole: float, unit: str, context: Context
 ) -> bool | None:
-    """For a column with nothing but the likes of 1,234 and whole numbers. None if nothing tells."""
+    """For a column with nothing but the likes of 1,234 and numbers up to `whole`.
+
+    None if nothing tells.
+    """
     shown = context.marks() or ({"."} if unit in ("$", "£", "usd", "gbp") else set())
-    whole = np.nanmax(sizes[~marked], initial=0)
     if mark in shown:
         return False
+    # No format writes 500 without decimals, and 1,500 with needless ones.
+    is_round = 10 <= whole < 1000 and marked.str.endswith("00").any()
     if mark == ",":
-        return True if shown else None
+        return True if shown or is_round else None
     if shown:  # semicolons go with decimal commas, and so with points between thousands
-        return True if context.separator == ";" and whole < 1000 else None
-    largest = sizes[marked].max()
+        return True if is_round or (context.separator == ";" and whole < 1000) else None
+    largest = np.abs(_floats(marked)).max()
     looks_grouped = largest < whole < 1000 and whole >= min(100, 10 * largest)  # 379 beside 1.023
-    return None if context.separator == ";" or looks_grouped else False
+    if context.separator == ";" or looks_grouped:
+        return True if is_round else None
+    return False
 
 
 def _unformatted(
-    text: pd.Series, refuse: Callable[[pd.Series, str], None]
+    text: pd.Series, beside: Array, refuse: Callable[[pd.Series, str], None]
 ) -> tuple[pd.Series, str]:
     """Without the column's one currency or percent sign, which is also given, and with a minus
     for an accountant's brackets. A cell of no known format stays as it is."""
@@ -179,7 +194,8 @@ def _unformatted(
     known = (parts["digits"] != "") & signs.isin(["", "+", "-", "()"]) & ~(is_dash & (units == ""))
     known &= (parts["before"] == "") | (parts["after"] == "")
     bracketed = known & (signs == "()")
-    if bracketed.equals(text != "") or text.str.startswith("-").any():
+    are_all = bracketed.equals(text != "") and not len(beside)
+    if are_all or text.str.startswith("-").any():
         refuse(bracketed & (units == ""), "may be negative, or only stand in brackets.")
     unit = next(iter(units[known & (units != "")].mode()), "")
     refuse(known & ~units.isin(["", unit]), f"has another unit than the {unit} of its column.")

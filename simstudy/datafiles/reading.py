@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -24,6 +25,7 @@ from simstudy.errors import InputError, unknown_name
 MOST_BYTES = 2**30
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET, STATA = (".parquet", ".pq"), (".dta",)
+PADDING = re.compile(r'(?<!\0)\0+(?=[,;\t|"\r\n]|$)')  # of exports with fields of a fixed width
 UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -165,7 +167,7 @@ def _from_text(
         raise InputError(f"encoding={encoding} is unknown. Try one like cp1250 or utf-8.") from None
     except UnicodeError:
         raise _not_text(source, encoding) from None
-    if "\0" in text:
+    if "\0" in text and "\0" in (text := PADDING.sub("", text)):
         raise _not_text(source, encoding)
     if not (layout := find_layout(text, wanted)):
         raise _no_header(source)

@@ -16,7 +16,7 @@ from simstudy.datafiles.numbers import (
     UnreadableNumber,
     as_text,
     decimal_marks,
-    looks_numeric,
+    is_numeric,
     parse_numbers,
     truth_values,
 )
@@ -83,11 +83,16 @@ class DataTable:
         column = self.cells[position]
         if lenient is not None and lenient.any():
             is_text = lenient.copy()
-            is_text[lenient] = ~looks_numeric(column[lenient]).to_numpy(bool)
+            is_text[lenient] = [not is_numeric(cell) for cell in column[lenient]]
             return self._parsed(column.astype(object).where(~is_text, ""))
         if position not in self._numbers:
             self._numbers[position] = self._parsed(column)
         return self._numbers[position]
+
+    def has_numbers(self, name: str) -> bool:
+        """Whether any of a column's first cells is one, so that it is more than labels."""
+        column = self.cells[self.position(name)].head(1000)
+        return any(map(is_numeric, column)) or truth_values(column) is not None
 
     def percentages(self, names: Sequence[str]) -> list[str]:
         """A sentence on each of these columns whose numbers were divided by 100."""
@@ -95,7 +100,7 @@ class DataTable:
         return [
             f"In '{name}', 5% is read as 0.05."
             for name, text in cells.items()
-            if (text.str.endswith("%") & looks_numeric(text)).any()
+            if any(cell.endswith("%") and is_numeric(cell) for cell in text)
         ]
 
     def labels(self, name: str) -> tuple[Array, list[Any]]:
@@ -116,7 +121,7 @@ class DataTable:
             raise self._unreadable(name, int((codes == code).argmax()), problem) from None
         except UnreadableNumber:
             numbers = np.full(len(texts), np.nan)
-        given = ~texts.str.fullmatch(r"|NA|NaN|nan|\.").to_numpy(bool)
+        given = ~texts.str.fullmatch(r"(?i)|na|#?n/a|nan|\.").to_numpy(bool)
         is_exact = np.abs(numbers[given]) < 2**53  # long identifiers would merge as floats
         if given.any() and is_exact.all() and truth_values(texts) is None:
             values = [None if x != x else int(x) if x.is_integer() else x for x in numbers.tolist()]

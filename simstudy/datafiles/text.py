@@ -16,7 +16,7 @@ from simstudy.datafiles.numbers import as_text
 from simstudy.datafiles.table import name_key
 
 SEPARATORS = ",;\t| "
-UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16")
+UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 CODE_PAGES = ("cp1252", "cp1250", "cp1251")  # a few words can't tell more of them apart
 
 
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
 
 def likely_encoding(content: bytes, wanted: Sequence[str]) -> str:
     """Numbers say nothing of a language, while the names that the user typed rule out some."""
-    words = content.translate(None, b"0123456789.,;\r\n")
+    words = re.sub(rb"[-0-9.,;\t\r\n]{3,}", b" ", content)
     heads = {page: name_key(content[: 2**16].decode(page, "replace")) for page in CODE_PAGES}
     pages = [page for page, head in heads.items() if all(name_key(n) in head for n in wanted)]
     candidates = [*UNICODE, *(pages or CODE_PAGES)]
@@ -49,7 +49,7 @@ def find_layout(text: str, wanted: Sequence[str]) -> Layout | None:
         if not (header := find_header(rows, wanted)):
             continue
         names, *below = rows[header.position :]
-        below = below[: len(below) - count_notes([row or [""] for row in below])]
+        below = below[: len(below) - count_notes(below)]
         has_row_names = _has_row_names(text, separator, len(names), [row for row in below if row])
         names = ["", *names] if has_row_names else names
         fits = not any(any(row[len(names) :]) for row in below)

@@ -111,7 +111,7 @@ def _evidence_of_a_sum(values: Array, row: int) -> int:
     """2 if chance can hardly make this value the sum of the others; 1 for small counts."""
     value, others = values[row], np.delete(values, row)
     others = others[np.isfinite(others)]
-    if not np.isfinite(value) or np.count_nonzero(others) < 4:
+    if not np.isfinite(value) or np.count_nonzero(others) < 3:
         return 0
     gap = abs(value - others.sum())
     if gap < 1e-10 * abs(value) and float(f"{value:.5g}") != value:

@@ -104,8 +104,11 @@ def _from_table(table: DataTable, columns: dict[str, list[str]]) -> Observations
     if "y" not in columns:
         unnamed = [name for i, name in enumerate(table.columns) if name and i not in named]
         obvious = [name for name in unnamed if name_key(name) == "y"]
-        if obvious or (len(unnamed) == 1 and not named):
-            columns = {"y": (obvious or unnamed)[:1], **columns}
+        if not (obvious or named):
+            numeric = [name for name in unnamed if table.has_numbers(name)] or unnamed
+            obvious = numeric if len(numeric) == 1 else []
+        if obvious:
+            columns = {"y": obvious[:1], **columns}
         elif not named:
             raise InputError(f"Name a column of {table.source} with y=: {listed(unnamed, 20)}.")
     return _complete_rows(table, columns)

@@ -85,6 +85,40 @@ def test_intervals_from_degrees_of_freedom_or_limits(frame, run):
     assert old_at_50(run(frame, level=0.9).summary).value["coverage"] < expected
 
 
+def test_p_values_are_given_or_come_from_the_se(frame, run):
+    t = (frame.b - 0.3) / frame.se
+    frame["p"] = np.where(frame.method == "old", frame.rep / 1000, np.nan)
+    for options, p_values in (
+        ({}, 2 * stats.norm.sf(t.abs())),
+        ({"df": 4}, 2 * stats.t.sf(t.abs(), 4)),
+        ({"df": 4, "p_value": "p"}, frame.p.fillna(pd.Series(2 * stats.t.sf(t.abs(), 4)))),
+    ):
+        rates = run(frame, null_value=0.3, **options).summary.query("measure == 'rejection_rate'")
+        expected = frame.assign(rejects=p_values <= 0.05).groupby(["method", "n"]).rejects.mean()
+        assert list(rates.value) == pytest.approx(list(expected))
+
+
+def test_a_file_of_p_values_gives_size_and_power(tmp_path, capsys):
+    uniform = (np.arange(20_000) + 1) / 20_000
+    tests = {("exact", 0): uniform, ("liberal", 0): uniform / 2, ("exact", 1): uniform / 16}
+    parts = (pd.DataFrame({"m": m, "effect": e, "p": p}) for (m, e), p in tests.items())
+    pd.concat(parts).to_csv(tmp_path / "p.csv", index=False)
+    keys = ["p_value=p", "method=m", "by=effect", "null_when.effect=0", "report=false"]
+    assert main([str(tmp_path / "p.csv"), *keys, f"out={tmp_path}/o"], False) == 0
+    summary, checks = (pd.read_csv(tmp_path / f"o/{name}.csv") for name in ("summary", "checks"))
+    assert set(summary.parameter) == {"all"}
+    assert "bias" not in set(summary.measure)
+    assert list(summary.query("measure == 'rejection_rate'").value) == [0.05, 0.8, 0.1]
+    size = checks.query("check == 'size'")
+    assert list(zip(size.effect, size.verdict, strict=True)) == [(0, "agrees"), (0, "differs")]
+
+
+def test_a_parameter_without_ses_has_no_coverage(frame, run):
+    long = pd.concat([frame.assign(term="a"), frame.assign(term="z", se=np.nan)])
+    summary = run(long, parameter="term").summary
+    assert set(summary.query("measure == 'coverage'").parameter) == {"a"}
+
+
 def test_each_row_is_judged_against_its_own_truth(frame, run):
     moved = frame.assign(true=0.5 + frame.rep, b=frame.b + frame.rep)
     found, expected = old_at_50(run(moved, truth="true").summary), old_at_50(run(frame).summary)

@@ -36,6 +36,9 @@ VARIANTS = {
     "a source": f"{CLEAN}Source: Smith, 2020, 14, tables 1, 2, 3\n".encode(),
     "notes": f"{GERMAN};;\nAll values are rounded;;\n* provisional;;\n".encode(),
     "a source under spaces": f"{CLEAN.replace(',', ' ')}Source: the 2020 census\n".encode(),
+    "padding": CLEAN.replace("B,", "B\0\0,").encode(),
+    "a sentence": f"{CLEAN}\nTaken from the census, 2020\n".encode(),
+    "an indented table": f",{CLEAN}Source: us".replace("\n", "\n,").encode(),
     "units": CLEAN.replace("x\n", "x\n,kg,(cm)\n").encode(),
     "totals": f"{CLEAN}Total,1.25,60\nMean,0.625,20\nMax,1.5,30\n\nSource: us\n".encode(),
     "totals first": CLEAN.replace("x\n", "x\nGesamt,1.25,60\n").encode(),
@@ -175,6 +178,7 @@ def test_separators_that_the_column_contradicts_are_refused(read, column):
         ("x;y\n1.5;1.234\n2;987\n", [1.234, 987]),
         ("x,y\n1,3.600\n2,0\n", [3.6, 0]),
         ("x,y\n1,1.234\n2,2.345\n3,500\n", [1.234, 2.345, 500]),
+        ("x;y\n1;1.500\n2;500\n", [1500, 500]),
         ("y\n1.234\n2.345\n5\n", [1.234, 2.345, 5]),
         ('x,y\n0.125,"2,000"\n0.375,50\n', [2000, 50]),
         ('x,y\n1,"2,000"\n2,950.25\n', [2000, 950.25]),
@@ -198,6 +202,8 @@ def test_the_rest_of_a_file_tells_thousands_from_decimals(read, text, expected):
     ],
 )
 def test_formatted_cells(read, column, expected):
+    alone = read("y\n" + "".join(f'"{cell or "NA"}"\n' for cell in column.split("|")))
+    np.testing.assert_array_equal(alone.numbers("y"), expected)
     table = read("x;y\n" + "".join(f"0;{cell}\n" for cell in column.split("|")), ["y"])
     np.testing.assert_array_equal(table.numbers("y"), expected)
     assert bool(table.percentages(["y"])) == ("%" in column)
@@ -210,6 +216,8 @@ def test_a_workbooks_numbers_are_never_ambiguous(tmp_path):
         table = read_table(source, ["y"])
         assert list(table.numbers("y")) == table.labels("y")[1] == [1.234, 2.345, 500]
         assert list(table.numbers("z")) == [1.234, 2.5, 379]
+    mixed = pd.DataFrame({"n": [50, "2,000", "(3)"]})
+    assert list(read_table(mixed).numbers("n")) == [50, 2000, -3]
 
 
 def test_compressed_files(tmp_path, monkeypatch):
@@ -286,7 +294,7 @@ def test_a_label_in_two_spellings_is_one_label_or_an_error(read):
             read(f"m\nCox\n{stray}\nCox\nCox\n", ["m"]).labels("m")
     assert read('n,b\n50,0.1\n50,0.3\n"2,000",0.2\n').labels("n")[1] == [50, 2000]
     with pytest.raises(InputError, match=r"row 4 .* could mean thousands"):
-        read('n,b\n50,1\n50,3\n"2,000",2\n').labels("n")
+        read('n,b\n50,1\n50,3\n"2,048",2\n').labels("n")
 
 
 def test_labels_are_numbers_only_if_all_are(read):

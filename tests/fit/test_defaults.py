@@ -77,6 +77,7 @@ def test_a_maximum_from_a_given_start_is_called_local():
     assert local.table.estimate[0] == pytest.approx(-9.340, abs=5e-4)
     assert local.modes.value[0] == pytest.approx(9.8966, abs=5e-5)
     assert "only local: the likelihood is higher at location = 9.8966" in repr(local)
+    assert "global maximum" not in repr(local)
     assert "only local" not in repr(
         simstudy.fit(SPREAD, *held, "estimator.start=9", model="cauchy")
     )

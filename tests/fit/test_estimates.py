@@ -78,7 +78,7 @@ def test_normal_data_censored_at_many_points():
     rng = np.random.default_rng(3)
     time, end = rng.normal(360, 240, 60), rng.uniform(100, 1000, 60)
     y, seen = np.minimum(time, end), time < end
-    result = simstudy.fit(y, "model.known=[]", event=seen, model="censored_normal")
+    result = simstudy.fit(y, event=seen, model="censored_normal")
     assert_agrees_with_scipy(result, lambda p: censored_normal(y, *p, seen, 1))
 
 
@@ -157,7 +157,8 @@ def test_a_profile_interval_may_end_on_an_edge_or_never():
 def test_a_profile_that_never_falls_has_no_upper_limit():
     """Once one side is far above the data, raising it further changes nothing."""
     samples = np.random.default_rng(8).normal(0, 1, (12, 30))
-    fits = [simstudy.fit(y, model="disequilibrium") for y in samples]
+    model = {"name": "disequilibrium", "sigma_x": 1, "sigma_y": 2}
+    fits = [simstudy.fit(y, model=model) for y in samples]
     rises = {
         2 * (fit.loglik - stats.norm.logpdf(y, y.mean()).sum()): fit.table.profile_high[1]
         for y, fit in zip(samples, fits, strict=True)
@@ -172,7 +173,7 @@ def test_a_second_mode_is_listed_and_the_profile_interval_spans_it():
     grid = np.linspace(-15, 15, 60_001)
     loglik = stats.cauchy.logpdf(y[:, None] - grid).sum(axis=0)
     inside = grid[2 * (loglik.max() - loglik) <= CRITICAL]
-    result = simstudy.fit(y, model="cauchy")
+    result = simstudy.fit(y, "model.known=[scale]", "model.scale=1", model="cauchy")
     assert result.table.estimate[0] == pytest.approx(grid[loglik.argmax()], abs=1e-3)
     assert list(result.table.loc[0, PROFILE]) == pytest.approx(inside[[0, -1]], abs=1e-3)
     assert list(result.modes.loglik) == pytest.approx([loglik[grid > 0].max()])
@@ -205,7 +206,10 @@ def test_a_fit_without_a_maximum_has_no_numbers_but_has_pictures(data, status):
 def test_every_model_fits_and_draws_its_own_data_as_a_study_would(name):
     cell = prepare(Request({"model": name, "n": 40})).cells[0]
     batch = draw(cell, 0, 1)
-    result = simstudy.fit(model=name, **{role: array[0] for role, array in vars(batch).items()})
+    values = cell.scenario.values
+    held = ("trials", "weight", "capacity", "sigma_x", "sigma_y", "known")
+    model = {"name": name} | {key: values[key] for key in held if key in values}
+    result = simstudy.fit(model=model, **{role: array[0] for role, array in vars(batch).items()})
     expected = cell.estimator.fit(cell.likelihood, batch)
     assert result.status == Status(expected.status[0]).name.lower()
     if result.status != "singular":

@@ -73,6 +73,13 @@ def test_a_files_encoding_can_be_named(capsys):
     assert pd.read_csv("o/fit.csv").estimate[0] == 3
 
 
+def test_the_only_column_of_numbers_needs_no_name():
+    frame = pd.DataFrame({"who": ["a", "b", "c"], "hours": [1, 2, 6]})
+    assert simstudy.fit(frame, model="normal").table.estimate[0] == 3
+    with pytest.raises(simstudy.InputError, match="Name a column"):
+        simstudy.fit(frame.assign(who=["yes", "no", "no"]), model="normal")
+
+
 def test_masked_values_are_left_out():
     result = simstudy.fit(np.ma.masked_equal([1, 2, -999, 6], -999), model="normal")
     assert result.table.estimate[0] == 3
