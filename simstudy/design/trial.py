@@ -8,6 +8,8 @@ from simstudy.engine.cell import Cell
 from simstudy.engine.replicates import answer
 from simstudy.errors import InputError
 from simstudy.generators.calls import name_of
+from simstudy.generators.datasets import DataSet
+from simstudy.generators.guard import Guard
 from simstudy.generators.pilot import pilot
 from simstudy.methods.base import EVERY, Answers, Offer
 from simstudy.records import WHOLE_VECTOR, Replicates, Status
@@ -64,12 +66,17 @@ def _lacking(name: str, found: Sequence[Answers], fits: Replicates) -> list[str]
 def _try_the_generator(cell: Cell) -> None:
     guard, name = cell.guard(strict=True), name_of(cell.generator.code)
     with guard.on_duty():
-        batches = cell.generator.batches(cell.seed, cell.n, range(MOST_TRIALS), 1, guard)
-        data = next((data for batch in batches for _, data in batch.each()), None)
+        data, again = (_first_data(cell, guard) for _ in range(2))
     if data is None:
         raise InputError(
             f"The model {name} failed in each of its first {MOST_TRIALS} replicates. "
             f"{guard.failures[0][1]}"
+        )
+    if again is None or _numbers(data) != _numbers(again):
+        raise InputError(
+            f"The model {name} gave other data when one replicate was drawn twice, so estimators "
+            "wouldn't share their data, and workers might repeat each other's. Draw from its "
+            "argument `rng` alone; SciPy and pandas take it as `random_state=rng`."
         )
     if cell.assumed and cell.estimator.maximises_likelihood:
         for role, needed in vars(pilot(cell.assumed, (1, 2))).items():
@@ -84,6 +91,16 @@ def _try_the_generator(cell: Cell) -> None:
                     f"The assumed model needs numbers `{role}` of shape ({shape}), which {name} "
                     f"doesn't give. It gives {', '.join(data.names)}."
                 )
+
+
+def _first_data(cell: Cell, guard: Guard) -> DataSet | None:
+    batches = cell.generator.batches(cell.seed, cell.n, range(MOST_TRIALS), 1, guard)
+    return next((data for batch in batches for _, data in batch.each()), None)
+
+
+def _numbers(data: DataSet) -> list[bytes]:
+    arrays = (np.asarray(data.columns[name]) for name in data.names)
+    return [array.tobytes() for array in arrays if array.dtype.kind != "O"]
 
 
 def _doubt(source: str, name: str, found: Sequence[Answers], target: float) -> str:

@@ -78,7 +78,7 @@ def _serve(
     sys.stdout = sys.stderr = output
     _die_quietly()
     pulse.share(memory)
-    sys.meta_path.insert(0, _ImportsAreFree())
+    sys.meta_path.insert(0, _WarmingUp())
     # The last bits of a matrix product depend on the number of threads.
     os.environ.update({f"{library}_NUM_THREADS": "1" for library in _THREADED})
     threadpool_limits(1)
@@ -112,13 +112,27 @@ def _die_quietly() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-class _ImportsAreFree:
-    """A fit that happens to be the first to import a library is no slower than the others."""
+class _WarmingUp:
+    """Keeps imports and numba's compiling out of the time of the fit that happens to need them.
+
+    Else every fit might time out, since each would be the first of a new process.
+    """
 
     def __init__(self) -> None:
         self._seen: set[str] = set()
+        self._hears_numba = False
+        self._listen_to_numba()
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> None:
         if name not in self._seen:
             self._seen.add(name)
             pulse.restart_clock()
+            self._listen_to_numba()
+
+    def _listen_to_numba(self) -> None:
+        events: Any = sys.modules.get("numba.core.event")
+        if not self._hears_numba and hasattr(events, "install_listener"):
+            self._hears_numba = True
+            hooks = dict.fromkeys(("on_start", "on_end"), lambda *_: pulse.restart_clock())
+            for kind in ("numba:run_pass", "numba:llvm_lock"):
+                events.register(kind, type("Listener", (events.Listener,), hooks)())

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.records import CellRecord, ProbeRecord, Replicates
+from simstudy.records import CellRecord, ProbeRecord, Replicates, Status
 
 # Far below any Monte Carlo error, and above what another CPU does to a numerical derivative.
 _TOLERANCE = 1e-4
@@ -24,7 +24,10 @@ class Match(IntEnum):
 def compare_fits(stored: Replicates, again: Replicates) -> tuple[Match, str]:
     """How well they match and, if they differ, where first."""
     match = Match.IDENTICAL
-    both = Replicates.join([stored, again])
+    # Whether a fit beats the clock depends on the machine.
+    in_time = (stored.status != Status.TIMEOUT) & (again.status != Status.TIMEOUT)
+    stored = stored.take(in_time)
+    both = Replicates.join([stored, again.take(in_time)])
     for name, values in both.columns.items():
         old, new = np.split(values, 2)
         same = (old == new) | ((old != old) & (new != new))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -72,6 +72,14 @@ def apart(
         yield call
     finally:
         supervisor.close()
+
+
+def once_apart(name: str, function: Callable[[], T], machines: Machines) -> tuple[T, str]:
+    """The result of user code that runs in a sandbox, and what it printed."""
+    if not machines.isolate:
+        return function(), ""
+    with closing(Supervisor(function, machines.timeout, say, can_fork())) as supervisor:
+        return supervisor.call(name), supervisor.printed()
 
 
 class _Loky:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from mmap import mmap
@@ -29,7 +29,7 @@ _UNFORKABLE = (
     *("jpype", "juliacall", "numba.np.ufunc.omppool"),
 )
 # What one copy had to import of these is imported here before the next is made.
-_WORTH_SHARING = ("simstudy", "numpy", "scipy", "pandas", "numba", "sympy", "formulaic")
+_WORTH_SHARING = ("simstudy", "numpy", "scipy", "pandas", "llvmlite", "formulaic")
 _to_share: list[str] = []
 
 _SPAWN = (
@@ -39,7 +39,7 @@ _SPAWN = (
 
 
 class Died(Exception):
-    """The process ended during a call. The text completes 'its process …'."""
+    """The process ended during a call. The text completes 'the process …'."""
 
 
 def can_fork() -> bool:
@@ -79,7 +79,7 @@ class Sandbox:
     def call(
         self,
         arguments: tuple[Any, ...],
-        lost: Mapping[int, pulse.Loss],
+        lost: pulse.Losses,
         watch: Callable[[], None],
         every: float,
     ) -> Any:
@@ -104,7 +104,7 @@ class Sandbox:
             raise error
         return result
 
-    def pulse(self) -> tuple[int, range]:
+    def heartbeat(self) -> tuple[int, pulse.Call]:
         return pulse.read(self._memory)
 
     def printed(self) -> str:

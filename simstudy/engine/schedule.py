@@ -128,5 +128,7 @@ def _to_block_edge(whole: Piece, size: int) -> int:
     """A block is always drawn whole, so a piece that ends inside one wastes draws."""
     if size >= len(whole.replicates):
         return len(whole.replicates)
+    if whole.cell.runs_user_code:  # only a call of the sampler would tell the block's size
+        return size
     surplus = (whole.replicates.start + size) % block_size(whole.cell)
     return size - surplus if surplus < size else size

@@ -14,7 +14,7 @@ import numpy as np
 from simstudy.engine.sandbox import Died, Sandbox
 from simstudy.engine.worker import Outcome, Outcomes, name_of
 from simstudy.errors import StudyError
-from simstudy.generators.pulse import Loss
+from simstudy.generators.pulse import GENERATOR, Call, Loss, about
 from simstudy.records import CellRecord, Replicates, Status
 
 LOOK_SECONDS = 0.1
@@ -43,26 +43,32 @@ class Dismissed(Exception):
 class _Cut(Exception):
     """A call that didn't return."""
 
-    at: range  # the replicates that user code was busy with, if any
+    call: Call
     status: Status
-    message: str
+    how: str
+
+    @property
+    def message(self) -> str:
+        return about(self.call.role, self.how) if self.call.replicates else self.how
 
 
 @dataclass
 class _Evidence:
     """What the calls for one cell have shown."""
 
-    lost: dict[int, Loss] = field(default_factory=dict)
-    suspects: set[range] = field(default_factory=set)
+    lost: dict[tuple[str, int], Loss] = field(default_factory=dict)
+    suspects: set[Call] = field(default_factory=set)
 
     def learn(self, cut: _Cut) -> bool:
         """Whether the same call may now end otherwise."""
         # One death proves nothing: another program, or a leak, may have taken the memory.
-        if cut.status is Status.ERROR and cut.at not in self.suspects:
-            self.suspects.add(cut.at)
+        if cut.status is Status.ERROR and cut.call not in self.suspects:
+            self.suspects.add(cut.call)
             return True
-        if len(cut.at) == 1 and cut.at.start not in self.lost:
-            self.lost[cut.at.start] = cut.status, cut.message
+        role, at = cut.call
+        # A block of data can't be drawn in parts, so its first replicate takes the blame.
+        if (len(at) == 1 or (at and role == GENERATOR)) and (role, at.start) not in self.lost:
+            self.lost[role, at.start] = cut.status, cut.message
             return True
         return False
 
@@ -74,13 +80,17 @@ class _Stopwatch:
         self.seconds = 0.0  # of the fit that is under way
         self.slowest = slowest  # of the cell's finished fits, if there are any
         self._sandbox, self._first = sandbox, first
-        self._beats, self.at = sandbox.pulse()
+        self._beats, self.call = sandbox.heartbeat()
         self._looked_at, self._is_named = time.monotonic(), False
 
+    @property
+    def at(self) -> range:
+        return self.call.replicates
+
     def look(self) -> None:
-        before, looked_at = (self._beats, self.at), self._looked_at
-        (self._beats, self.at), self._looked_at = self._sandbox.pulse(), time.monotonic()
-        if self.at and before == (self._beats, self.at):
+        before, looked_at = (self._beats, self.call), self._looked_at
+        (self._beats, self.call), self._looked_at = self._sandbox.heartbeat(), time.monotonic()
+        if self.at and before == (self._beats, self.call):
             # A long gap means that the job was suspended, which is no fault of the fit.
             self.seconds += min(self._looked_at - looked_at, 1)
             return
@@ -124,14 +134,13 @@ class Supervisor:
 
     def call(self, name: str, *arguments: Any) -> Any:
         """The result, in which the replicates that crash or hang have failed."""
-        evidence = _Evidence()
+        evidence, self._printed = _Evidence(), ""
         while True:
-            self._printed = ""
             try:
                 return self._attempt(name, arguments, evidence)
             except _Cut as cut:
                 if not evidence.learn(cut):
-                    raise StudyError(f"{name}: {cut.message}") from None
+                    raise self._stopped(name, cut.message) from None
 
     def run(self, orders: Sequence[Order]) -> Outcomes:
         """For `work(handle, replicates)`: the outcomes of each order, or of some of its parts."""
@@ -142,7 +151,7 @@ class Supervisor:
             while parts:
                 part = parts.pop()
                 is_overdue = deadline and time.monotonic() > deadline and found
-                if is_overdue and not any(replicate in part for replicate in evidence.lost):
+                if is_overdue and not any(replicate in part for _, replicate in evidence.lost):
                     continue
                 started = time.monotonic()
                 try:
@@ -150,7 +159,7 @@ class Supervisor:
                 except _Cut as cut:
                     deadline = deadline or started + HAND_BACK_SECONDS
                     if evidence.learn(cut) or len(part) > 1:
-                        parts += _around(cut.at, part)
+                        parts += _around(cut.call.replicates, part)
                         continue
                     outcome = _failed(order.record, part, cut)
                 found.append(replace(outcome, printed=self.printed()))
@@ -179,9 +188,9 @@ class Supervisor:
             try:
                 result = sandbox.call(arguments, evidence.lost, look, every)
             except Died as death:
-                _, at = sandbox.pulse()
+                _, call = sandbox.heartbeat()
                 self._discard()
-                raise self._blamed(name, at, str(death)) from None
+                raise self._blamed(name, call, str(death)) from None
             except (_Cut, Dismissed, KeyboardInterrupt):
                 self._discard()
                 raise
@@ -190,20 +199,25 @@ class Supervisor:
             self._false_starts = 0
             return result
 
-    def _blamed(self, name: str, at: range, how: str) -> Exception:
+    def _blamed(self, name: str, call: Call, how: str) -> Exception:
         """Deaths that no user's function is to blame for would come again for every replicate."""
-        self._false_starts = 0 if at else self._false_starts + 1
+        self._false_starts = 0 if call.replicates else self._false_starts + 1
         if self._false_starts > MOST_FALSE_STARTS:
-            return StudyError(f"{name}: every process that takes it on {how}.\n{self.printed()}")
-        return _Cut(at, Status.ERROR, f"Its process {how}.")
+            return self._stopped(name, f"every process that took it on {how}")
+        return _Cut(call, Status.ERROR, f"the process {how}")
+
+    def _stopped(self, name: str, why: str) -> StudyError:
+        return StudyError("\n".join([f"{name}: {why}.", *self.printed().splitlines()[-10:]]))
 
     def _look(self, name: str, watch: _Stopwatch) -> None:
         self._refuse_dismissed()
         watch.look()
         if self.timeout:
-            if watch.seconds >= self.timeout:
-                message = f"Stopped after timeout={self.timeout:g} seconds."
-                raise _Cut(watch.at, Status.TIMEOUT, message)
+            # A batch of fits can be tried again in parts, but a block of data can't.
+            shares = len(watch.at) if watch.call.role == GENERATOR else 1
+            if watch.at and watch.seconds >= shares * self.timeout:
+                how = f"the call was stopped after timeout={self.timeout:g} seconds"
+                raise _Cut(watch.call, Status.TIMEOUT, how)
         elif watch.is_newly_slow():
             self.say(f"{name}: {watch.notice()}")
 

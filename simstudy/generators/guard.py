@@ -18,7 +18,7 @@ from simstudy.records import Status
 
 T = TypeVar("T")
 
-GENERATOR, ESTIMAND, ESTIMATOR = "generator", "estimand", "estimator"
+GENERATOR, ESTIMAND, ESTIMATOR = pulse.ROLES
 _ODD = 0x9E3779B1  # so that no two replicates of a cell share a seed
 _LONGEST_MESSAGE = 2000
 # Python hides these by default, and they come with a first import rather than with a fit.
@@ -48,8 +48,7 @@ class Guard:
         self._strict = strict  # in a trial, a result of the wrong form refuses the study
         self._caught: list[warnings.WarningMessage] = []
         self._seeds = {
-            role: int.from_bytes(digest(role, *key)[:4], "little")
-            for role in (GENERATOR, ESTIMAND, ESTIMATOR)
+            role: int.from_bytes(digest(role, *key)[:4], "little") for role in pulse.ROLES
         }
 
     @contextmanager
@@ -80,11 +79,11 @@ class Guard:
         self, role: str, replicate: int, function: Callable[..., T], *arguments: Any
     ) -> T | Failed:
         """The result for one replicate, or FAILED."""
-        if replicate in pulse.lost:
-            self.failures[replicate] = pulse.lost[replicate]
+        if pulse.lost and (role, replicate) in pulse.lost:
+            self.failures[replicate] = pulse.lost[role, replicate]
             return FAILED
         self._seed_globals(role, replicate)
-        pulse.begin(replicate)
+        pulse.begin(role, replicate)
         try:
             return function(*arguments)
         except (Exception, SystemExit) as error:
@@ -120,11 +119,13 @@ class Guard:
         """
         if not self.active:
             return function()
+        if any(own == role and replicate in replicates for own, replicate in pulse.lost):
+            return FAILED
         first = int(replicates[0])
         self._seed_globals(role, first)
         untouched = _next_globals()
         self._seed_globals(role, first)
-        pulse.begin(first, int(replicates[-1]) - first + 1)
+        pulse.begin(role, first, int(replicates[-1]) - first + 1)
         try:
             result = function()
             is_clean = not (watched and (self._caught or _next_globals() != untouched))
@@ -145,8 +146,6 @@ class Guard:
             own, call, middle = replicates[rows], partial(fit, rows), (rows.start + rows.stop) // 2
             if len(own) == 1 and self.active:
                 result = self.call(ESTIMATOR, int(own[0]), call if watched else self._mute(call))
-            elif pulse.lost and np.isin(own, list(pulse.lost)).any():
-                result = FAILED
             else:
                 result = self.together(ESTIMATOR, own, call, watched)
             if result is not FAILED:
@@ -174,4 +173,4 @@ def _next_globals() -> tuple[float, float]:
 
 
 def _about(role: str, message: str) -> str:
-    return (message if role == ESTIMATOR else f"In the {role}, {message}")[:_LONGEST_MESSAGE]
+    return pulse.about(role, message)[:_LONGEST_MESSAGE]
