@@ -42,6 +42,7 @@ class CellAnalysis:
     explanations: list[Explanation]  # of the checks that differ
     failures: Explanation | None
     missed_maxima: Explanation | None
+    rejected_peaks: int  # the fits that set a higher peak aside as spurious
     reference: str = ""  # the estimator that `comparisons` are against
     comparisons: dict[str, dict[str, Measured]] = field(default_factory=dict)
 
@@ -111,7 +112,7 @@ def analyse_cell(
     main = parameters
     if not any(len(sample.error) for sample in parameters):
         main = [sample for sample in samples if len(sample.error)] or parameters
-    counts = np.bincount(fits.status, minlength=len(Status))
+    counts = np.bincount(samples[0].own.status, minlength=len(Status))
     cell = CellAnalysis(
         record=record,
         statuses={status: int(counts[status]) for status in Status},
@@ -130,6 +131,7 @@ def analyse_cell(
         explanations=[],
         failures=explain_failures(fits, unanswered),
         missed_maxima=explain_missed_maxima(fits),
+        rejected_peaks=0 if fits.peak_rejected is None else int(fits.peak_rejected.sum()),
     )
     explicable = [c for c in cell.main_checks if c.quantity not in ("tails", "size")]
     estimated = [sample for sample in main if sample.estimand.estimated]

@@ -34,7 +34,8 @@ class Rules:
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Rules":
         given = {name: config[name] for name in cls.__dataclass_fields__ if config.get(name)}
-        return cls(**given | {"bands": {**DEFAULT_BANDS, **given.get("bands", {})}})
+        given["bands"] = {**DEFAULT_BANDS, **given.get("bands", {})}
+        return cls(**given)
 
     def is_null(self, record: CellRecord) -> bool:
         known = _flat("model", record.model_values) | dict(record.keys)

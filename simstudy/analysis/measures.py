@@ -23,7 +23,6 @@ from simstudy.analysis.montecarlo import (
 )
 from simstudy.analysis.sample import Sample
 from simstudy.arrays import Array
-from simstudy.records import WHOLE_VECTOR as WHOLE_VECTOR
 
 Measure = Callable[[Sample], Measured | None]
 KindMeasure = Callable[[Sample, Inference], Measured | None]

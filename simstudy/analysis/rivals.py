@@ -40,7 +40,7 @@ class Rivals:
         if self.failures == "fallback" and record is not self.records[0]:
             failed = [~fits.counting(estimand, j) for j, estimand in columns]
             mended = self._mended(record, fits, failed) if np.any(failed) else fits
-            return [Sample(record, mended, j, failed=failed[j]) for j, _ in columns]
+            return [Sample(record, mended, j, own=fits) for j, _ in columns]
         return [Sample(record, fits, j) for j, _ in columns]
 
     @cached_property

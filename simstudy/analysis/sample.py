@@ -31,7 +31,7 @@ class Sample:
     """One estimand's fits. Arrays hold only the replicates that count.
 
     Those are the ones that didn't fail, and of these only the replicates `among`, if given.
-    Where other fits stand in for failed ones, `failed` marks the estimator's own failures.
+    Where other fits stand in for failed ones, `own` are the estimator's fits as they ended.
     """
 
     def __init__(
@@ -40,14 +40,15 @@ class Sample:
         fits: Replicates,
         column: int,
         among: Array | None = None,
-        failed: Array | None = None,
+        own: Replicates | None = None,
     ) -> None:
         self.cell = cell
         self.estimand: Estimand = cell.estimands[column]
         self.fits = fits
         self.column = column
         self.kept: Array = fits.counting(self.estimand, column)
-        self.failed: Array = ~self.kept if failed is None else failed
+        self.own = own or fits
+        self.failed: Array = ~(own.counting(self.estimand, column) if own else self.kept)
         if among is not None:
             self.kept = self.kept & np.isin(fits.replicate, among)
         self._rows = slice(None) if self.kept.all() else self.kept  # a slice copies nothing

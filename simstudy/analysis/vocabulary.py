@@ -226,9 +226,6 @@ def _selection(place: str, entry: Mapping[str, Any]) -> Selection:
         if source in SOURCES
         for name in _listed(entry[source])
     ]
-    for source, name in names:
-        if source in FIT_NAMES and not could_be_given(source, name):
-            raise InputError(f"{place}: {unknown_name(source, name, FIT_NAMES[source])}")
     where, unless = (read_filter(f"{place}.{key}", entry.get(key)) for key in ("where", "unless"))
     minus, per = (_text(f"{place}.{key}", entry.get(key, "")) for key in ("minus", "per"))
     return Selection(names, where, unless, minus, per)

@@ -95,6 +95,7 @@ def _declared(
         model_variance=fitted.model_variance,
         limit=fitted.limit if is_on_target else None,
         tends_to=None if is_on_target else fitted.target,
+        target_mcse=0.0 if is_on_target else fitted.target_mcse,
     )
 
 

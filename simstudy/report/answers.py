@@ -9,6 +9,7 @@ from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import FEWEST_ESTIMATES, Check, Level, Verdict, overall, severity
 from simstudy.analysis.explanations import Explanation
 from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.montecarlo import Z99
 from simstudy.analysis.sample import is_simulated
 from simstudy.analysis.series import Series
 from simstudy.analysis.wording import (
@@ -79,6 +80,7 @@ def answers(analysis: Analysis, most: int) -> list[Answer]:
                     for cells in grouped(series.cells, partial(_story, series))
                 ),
                 *_missed_maxima(analysis, series),
+                *_rejected_peaks(series),
             ],
             [*trends(series), *background(series), *_limits(series), *_derived(series)],
         )
@@ -256,6 +258,20 @@ def _missed_maxima(analysis: Analysis, series: Series) -> Iterator[Statement]:
         )
 
 
+def _rejected_peaks(series: Series) -> Iterator[Statement]:
+    counts = [
+        f"{cell.rejected_peaks:,} of {cell.stored:,} fits at n = {key_text(cell.n)}"
+        for cell in series.cells
+        if cell.rejected_peaks
+    ]
+    if counts:
+        yield Statement(
+            Verdict.NOT_APPLICABLE,
+            f"In {listed(counts)}, a higher peak of the likelihood was set aside as spurious.",
+            "It had a collapsed component, so the estimate is the highest of the other peaks.",
+        )
+
+
 def _symptoms(cell: CellAnalysis) -> list[str]:
     """For each kind of check that differs, its values."""
     spread = "asymptotic" if cell.record.maximises_likelihood else "empirical"
@@ -321,6 +337,8 @@ def _limits(series: Series) -> Iterator[str]:
         if estimand.tends_to is None:
             continue
         measures, mcse = last.measures[estimand.name], estimand.target_mcse
+        if abs(measures["bias"].theory) <= max(Z99 * mcse, 1e-3 * measures["emp_se"].value):
+            continue  # it is the truth, as far as can be told
         predicted = f"a bias of {rounded(measures['bias'].theory, mcse)}"
         found = with_mcse(measures["bias"])
         if (covered := measures.get("coverage")) and covered.theory >= 0:

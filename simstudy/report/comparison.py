@@ -10,7 +10,7 @@ from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.grid import grouped
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Ranking, Standings
-from simstudy.analysis.wording import counted, listed, percent, rounded, sentence, short, with_mcse
+from simstudy.analysis.wording import counted, listed, percent, sentence, short, with_mcse
 from simstudy.report.answers import Command, Statement
 
 MOST_OUTCOMES = 3  # of one ranking that are told one by one
@@ -107,7 +107,7 @@ def _bias(standings: Standings) -> Iterator[Statement]:
             details.append(
                 f"For {biased[-1]}{_share(standings, differing, own, '')}, it "
                 f"{'reaches' if differing[1:] else 'is'} {with_mcse(bias)}, or "
-                f"{rounded(abs(ses.value), ses.mcse)} SEs{_at(standings, [worst.contest])}."
+                f"{short(abs(ses.value), 2)} SEs{_at(standings, [worst.contest])}."
             )
     target = (
         " about the pseudo-true values" if any(c.entry.estimand.pseudo_true for c in cases) else ""
@@ -174,7 +174,7 @@ def _evidence(standings: Standings, claimed: _Claimed, level: Level, cases: Sequ
 def _unchecked(standings: Standings) -> Iterator[Statement]:
     methods = grouped(standings.tests, standings.method)
     names = [standings.method(own[0]) for own in methods if not any(e.is_null for e in own)]
-    if names:
+    if names and standings.leads_with_tests:
         yield Statement(
             Verdict.UNDECIDED,
             f"Tests: the level of {listed(names)} is not checked.",
@@ -198,7 +198,7 @@ def _best(standings: Standings, merit: _Merit) -> Iterator[Statement]:
         for same in outcomes:
             where = _at(standings, [r.contest for r in same], [r.contest for r in rankings])
             if same[1:] and not outcomes[1:]:
-                where = f", in all {_cases(standings, len(same), '')}"
+                where = f", in {_all(standings, len(same), '')}"
             text = _outcome(merit, same[0], names) + where
             said.append((text, _example(standings, merit, same, names)))
     for number, (text, detail) in enumerate(said, 1):
@@ -270,7 +270,8 @@ def _example(
     opening = (
         f"the lead is largest{_at(standings, [clearest.contest])}:" if rankings[1:] else "it is"
     )
-    return sentence(f"{opening} {', against '.join(values)}")
+    less = "" if merit is POWER else f", so {short(100 * lead(clearest), 2)}% less"
+    return sentence(f"{opening} {', against '.join(values)}{less}")
 
 
 def _caveats(standings: Standings, merit: _Merit, rankings: Sequence[Ranking]) -> list[str]:
@@ -291,7 +292,7 @@ def _caveats(standings: Standings, merit: _Merit, rankings: Sequence[Ranking]) -
         "Left unranked where some intervals are infinite: {}.": methods(
             barred, lambda entry: not standings.is_liberal(merit.measure, entry)
         ),
-        "Ranked first somewhere with a level that is not confirmed: {}.": methods(
+        "Not confirmed to keep its level everywhere that it ranks first: {}.": methods(
             best, lambda entry: merit is not ACCURACY and level(entry) in (Level.UNDECIDED, None)
         ),
         "Over 1% of the replicates of {} are left out, for failed fits.": methods(
@@ -305,6 +306,10 @@ def _cases(standings: Standings, count: int, adjective: str) -> str:
     return counted(count, f"{adjective}{'case' if standings.has_many_topics else 'setting'}")
 
 
+def _all(standings: Standings, count: int, adjective: str) -> str:
+    return f"all {_cases(standings, count, adjective)}".replace("all 2 ", "both ")
+
+
 def _share(
     standings: Standings, some: Sequence[_Case], every: Sequence[_Case], adjective: str
 ) -> str:
@@ -312,7 +317,7 @@ def _share(
         return ""
     total = _cases(standings, len(every), adjective)
     if len(some) == len(every):
-        return f", in all {total}"
+        return f", in {_all(standings, len(every), adjective)}"
     trait = _trait(standings, [case.contest for case in some], [case.contest for case in every])
     return f", in {len(some):,} of {total}{f' (those of {trait})' if trait else ''}"
 

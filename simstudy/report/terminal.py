@@ -14,7 +14,7 @@ from simstudy.analysis.checks import Verdict
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import counted, listed
+from simstudy.analysis.wording import NO_VALUE, counted, listed
 from simstudy.invocation import Reopening
 from simstudy.report import comparison, design, side_by_side, tables
 from simstudy.report.answers import Statement, answers, partial_notice, tally
@@ -211,10 +211,17 @@ def _table(
         if not fits([*parts[-1], title]):
             parts.append(list(naming))
         parts[-1].append(title)
+    if parts[-1] == [*naming, "Failed"]:  # which the lines on the fits tell
+        parts.pop()
     for number, titles in enumerate(parts):
         if number:
             yield "", ""
-        yield from _aligned(shown, {title: widths[title] for title in titles})
+        filled = [
+            (label, row)
+            for label, row in shown
+            if any(row[title] != NO_VALUE for title in titles[len(naming) :])
+        ]
+        yield from _aligned(filled, {title: widths[title] for title in titles})
     if len(rows) > MOST_ROWS:
         yield f"… and {counted(len(rows) - MOST_ROWS, 'more row')} in {file}.", ""
 

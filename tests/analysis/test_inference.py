@@ -3,10 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from synthetic_results import Results, cell, method
 
+import simstudy
+from simstudy.cli import main
 from simstudy.records import Status
 from simstudy.study import Study, publish
 
@@ -108,6 +111,8 @@ def test_the_rule_for_failures_says_which_replicates_count(rule, biases, coverag
     assert (found["a", "bias"], found["b", "bias"]) == pytest.approx(biases)
     assert found["b", "coverage"] == coverage
     assert (found["a", "failure_rate"], found["b", "failure_rate"]) == (0.4, 0.6)
+    study = Study(Results([first, second], config={"failures": rule}))
+    assert list(study.statuses.iteration_limit) == [2, 3]
 
 
 def test_a_test_is_paired_with_the_only_estimand():
@@ -163,3 +168,46 @@ def test_a_faulty_own_measure_is_named_and_costs_nothing_else(tmp_path, function
     study = publish(results, False, [("f", function)])
     assert message in " ".join(str(study).split())
     assert study.summary.set_index("measure").value["bias"] == 2
+
+
+OWN_STUDY = """
+import simstudy
+
+def draw(rng, n):
+    return rng.normal(size=n)
+
+def mean(y):
+    return simstudy.Result(estimate=y.mean(), se=len(y) ** -0.5, p_values={"sure": 0.0})
+
+def picky(y):
+    return simstudy.Result(estimate=y.mean(), converged=y.mean() < 0, extra={"size": len(y)})
+
+def positive(fits):
+    return (fits.estimate > fits.target).mean()
+"""
+OWN_CLAIMS = """
+model: own.py:draw
+n: 4
+replicates: 400
+estimands: {mu: 0}
+estimator: [own.py:mean, own.py:picky]
+measures: [own.py:positive]
+claims:
+  - {measure: positive, where: {estimator: mean}, between: [0.3, 0.7]}
+  - {measure: sure_rejection_rate, where: {estimator: mean}, above: 0.9}
+  - {measure: width, where: {estimator: mean}, between: [1.95, 1.97]}
+  - {check: sure_size, where: {estimator: mean}, verdict: differs}
+"""
+
+
+def test_claims_take_the_new_measures_and_the_rule_changes_with_no_code_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own.py").write_text(OWN_STUDY)
+    (tmp_path / "own.yaml").write_text(OWN_CLAIMS)
+    assert main(["experiment=./own.yaml", "report=false", "jobs=1", "out=s", "--trust-code"]) == 0
+    monkeypatch.setattr("simstudy.study._report_files", lambda study: {})
+    main(["report", "s", "failures=common"])
+    for found in (pd.read_csv("s/summary.csv"), simstudy.load("s").summary):
+        assert list(found.query("measure == 'positive'").value) == [0, 0]
+        assert list(found.query("measure == 'mean_size'").value) == [4]
+    assert main(["report", "s", "failures=all"]) == 2

@@ -30,7 +30,7 @@ onload = () => {{
       images: [...page.images].map(i => i.naturalWidth && i.getBoundingClientRect().width),
       hidden: main.scrollWidth - main.clientWidth,
       raised: power.bottom < base.bottom,
-      verdicts: page.querySelector("#verdicts").getBoundingClientRect().top,
+      answer: page.querySelector("#comparison, #verdicts").getBoundingClientRect().top,
       loaded: frame.contentWindow.performance.getEntriesByType("resource").length,
     }};
   }});
@@ -80,4 +80,4 @@ def test_the_report_fits_a_desktop_and_a_phone(study, tmp_path):
         assert all(0.3 * width < image <= width for image in found["images"])
         assert found["raised"]
         assert not (found["hidden"] and study is main_job and width == max(WIDTHS))
-        assert found["verdicts"] < 600
+        assert found["answer"] < 600

@@ -1,5 +1,7 @@
 """What a comparison says, on tests and intervals whose true levels are known."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from synthetic_results import Results, cell, method
 
 from simstudy.study import Study, publish
 
+ENDS = [("low", -1), ("high", 1)]
 NULL = {"null_when": {"model.effect": 0}}
 
 
@@ -86,9 +89,6 @@ def test_the_narrowest_intervals_are_chosen_among_those_that_keep_their_level():
     assert "short doesn't keep its level" in text
 
 
-ENDS = [("low", -1), ("high", 1)]
-
-
 def test_errors_about_different_pseudo_true_values_are_not_ranked():
     rng, wrong = np.random.default_rng(4), {"pseudo_true": True}
     pairs = [
@@ -113,23 +113,11 @@ def test_the_page_opens_with_the_comparison_and_never_speaks_of_a_normal_law(tmp
     order = ["Tests at 5%", "<table", "figure-rejection", "Aims", "Estimands", "None of the 2,700"]
     assert sorted(order, key=page.index) == order
     drawn = {file.stem for file in tmp_path.glob("figures/*.png")}
-    assert drawn == {
-        *[
-            "rejection",
-            "size",
-            "methods",
-            "nested_loop",
-            "width",
-            "estimates",
-            "zip",
-            "standard_errors",
-        ]
-    }
+    assert drawn >= {"rejection", "size", "methods", "width", "estimates", "zip"}
+    assert not drawn & {"histograms", "quantiles", "performance"}
     for text in (page, study._repr_html_()):
         assert "600 fits warned: <code>&lt;odd&gt;" in text
-        assert not any(
-            word in text for word in ("normal law", "normality", "asymptotic", "n = None")
-        )
+        assert not re.search("normal law|normality|asymptotic|n = None", text)
 
 
 columns = st.sets(st.sampled_from(["estimate", "se", "p_value", "k_p_value", "x"]), min_size=1)

@@ -115,7 +115,7 @@ def test_formulas_become_mathml_or_stay_text():
 
 def test_a_failure_to_draw_leaves_the_tables_and_no_stale_report(rng, tmp_path, monkeypatch):
     results = Results([normal_cell(rng, count=50)], tmp_path)
-    monkeypatch.setattr(kinds, "KINDS", dict(list(kinds.KINDS.items())[:2]))
+    monkeypatch.setattr(kinds, "KINDS", {"histograms": kinds.KINDS["histograms"]})
     publish(results, report=True)
     (tmp_path / "figures/mine.png").write_bytes(b"")
     monkeypatch.setattr(kinds, "KINDS", {"faulty": lambda analysis: 1 / 0})

@@ -47,7 +47,9 @@ KINDS: dict[str, Kind] = {
 def draw_all(analysis: Analysis) -> list[Picture]:
     with house_style():
         kinds = list(KINDS.values()) if analysis.cells else []
-        if Standings(analysis).leads_with_tests:
+        if analysis.has_theory and not (analysis.compares or analysis.rules.null_when):
+            kinds.sort(key=lambda kind: kind is rejection.draw)
+        elif Standings(analysis).leads_with_tests:
             kinds.sort(key=lambda kind: kind is not rejection.draw)
         return [finish(plate) for kind in kinds for plate in kind(analysis)]
 

@@ -77,7 +77,8 @@ class Page:
         """Title and draw each panel, with one cell's replicates in memory at a time."""
         for axes, (cell, parameter) in zip(self._axes, self._entries, strict=True):
             keys = {name: value for name, value in cell.record.keys.items() if name != "n"}
-            names = [parameter if self._by_parameter else "", cell.n and f"n = {key_text(cell.n)}"]
+            size = f"n = {key_text(cell.n)}" if cell.n else ""
+            names = [parameter if self._by_parameter else "", size]
             texts = (self._analysis.label(keys), ", ".join(filter(None, names)))
             lines = [fitted(text, 32) for text in texts]
             axes.set_title("\n".join(filter(None, lines)))
