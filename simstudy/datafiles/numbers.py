@@ -106,7 +106,8 @@ def truth_values(column: pd.Series) -> Array | None:
     for yes, no in TRUTH_WORDS if words else ():
         if words <= {yes, no}:
             values = {yes: 1.0, no: 0.0, "1": 1.0, "0": 0.0}
-            return np.array([*(values.get(word, np.nan) for word in text), np.nan]).take(codes)
+            by_code = np.array([*(values.get(word, np.nan) for word in text), np.nan])
+            return np.asarray(by_code[codes])
     return None
 
 
