@@ -116,7 +116,7 @@ def publish(folder: Folder, report: bool, measures: Functions = ()) -> Study:
     for name in ("summary", "checks", "statuses", "comparisons", "claims", "probes"):
         if len(frame := getattr(study, name)):
             write_atomically(study.path / f"{name}.csv", to_csv(frame).encode())
-        elif name in ("claims", "probes"):  # from before config.yaml was edited
+        else:  # from before the study was changed
             (study.path / f"{name}.csv").unlink(missing_ok=True)
     if study.analysis.cells:
         table = headline_table(study.analysis, study.findings.own.names)

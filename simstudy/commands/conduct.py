@@ -2,24 +2,29 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
 from simstudy.commands.arguments import full_path, shell_command
 from simstudy.commands.check import check_users_models
+from simstudy.commands.storing import copies_of, store_plan, store_sources
 from simstudy.design.describe import describe
 from simstudy.design.plan import Plan
 from simstudy.engine import runner
+from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.engine.pools import apart
 from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError, StudyError
+from simstudy.provenance.recording import Trace, recording
 from simstudy.records import CellRecord
-from simstudy.spec.code import digest, short_name
+from simstudy.spec.code import short_name
 from simstudy.spec.problems import Problems, first_few
-from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied, write_plan
+from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied
 from simstudy.store.manifest import FORMAT, this_run
 from simstudy.store.probes import read_probes, write_probes
 from simstudy.store.ranges import cell_id
@@ -38,53 +43,50 @@ def start(plan: Plan, command: str) -> "Study":
         refuse_occupied(out)
     machines_of(plan)
     list_skipped(plan)
-    check_users_models(plan)
+    check_models(plan)
     records = describe_cells(plan, {})
     with new_folder(out, plan.config.name) as path:
         store_plan(path, plan, records, {"format": FORMAT, **this_run(command), "resumed": []})
         try:
             return complete(path, plan, records)
         except InputError:  # as when a user's function returns the wrong thing
-            discard_if_empty(path, plan.copies)
+            discard_if_empty(path, copies_of(plan))
             raise
+
+
+def check_models(plan: Plan) -> None:
+    with plan.config.code.running():
+        check_users_models(plan)
+
+
+def described(cell: Cell) -> tuple[CellRecord, Trace]:
+    with recording(cell.surroundings) as trace:
+        record = describe(cell)
+    return record, trace
 
 
 def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:
     problems, records = Problems(), []
-    with threadpool_limits(1), apart(describe, plan.cells, machines_of(plan)) as described:
+    with threadpool_limits(1), apart(described, plan.cells, machines_of(plan)) as call:
         for cell in plan.cells:
             with problems.gathering():
-                records.append(stored.get(cell_id(cell.keys)) or described(cell))
+                if not (record := stored.get(cell_id(cell.keys))):
+                    record, trace = call(cell)
+                    plan.config.code.ledger.note(trace, plan.recipes[cell])
+                records.append(record)
     problems.raise_any()
     for notice in dict.fromkeys(notice for record in records for notice in record.notices):
         print(notice, file=sys.stderr)
     return records
 
 
-def store_plan(
-    path: Path, plan: Plan, records: Sequence[CellRecord], manifest: Mapping[str, Any]
-) -> None:
-    code = plan.config.code
-    about_plan = {
-        "seed": plan.config.keys["seed"],
-        "code": {name: digest(content) for name, content in plan.copies.items()},
-        "code_origins": code.origins | manifest.get("code_origins", {}),
-        "objects": code.fingerprints() | manifest.get("objects", {}),
-        "skipped": plan.skipped,
-        "left_out": [*manifest.get("left_out", ()), *plan.left_out],
-        "probes": _probes_mark(plan),
-    }
-    write_plan(
-        path, plan.config.stored_document(), records, {**manifest, **about_plan}, plan.copies
-    )
-
-
 def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
     """Run what a locked folder lacks, then write its tables and report."""
     from simstudy.store.folder import StudyFolder
+    from simstudy.store.tidy import tidy
     from simstudy.store.writer import FitWriter
 
-    folder = StudyFolder(path)
+    folder, code = StudyFolder(path), plan.config.code
     pieces = [
         Piece(cell, record, missing)
         for cell, record in zip(plan.cells, records, strict=True)
@@ -92,31 +94,35 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
     ]
     try:
         if read_probes(path, folder.manifest) is None:
-            with threadpool_limits(1):
-                write_probes(path, folder.manifest["probes"], [job.run() for job in plan.probes])
-        with FitWriter(path, records) as writer:
+            with threadpool_limits(1), code.running(plan.probes_recipe):
+                rows = [job.run() for job in plan.probes]
+            store_sources(path, plan, folder.manifest)
+            write_probes(path, folder.manifest["probes"], rows)
+        with FitWriter(path, records, folder.ids) as writer:
 
             def store(finished: list[tuple[Piece, Outcome]], seconds: float) -> None:
                 for piece, outcome in finished:
-                    writer.add(piece.record, outcome.fits)
+                    code.ledger.note(outcome.trace, plan.recipes[piece.cell])
+                store_sources(path, plan, folder.manifest)
+                for piece, outcome in finished:
+                    fits = outcome.fits
+                    if code.ledger.sources_of(plan.recipes[piece.cell]).is_of_format_1:
+                        fits = replace(fits, warning=None)  # a rate would leave out the old fits'
+                    writer.add(piece.record, fits)
                 writer.save_if_due(seconds)
 
             runner.run(pieces, machines_of(plan), store, path / "output.log")
+        tidy(StudyFolder(path))  # a late fit may have brought a column that earlier parts lack
 
         from simstudy.study import publish
 
-        keys, code = plan.config.keys, plan.config.code
+        keys = plan.config.keys
         measures = [(short_name(name), code.load(name)) for name in keys["measures"] or ()]
-        return publish(StudyFolder(path), keys["report"], measures)
+        with code.running() if measures else nullcontext():
+            return publish(StudyFolder(path), keys["report"], measures)
     except (KeyboardInterrupt, StudyError) as error:
         error.add_note(f"Finished work is saved. To go on: {_resume_command(path, plan)}")
         raise
-
-
-def _probes_mark(plan: Plan) -> str | None:
-    """Changes whenever the probes would give other rows, as with more replicates."""
-    identities = "".join(job.identity() for job in plan.probes)
-    return digest(identities.encode()) if identities else None
 
 
 def machines_of(plan: Plan) -> Machines:
@@ -137,4 +143,4 @@ def _resume_command(path: Path, plan: Plan) -> str:
         return f"simstudy.resume({str(path)!r}, objects=[...])"
     keys = plan.config.keys
     machine = [f"{key}={keys[key]}" for key in ("jobs", "scheduler") if keys[key]]
-    return shell_command(["resume", str(path), *machine], trust_code=bool(code.origins))
+    return shell_command(["resume", str(path), *machine], code.needs_trust)

@@ -18,7 +18,8 @@ from simstudy.commands.arguments import (
 )
 from simstudy.commands.check import check_users_models
 from simstudy.commands.conclude import exit_code
-from simstudy.commands.conduct import complete, describe_cells, machines_of, store_plan
+from simstudy.commands.conduct import complete, describe_cells, machines_of
+from simstudy.commands.storing import store_plan
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.realdata import follow_up
 from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible

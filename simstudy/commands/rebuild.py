@@ -1,20 +1,23 @@
 """From a stored folder back to cells that can be run. Unlike reading, this loads users' code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from simstudy.design.plan import Plan, make_plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
+from simstudy.provenance.places import file_digest
+from simstudy.provenance.projects import Projects, read_name
 from simstudy.records import CellRecord
-from simstudy.spec.code import UserCode, digest, short_name
+from simstudy.spec.code import UserCode
 from simstudy.spec.compose import Request, compose
-from simstudy.spec.extend import extend
+from simstudy.spec.locations import EXPERIMENTS
 from simstudy.spec.problems import Problems
 from simstudy.store.folder import StudyFolder
 from simstudy.store.manifest import versions
 from simstudy.store.ranges import cell_id
+from simstudy.store.update import is_half_updated
 
 
 def stored_cells(
@@ -24,19 +27,31 @@ def stored_cells(
     return paired(rebuild(folder, Request({}, trust_code=trust_code), objects), folder)
 
 
-def rebuild(folder: StudyFolder, request: Request, objects: Iterable[Any] = ()) -> Plan:
-    """The folder's plan, extended by the request and by any edits to its config.yaml."""
+def rebuild(
+    folder: StudyFolder,
+    request: Request,
+    objects: Iterable[Any] = (),
+    document: Mapping[str, Any] | None = None,
+) -> Plan:
+    """The plan that made the folder's fits, with the folder's own copies of the code."""
+    code = stored_code(folder, request, objects, originals=False)
+    problems = Problems()
+    config = compose(
+        request, problems, code, (folder.path / "config.yaml", document or folder.planned)
+    )
+    problems.raise_any()
+    return make_plan(config, problems)
+
+
+def stored_code(
+    folder: StudyFolder, request: Request, objects: Iterable[Any], originals: bool
+) -> UserCode:
     _refuse_changed_copies(folder)
-    code = UserCode(request.trust_code, folder.manifest["code"])
+    projects = Projects(EXPERIMENTS, folder.path, folder.manifest, originals)
+    code = UserCode(request.trust_code, projects)
     for thing in objects:
         code.admit_object(type(thing) if hasattr(type(thing), "settings") else thing)
-    problems, path = Problems(), folder.path / "config.yaml"
-    asked = compose(request, problems, code, (path, folder.config))
-    problems.raise_any()
-    stored = compose(Request({}), problems, code, (path, folder.planned))
-    problems.raise_any()
-    _refuse_changed_objects(folder, code)
-    return make_plan(extend(stored, asked), problems)
+    return code
 
 
 def paired(plan: Plan, folder: StudyFolder) -> list[tuple[Cell, CellRecord]]:
@@ -57,22 +72,29 @@ def changed_versions(folder: StudyFolder) -> str:
     return f"{'; '.join(changes)}." if changes else ""
 
 
-def has_changed(path: Path, stored_hash: str) -> bool:
-    return path.is_file() and digest(path.read_bytes()) != stored_hash
+def changed_inputs(folder: StudyFolder, plan: Plan) -> str:
+    """A sentence on the files that the folder has only a hash of, if any is not as it was."""
+    ledger = plan.config.code.ledger
+    names = [
+        ledger.projects.shown(name)
+        for name, hash_ in folder.manifest.get("inputs", {}).items()
+        if ledger.digest_of(read_name(name, folder.path.resolve())) != hash_
+    ]
+    return f"Changed or gone, with no copy in the folder: {', '.join(names[:5])}." if names else ""
 
 
 def _refuse_changed_copies(folder: StudyFolder) -> None:
+    if is_half_updated(folder.path):
+        raise InputError(
+            f"An update was cut short. To finish it, run: simstudy resume {folder.path}"
+        )
     for name, stored_hash in folder.manifest["code"].items():
-        if not (folder.path / name).is_file():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise InputError(f"{folder.path / 'manifest.json'} is damaged: it lists '{name}'.")
+        if not (hash_ := file_digest(folder.path / name)):
             raise InputError(f"{folder.path / name} is missing, and the study needs it.")
-        if has_changed(folder.path / name, stored_hash):
-            raise InputError(f"{folder.path / name} has changed since the study was run.")
-
-
-def _refuse_changed_objects(folder: StudyFolder, code: UserCode) -> None:
-    if folder.manifest["versions"]["python"] == versions()["python"]:
-        for name, fingerprint in code.fingerprints().items():
-            if folder.manifest["objects"].get(name, fingerprint) != fingerprint:
-                raise InputError(
-                    f"The code of {short_name(name)} has changed since the study was run."
-                )
+        if hash_ != stored_hash:
+            raise InputError(
+                f"{folder.path / name} has changed since the study was run. It records what made "
+                "the fits, so put it back. Edit a file outside the folder, and name that to resume."
+            )

@@ -11,6 +11,7 @@ from simstudy.commands.rebuild import changed_versions, stored_cells
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.methods.base import Answers
 from simstudy.numerics.domains import Interval
+from simstudy.provenance.recording import recording
 from simstudy.realdata.examination import Examination, examine_replicate
 from simstudy.realdata.result import Fit
 from simstudy.realdata.words import BLANK, BOLD, fit_lines, iterate_lines, sample_lines
@@ -81,7 +82,8 @@ def _replayed(
     folder = StudyFolder(path)
     record = _chosen(folder.cells, wanted)
     cell = next(cell for cell, own in stored_cells(folder, trust_code, objects) if own is record)
-    found = examine_replicate(cell, record, number)
+    with recording(cell.surroundings):
+        found = examine_replicate(cell, record, number)
     labels = cell.naming.matches(found.names)
     truths = found.column("truth")
     targets = {labels.get(e.name, e.name): e.target for e in record.estimands}

@@ -1,112 +1,175 @@
-"""`simstudy resume DIR`: finish or extend a study. Only missing work runs."""
+"""`simstudy resume DIR`: bring a study up to date. Only what is missing or outdated is computed."""
 
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simstudy.commands.arguments import Parser, StrPath, python_command, shell_command
-from simstudy.commands.conduct import (
-    complete,
-    describe_cells,
-    list_skipped,
-    machines_of,
-    store_plan,
-)
-from simstudy.commands.rebuild import changed_versions, has_changed, paired, rebuild
-from simstudy.design.plan import Plan
-from simstudy.engine import runner
-from simstudy.engine.compare import Match, compare_fits
-from simstudy.engine.schedule import Kind, kind_of
-from simstudy.engine.worker import Outcome, Piece, name_of
+import numpy as np
+
+from simstudy.commands.arguments import Parser, StrPath
+from simstudy.commands.conduct import check_models, complete, describe_cells, list_skipped
+from simstudy.commands.rebuild import stored_code
+from simstudy.commands.review import Review, probes_are_outdated, review
+from simstudy.commands.spot_check import spot_check
+from simstudy.commands.storing import copies_of, store_plan
+from simstudy.commands.superseding import fetch_back, ids_of, set_aside_damage, snapshot
+from simstudy.design.plan import Plan, make_plan
+from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
+from simstudy.invocation import python_command, shell_command
+from simstudy.records import Status
 from simstudy.spec.compose import Request
+from simstudy.spec.extend import extend, refuse_unlike
 from simstudy.spec.overrides import parse_overrides, plain
+from simstudy.spec.problems import Problems, first_few
 from simstudy.store.folder import StudyFolder
 from simstudy.store.lock import locked
-from simstudy.store.manifest import this_run
-from simstudy.store.ranges import cell_id
+from simstudy.store.manifest import FORMAT, SUPERSEDED, this_run
+from simstudy.store.probes import PROBES_FILE
+from simstudy.store.ranges import cell_id, gaps
+from simstudy.store.tidy import tidy
+from simstudy.store.update import finish_update
 
 if TYPE_CHECKING:
     from simstudy.study import Study
 
-_SPOT_CHECK = 4  # replicates
+_RETRIED = (Status.ERROR, Status.TIMEOUT)
 
 
 def resume(
     path: StrPath,
     *overrides: str,
     objects: Iterable[Any] = (),
+    retry: bool = False,
     trust_code: bool = False,
     **keys: Any,
 ) -> "Study":
-    """Finish a stored study, or extend it with more `replicates`, `n` or `estimator`s.
+    """Bring a stored study up to date with its config.yaml, its code and the keys given.
 
-    A folder can't hold classes and functions that were passed to `run` as objects, so give
-    them again in `objects`.
+    Values of `n` and of a model's or estimator's keys are added to those already there. With
+    `retry`, fits that raised, crashed or ran out of time are tried again. A folder can't hold
+    classes and functions that were passed to `run` as objects, so give them again in `objects`.
     """
     request = Request(parse_overrides(overrides) | plain(keys), trust_code=trust_code)
-    return _resume(path, request, objects, python_command("resume", [path, *overrides], keys))
+    command = python_command(
+        "resume", [path, *overrides], keys | ({"retry": True} if retry else {})
+    )
+    return _resume(path, request, objects, retry, command)
 
 
 def main(arguments: list[str], trust_code: bool) -> int:
-    given = Parser(folder=True).parse_intermixed_args(arguments)
+    parser = Parser(folder=True)
+    parser.add_argument("--retry", action="store_true")
+    parser.add_argument("--dry-run", action="store_true")
+    given = parser.parse_intermixed_args(arguments)
     request = Request(parse_overrides(given.overrides), given.config_dir, trust_code)
-    study = _resume(given.folder, request, (), shell_command(["resume", *arguments], trust_code))
+    if given.dry_run:
+        _survey(StudyFolder(given.folder), request, (), given.retry)
+        return 0
+    command = shell_command(["resume", *arguments], trust_code)
+    study = _resume(given.folder, request, (), given.retry, command)
     from simstudy.commands.conclude import conclude
 
     return conclude(study)
 
 
-def _resume(path: StrPath, request: Request, objects: Iterable[Any], command: str) -> "Study":
+def _resume(
+    path: StrPath, request: Request, objects: Iterable[Any], retry: bool, command: str
+) -> "Study":
+    path = StudyFolder(path).path
+    with locked(path):
+        finish_update(path)
+        folder = StudyFolder(path)  # as it is now that nobody else can change it
+        if folder.recipes:
+            tidy(folder)
+            folder = StudyFolder(path)
+        plan, found, failed = _survey(folder, request, objects, retry)
+        if len(found.kept) < len(plan.cells):
+            check_models(plan)
+        known = {cell: own[0] for cell, own in found.earlier.items()} | found.kept
+        records = describe_cells(
+            plan,
+            {
+                cell_id(cell.keys): replace(own.record, keys=cell.keys, replicates=cell.replicates)
+                for cell, own in known.items()
+            },
+        )
+        if probes_are_outdated(folder, plan):
+            (path / PROBES_FILE).unlink(missing_ok=True)
+        history = [*folder.manifest["resumed"], this_run(command)]
+        manifest = folder.manifest | {"format": FORMAT, "resumed": history}
+        number, before = snapshot(folder, found.leaving, [found.kept[cell] for cell in failed])
+        ids = ids_of(folder, plan, found)
+        store_plan(path, plan, records, manifest | {SUPERSEDED: number}, ids, before)
+        for name in folder.manifest["code"].keys() - copies_of(plan).keys() if before else ():
+            (path / name).unlink()  # the snapshot has it
+        set_aside_damage(folder)
+        fetch_back(StudyFolder(path), dict(zip(plan.cells, records, strict=True)), found.earlier)
+        tidy(StudyFolder(path), {found.kept[cell].id: own for cell, own in failed.items()})
+        return complete(path, plan, records)
+
+
+def _survey(
+    folder: StudyFolder, request: Request, objects: Iterable[Any], retry: bool
+) -> tuple[Plan, Review, dict[Cell, set[int]]]:
+    """The plan, what it keeps, and the replicates to try again. It tells, and changes nothing."""
     if "out" in request.overrides:
         raise InputError(
             "resume works in the study's own folder. Copy it first to keep the old one."
         )
-    with locked(StudyFolder(path).path):
-        folder = StudyFolder(path)  # as it is now that nobody else can change it
-        _refuse_changed_originals(folder)
-        plan = rebuild(folder, request, objects)
-        _refuse_other_numbers(folder, plan)
-        list_skipped(plan)
-        replicates = plan.config.keys["replicates"]
-        stored = {cell_id(cell.keys): replace(cell, replicates=replicates) for cell in folder.cells}
-        records = describe_cells(plan, stored)
-        history = [*folder.manifest["resumed"], this_run(command)]
-        store_plan(folder.path, plan, records, folder.manifest | {"resumed": history})
-        for part in folder.damaged:
-            print(f"replicates/{part.name} is damaged. Recomputing its fits.", file=sys.stderr)
-            part.unlink()
-        return complete(folder.path, plan, records)
+    code = stored_code(folder, request, objects, originals=True)
+    config = extend(folder.path / "config.yaml", folder.config, request, code)
+    refuse_unlike(folder.planned, config, folder.path)
+    plan = make_plan(config, Problems())
+    if not (plan.cells or plan.probes):
+        raise InputError(
+            "That would leave the study with no estimator. Add one in the same command."
+        )
+    list_skipped(plan)
+    found = review(folder, plan, request)
+    spot_check(folder, plan, found)
+    failed = _failed(found) if retry else {}
+    for line in (*code.ledger.projects.notices(), *_summary(plan, found, failed)):
+        print(line, file=sys.stderr)
+    return plan, found, failed
 
 
-def _refuse_changed_originals(folder: StudyFolder) -> None:
-    """The folder's copy would run, but someone who has edited the original expects otherwise."""
-    for name, origin in folder.manifest["code_origins"].items():
-        if has_changed(Path(origin), folder.manifest["code"][name]):
-            raise InputError(
-                f"{origin} has changed since the study was run, so resuming would mix unlike "
-                f"results. Start a new study, or put back the old file: {folder.path / name}"
-            )
+def _failed(found: Review) -> dict[Cell, set[int]]:
+    failed = {}
+    for cell, stored in found.kept.items():
+        fits = stored.folder.read_range(stored.record, range(cell.replicates))
+        if replicates := set(fits.replicate[np.isin(fits.status, _RETRIED)].tolist()):
+            failed[cell] = replicates
+    return failed
 
 
-def _refuse_other_numbers(folder: StudyFolder, plan: Plan) -> None:
-    """Recompute a few stored fits: a version number doesn't say whether the draws changed."""
-    samples: dict[Kind, list[Piece]] = {}
-    for cell, record in sorted(paired(plan, folder), key=lambda pair: pair[0].n):
-        if held := folder.held(record):
-            ends = samples.setdefault(kind_of(cell), [])
-            ends[1:] = [Piece(cell, record, held[0][:_SPOT_CHECK])]
-
-    def compare(finished: list[tuple[Piece, Outcome]], seconds: float) -> None:
-        for piece, outcome in finished:
-            stored = folder.read_range(piece.record, piece.replicates)
-            match, detail = compare_fits(stored, outcome.fits)
-            if match is Match.DIFFERENT:
-                raise InputError(
-                    f"Resuming would mix unlike results: for {name_of(piece.cell)}, {detail}. "
-                    + (changed_versions(folder) or "Does the code use random numbers of its own?")
-                )
-
-    runner.run([piece for ends in samples.values() for piece in ends], machines_of(plan), compare)
+def _summary(plan: Plan, found: Review, failed: Mapping[Cell, set[int]]) -> list[str]:
+    work: Counter[tuple[str, str]] = Counter()
+    moves: Counter[tuple[str, str]] = Counter()
+    for cell in plan.cells:
+        label = cell.keys["estimator"]
+        held = found.kept[cell].held if cell in found.kept else []
+        earlier = [run for stored in found.earlier.get(cell, ()) for run in stored.held]
+        missing, lacking = (
+            sum(map(len, gaps(own, cell.replicates))) for own in (held, held + earlier)
+        )
+        stored, reason = found.outdated.get(cell, (None, ""))
+        outdated = min(stored.count, lacking) if stored else 0
+        work[label, f"out of date: {reason}"] += outdated
+        work[label, "missing"] += lacking - outdated
+        work[label, "failed, and tried again"] += len(failed.get(cell, ()))
+        moves[label, f"valid again, and taken back from {SUPERSEDED}/"] += missing - lacking
+    for stored in found.dropped:
+        moves[stored.record.keys["estimator"], "no longer in the study"] += stored.count
+    planned = sum(cell.replicates for cell in plan.cells)
+    head = (
+        f"To compute: {work.total():,} of {planned:,} fits."
+        if +work
+        else "Every fit is up to date."
+    )
+    lines = [f"  {label}: {count:,} {what}" for (label, what), count in (work + moves).items()]
+    leaving = sum(stored.count for stored in found.leaving) + sum(map(len, failed.values()))
+    tail = [f"{leaving:,} stored fits move to {SUPERSEDED}/."] if leaving else []
+    return [head, *first_few(lines), *tail] if plan.cells else tail

@@ -7,9 +7,8 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from simstudy.commands.arguments import Parser
-from simstudy.commands.conduct import machines_of
-from simstudy.commands.rebuild import changed_versions, paired, rebuild
-from simstudy.design.describe import describe
+from simstudy.commands.conduct import described, machines_of
+from simstudy.commands.rebuild import changed_inputs, changed_versions, paired, rebuild
 from simstudy.engine import runner
 from simstudy.engine.compare import Match, compare_fits, compare_probes, compare_theory
 from simstudy.engine.pools import apart
@@ -63,25 +62,27 @@ def main(arguments: list[str], trust_code: bool) -> int:
             stored = folder.read_range(piece.record, piece.replicates)
             note(name_of(piece.cell), len(piece.replicates), *compare_fits(stored, outcome.fits))
 
-    with threadpool_limits(1), apart(describe, plan.cells, machines_of(plan)) as described:
+    with threadpool_limits(1), apart(described, plan.cells, machines_of(plan)) as call:
         for cell, record in chosen:
-            note(name_of(cell), 0, *compare_theory(record, described(cell)))
-        for job, stored in zip(plan.probes, probes, strict=False):
-            note(job.name, 0, *compare_probes(stored, job.run()))
+            note(name_of(cell), 0, *compare_theory(record, call(cell)[0]))
+        with plan.config.code.running():
+            for job, stored in zip(plan.probes, probes, strict=False):
+                note(job.name, 0, *compare_probes(stored, job.run()))
     runner.run(pieces, machines_of(plan), compare)
 
     held = sum(len(run) for _, record in cells for run in folder.held(record))
     planned = sum(record.replicates for _, record in cells)
     recomputed = [
-        f"{matches.total():,} of {held:,} fits" * bool(cells),
-        "every probe" * bool(probes),
+        f"{matches.total():,} of {held:,} fits" if cells else "",
+        "every probe" if probes else "",
     ]
     lines = [
         *first_few(list(differences.values())),
         changed_versions(folder),
-        f"The study is partial: it holds {held:,} of {planned:,} fits." * (held < planned),
+        changed_inputs(folder, plan),
+        f"The study is partial: it holds {held:,} of {planned:,} fits." if held < planned else "",
         f"Recomputed {' and '.join(filter(None, recomputed))}: {max(matches)!s}.",
-        "Add --all to recompute every one." * (matches.total() < held),
+        "Add --all to recompute every one." if matches.total() < held else "",
     ]
     print(*filter(None, lines), sep="\n")
     return int(max(matches) is Match.DIFFERENT)

@@ -1,7 +1,7 @@
 """Expanding a study to its cells, each built and so validated before any work."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from simstudy.generators.pilot import pilot
 from simstudy.generators.scenario import Scenario, build_scenario
 from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
+from simstudy.provenance.ledger import Recipe
 from simstudy.records import WHOLE_VECTOR
 from simstudy.spec.arms import Arm
 from simstudy.spec.code import is_code
@@ -62,9 +63,26 @@ class Plan:
     copies: Mapping[str, bytes]  # users' files, by their place in the folder
     probes: Sequence["ProbeJob"] = ()
     left_out: Sequence[str] = ()  # the claims about what overrides have removed
+    recipes: Mapping[Cell, Recipe] = field(default_factory=dict)
+    probes_recipe: Recipe | None = None  # if the probes run users' code
 
 
 def make_plan(config: Config, problems: Problems) -> Plan:
+    with config.code.running():
+        plan = _expanded(config, problems)
+    ledger, recipes = config.code.ledger, {}
+    for cell in plan.cells:
+        recipe = ledger.recipe(*cell.made_from())
+        surroundings = ledger.surroundings(recipe)
+        recipes[replace(cell, surroundings=surroundings) if surroundings else cell] = recipe
+    laws = (law for job in plan.probes for law in (job.scenario, job.assumed) if law)
+    used = [*(job.function for job in plan.probes), *(type(law.model) for law in laws)]
+    own = {id(thing): thing for thing in used if ledger.code_of(thing)}
+    probes_recipe = ledger.recipe({}, own.values()) if own else None
+    return replace(plan, cells=list(recipes), recipes=recipes, probes_recipe=probes_recipe)
+
+
+def _expanded(config: Config, problems: Problems) -> Plan:
     keys, copies, design = config.keys, {}, None
     if keys["design"]:
         with problems.gathering():
@@ -266,15 +284,9 @@ def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[
     for option in arm.estimators:
         name = option.name
         method = config.code.load(name) if is_code(name) else builtin_estimator(name)
-        swept = [key for key, values in option.values.items() if len(values) > 1]
-        assume = option.assume
-        assumed = [key for key, own in assume.values.items() if len(own) > 1] if assume else []
-        for values, changes in product(option.settings(), assume.settings() if assume else [{}]):
-            details = [f"{key}={shown(values[key])}" for key in swept]
-            details += [f"assume.{key}={shown(changes[key])}" for key in assumed]
-            label = f"{option.label}({', '.join(details)})" if details else option.label
+        for label, values, changes in option.variants():
             with problems.gathering():
-                yield label, _Method(build_estimator(method, values), assume, changes)
+                yield label, _Method(build_estimator(method, values), option.assume, changes)
 
 
 def _refusal(cell: Cell, reason: str, advise: bool) -> str:

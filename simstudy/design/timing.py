@@ -11,6 +11,7 @@ from simstudy.engine.machines import Machines
 from simstudy.engine.pools import apart
 from simstudy.engine.schedule import Kind, kind_of
 from simstudy.engine.worker import Piece, run_pieces
+from simstudy.provenance.recording import recording
 
 _ENOUGH_SECONDS = 0.05
 
@@ -31,7 +32,8 @@ def core_seconds(cells: Sequence[Cell], machines: Machines) -> float:
 
 def _time(cell: Cell) -> float:
     """Seconds for one replicate."""
-    record, size = describe(cell), 1
+    with recording(cell.surroundings):
+        record, size = describe(cell), 1
     run_pieces([Piece(cell, record, range(size))])  # pays for imports
     while True:
         seconds = run_pieces([Piece(cell, record, range(size))])[0][0].seconds

@@ -26,6 +26,7 @@ from simstudy.methods.likelihood import LikelihoodMethod
 from simstudy.methods.maxima import reported_names
 from simstudy.methods.naming import Naming
 from simstudy.numerics.domains import Simplex
+from simstudy.provenance.recording import Surroundings
 from simstudy.records import WHOLE_VECTOR, CellRecord
 from simstudy.theory.modality import has_one_mode
 from simstudy.theory.pairing import mismatch
@@ -56,6 +57,7 @@ class Cell:
     keys: Mapping[str, Any] = field(default_factory=dict)
     real_data: bool = False  # if so, the scenario's draws say nothing about what is fitted
     aims: Aims = Aims()
+    surroundings: Surroundings | None = None  # where the user's code finds its files
 
     @property
     def has_theory(self) -> bool:

@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from threadpoolctl import threadpool_limits
@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from simstudy.engine.cell import Cell
 from simstudy.engine.replicates import simulate
 from simstudy.errors import InputError, StudyError
+from simstudy.provenance.recording import Trace, recording
 from simstudy.records import CellRecord, Replicates
 
 
@@ -40,6 +41,7 @@ class Outcome:
     fits: Replicates
     seconds: float
     printed: str = ""  # by user code
+    trace: Trace = field(default_factory=Trace)  # the files that it used
 
 
 Outcomes: TypeAlias = list[list[Outcome]]  # for each piece of a task
@@ -52,12 +54,17 @@ def name_of(cell: Cell | CellRecord) -> str:
 def run_piece(piece: Piece) -> Outcome:
     started = time.perf_counter()
     try:
-        fits = simulate(piece.cell, piece.record, piece.replicates.start, piece.replicates.stop)
+        with recording(piece.cell.surroundings) as trace:
+            fits = simulate(piece.cell, piece.record, piece.replicates.start, piece.replicates.stop)
     except InputError:
         raise
     except Exception as error:
         raise StudyError(f"{traceback.format_exc()}\nStopped at {piece}.") from error
-    return Outcome(piece.replicates, fits, time.perf_counter() - started)
+    if surroundings := piece.cell.surroundings:
+        for texts in (own for own in (fits.message, fits.warning) if own is not None):
+            for row in texts.nonzero()[0]:
+                texts[row] = surroundings.without_paths(texts[row])
+    return Outcome(piece.replicates, fits, time.perf_counter() - started, trace=trace)
 
 
 def run_pieces(pieces: Sequence[Piece]) -> Outcomes:

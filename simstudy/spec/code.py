@@ -1,17 +1,22 @@
 """Users' code: which files may run, loading them, and the copies that a folder keeps."""
 
-import hashlib
-import inspect
 import re
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from simstudy.errors import InputError, unknown_name
+from simstudy.provenance.fingerprint import fingerprint
+from simstudy.provenance.ledger import Code, Ledger, Recipe
+from simstudy.provenance.places import is_users, mark_of
+from simstudy.provenance.projects import Project, Projects
+from simstudy.provenance.recording import Surroundings, recording
 from simstudy.spec.locations import EXPERIMENTS
 
 OBJECT = "object:"  # names what was passed from Python, and is in no file
@@ -27,25 +32,28 @@ def short_name(name: str) -> str:
     return name.rpartition(":")[2]
 
 
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 class UserCode:
     """The files and objects that one study names."""
 
-    def __init__(self, trust_all: bool, stored: Mapping[str, str] | None = None) -> None:
-        """`stored` has the hash of each copy that the study's folder already holds."""
-        self.copies: dict[str, bytes] = {}  # by place in the folder
-        self.origins: dict[str, str] = {}
+    def __init__(self, trust_all: bool, projects: Projects | None = None) -> None:
+        """`projects` are those of a stored study."""
         self.objects: dict[str, Any] = {}
+        self.ledger = Ledger(projects or Projects(EXPERIMENTS))
+        self._projects = self.ledger.projects
         self._trust_all = trust_all
-        self._stored = dict(stored or {})
         self._trusted: set[Path] = set()
         self._sources: dict[Path, bytes] = {}
-        self._modules: dict[Path, tuple[ModuleType, str]] = {}
+        self._files: dict[Path, _File] = {}
         for path in EXPERIMENTS.glob("*.py"):
             self._admit_file(path, trusted=True)
+
+    @property
+    def copies(self) -> dict[str, bytes]:
+        return self.ledger.copies
+
+    @property
+    def needs_trust(self) -> bool:
+        return any(not file.project.shipped for file in self._files.values())
 
     def locate(self, name: str, bases: Sequence[Path], trusted: bool) -> str:
         """Give file.py:Class its full path, under the first of `bases` that has the file."""
@@ -53,8 +61,12 @@ class UserCode:
         if not match:
             return name
         paths = [(base / Path(match[1]).expanduser()).resolve() for base in bases]
-        path = next((path for path in paths if path.is_file()), None)
-        return f"{self._admit_file(path, trusted) if path else paths[0]}:{match[2]}"
+        if not (path := next((path for path in paths if path.is_file()), None)):
+            return f"{paths[0]}:{match[2]}"
+        if trusted:
+            self._projects.named_again(path)
+        source = self._projects.source_of(path)
+        return f"{self._admit_file(source, trusted)}:{match[2]}"
 
     def admit_object(self, thing: Any) -> str:
         base = OBJECT + getattr(thing, "__name__", type(thing).__name__).strip("<>")
@@ -72,8 +84,9 @@ class UserCode:
                     f"'{short_name(name)}' was a Python object, which no folder holds. Pass it "
                     "again from Python, as in simstudy.resume(DIR, objects=[...])."
                 )
-            return self.objects[name]
-        module, attribute = self._module(Path(match[1]))[0], match[2]
+            return self._enrolled(self.objects[name], name)
+        file, attribute = self._file(Path(match[1])), match[2]
+        module = file.module
         if not hasattr(module, attribute):
             own = [
                 key
@@ -81,18 +94,35 @@ class UserCode:
                 if getattr(value, "__module__", None) == module.__name__
             ]
             raise InputError(f"{match[1]}: {unknown_name('class or function', attribute, own)}")
-        return getattr(module, attribute)
+        return self._enrolled(getattr(module, attribute), attribute, file)
 
     def stored_name(self, name: str) -> str:
         """What `name` is called inside the study's folder."""
         match = _REFERENCE.fullmatch(name)
-        return f"{self._module(Path(match[1]))[1]}:{match[2]}" if match else name
+        return f"{self._file(Path(match[1])).place}:{match[2]}" if match else name
 
     def fingerprints(self) -> dict[str, str]:
-        """A hash of each object's bytecode, which is comparable within one version of Python."""
-        return {
-            name: digest(repr(_bytecode(thing)).encode()) for name, thing in self.objects.items()
-        }
+        """Of the objects that the study uses."""
+        used = {name: self.ledger.code_of(thing) for name, thing in self.objects.items()}
+        return {name: code.fingerprint.digest for name, code in used.items() if code}
+
+    @contextmanager
+    def running(self, recipe: Recipe | None = None) -> Iterator[None]:
+        """Let the code that is loaded find its files in this process, and note what it uses."""
+        with recording(self.ledger.surroundings()) as trace:
+            yield
+        self.ledger.note(trace, recipe)
+
+    def _enrolled(self, thing: Any, name: str, file: "_File | None" = None) -> Any:
+        """Its fingerprint is taken before it first runs, which may fill its caches."""
+        if not self.ledger.code_of(thing):
+            own, marks = Surroundings(), {}
+            if file:
+                own, project = file.surroundings, file.project
+                marks = dict.fromkeys([*project.marks, mark_of(project.running)], "<project>")
+            with recording(own):
+                self.ledger.enrol(thing, Code(name, fingerprint(thing, marks), own, not file))
+        return thing
 
     def _admit_file(self, path: Path, trusted: bool) -> Path:
         if path not in self._sources:
@@ -107,14 +137,15 @@ class UserCode:
                 # A trusted twin runs in its place, with its own neighbours to import.
                 for twin in self._trusted:
                     if twin.name == path.name and self._sources[twin] == source:
+                        self._projects.named_again(twin)
                         return twin
             self._sources[path] = source
         if trusted:
             self._trusted.add(path)
         return path
 
-    def _module(self, path: Path) -> tuple[ModuleType, str]:
-        if path not in self._modules:
+    def _file(self, path: Path) -> "_File":
+        if path not in self._files:
             if path not in self._sources:
                 raise InputError(f"There is no file {path}.")
             if not (self._trust_all or path in self._trusted):
@@ -124,79 +155,61 @@ class UserCode:
                     *files,
                     "If you trust it, add --trust-code.",
                 )
-            module, neighbours = _execute(path, self._sources[path])
-            self._modules[path] = module, self._keep(path, neighbours)
-        return self._modules[path]
-
-    def _keep(self, path: Path, neighbours: list[Path]) -> str:
-        """Note copies of a file and of what it imported from beside it; return the file's place."""
-        files = {file: file.read_bytes() for file in neighbours} | {path: self._sources[path]}
-        for folder in ("code", f"code/{digest(b''.join(files.values()))[:8]}"):
-            places = {
-                file: f"{folder}/{file.relative_to(path.parent).as_posix()}" for file in files
-            }
-            hashes = {places[file]: digest(content) for file, content in files.items()}
-            if all(self._stored.get(place, hash_) == hash_ for place, hash_ in hashes.items()):
-                break
-        self._stored |= hashes
-        for file, place in places.items():
-            self.copies[place] = files[file]
-            if file.parent != EXPERIMENTS:
-                self.origins[place] = str(file)
-        return places[path]
+            project, running = self._projects.open(path)
+            place = f"{project.place}/{running.relative_to(project.running).as_posix()}"
+            own = Surroundings(last=[str(running.parent), str(project.running)])
+            with recording(self._projects.surroundings() | own) as trace:
+                module, own = _execute(running, self._sources[path], own, shown=path)
+            _publish(module, own)
+            self.ledger.copies[place] = self._sources[path]
+            self.ledger.keep_files(trace)
+            self._files[path] = _File(module, place, project, own)
+        return self._files[path]
 
 
-def _execute(path: Path, source: bytes) -> tuple[ModuleType, list[Path]]:
-    """Run a file as a module that travels to workers by value, as do its neighbours."""
-    import cloudpickle
+@dataclass(frozen=True)
+class _File:
+    module: ModuleType
+    place: str  # of its copy
+    project: Project
+    surroundings: Surroundings
 
-    spec = spec_from_file_location(f"simstudy_user_{digest(source)[:16]}", path)
+
+def _execute(
+    path: Path, source: bytes, surroundings: Surroundings, shown: Path
+) -> tuple[ModuleType, Surroundings]:
+    """Run a file as a module, and add to its surroundings what it brings in."""
+    spec = spec_from_file_location(f"simstudy_user_{path.stem.replace('.', '_')}", path)
     if spec is None:  # a link may lead to any name
-        raise InputError(f"{path} is not a Python file.")
-    module = module_from_spec(spec)
+        raise InputError(f"{shown} is not a Python file.")
+    module, modules, folders = module_from_spec(spec), dict(sys.modules), set(sys.path)
     sys.modules[module.__name__] = module  # dataclasses and type hints look it up there
-    cloudpickle.register_pickle_by_value(module)
-    before, no_bytecode = set(sys.modules), sys.dont_write_bytecode
-    sys.path.append(str(path.parent))
-    sys.dont_write_bytecode = True
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-        where = f"{path}, line {lines[-1]}" if lines else path
+        where = f"{shown}, line {lines[-1]}" if lines else shown
         raise InputError(f"{where}: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.pop(len(sys.path) - 1 - sys.path[::-1].index(str(path.parent)))
-        sys.dont_write_bytecode = no_bytecode
-        neighbours = _forget_neighbours(set(sys.modules) - before, path.parent)
-    return module, neighbours
+    return module, replace(
+        surroundings,
+        first=[str(Path(folder).resolve()) for folder in sys.path if folder not in folders],
+        modules={
+            name: new
+            for name, new in [*sys.modules.items()]
+            if new is not modules.get(name) and is_users(new)
+        },
+    )
 
 
-def _forget_neighbours(imported: set[str], folder: Path) -> list[Path]:
-    """Another study may have other files of these names, so they can't stay in sys.modules."""
-    files = []
-    for name in sorted(imported):
-        stem = folder.joinpath(*name.split("."))
-        file = Path(getattr(sys.modules[name], "__file__", None) or "")
-        is_beside = file in (stem.with_suffix(".py"), stem / "__init__.py")
-        if is_beside and not name.startswith("simstudy."):
-            files.append(file)
-            del sys.modules[name]
-    return files
+def _publish(module: ModuleType, surroundings: Surroundings) -> None:
+    """The file and its neighbours travel to workers by value, and other packages by name."""
+    import cloudpickle
 
-
-def _bytecode(thing: Any) -> Any:
-    thing = getattr(thing, "__func__", thing)
-    if inspect.isclass(thing):
-        methods = [(name, getattr(value, "__func__", value)) for name, value in vars(thing).items()]
-        return [
-            (name, _bytecode(method))
-            for name, method in methods
-            if inspect.isfunction(method) and not name.startswith("__")
-        ]
-    if inspect.isfunction(thing):
-        return _bytecode(thing.__code__)
-    if inspect.iscode(thing):
-        return thing.co_code, thing.co_names, [_bytecode(value) for value in thing.co_consts]
-    return thing if isinstance(thing, int | float | str | None) else type(thing).__name__
+    sys.modules[module.__name__] = module
+    cloudpickle.register_pickle_by_value(module)
+    folders = [*surroundings.first, *surroundings.last]
+    for name, own in surroundings.modules.items():
+        top = Path(getattr(surroundings.modules.get(name.partition(".")[0]), "__file__", "") or "")
+        if top.name == "__init__.py" and not any(map(top.is_relative_to, folders)):
+            sys.modules[name] = own

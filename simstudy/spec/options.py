@@ -36,6 +36,16 @@ class Option:
         for values in product(*self.values.values()):
             yield dict(zip(self.values, values, strict=True))
 
+    def variants(self) -> Iterator[tuple[str, dict[str, Any], dict[str, Any]]]:
+        """Each label of an estimator, with its settings and its changes to what it assumes."""
+        swept = [key for key, values in self.values.items() if len(values) > 1]
+        assume = self.assume
+        assumed = [key for key, own in assume.values.items() if len(own) > 1] if assume else []
+        for values, changes in product(self.settings(), assume.settings() if assume else [{}]):
+            details = [f"{key}={shown(values[key])}" for key in swept]
+            details += [f"assume.{key}={shown(changes[key])}" for key in assumed]
+            yield f"{self.label}({', '.join(details)})" if details else self.label, values, changes
+
     def document(self, rename: Callable[[str], str] = str) -> dict[str, Any]:
         """The form in a study file, which `alternatives` reads back as the same sweep."""
         document: dict[str, Any] = {"name": rename(self.name)} if self.name else {}

@@ -11,9 +11,11 @@ from typing import Any
 
 from simstudy.errors import InputError
 from simstudy.records import CellRecord
-from simstudy.store.files import write_atomically, write_json
+from simstudy.store.files import to_json, write_atomically
 from simstudy.store.lock import LEASE, LOCK, locked
+from simstudy.store.manifest import SOURCES_FILE
 from simstudy.store.probes import PROBES_FILE
+from simstudy.store.update import update_files
 from simstudy.yamlfile import to_yaml
 
 
@@ -44,28 +46,40 @@ def new_folder(out: Path | None, name: str) -> Iterator[Path]:
         yield path.absolute()
 
 
-def write_plan(
-    path: Path,
-    config: dict[str, Any],
+def plan_files(
+    config: Mapping[str, Any],
     cells: Sequence[CellRecord],
     manifest: Mapping[str, Any],
     copies: Mapping[str, bytes],
-) -> None:
-    """Store all that is needed to run the study. Each file refers only to earlier ones."""
-    for name, content in copies.items():
-        write_atomically(path / name, content)
-    write_json(path / "manifest.json", manifest)
-    write_atomically(path / "config.yaml", to_yaml(config).encode())
-    write_json(path / "theory.json", {"cells": [asdict(cell) for cell in cells], "config": config})
+    sources: Mapping[str, Any] | None = None,
+    **by_cell: Mapping[str, str],
+) -> dict[str, bytes]:
+    """All that is needed to run a study. `by_cell` has the `ids` and `recipes` of theory.json."""
+    theory = {"cells": [asdict(cell) for cell in cells], "config": config, **by_cell}
+    return {
+        **copies,
+        SOURCES_FILE: to_json({"sources": sources or {}}),
+        "manifest.json": to_json(manifest),
+        "config.yaml": to_yaml(dict(config)).encode(),
+        "theory.json": to_json(theory),
+    }
+
+
+def write_plan(path: Path, files: Mapping[str, bytes]) -> None:
+    if (path / "theory.json").exists():
+        update_files(path, files)
+    else:
+        for name, content in files.items():
+            write_atomically(path / name, content)
     (path / "replicates").mkdir(exist_ok=True)
 
 
 def discard_if_empty(path: Path, copies: Iterable[str]) -> None:
     """Undo `write_plan` if no fit was stored, so that the same `out` can be used again."""
     if not any((path / "replicates").iterdir()):
-        for name in ("theory.json", "config.yaml", "manifest.json", *copies):
-            (path / name).unlink()
-        (path / PROBES_FILE).unlink(missing_ok=True)
+        own = ("theory.json", "config.yaml", "manifest.json", SOURCES_FILE, PROBES_FILE)
+        for name in (*own, "output.log", *copies):
+            (path / name).unlink(missing_ok=True)
         for folder in sorted(path.rglob("*"), reverse=True):
             with suppress(OSError):
                 folder.rmdir()

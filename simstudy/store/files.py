@@ -24,7 +24,7 @@ def write_atomically(path: Path, content: bytes | bytearray) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        _replace(unfinished, path)
+        move(unfinished, path)
     except OSError as error:
         raise StudyError(f"Can't write {path}: {error.strerror}.") from None
     finally:
@@ -32,7 +32,7 @@ def write_atomically(path: Path, content: bytes | bytearray) -> None:
             unfinished.unlink()
 
 
-def _replace(new: Path, path: Path) -> None:
+def move(new: Path, path: Path) -> None:
     """Windows refuses while a reader, a virus scanner or a spreadsheet has the old file open."""
     for tenths in range(10 * IN_USE_SECONDS):
         with suppress(PermissionError):
@@ -45,8 +45,12 @@ def _replace(new: Path, path: Path) -> None:
 
 
 def write_json(path: Path, document: Any) -> None:
+    write_atomically(path, to_json(document))
+
+
+def to_json(document: Any) -> bytes:
     text = json.dumps(document, indent=1, ensure_ascii=False, default=_plain)
-    write_atomically(path, f"{text}\n".encode())
+    return f"{text}\n".encode()
 
 
 def _plain(value: Any) -> Any:

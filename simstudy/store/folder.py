@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from os import PathLike
@@ -16,7 +17,7 @@ from simstudy.errors import InputError, StudyError
 from simstudy.invocation import Reopening
 from simstudy.records import CellRecord, Estimand, Limit, Replicates
 from simstudy.store.format1 import upgraded_cell
-from simstudy.store.manifest import FORMAT
+from simstudy.store.manifest import FORMAT, SOURCES_FILE, SUPERSEDED
 from simstudy.store.parts import ROW_GROUP, Segment, claimed_segments, read_row_group, read_segments
 from simstudy.store.ranges import cell_id, gaps
 from simstudy.store.schema import from_table
@@ -58,6 +59,33 @@ class StudyFolder:
         return dict(self._theory.get("config") or self.config)
 
     @property
+    def ids(self) -> Mapping[str, str]:
+        """What the parts call those cells that they don't call by their present keys."""
+        return self._theory.get("ids") or {}
+
+    def id_of(self, cell: CellRecord) -> str:
+        keys = cell_id(cell.keys)
+        return self.ids.get(keys, keys)
+
+    @property
+    def recipes(self) -> Mapping[str, str]:
+        """The key of each cell's entry in `sources`. Format 1 has neither."""
+        return self._theory.get("recipes") or {}
+
+    @cached_property
+    def sources(self) -> dict[str, Any]:
+        return (
+            self._read_json(SOURCES_FILE, "sources")["sources"] if "recipes" in self._theory else {}
+        )
+
+    def superseded(self) -> Iterator["StudyFolder"]:
+        for manifest in sorted(self.path.glob(f"{SUPERSEDED}/*/manifest.json")):
+            with suppress(InputError):  # they are the user's to prune
+                earlier = StudyFolder(manifest.parent)
+                if earlier.cells and earlier.sources:
+                    yield earlier
+
+    @property
     def damaged(self) -> list[Path]:
         """The parts that fail their checksum."""
         return self._contents[1]
@@ -96,18 +124,18 @@ class StudyFolder:
 
     def read_one(self, cell: CellRecord, replicate: int) -> Replicates | None:
         """One stored fit. Only its own part is checked, so the size of the study doesn't matter."""
-        name, wanted = cell_id(cell.keys), range(replicate, replicate + 1)
+        name, wanted = self.id_of(cell), range(replicate, replicate + 1)
 
         def holding(segments: list[Segment] | None) -> Segment | None:
             own = (each for each in segments or () if each.cell == name)
             return next((each for each in own if replicate in each.replicates), None)
 
-        for path in self._parts():
+        for path in self.parts():
             if holding(claimed_segments(path)) and (segment := holding(read_segments(path))):
                 return self._fits(path, segment, wanted, cell)
         return None
 
-    def _parts(self) -> list[Path]:
+    def parts(self) -> list[Path]:
         return sorted(self.path.glob("replicates/part-*.parquet"))
 
     def _fits(self, path: Path, segment: Segment, wanted: range, cell: CellRecord) -> Replicates:
@@ -122,7 +150,7 @@ class StudyFolder:
         return table.slice(first % ROW_GROUP, count)
 
     def _segments(self, cell: CellRecord) -> list[tuple[Path, Segment]]:
-        return sorted(self._contents[0].get(cell_id(cell.keys), []), key=lambda at: at[1].start)
+        return sorted(self._contents[0].get(self.id_of(cell), []), key=lambda at: at[1].start)
 
     @cached_property
     def _theory(self) -> dict[str, Any]:
@@ -132,7 +160,7 @@ class StudyFolder:
     def _contents(self) -> tuple[_Index, list[Path]]:
         index: _Index = defaultdict(list)
         damaged = []
-        for path in self._parts():
+        for path in self.parts():
             segments = read_segments(path)
             if segments is None:
                 damaged.append(path)

@@ -10,7 +10,7 @@ def upgraded_cell(cell: dict[str, Any]) -> dict[str, Any]:
     from_likelihood = cell["maximises_likelihood"]
     added = {
         "pseudo_true": cell["misspecified"],
-        "lacks": [] if from_likelihood else ["se", "low", "high"],
+        "lacks": ["p_value", *(["wald_p_value"] if from_likelihood else ["se", "low", "high"])],
     }
     parameters = [estimand["target"] for estimand in cell["estimands"] if not estimand["derived"]]
     return cell | {

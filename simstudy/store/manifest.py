@@ -7,6 +7,8 @@ from importlib.util import find_spec
 from typing import Any
 
 FORMAT = 2
+SOURCES_FILE = "sources.json"
+SUPERSEDED = "superseded"
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "hydra-core", "joblib")
 
 

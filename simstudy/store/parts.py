@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,15 +21,19 @@ _BLANK = b"00000000"
 class Segment:
     """Consecutive replicates of one cell, in consecutive rows of a part."""
 
-    cell: str
+    cell: str  # its id, which stays when its keys change
     start: int
     stop: int
     first_row: int
     fields: Sequence[str]  # the columns that are not null
+    keys: str | None = None  # those in its rows, if they are not what the id says
 
     @property
     def replicates(self) -> range:
         return range(self.start, self.stop)
+
+    def of_keys(self, keys: str) -> "Segment":
+        return replace(self, keys=None if keys == self.cell else keys)
 
 
 def write_part(path: Path, table: pa.Table, segments: Sequence[Segment]) -> None:
@@ -50,7 +54,7 @@ def write_part(path: Path, table: pa.Table, segments: Sequence[Segment]) -> None
         store_schema=False,
     ) as writer:
         writer.write_table(table, row_group_size=ROW_GROUP)
-        index = json.dumps([vars(segment) for segment in segments])
+        index = json.dumps([{k: v for k, v in vars(s).items() if v is not None} for s in segments])
         # The mark holds a tab, which JSON escapes, so no label in the index can imitate it.
         writer.add_key_value_metadata({"segments": index, "checksum": _MARK + _BLANK})
     content = bytearray(sink.getvalue())

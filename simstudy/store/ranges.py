@@ -6,7 +6,7 @@ from typing import Any
 
 
 def cell_id(keys: Mapping[str, Any]) -> str:
-    """What names a cell in the folder. Unlike its position, it survives an extension."""
+    """A cell's keys as text, and its id in the parts unless theory.json gives it another."""
     return json.dumps(list(keys.values()), ensure_ascii=False)
 
 

@@ -1,7 +1,7 @@
 """Adding fits to a folder, safely and in few files."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -23,7 +23,10 @@ class FitWriter:
     So slow studies make no more files than fast ones, and no replicate is ever in two of them.
     """
 
-    def __init__(self, folder: Path, cells: Sequence[CellRecord]) -> None:
+    def __init__(
+        self, folder: Path, cells: Sequence[CellRecord], ids: Mapping[str, str] | None = None
+    ) -> None:
+        self._ids = ids or {}
         self._directory = folder / "replicates"
         self._schema = schema_of(cells)
         self._held: list[tuple[Segment, pa.Table]] = []  # all of the newest part
@@ -46,10 +49,10 @@ class FitWriter:
         if self._held:
             last, last_table = self._held[-1]
             first_row = last.first_row + len(last_table)
+        keys = cell_id(cell.keys)
+        segment = Segment(self._ids.get(keys, keys), start, stop, first_row, list(columns))
         # One statement, so that an interrupt can't part a segment from its rows.
-        self._held.append(
-            (Segment(cell_id(cell.keys), start, stop, first_row, list(columns)), table)
-        )
+        self._held.append((segment.of_keys(keys), table))
         self._bytes += table.get_total_buffer_size()
         if self._bytes >= PART_BYTES or len(self._held) >= PART_SEGMENTS:
             self.save()

@@ -127,5 +127,5 @@ def test_a_parameter_may_share_a_keys_name(name):
 def test_a_function_that_returns_the_wrong_thing_leaves_its_folder_free(capsys):
     write("methods.py", "def both(y): return [1, 2, 3]")
     assert cli(f"model=poisson estimator=methods.py:both {SMALL} out=a") == 2
-    assert "both returned a list of 3" in capsys.readouterr().err
+    assert "both returned 3 numbers" in capsys.readouterr().err
     assert cli(f"model=poisson {SMALL} out=a") == 0

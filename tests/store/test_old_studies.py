@@ -1,13 +1,15 @@
 """format1/ was stored by version 0.1.0. Every later version must open it: never make it again."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from running.tools import cli
+from running.tools import assert_same, cli, fits, write
 
 import simstudy
+from simstudy.engine import worker
 
 FORMAT_1 = Path(__file__).with_name("format1")
 
@@ -36,3 +38,48 @@ def test_format_1_is_reported_without_its_code(tmp_path):
     assert "A stored study" in page
     assert "the first value is too large" in page
     assert list(pd.read_csv(folder / "claims.csv").met) == [True, True]
+
+
+@pytest.fixture
+def copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return shutil.copytree(FORMAT_1, tmp_path / "old")
+
+
+def test_format_1_is_verified_and_extended(copy, capsys):
+    before = fits(copy)
+    assert cli("verify old --trust-code") == 0
+    assert cli("resume old replicates=50 model.mu=1 --trust-code") == 0
+    assert "To compute: 240 of 400 fits" in capsys.readouterr().err
+    after = fits(copy)
+    assert_same(after[(after["model.mu"] == 0) & (after.replicate < 40)][before.columns], before)
+    assert not (copy / "superseded").exists()
+    assert cli("verify old --all --trust-code") == 0
+    study = simstudy.run(experiment=copy, out="new", trust_code=True)
+    both = simstudy.load(copy).summary.merge(
+        study.summary, on=["estimator", "model.mu", "model.sigma", "parameter", "measure"]
+    )
+    assert both.value_x.to_numpy() == pytest.approx(both.value_y.to_numpy(), 1e-5, nan_ok=True)
+
+
+def test_format_1_follows_an_edit_of_one_function(copy):
+    source = (copy / "code/methods.py").read_text()
+    write("methods.py", f"{source}\ndef first(y): return {{'mu': y[0]}}")
+    assert cli("resume old estimator=methods.py:first --trust-code") == 0
+    assert not (copy / "superseded").exists()
+    write("methods.py", Path("methods.py").read_text().replace("> 1", "> 2"))
+    assert cli("resume old --trust-code") == 0
+    assert set(fits(copy / "superseded/1").estimator) == {"picky"}
+
+
+def test_format_1_is_not_extended_where_one_late_fit_differs(copy, monkeypatch, capsys):
+    def altered(cell, *arguments):
+        found = simulate(cell, *arguments)
+        shift = (found.replicate == 37) & (cell.keys["estimator"] == "mle")
+        return replace(found, estimate=found.estimate + shift[:, None])
+
+    simulate = worker.simulate
+    monkeypatch.setattr(worker, "simulate", altered)
+    assert cli("resume old replicates=50 jobs=1 --trust-code") == 2
+    assert "replicate 37 has estimate" in capsys.readouterr().err
+    assert_same(fits(copy), fits(FORMAT_1))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from simstudy.errors import InputError, StudyError
 from simstudy.records import CellRecord, Estimand, Limit, Replicates
 from simstudy.store import writer
-from simstudy.store.create import new_folder, write_plan
+from simstudy.store.create import new_folder, plan_files, write_plan
 from simstudy.store.folder import StudyFolder
 from simstudy.store.lock import locked
 from simstudy.store.parts import read_segments
@@ -42,7 +42,7 @@ def made_up(cell, start, stop):
 
 
 def store(path, pieces, manifest=None):
-    write_plan(path, {}, [WIDE, NARROW], manifest or {"format": 1}, {})
+    write_plan(path, plan_files({}, [WIDE, NARROW], manifest or {"format": 1}, {}))
     with FitWriter(path, [WIDE, NARROW]) as fit_writer:
         for piece in pieces:
             fit_writer.add(piece[0], made_up(*piece))
