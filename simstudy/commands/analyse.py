@@ -20,6 +20,7 @@ from simstudy.errors import InputError, unknown_name
 from simstudy.invocation import shell_command
 from simstudy.records import CellRecord, Replicates
 from simstudy.report.terminal import say, wrapped
+from simstudy.spec.keys import checked
 from simstudy.spec.overrides import parse_value
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.manifest import versions
@@ -105,8 +106,9 @@ def analyse(
     by = list(dict.fromkeys(map(str, [by] if isinstance(by, str) else by)))
     numbers = estimate, truth, se, low, high, df, p_value, null_value
     layout = Layout(*plain([*numbers, method, replicate, parameter, by]))
-    level, reference, null_when = plain([level, reference, null_when or {}])
-    if problems := list(_problems(layout, level)):
+    level = checked("level", plain(level))
+    reference, null_when = plain([reference, null_when or {}])
+    if problems := list(_problems(layout)):
         raise InputError(*problems)
     folder = None if out is None else Path(out).expanduser()
     if folder:
@@ -177,9 +179,7 @@ def _parse(key: str, value: str) -> Any:
         return value
 
 
-def _problems(layout: Layout, level: object) -> Iterator[str]:
-    if not (isinstance(level, float) and 0 < level < 1):
-        yield f"level must lie between 0 and 1, as 0.95 does, not {level}."
+def _problems(layout: Layout) -> Iterator[str]:
     if layout.estimate is None and (layout.p_value is None or layout.se or layout.low):
         yield f"estimate= is needed, unless there are only p-values, as in: {USAGE}"
     if layout.estimate is not None and layout.truth is None:

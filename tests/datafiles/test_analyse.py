@@ -238,7 +238,7 @@ def test_the_command_writes_a_report_without_theory(frame, tmp_path, capsys):
         ("estimate=b truth=0 null_when.m=a", "Unknown by= column"),
         ("estimate=b truth=0 by=m null_when.m=c", "Unknown value of m"),
         ("estimate=b truth=nan", "finite"),
-        ("estimate=b truth=0 level=95", "level must lie"),
+        ("estimate=b truth=0 level=95", "Did you mean level=0.95"),
         ("estimate=b truth=0 low=b", "go together"),
         ("estimate=b truth=0 method=m by=m", "only one of the roles"),
     ],
