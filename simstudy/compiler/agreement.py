@@ -4,16 +4,16 @@ The points are made up, and the same in every process, so the outcome depends on
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.graph import Node, Untraceable, numpy_function, ordered
 from simstudy.compiler.kernel import Layout
-from simstudy.compiler.program import Program
 from simstudy.numerics.space import Space
 
 SIZE = (24, 41)
@@ -23,73 +23,77 @@ FEWEST_FINITE = 10
 
 
 def check_agreement(
-    formula: Callable[[Named, Named], Any],
-    program: Program,
+    formula: Callable[[Named, Array], Any],
+    compiled: Callable[[Named, Array], Array],
+    nodes: Sequence[Node],
     layout: Layout,
-    space: Space,
-    size: tuple[int, int] = SIZE,
+    theta: Array,
+    n: int = SIZE[1],
 ) -> None:
-    """Raises `Untraceable` if they differ by more than rounding can explain."""
-    rng, finite = np.random.default_rng(0), 0
-    theta = _points(rng, space, size[0])
+    """Raises `Untraceable` if the two differ by more than rounding can explain.
+
+    Each gives a row for each point: the values of `nodes`, or of one node at n observations.
+    """
+    rng, finite, size = np.random.default_rng(0), 0, (len(theta), n)
     failure = "it is finite at too few trial points to be compared"
     for wild in (True, False):  # a formula may refuse wild data, as when they index a table
         data = Named(**{name: _data(rng, size, dtype, axes, wild) for name, dtype, axes in layout})
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            found = compiled(data, theta)
             try:
-                wanted = np.broadcast_to(formula(data, space.named(theta)), size).astype(float)
+                wanted = np.broadcast_to(formula(data, theta), found.shape).astype(float)
             except Exception as error:
                 failure = f"at trial points it raised {type(error).__name__}: {error}"
                 continue
-            _compare(wanted, program, data, theta, rng)
-        if (finite := finite + np.isfinite(wanted).sum()) >= min(FEWEST_FINITE, size[1]):
+            _compare(wanted, found, partial(_shaken, nodes, data, theta, rng))
+        finite += int(np.isfinite(wanted).sum())
+        if finite >= min(FEWEST_FINITE, wanted.size // 4):
             return
     raise Untraceable(failure)
 
 
-def _compare(
-    wanted: Array, program: Program, data: Named, theta: Array, rng: np.random.Generator
-) -> None:
-    """Each observation is given to the kernel as a data set of its own."""
-    n, wanted = wanted.shape[1], wanted.ravel()
-    alone = Named(**{k: a.reshape(len(wanted), 1, *a.shape[2:]) for k, a in vars(data).items()})
-    theta = np.repeat(theta, n, axis=0)
-    found = program.value(alone, theta)
+def _compare(wanted: Array, found: Array, shake: Callable[[], Array]) -> None:
     differs = ~np.isclose(found, wanted, TOLERANCE, TOLERANCE, equal_nan=True)
     if differs.any():
-        shaken = np.array([_shaken(program.term, alone, theta, rng) for _ in range(8)])
+        shaken = np.array([shake() for _ in range(8)])
         spread = np.ptp(shaken, axis=0)
         steady = np.isfinite(spread) | (shaken == found).all(axis=0) | np.isnan(shaken).all(axis=0)
         differs &= steady & ~(np.abs(found - wanted) <= 100 * spread)
     if differs.any():
-        at = np.argmax(differs)
         raise Untraceable(
-            f"at a trial point it gives {wanted[at]:.12g} and its trace {found[at]:.12g}, so it "
-            "depends on something that a trace can't see, such as n or the type of its arguments"
+            f"at a trial point it gives {wanted[differs][0]:.12g} and its trace "
+            f"{found[differs][0]:.12g}, so it depends on something that a trace can't see, such "
+            "as n or the type of its arguments"
         )
 
 
-def _shaken(term: Node, data: Named, theta: Array, rng: np.random.Generator) -> Array:
-    """The term by NumPy, with rounding errors of random signs at each step."""
-    values: dict[Node, Any] = {}
-    for node in ordered([term]):
+def _shaken(nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Generator) -> Array:
+    """The nodes by NumPy, with a random rounding error at each step."""
+    values: dict[Node, Array] = {}
+    size = shape_of(data)
+    for node in ordered(nodes):
+        args = [values[arg] for arg in node.args]
         if node.op == "datum":
-            name, place = node.detail
-            values[node] = vars(data)[name].reshape(len(theta), -1)[:, place].astype(float)
-        elif not node.args:
-            values[node] = theta[:, node.detail] if node.op == "parameter" else node.detail
+            value = vars(data)[node.detail[0]].reshape(*size, -1)[:, :, node.detail[1]]
+        elif node.op == "parameter":
+            value = theta[:, node.detail, None]
+        elif node.op == "constant":
+            value = np.full((len(theta), 1), node.detail)
+        elif node.op == "total":
+            value = np.broadcast_to(args[0], size).sum(axis=1, keepdims=True)
         else:
             function = numpy_function(node.op, node.detail)
             assert function is not None
-            value = np.asarray(function(*(values[arg] for arg in node.args)))
-            if node.parameters and node.op not in EXACT and value.dtype != bool:
-                value = value * (1 + 1e-15 * rng.standard_normal(len(theta)))
-            values[node] = value.astype(float)
-    return np.broadcast_to(values[term], len(theta))
+            value = function(*args)
+        if args and node.op not in EXACT and value.dtype != bool:
+            value = value * (1 + 1e-15 * rng.standard_normal(value.shape))
+        values[node] = value.astype(float)
+    return np.hstack([values[node] for node in nodes])
 
 
-def _points(rng: np.random.Generator, space: Space, count: int) -> Array:
+def trial_points(space: Space, count: int = SIZE[0]) -> Array:
     """Mostly ordinary ones; then some far out, and the origin."""
+    rng = np.random.default_rng(1)
     reach = np.resize([0.3, 1, 0.3, 1, 3, 0.3, 1, 10, 0.1, 3, 30, 0], count)[:, None]
     theta = space.constrain(space.clip(reach * rng.standard_normal((count, space.size))))
     whole = [space.domains[key].whole for key, names in space.elements.items() for _ in names]

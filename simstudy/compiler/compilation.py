@@ -1,18 +1,20 @@
 """From a log density to its checked program, or to the reason why it has none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from simstudy.arrays import Named
-from simstudy.compiler.agreement import check_agreement
+import numpy as np
+
+from simstudy.arrays import Array, Named, shape_of
+from simstudy.compiler.agreement import check_agreement, trial_points
 from simstudy.compiler.branches import branching_parameters, near_seam
-from simstudy.compiler.graph import Untraceable
-from simstudy.compiler.kernel import CAN_COMPILE, Layout
+from simstudy.compiler.graph import Untraceable, parameter
+from simstudy.compiler.kernel import CAN_COMPILE, Kernel, Layout, Plan
 from simstudy.compiler.program import Program
-from simstudy.compiler.traced import Shape
-from simstudy.compiler.tracing import trace
+from simstudy.compiler.traced import Shape, traced
+from simstudy.compiler.tracing import followed_term, followed_values, trace
 from simstudy.numerics.space import Space
 
 _program = lru_cache(maxsize=256)(Program)  # a worker gets a new copy of the model with each task
@@ -34,7 +36,7 @@ def compile_density(
         return Compilation(obstacle="llvmlite is not installed")
     try:
         reads = Shape.reads
-        term = trace(logpdf, layout, space)
+        term = trace(lambda data, theta: followed_term(logpdf(data, theta)), layout, space)
         sees_n = Shape.reads > reads
         whole = Space(space.domains, space.lengths)
         seam = near_seam(term, whole)
@@ -42,11 +44,51 @@ def compile_density(
             program = _program(term, layout, tuple(range(whole.size)), seam)
         except Untraceable:
             program = _program(term, layout, tuple(space.free.tolist()), seam)
-        check_agreement(logpdf, program, layout, whole)
+        routes = (lambda data, theta: logpdf(data, whole.named(theta))), partial(_each, program)
+        check_agreement(*routes, [term], layout, trial_points(whole))
         if sees_n and n:
-            check_agreement(logpdf, program, layout, whole, (1 + 200 // n, n))
+            check_agreement(*routes, [term], layout, trial_points(whole, 1 + 200 // n), n)
     except Untraceable as obstacle:
         return Compilation(obstacle=str(obstacle))
     bits = branching_parameters(term, whole)
     branching = frozenset(name for j, name in enumerate(space.all_names) if bits >> j & 1)
     return Compilation(program, "", branching, sees_n)
+
+
+def _each(program: Program, data: Named, theta: Array) -> Array:
+    """(R, n): the kernel that sums is given each observation as a data set of its own."""
+    count, n = shape_of(data)
+    alone = Named(**{k: a.reshape(count * n, 1, *a.shape[2:]) for k, a in vars(data).items()})
+    return program.value(alone, np.repeat(theta, n, axis=0)).reshape(count, n)
+
+
+def compile_step(
+    step: Callable[[Named, Named, Mapping[str, Any]], Mapping[str, Any]],
+    layout: Layout,
+    space: Space,
+) -> Kernel | None:
+    """A map such as EM's, from data, a point and the known values to a new point, if it traces."""
+    if not CAN_COMPILE:
+        return None
+    whole = Space(space.domains, space.lengths)
+    places, points = {name: whole.names.index(name) for name in space.known}, trial_points(whole)
+    points[:, list(places.values())] = points[0, list(places.values())]
+
+    def on_nodes(data: Named, theta: Named) -> Any:
+        known = {name: traced(parameter(j)) for name, j in places.items()}
+        return followed_values(step(data, theta, known), space)
+
+    def on_numbers(data: Named, theta: Array) -> Array:
+        known = {name: float(theta[0, j]) for name, j in places.items()}
+        return space.flatten(step(data, whole.named(theta), known), len(theta))
+
+    try:
+        reads = Shape.reads
+        nodes = trace(on_nodes, layout, space)
+        if Shape.reads > reads:
+            return None
+        kernel = Kernel(Plan(nodes, layout, summed=True))
+        check_agreement(on_numbers, kernel, nodes, layout, points)
+    except Untraceable:
+        return None
+    return kernel

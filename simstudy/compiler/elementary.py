@@ -34,6 +34,7 @@ LOG_TWO = 0.6931471803691238, 1.9082149292705877e-10  # multiples of the first p
 ROUNDER = 1.5 * 2**52  # a sum with it holds the nearest whole number in its last bits
 FRACTION_BITS = 52
 STIRLING_FROM = 8
+RESCALED = 2.0**500  # a running product is divided by it whenever it gets so large
 
 
 def lowered(node: Node, args: Sequence[Node], careful: bool) -> Node:
@@ -144,11 +145,20 @@ def _log1p(x: Node) -> Node:
     return _log(1 + x, x)
 
 
+def _lesser_odds(a: Node, b: Node) -> Node:
+    if any(x.op == "constant" and np.isfinite(x.detail) for x in (a, b)):
+        return _decay(a - b)
+    return where(equal(a, b), 1, _decay(a - b))  # two like infinities have no difference
+
+
 def _logaddexp(a: Node, b: Node) -> Node:
-    excess = _log_near_one(_decay(a - b), 1 / 9, 10)
-    if not any(x.op == "constant" and np.isfinite(x.detail) for x in (a, b)):
-        excess = where(equal(a, b), log(2), excess)  # two like infinities have no difference
-    return where(a > b, a, b) + excess
+    return where(a > b, a, b) + _log_near_one(_lesser_odds(a, b), 1 / 9, 10)
+
+
+def _total_log1p(x: Node) -> Node:
+    """For x in [0, 1], from the product of 1 + x. That is kept less 1, for the sake of tiny x."""
+    product = make("lane_product", x)
+    return make("across", _fma(make("rescalings", product), log(RESCALED), _log1p(product)))
 
 
 def _expit(x: Node) -> Node:
@@ -255,6 +265,11 @@ def _log_ndtr_gap(x: Node) -> Node:
     return where(x < -30, far, x + _log_ndtr_slope(x))
 
 
+def _replaced(a: Node, condition: Node, b: Node) -> Node:
+    """NaN wins, from either side."""
+    return where(condition if b.op == "setting" else condition | make("not_equal", b, b), b, a)
+
+
 def _unless_zero(x: Node, y: Node, logarithm: Node) -> Node:
     return where(equal(x, 0) & equal(y, y), 0, x * logarithm)
 
@@ -264,13 +279,16 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "nonnegative": lambda x: _at_least(x, 0),
     "quotient": lambda a, b: a * (1 / b),
     "sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
-    "maximum": lambda a, b: where((a > b) | make("not_equal", a, a), a, b),
-    "minimum": lambda a, b: where((a < b) | make("not_equal", a, a), a, b),
+    "maximum": lambda a, b: _replaced(a, a < b, b),
+    "minimum": lambda a, b: _replaced(a, a > b, b),
     "exp": _exp,
     "expm1": _expm1,
     "log": _log,
     "log1p": _log1p,
     "logaddexp": _logaddexp,
+    "lesser_odds": _lesser_odds,
+    "total": lambda x: make("count", x) if x is ONE else make("across", make("lane_sum", x)),
+    "total_log1p": _total_log1p,
     "expit": _expit,
     "power": _power,
     "lowered_power": _lowered_power,

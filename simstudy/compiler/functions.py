@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.compiler.graph import Untraceable
+from simstudy.compiler.graph import Untraceable, make
 from simstudy.compiler.traced import STAND_INS, Traced, choose_where, gathered, traced
 
 # These move entries about, or need only + − × ÷, so they work on arrays of nodes as they are.
@@ -15,7 +15,7 @@ REARRANGING = """
     concatenate copy delete diagonal dstack expand_dims flip hstack insert matrix_transpose moveaxis
     pad ravel repeat reshape roll split squeeze stack swapaxes tile transpose vstack
 """
-ARITHMETICAL = "diff dot inner mean outer polyval tensordot trace"
+ARITHMETICAL = "diff dot inner outer polyval tensordot trace"
 REDUCING = {
     **{np.sum: np.add, np.prod: np.multiply, np.all: np.logical_and, np.any: np.logical_or},
     **{np.max: np.maximum, np.amax: np.maximum, np.min: np.minimum, np.amin: np.minimum},
@@ -47,6 +47,17 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
 
 def _reduced(ufunc: np.ufunc, array: Any, axis: Any = None, **options: Any) -> Any:
     return ufunc.reduce(traced(array), axis=axis, **options)
+
+
+def _mean(array: Traced, axis: int | None = None, keepdims: bool = False) -> Any:
+    total = np.sum(array, axis=axis, keepdims=keepdims)
+    before, after = (any(node.has_data for node in x.nodes.flat) for x in (array, total))
+    count = make("total", 1) if before and not after else array.nodes.size / total.nodes.size
+    return total / traced(count)
+
+
+def _variance(array: Traced, axis: int | None = None, keepdims: bool = False) -> Any:
+    return _mean((array - _mean(array, axis, keepdims=True)) ** 2, axis, keepdims)
 
 
 def _where(condition: Any, *branches: Any) -> Traced:
@@ -100,6 +111,10 @@ STAND_INS |= {
     **{function: partial(_reduced, ufunc) for function, ufunc in REDUCING.items()},
     np.cumsum: lambda array, axis: np.add.accumulate(array, axis=axis),
     np.cumprod: lambda array, axis: np.multiply.accumulate(array, axis=axis),
+    np.mean: _mean,
+    np.var: _variance,
+    np.std: lambda *args, **options: np.sqrt(_variance(*args, **options)),
+    np.average: lambda x, axis, weights: np.sum(x * weights, axis) / np.sum(weights, axis),
     np.einsum: _einsum,
     np.where: _where,
     np.select: _select,

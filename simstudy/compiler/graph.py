@@ -18,8 +18,10 @@ from simstudy.numerics.special import normal_hazard
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 LOGIC = ("logical_and", "logical_or", "logical_not")
 COMMUTATIVE = ("add", "multiply", "logical_and", "logical_or")
+TOTALS = ("total", "total_log1p", "lane_sum", "lane_product")  # over a data set's observations
 OWN: dict[str, Callable[..., Any]] = {
     "where": np.where,
+    "lesser_odds": lambda a, b: np.where(a == b, 1, np.exp(-np.abs(a - b))),
     "quotient": np.divide,  # may multiply by the reciprocal, which many can share
     "held": lambda x: x,  # counts as a constant in derivatives
     "nonnegative": lambda x: np.maximum(x, 0),  # mends rounding only, so its slope is 1
@@ -41,7 +43,7 @@ class Node:
 
     def __init__(self, op: str, args: tuple["Node", ...], detail: Any) -> None:
         self.op, self.args, self.detail = op, args, detail
-        self.has_data: bool = op == "datum" or any(arg.has_data for arg in args)
+        self.has_data: bool = op == "datum" or (op not in TOTALS and any(a.has_data for a in args))
         own = 1 << detail if op == "parameter" else 0
         self.parameters: int = reduce(or_, (arg.parameters for arg in args), own)  # a bit for each
         # Orders operands alike in every process, so that a kernel's name doesn't vary.
@@ -124,10 +126,8 @@ ELSEWHERE = _unique("elsewhere")  # whatever belongs to another observation or d
 def make(op: str, *operands: Operand, detail: Any = None) -> Node:
     """The node for an operation, simplified only in ways that change no value."""
     args = tuple(map(as_node, operands))
-    if ELSEWHERE in args:
-        if any(arg.has_data for arg in args):
-            raise Untraceable("it combines several observations")
-        return ELSEWHERE
+    if any(arg.op in ("elsewhere", "part") for arg in args):
+        return _with_others(op, args)
     if all(arg.op == "constant" for arg in args) and (function := numpy_function(op, detail)):
         with np.errstate(all="ignore"):
             return as_node(function(*(np.float64(arg.detail) for arg in args)))
@@ -137,8 +137,18 @@ def make(op: str, *operands: Operand, detail: Any = None) -> Node:
     return _unique(op, args, detail) if simpler is None else simpler
 
 
+def _with_others(op: str, args: tuple[Node, ...]) -> Node:
+    """A trace has three observations, and so a total is the followed one plus two others."""
+    own = [arg for arg in args if arg.has_data]
+    if not own:
+        return ELSEWHERE
+    if op != "add" or ELSEWHERE not in args:
+        raise Untraceable("it combines several observations")
+    return _unique("total", own[0].args) if own[0].op == "part" else _unique("part", (own[0],))
+
+
 def _simplified(op: str, a: Node, b: Node = ELSEWHERE, c: Node = ELSEWHERE) -> Node | None:
-    """Signs move outwards, where they cancel or join a sum, so that more parts are shared."""
+    """Signs and powers of two move outwards, where they cancel, so that more parts are shared."""
     a_negated, b_negated = a.op == "negative", b.op == "negative"
     match op:
         case "add" | "subtract" if b is ZERO:
@@ -153,15 +163,37 @@ def _simplified(op: str, a: Node, b: Node = ELSEWHERE, c: Node = ELSEWHERE) -> N
             return a if b is ONE else -a
         case "multiply" | "divide" | "quotient" if a_negated or b_negated:
             return -(make(op, -a, b) if a_negated else make(op, a, -b))
+        case "add" if a is b:
+            return 2 * a
+        case "divide" | "quotient" if _is_power_of_two(b):
+            return a * (1 / b.detail)
+        case "multiply" if b.op == "constant" and b.detail < 0:
+            return -(a * -b.detail)
+        case "multiply" if _is_doubled(a) and (b.op == "constant" or a.has_data >= b.has_data):
+            inner, factor = a.args
+            return inner * (factor * b) if b.op == "constant" else (inner * b) * factor
+        case "multiply" if _is_doubled(b) and b.has_data >= a.has_data:
+            return (a * b.args[0]) * b.args[1]
         case "negative" if a_negated:
             return a.args[0]
         case "absolute" if a_negated:
             return abs(a.args[0])
         case "where" if a.op == "constant" or b is c:
             return c if a.detail == 0 else b
+        case "logical_or" if b is ZERO and a.op in COMPARISONS + LOGIC:
+            return a
         case "logical_and" if b is ONE and a.op in COMPARISONS + LOGIC:
             return a
     return None
+
+
+def _is_power_of_two(node: Node) -> bool:
+    return node.op == "constant" and abs(node.detail) in (0.125, 0.25, 0.5, 2, 4, 8)
+
+
+def _is_doubled(node: Node) -> bool:
+    """Or halved: either is exact."""
+    return node.op == "multiply" and _is_power_of_two(node.args[1])
 
 
 def where(condition: Operand, chosen: Operand, otherwise: Operand) -> Node:

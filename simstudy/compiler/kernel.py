@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import sha256
 from importlib.util import find_spec
-from math import prod
+from math import isfinite, prod
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -20,6 +20,7 @@ from simstudy.compiler.library import C_NAMES, scipy_address
 
 CAN_COMPILE = find_spec("llvmlite") is not None  # it has no wheels for a few platforms
 WIDTH = 8  # observations at a time
+LITERAL = (0, 1, -1, 2, 0.5)
 
 Layout = tuple[tuple[str, str, tuple[int, ...]], ...]  # each array's name, dtype and further axes
 
@@ -43,7 +44,7 @@ class Plan:
 
     outputs: Sequence[Node]
     layout: Layout
-    summed: bool  # over each data set's observations
+    summed: bool  # if so, each output is one number for a data set, and free of single observations
     careful: bool = False  # whether zero times infinity is zero
 
     @cached_property
@@ -54,7 +55,7 @@ class Plan:
     def settings(self) -> list[Node]:
         """Constants that are passed in, so that a sweep over a model's settings compiles once."""
         constants = (node for node in self.nodes if node.op == "constant")
-        return [node for node in constants if node.detail not in (0, 1, -1, 2, -2, 0.5, -0.5)]
+        return [node for node in constants if isfinite(node.detail) and node.detail not in LITERAL]
 
     @cached_property
     def arrays(self) -> Mapping[str, tuple[str, int]]:

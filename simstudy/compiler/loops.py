@@ -3,6 +3,7 @@
 Each data set is summed on its own and in a fixed order, so its result depends on no other.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -10,8 +11,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from simstudy.compiler.elementary import lowered
-from simstudy.compiler.graph import ONE, Node, ordered
+from simstudy.compiler.elementary import RESCALED, lowered
+from simstudy.compiler.graph import ONE, TOTALS, Node, make, ordered
 from simstudy.compiler.kernel import WIDTH, Plan
 from simstudy.compiler.library import C_NAMES
 
@@ -46,41 +47,80 @@ class _Writer:
 
     def write(self, outputs: Sequence[Node]) -> None:
         code, nodes = self.code, ordered(outputs)
-        padded = code.select(code.icmp_signed("<", self.n, WHOLE(WIDTH)), WHOLE(WIDTH), self.n)
+        self.padded = code.select(code.icmp_signed("<", self.n, WHOLE(WIDTH)), WHOLE(WIDTH), self.n)
+        passes: dict[Node, int] = {}  # over the observations, before a node is known
+        for node in nodes:
+            passes[node] = max((passes[arg] for arg in node.args), default=0) + (node.op in TOTALS)
         with self._loop(self.count, 1) as (self.point, _):
-            row = self._load(self.rows, self.point, WHOLE)
-            starts = {}
+            row, self.starts = self._load(self.rows, self.point, WHOLE), {}
             for j, name in enumerate(self.plan.arrays):
                 address, stride = (self._load(self.arrays, WHOLE(2 * j + k), WHOLE) for k in (0, 1))
-                starts[name] = code.inttoptr(code.add(address, code.mul(row, stride)), POINTER)
-            for node in nodes:
-                if not node.has_data:
-                    self.values[node] = self._computed(node)
-            first = code.mul(self.point, WHOLE(len(outputs)))
-            summed = dict.fromkeys(outputs if self.plan.summed else (), REALS(0.0))
-            with self._loop(self.n, WIDTH, summed) as (i, sums):
-                # A row's last load overlaps the one before, and only its fresh lanes count.
-                last = code.sub(padded, WHOLE(WIDTH))
-                at = code.select(code.icmp_signed("<", i, last), i, last)
-                places = code.add(self._spread(at), WHOLES(list(range(WIDTH))))
-                fresh = code.and_(
-                    code.icmp_signed(">=", places, self._spread(i)),
-                    code.icmp_signed("<", places, self._spread(self.n)),
-                )
-                for node in nodes:
-                    if node.op == "datum":
-                        self.values[node] = self._datum(starts[node.detail[0]], at, *node.detail)
-                    elif node.has_data:
+                self.starts[name] = code.inttoptr(code.add(address, code.mul(row, stride)), POINTER)
+            for done in range(max(passes.values()) + 1):
+                ready = [node for node in nodes if passes[node] == done and not node.has_data]
+                if totals := [node for node in ready if node.op in TOTALS]:
+                    self._accumulate(totals)
+                for node in ready:
+                    if node not in self.values:
                         self.values[node] = self._computed(node)
-                    if node in sums:
-                        sums[node] = code.select(fresh, self._added(sums[node], node), sums[node])
-                for j, node in enumerate(() if self.plan.summed else outputs):
-                    place = code.add(code.mul(code.add(first, WHOLE(j)), padded), at)
-                    self._store(self._real(node), place)
-            totals = {node: self._across(lanes) for node, lanes in sums.items()}
-            for j, node in enumerate(outputs if self.plan.summed else ()):
-                self._store(totals[node], code.add(first, WHOLE(j)))
+            first = code.mul(self.point, WHOLE(len(outputs)))
+            places = defaultdict(list)
+            for j, node in enumerate(outputs):
+                places[node].append(place := code.add(first, WHOLE(j)))
+                if self.plan.summed:
+                    self._store(code.extract_element(self._real(node), SHORT(0)), place)
+            if not self.plan.summed:
+                with self._loop(self.n, WIDTH) as (i, _):
+                    at = self._start(i)
+                    for node in self._at_observations(list(places), at):
+                        for place in places[node]:
+                            start = code.add(code.mul(place, self.padded), at)
+                            self._store(self._real(node), start)
         code.ret_void()
+
+    def _accumulate(self, totals: Sequence[Node]) -> None:
+        """One pass over a data set. Each lane keeps totals of its own."""
+        code, by_term = self.code, defaultdict(list)
+        for node in totals:
+            by_term[node.args[0]].append(node)
+        counters = {node: make("rescalings", node) for node in totals if node.op == "lane_product"}
+        zeros = dict.fromkeys([*totals, *counters.values()], REALS(0.0))
+        with self._loop(self.n, WIDTH, zeros) as (i, kept):
+            at = self._start(i)
+            places = code.add(self._spread(at), WHOLES(list(range(WIDTH))))
+            fresh = code.and_(
+                code.icmp_signed(">=", places, self._spread(i)),
+                code.icmp_signed("<", places, self._spread(self.n)),
+            )
+            for term in self._at_observations(list(by_term), at):
+                for node in by_term[term]:
+                    old = kept[node]
+                    new = self._added(old, term)
+                    if node in counters:
+                        new = self._fma(old, self._real(term), new)
+                    kept[node] = new = code.select(fresh, new, old)
+                    if node in counters:
+                        large, count = code.fcmp_ordered(">", new, REALS(RESCALED)), counters[node]
+                        kept[node] = code.select(large, code.fmul(new, REALS(1 / RESCALED)), new)
+                        more = code.fadd(kept[count], REALS(1.0))
+                        kept[count] = code.select(large, more, kept[count])
+        self.values |= kept
+
+    def _start(self, i: Any) -> Any:
+        """A data set's last load overlaps the one before."""
+        last = self.code.sub(self.padded, WHOLE(WIDTH))
+        return self.code.select(self.code.icmp_signed("<", i, last), i, last)
+
+    def _at_observations(self, wanted: Sequence[Node], at: Any) -> Iterator[Node]:
+        """Compute them, yielding each as soon as it is there, so that few wait in registers."""
+        self.values = {node: value for node, value in self.values.items() if not node.has_data}
+        asked = set(wanted)
+        yield from [node for node in wanted if node in self.values]
+        for node in ordered(wanted, self.values):
+            is_datum = node.op == "datum"
+            self.values[node] = self._datum(at, *node.detail) if is_datum else self._computed(node)
+            if node in asked:
+                yield node
 
     @contextmanager
     def _loop(
@@ -117,6 +157,10 @@ class _Writer:
                 return (code.and_ if op == "logical_and" else code.or_)(*map(self._truth, args))
             case "logical_not":
                 return code.not_(self._truth(args[0]))
+            case "count":
+                return self._spread(code.sitofp(self.n, REAL))
+            case "across":
+                return self._spread(self._across(self._real(args[0])))
             case "call":
                 return self._called(node)
         reals = [self._real(arg) for arg in args]
@@ -138,7 +182,10 @@ class _Writer:
     def _added(self, total: Any, node: Node) -> Any:
         if node.op != "multiply":
             return self.code.fadd(total, self._real(node))
-        return self._call(f"llvm.fmuladd.v{WIDTH}f64", REALS, [*map(self._real, node.args), total])
+        return self._fma(*map(self._real, node.args), total)
+
+    def _fma(self, *operands: Any) -> Any:
+        return self._call(f"llvm.fmuladd.v{WIDTH}f64", REALS, operands)
 
     def _called(self, node: Node) -> Any:
         """A library's function, lane by lane, and only if some lane needs it."""
@@ -160,8 +207,8 @@ class _Writer:
         merged.add_incoming(result, inside)
         return merged
 
-    def _datum(self, start: Any, at: Any, array: str, place: int) -> Any:
-        code, (dtype, entries) = self.code, self.plan.arrays[array]
+    def _datum(self, at: Any, array: str, place: int) -> Any:
+        code, (dtype, entries), start = self.code, self.plan.arrays[array], self.starts[array]
         kind = REAL if np.dtype(dtype).kind == "f" else ir.IntType(8 * np.dtype(dtype).itemsize)
         first = code.mul(at, WHOLE(entries))
         places = range(place, WIDTH * entries, entries)
@@ -190,11 +237,9 @@ class _Writer:
         return self.code.shuffle_vector(lanes, lanes, ir.VectorType(SHORT, WIDTH)(None))
 
     def _across(self, lanes: Any) -> Any:
-        width = WIDTH
-        while width := width // 2:
-            halves = (ir.VectorType(SHORT, width)(list(range(k, k + width))) for k in (0, width))
-            lanes = self.code.fadd(*(self.code.shuffle_vector(lanes, lanes, h) for h in halves))
-        return lanes
+        total = self._call(f"llvm.vector.reduce.fadd.v{WIDTH}f64", REAL, [REAL(-0.0), lanes])
+        total.fastmath.add("reassoc")
+        return total
 
     def _load(self, start: Any, place: Any, kind: Any, count: int | None = None) -> Any:
         address = self.code.gep(start, [place], source_etype=kind)

@@ -11,6 +11,7 @@ from simstudy.compiler.graph import ZERO, Node, total
 from simstudy.compiler.kernel import Kernel, Layout, Plan
 from simstudy.compiler.predictors import predictors_of
 from simstudy.compiler.rules import Differentiator, product
+from simstudy.compiler.sums import of_terms, over_observations
 
 MOST_UNROLLED = 16  # parameters whose Hessian a kernel sums itself; BLAS contracts longer designs
 CACHED_VALUES = 1 << 16
@@ -25,7 +26,7 @@ class Program:
 
     def __init__(self, term: Node, layout: Layout, by: tuple[int, ...], seam: Node) -> None:
         self.term, self._layout, self.by, self._seam = term, layout, by, seam
-        self.has_seams = seam is not ZERO
+        self.has_seams, self._total = seam is not ZERO, of_terms(term)
         predictors = {
             node: design for node, design in predictors_of(term).items() if design.keys() & set(by)
         }
@@ -37,7 +38,7 @@ class Program:
 
     def value(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """(R,): the sum of the terms."""
-        return self._kernel("value", lambda: [self.term], True)(data, theta, rows)[:, 0]
+        return self._kernel("value", lambda: [self._total], True)(data, theta, rows)[:, 0]
 
     def near_seam(self, theta: Array) -> Array:
         """(R,): the points whose derivatives are not to be trusted."""
@@ -165,6 +166,8 @@ class Program:
         """The term and then the derivatives, of which the first few or all are checked for NaN."""
 
         def outputs() -> list[Node]:
+            if summed:
+                return [self._total, *map(over_observations, derivatives())]
             return [self.term, *derivatives()]
 
         found = self._kernel(name, outputs, summed)(data, theta, rows)

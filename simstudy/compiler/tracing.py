@@ -2,18 +2,27 @@
 
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import prod
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy
 
 from simstudy.arrays import Array, Named
 from simstudy.compiler.detours import Detours
-from simstudy.compiler.graph import ELSEWHERE, Node, Untraceable, datum, make, parameter, total
+from simstudy.compiler.graph import (
+    ELSEWHERE,
+    Node,
+    Untraceable,
+    datum,
+    make,
+    ordered,
+    parameter,
+    total,
+)
 from simstudy.compiler.kernel import Layout
 from simstudy.compiler.traced import Traced, traced
 from simstudy.numerics.domains import Simplex
@@ -24,36 +33,54 @@ SIZE, FOLLOWED = (2, 3), (1, 1)
 MOST_ENTRIES = 1000  # of one observation
 LIBRARIES = [Path(file).parent for file in (__file__, np.__file__, scipy.__file__)]
 
+T = TypeVar("T")
 _tracing = RLock()
 
 
-def trace(formula: Callable[[Named, Named], Any], layout: Layout, space: Space) -> Node:
-    """Parameters are numbered as in `space.all_names`. `Untraceable` names the line at fault."""
+def trace(formula: Callable[[Named, Named], T], layout: Layout, space: Space) -> T:
+    """What the formula makes of traced data and parameters, numbered as in `space.all_names`.
+
+    `Untraceable` names the line at fault.
+    """
     if sum(prod(axes) for _, _, axes in layout) > MOST_ENTRIES:
         raise Untraceable(f"an observation has more than {MOST_ENTRIES} entries")
     with _tracing, Detours() as detours, np.errstate(all="ignore"):
         while True:
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    return followed(formula(traced_data(layout), _traced_parameters(space)))
+                    return formula(_traced_data(layout), _traced_parameters(space))
             except (Exception, Untraceable) as error:
-                frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-                callers = (
-                    f.f_globals for f in frames if f.f_globals.get("__package__") != __package__
-                )
+                scopes = [frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)]
+                callers = [scope for scope in scopes if scope.get("__package__") != __package__]
                 if not detours.widen(callers):
                     raise Untraceable(_explained(error)) from None
 
 
-def followed(result: Any) -> Node:
+def followed_term(result: Any) -> Node:
+    """From (R, n) terms."""
     terms = traced(result)
-    if terms.nodes.shape != SIZE or terms.mask is not None or terms.nodes[FOLLOWED] is ELSEWHERE:
-        raise Untraceable("its terms are not one for each observation, from that one alone")
+    if terms.nodes.shape != SIZE or terms.mask is not None:
+        raise Untraceable("it gives no term for each observation")
     node: Node = terms.nodes[FOLLOWED]
+    if any(part.op in ("elsewhere", "part", "total") for part in ordered([node])):
+        raise Untraceable("it combines several observations")
     return node
 
 
-def traced_data(layout: Layout) -> Named:
+def followed_values(values: Mapping[str, Any], space: Space) -> list[Node]:
+    """From values for each data set, as `Space.flatten` takes them."""
+    nodes = []
+    for key, names in space.elements.items():
+        if free := [place for place, name in enumerate(names) if name not in space.known]:
+            nodes += list(
+                traced(values[key]).nodes.reshape(-1, space.lengths.get(key, 1))[-1, free]
+            )
+    if any(node.has_data or node is ELSEWHERE for node in nodes):
+        raise Untraceable("it gives no value for each data set")
+    return nodes
+
+
+def _traced_data(layout: Layout) -> Named:
     arrays = {}
     for name, dtype, axes in layout:
         nodes: Array = np.full((*SIZE, prod(axes)), ELSEWHERE)
@@ -62,7 +89,7 @@ def traced_data(layout: Layout) -> Named:
     return Named(**arrays)
 
 
-def traced_column(entries: list[Node]) -> Traced:
+def _column(entries: list[Node]) -> Traced:
     """(R, 1, k): values that a data set's observations share."""
     nodes: Array = np.full((SIZE[0], 1, len(entries)), ELSEWHERE)
     nodes[FOLLOWED[0], 0] = entries
@@ -75,9 +102,7 @@ def _traced_parameters(space: Space) -> Named:
         entries = [parameter(space.all_names.index(name)) for name in names]
         if isinstance(space.domains[key], Simplex):
             entries.append(make("nonnegative", 1 - total(entries)))
-        values[key] = (
-            traced_column(entries) if key in space.lengths else traced_column(entries)[..., 0]
-        )
+        values[key] = _column(entries) if key in space.lengths else _column(entries)[..., 0]
     return Named(**values)
 
 

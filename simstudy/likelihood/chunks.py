@@ -8,7 +8,6 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of, take
 
 CACHED_VALUES = 1 << 16  # observations evaluated at once, so that temporaries stay in cache
-FUSED_VALUES = 1 << 19  # the same for formulas that make no temporaries
 
 
 def in_chunks(
@@ -16,13 +15,12 @@ def in_chunks(
     data: Named,
     points: Named,
     rows: Array | None = None,
-    fused: bool = False,
 ) -> list[Array]:
     """Apply `function` to a few data sets and their points at a time, and join its results."""
     if rows is not None and len(rows) and (np.diff(rows) == 1).all():  # no copy is needed
         data, rows = take(data, slice(rows[0], rows[-1] + 1)), None
     width = sum(array[:1].size for array in vars(data).values())
-    chunk = max(1, (FUSED_VALUES if fused else CACHED_VALUES) // max(width, 1))
+    chunk = max(1, CACHED_VALUES // max(width, 1))
     count = shape_of(data)[0] if rows is None else len(rows)
     parts = []
     for start in range(0, max(count, 1), chunk):

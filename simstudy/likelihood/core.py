@@ -7,8 +7,8 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.compilation import Compilation
 from simstudy.likelihood.chunks import in_chunks, summed
-from simstudy.likelihood.providers.choice import compilation_for, provider_for
-from simstudy.likelihood.providers.compiled import Compiled
+from simstudy.likelihood.providers.choice import compilation_for, em_kernel_for, provider_for
+from simstudy.likelihood.providers.compiled import Compiled, with_known
 from simstudy.likelihood.providers.differences import Differences, held_on_edges
 from simstudy.likelihood.providers.formulas import free_entries
 from simstudy.likelihood.terms import Terms
@@ -122,12 +122,14 @@ class Likelihood:
 
     def em_step(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """One E step and one M step."""
+        if self.use_formulas and (kernel := em_kernel_for(self.model, self.space, data)):
+            return kernel(data, with_known(self.space, theta), rows)
 
         def step(data: Named, named: Named) -> list[Array]:
             values = self.model.m_step(data, self.model.e_step(data, named), self.space.known)
             return [self.space.flatten(values, shape_of(data)[0])]
 
-        return in_chunks(step, data, self.space.named(theta), rows, self.model.fused)[0]
+        return in_chunks(step, data, self.space.named(theta), rows)[0]
 
     def q_function(self, data: Named, theta: Array, given: Array) -> Array:
         """(R,): EM's Q(theta | given), shifted to touch the log-likelihood at `given`."""

@@ -29,7 +29,6 @@ class Model(Configurable):
     known: ClassVar[Sequence[str]] = ()  # the default of `model.known`
     design: ClassVar[Sequence[str]] = ()  # data arrays that can be held fixed; see `sample_given`
     other_mode: ClassVar[str] = "lie on another mode"  # completes "1% of fits …"
-    fused: ClassVar[bool] = False  # whether `derivatives` and `e_step` go through `row_sums`
     no_law: ClassVar[str] = ""  # why there is no N(0, I⁻¹), where numerics couldn't tell
     # What needn't be tested before each study. "regular": the density is smooth in the parameters,
     # and its support doesn't move with them. "checked": the model's own tests call `check_model`.

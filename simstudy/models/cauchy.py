@@ -27,18 +27,6 @@ class Cauchy(Model):
         z = (data.y - theta.location) / theta.scale
         return np.asarray(-np.log(1 + z * z) - np.log(np.pi * theta.scale))
 
-    def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        z = (data.y - theta.location) / theta.scale
-        weight = 2 / (1 + z * z)
-        return [z * weight / theta.scale, (1 - weight) / theta.scale]
-
-    def hessian(self, data: Named, theta: Named) -> Matrix:
-        z = (data.y - theta.location) / theta.scale
-        weight, precision = 2 / (1 + z * z), theta.scale**-2
-        bend = weight * (1 - weight)
-        cross = -precision * z * weight * weight
-        return [[precision * bend, cross], [cross, precision * (weight * weight - weight - 1)]]
-
     def information(self, theta: Named) -> Matrix:
         return [[0.5 / theta.scale**2, 0], [0, 0.5 / theta.scale**2]]
 

@@ -12,7 +12,6 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
 from simstudy.models.censoring import (
-    censored_derivatives,
     censored_information,
     censored_logpdf,
     censored_moments,
@@ -43,14 +42,6 @@ class CensoredNormal(Model):
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         return censored_logpdf(*_standardised(data, theta), theta.sigma)
-
-    def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        by = censored_derivatives(*_standardised(data, theta), theta.sigma)
-        return [by.m, by.s]
-
-    def hessian(self, data: Named, theta: Named) -> Matrix:
-        by = censored_derivatives(*_standardised(data, theta), theta.sigma)
-        return [[by.mm, by.ms], [by.ms, by.ss]]
 
     def information(self, theta: Named) -> Matrix:
         limit = (self.limit - theta.theta) / theta.sigma

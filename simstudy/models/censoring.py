@@ -8,7 +8,7 @@ log-likelihood log(1 − Φ(z)), mean h and mean square 1 + zh.
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array
 from simstudy.numerics.special import log_normal_density, normal_hazard
 
 
@@ -23,20 +23,6 @@ def censored_moments(z: Array, censored: Array) -> tuple[Array, Array]:
     mean = z.copy()
     mean[censored] = normal_hazard(z[censored])
     return mean, np.where(censored, 1 - mean * (mean - z), 0)
-
-
-def censored_derivatives(z: Array, censored: Array, sigma: Array) -> Named:
-    """Each observation's first and second derivatives by its mean (m) and by sigma (s)."""
-    mean, variance = censored_moments(z, censored)
-    kept, seen = 1 - variance, 1.0 - censored
-    cross = -(mean + kept * z)
-    return Named(
-        m=mean / sigma,
-        s=(mean * z - seen) / sigma,
-        mm=-kept / sigma**2,
-        ms=cross / sigma**2,
-        ss=(seen + z * (cross - mean)) / sigma**2,
-    )
 
 
 def censored_information(limit: Array) -> tuple[Array, Array, Array]:

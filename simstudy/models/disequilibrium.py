@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from simstudy.arrays import Array, Named
-from simstudy.models.base import Known, Matrix, Model, Size, Values
+from simstudy.models.base import Known, Model, Size, Values
 from simstudy.numerics.domains import Positive, Real
 from simstudy.numerics.special import log_normal_density
 
@@ -35,23 +35,6 @@ class Disequilibrium(Model):
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         return self._sides(data, theta).logpdf
-
-    def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        sides = self._sides(data, theta)
-        return [sides.mean[0] / self.sigma_x, sides.mean[1] / self.sigma_y]
-
-    def derivatives(self, data: Named, theta: Named) -> tuple[Array, Sequence[Array], Matrix]:
-        # Louis's identity: the complete information, less the variance of the complete score.
-        sides, sigmas = self._sides(data, theta), (self.sigma_x, self.sigma_y)
-        switching = sides.seen[0] * sides.seen[1]
-        gaps = [hazard - z for hazard, z in zip(sides.hazard, sides.z, strict=True)]
-        cross = -np.vecdot(switching * gaps[0], gaps[1]) / (sigmas[0] * sigmas[1])
-        own = [
-            (switching * gap**2 - seen - (1 - seen) * hazard * gap).sum(axis=1) / sigma**2
-            for gap, seen, hazard, sigma in zip(gaps, sides.seen, sides.hazard, sigmas, strict=True)
-        ]
-        score = [mean.sum(axis=1) / sigma for mean, sigma in zip(sides.mean, sigmas, strict=True)]
-        return sides.logpdf.sum(axis=1), score, [[own[0], cross], [cross, own[1]]]
 
     def starts(self, data: Named, known: Known) -> Sequence[Values]:
         """Both sides seen often, and then mostly the one or the other."""
@@ -79,7 +62,7 @@ class Disequilibrium(Model):
         return {"mu_x": low, "mu_y": high} if rising else {"mu_x": high, "mu_y": low}
 
     def _sides(self, data: Named, theta: Named) -> Named:
-        """For X and for Y: z, its hazard, the chance that it is the one seen, and its mean z."""
+        """For X and for Y the mean z, given the smaller. And the log density."""
         z = np.stack([(data.y - theta.mu_x) / self.sigma_x, (data.y - theta.mu_y) / self.sigma_y])
         log_tail = log_ndtr(-z)
         log_hazard = log_normal_density(z) - log_tail
@@ -88,4 +71,4 @@ class Disequilibrium(Model):
         seen, hazard = np.exp(rates - total), np.exp(log_hazard)
         mean = seen * z + (1 - seen) * hazard
         logpdf = total + log_tail[0] + log_tail[1]
-        return Named(z=z, hazard=hazard, seen=seen, mean=mean, logpdf=logpdf)
+        return Named(mean=mean, logpdf=logpdf)

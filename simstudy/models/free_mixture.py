@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+from scipy.special import logsumexp
 
 from simstudy.arrays import Array, Named
-from simstudy.models.base import Known, Matrix, Model, Size, Values
+from simstudy.models.base import Known, Model, Size, Values
 from simstudy.numerics.assignment import cheapest_assignment
 from simstudy.numerics.domains import Interval, Positive, Real, Simplex
 from simstudy.numerics.inversion import draw_by_inversion
@@ -43,34 +44,7 @@ class FreeMixture(Model):
         return theta.means[which] + theta.sds[which] * rng.standard_normal(size)
 
     def logpdf(self, data: Named, theta: Named) -> Array:
-        return _posterior(data, theta)[0]
-
-    def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        _, z, member = _posterior(data, theta)
-        return list(np.moveaxis(_scores(theta, z, member), 1, 0))
-
-    def derivatives(self, data: Named, theta: Named) -> tuple[Array, Sequence[Array], Matrix]:
-        """The Hessian is f″/f less the scores' outer product, and f″ joins one component only."""
-        logpdf, z, member = _posterior(data, theta)
-        scores, last = _scores(theta, z, member), z.shape[1] - 1
-        score = scores.sum(axis=2)
-        hessian = -(scores @ scores.swapaxes(1, 2))
-        weights, sds = theta.weights[:, 0], theta.sds[:, 0]
-        weighted = member * z * z
-        count, second = member.sum(axis=2), weighted.sum(axis=2)
-        third, fourth = np.vecdot(weighted, z), np.vecdot(weighted, z * z)
-        for j in range(last + 1):
-            mu, sigma, precision = last + j, 2 * last + 1 + j, sds[:, j] ** -2
-            hessian[:, mu, mu] += (second[:, j] - count[:, j]) * precision
-            hessian[:, sigma, sigma] += (fourth - 5 * second + 2 * count)[:, j] * precision
-            pairs = [(mu, sigma, third[:, j] * precision - 3 * score[:, mu] / sds[:, j])]
-            for weight in range(last) if j == last else [j]:
-                sign = -1 if j == last else 1
-                pairs += [(weight, k, sign * score[:, k] / weights[:, j]) for k in (mu, sigma)]
-            for row, column, term in pairs:
-                hessian[:, row, column] += term
-                hessian[:, column, row] += term
-        return logpdf.sum(axis=1), list(score.T), list(np.moveaxis(hessian, 0, -1))
+        return np.asarray(logsumexp(_log_terms(data, theta), axis=1))
 
     def starts(self, data: Named, known: Known) -> Sequence[Values]:
         """Cuts of the sorted data, and components that share a centre but not a spread.
@@ -107,7 +81,9 @@ class FreeMixture(Model):
 
     def e_step(self, data: Named, theta: Named) -> Array:
         """(R, k, n)"""
-        return _posterior(data, theta)[2]
+        terms = _log_terms(data, theta)
+        odds = np.exp(terms - terms.max(axis=1, keepdims=True))
+        return np.asarray(odds * (1 / odds.sum(axis=1, keepdims=True)))
 
     def m_step(self, data: Named, expected: Array, known: Known) -> Values:
         y, counts = data.y[:, None], expected.sum(axis=2)
@@ -119,7 +95,7 @@ class FreeMixture(Model):
         return {"weights": weights + np.nan_to_num(held.weights), "means": means, "sds": sds}
 
     def expected_logpdf(self, data: Named, expected: Array, theta: Named) -> Array:
-        return np.asarray((expected * _log_terms(data, theta)[0]).sum(axis=1))
+        return np.asarray((expected * _log_terms(data, theta)).sum(axis=1))
 
     def collapsed(self, theta: Named, n: float = np.inf) -> Array:
         narrow = theta.sds < self.collapse * theta.sds.max(axis=-1, keepdims=True)
@@ -156,33 +132,10 @@ class FreeMixture(Model):
         )
 
 
-def _log_terms(data: Named, theta: Named) -> tuple[Array, Array]:
-    """(R, k, n): log(weight·density) and z. Components come before observations, for speed."""
+def _log_terms(data: Named, theta: Named) -> Array:
+    """(R, k, n): log(weight·density). Components come before observations, for speed."""
     weights, means, sds = (
         value.swapaxes(1, 2) for value in (theta.weights, theta.means, theta.sds)
     )
-    z = data.y[:, None] - means
-    z *= 1 / sds
-    terms = z * z
-    terms *= -0.5
-    terms += np.log(weights / sds) - LOG_ROOT_TWO_PI
-    return terms, z
-
-
-def _posterior(data: Named, theta: Named) -> tuple[Array, Array, Array]:
-    """The log density (R, n), z and the membership probabilities (R, k, n)."""
-    terms, z = _log_terms(data, theta)
-    top = terms.max(axis=1)
-    terms -= top[:, None]
-    np.exp(terms, out=terms)
-    total = terms.sum(axis=1)
-    terms *= (1 / total)[:, None]
-    return top + np.log(total), z, terms
-
-
-def _scores(theta: Named, z: Array, member: Array) -> Array:
-    """(R, 3k − 1, n)"""
-    by_weight = member * (1 / theta.weights.swapaxes(1, 2))
-    scaled = member * (1 / theta.sds.swapaxes(1, 2))
-    by_mean = scaled * z
-    return np.concatenate([by_weight[:, :-1] - by_weight[:, -1:], by_mean, by_mean * z - scaled], 1)
+    z = (data.y[:, None] - means) * (1 / sds)
+    return np.asarray((np.log(weights / sds) - LOG_ROOT_TWO_PI) - z * z / 2)

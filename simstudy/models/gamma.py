@@ -7,7 +7,7 @@ their means. I = [[ψ′(shape), −1/rate], [−1/rate, shape/rate²]].
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+from scipy.special import gammaln, zeta
 
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
@@ -29,13 +29,6 @@ class Gamma(Model):
         constant = theta.shape * np.log(theta.rate) - gammaln(theta.shape)
         terms: Array = constant + (theta.shape - 1) * np.log(data.y) - theta.rate * data.y
         return terms
-
-    def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        by_shape = np.log(data.y) + (np.log(theta.rate) - digamma(theta.shape))
-        return [by_shape, theta.shape / theta.rate - data.y]
-
-    def hessian(self, data: Named, theta: Named) -> Matrix:
-        return [[-entry for entry in row] for row in self.information(theta)]
 
     def information(self, theta: Named) -> Matrix:
         cross = -1 / theta.rate

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
+from scipy.special import expit
 
 from simstudy.arrays import Array, Named
-from simstudy.models.base import Known, Matrix, Model, Size, Values
+from simstudy.models.base import Known, Model, Size, Values
 from simstudy.numerics.domains import Interval, Real
-from simstudy.numerics.fused import CAN_COMPILE, row_sums
-from simstudy.numerics.lanes import EXP_REACH
-from simstudy.numerics.special import LOG_ROOT_TWO_PI, log_normal_density
+from simstudy.numerics.special import LOG_ROOT_TWO_PI
+
+SUREST = 700.0  # log odds; any larger, and a component could be left with no weight at all
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,6 @@ class Mixture(Model):
     formula = r"Y \sim w\,N(\mu_0, 1) + (1 - w)\,N(\mu_1, 1)"
     parameters = {"mu0": Real(), "mu1": Real()}
     support = Real()
-    fused = CAN_COMPILE
     other_mode = "have their means exchanged"
     guarantees = ("regular", "checked")
 
@@ -42,28 +42,13 @@ class Mixture(Model):
         return y
 
     def logpdf(self, data: Named, theta: Named) -> Array:
-        first = np.log(self.weight) + log_normal_density(data.y - theta.mu0)
-        second = np.log1p(-self.weight) + log_normal_density(data.y - theta.mu1)
-        return np.asarray(np.logaddexp(first, second))
-
-    def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        at = _posterior(data.y, *self._columns(theta))
-        return [at.by0, at.by1]
-
-    def derivatives(self, data: Named, theta: Named) -> tuple[Array, Sequence[Array], Matrix]:
-        sums = row_sums(_derivatives, data.y, *self._columns(theta))
-        log_ratio, rest, by0, by1, own0, cross, own1 = sums
-        constant = data.y.shape[1] * (np.log(self.weight) - LOG_ROOT_TWO_PI)
-        return log_ratio + rest + constant, [by0, by1], [[own0, -cross], [-cross, own1]]
-
-    def score_products(self, data: Named, theta: Named) -> Matrix:
-        _, square0, cross, square1 = row_sums(_score_products, data.y, *self._columns(theta))
-        return [[square0, cross], [cross, square1]]
+        return np.asarray(np.logaddexp(*self._log_joint(data, theta)) - LOG_ROOT_TWO_PI)
 
     def starts(self, data: Named, known: Known) -> Sequence[Values]:
         """The two pairs of means that give the sample's mean and variance; the likelier first."""
         mean = data.y.mean(axis=1)
-        _, variance, skew = row_sums(_moments, data.y, mean[:, None]) / data.y.shape[1]
+        z = data.y - mean[:, None]
+        variance, skew = np.vecdot(z, z) / z.shape[1], np.vecdot(z * z, z)
         gap = np.sqrt(np.maximum(variance - 1, 0.1) / (self.weight * (1 - self.weight)))
         gap *= np.where(skew * (self.weight - 0.5) < 0, -1, 1)
         pairs = [(mean - (1 - self.weight) * d, mean + self.weight * d) for d in (gap, -gap)]
@@ -76,9 +61,13 @@ class Mixture(Model):
 
     def e_step(self, data: Named, theta: Named) -> Named:
         """Each component's expected number of observations, and their mean: (R, 1)."""
-        sums = row_sums(_memberships, data.y, *self._columns(theta))
-        _, count0, count1, by0, by1 = sums[:, :, None]
-        means = {"mu0": theta.mu0 + by0 / count0, "mu1": theta.mu1 + by1 / count1}
+        log_odds = np.clip(np.subtract(*self._log_joint(data, theta)), -SUREST, SUREST)
+        first, second = expit(log_odds), expit(-log_odds)
+        count0, count1 = first.sum(axis=1, keepdims=True), second.sum(axis=1, keepdims=True)
+        means = {
+            "mu0": theta.mu0 + np.vecdot(first, data.y - theta.mu0)[:, None] / count0,
+            "mu1": theta.mu1 + np.vecdot(second, data.y - theta.mu1)[:, None] / count1,
+        }
         return Named(count0=count0, count1=count1, **means)
 
     def m_step(self, data: Named, expected: Named, known: Known) -> Values:
@@ -100,41 +89,7 @@ class Mixture(Model):
         gap, true_gap = theta.mu1 - theta.mu0, target.mu1 - target.mu0
         return np.asarray((gap * true_gap < 0) & (np.abs(gap) > 1e-6))
 
-    def _columns(self, theta: Named) -> tuple[Array, Array, Array]:
-        gap = theta.mu1 - theta.mu0
-        return theta.mu0, gap, np.log((1 - self.weight) / self.weight) - gap * gap / 2
-
-
-def _moments(y: Array, mean: Array) -> Sequence[Array | float]:
-    z = y - mean
-    return 1, z * z, z * z * z
-
-
-def _posterior(y: Array, mu0: Array, gap: Array, offset: Array) -> Named:
-    """With one exponential for each observation. A kernel computes only what it sums."""
-    z0 = y - mu0
-    z1 = z0 - gap
-    log_odds = z0 * gap + offset  # of the second component against the first
-    capped = np.minimum(log_odds, EXP_REACH)  # from there log(1 + exp(x)) is x
-    odds = np.exp(capped)
-    ratio = 1 + odds  # of the density to its first component
-    first = 1 / ratio
-    second, rest = odds * first, log_odds - capped - 0.5 * z0 * z0
-    by0, by1 = first * z0, second * z1  # the score
-    return Named(ratio=ratio, rest=rest, first=first, second=second, z0=z0, z1=z1, by0=by0, by1=by1)
-
-
-def _memberships(*arguments: Array) -> Sequence[Array | float]:
-    at = _posterior(*arguments)
-    return 1, at.first, at.second, at.by0, at.by1
-
-
-def _score_products(*arguments: Array) -> Sequence[Array | float]:
-    at = _posterior(*arguments)
-    return 1, at.by0 * at.by0, at.by0 * at.by1, at.by1 * at.by1
-
-
-def _derivatives(*arguments: Array) -> Sequence[Array]:
-    at = _posterior(*arguments)
-    own0, own1 = at.by0 * (at.second * at.z0) - at.first, at.by1 * (at.first * at.z1) - at.second
-    return at.ratio, at.rest, at.by0, at.by1, own0, at.by0 * at.by1, own1
+    def _log_joint(self, data: Named, theta: Named) -> tuple[Array, Array]:
+        """Of an observation and each component, up to a constant."""
+        first = np.log(self.weight) - (data.y - theta.mu0) ** 2 / 2
+        return first, np.log1p(-self.weight) - (data.y - theta.mu1) ** 2 / 2

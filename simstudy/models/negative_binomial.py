@@ -39,13 +39,10 @@ class NegativeBinomial(Model):
 
 def _log_rising_ratio(y: Array, size: Array) -> Array:
     """log(Γ(size + y) / (Γ(size)·size^y)), which must keep its digits as size grows."""
-    most = int(y.max(initial=0))
-    counts = np.arange(most + 1)[None] if most < y.shape[1] else y
-    plain = gammaln(size + counts) - gammaln(size) - counts * np.log(size)
+    plain = gammaln(size + y) - gammaln(size) - y * np.log(size)
 
     def remainder(x: Array) -> Array:  # of Stirling's series
         return np.asarray((1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x)
 
-    stirling = (size + counts - 0.5) * np.log1p(counts / size) - counts
-    values = np.where(size < 50, plain, stirling + remainder(size + counts) - remainder(size))
-    return values if counts is y else np.take_along_axis(values, y.astype(int), axis=1)
+    stirling = (size + y - 0.5) * np.log1p(y / size) - y
+    return np.where(size < 50, plain, stirling + remainder(size + y) - remainder(size))

@@ -14,7 +14,6 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
 from simstudy.models.censoring import (
-    censored_derivatives,
     censored_information,
     censored_logpdf,
     censored_moments,
@@ -52,24 +51,6 @@ class Tobit(Model):
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         return censored_logpdf(*_standardised(data, theta), theta.sigma)
-
-    def score(self, data: Named, theta: Named) -> Sequence[Array]:
-        by = censored_derivatives(*_standardised(data, theta), theta.sigma)
-        return [*(-by.m * column for column in _columns(data)), by.s]
-
-    def derivatives(self, data: Named, theta: Named) -> tuple[Array, Sequence[Array], Matrix]:
-        standardised, columns = _standardised(data, theta), _columns(data)
-        by = censored_derivatives(*standardised, theta.sigma)
-        cross = [-np.vecdot(by.ms, column) for column in columns]
-        hessian = [
-            [*(np.vecdot(weighted, column) for column in columns), with_sigma]
-            for weighted, with_sigma in zip((by.mm * c for c in columns), cross, strict=True)
-        ]
-        return (
-            censored_logpdf(*standardised, theta.sigma).sum(axis=1),
-            [*(-np.vecdot(by.m, column) for column in columns), by.s.sum(axis=1)],
-            [*hessian, [*cross, by.ss.sum(axis=1)]],
-        )
 
     def information(self, theta: Named) -> Matrix:
         # The covariates are t·(the slopes' direction), plus a part that the censoring ignores.
@@ -126,6 +107,6 @@ def _index(data: Named, beta: Array) -> Array:
 
 
 def _standardised(data: Named, theta: Named) -> tuple[Array, Array]:
-    """Censoring is from below, so z is turned round, and with it the slopes by the mean."""
+    """Censoring is from below, so z is turned round."""
     z = (_index(data, theta.beta) - data.y) / theta.sigma
     return z, np.broadcast_to(data.y <= 0, z.shape)

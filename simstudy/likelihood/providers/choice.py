@@ -1,19 +1,22 @@
 """The provider for a model and a kind of data. It is found once in each process."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 from weakref import finalize
 
 from simstudy.arrays import Named, shape_of
-from simstudy.compiler.compilation import Compilation, compile_density
-from simstudy.compiler.kernel import layout_of
+from simstudy.compiler.compilation import Compilation, compile_density, compile_step
+from simstudy.compiler.kernel import Kernel, layout_of
 from simstudy.likelihood.providers.compiled import Compiled
 from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.formulas import Formulas, has_hessian
-from simstudy.models.base import Model
+from simstudy.models.base import Known, Model, Values
 from simstudy.numerics.space import Space
 
+T = TypeVar("T")
+
 # By a model's identity, as it need not be hashable, and beside it, as machine code can't travel.
-_compilations: dict[int, dict[Any, Compilation]] = {}
+_compiled: dict[int, dict[Any, Any]] = {}
 
 
 def provider_for(model: Model, space: Space, data: Named) -> Differences:
@@ -25,13 +28,28 @@ def provider_for(model: Model, space: Space, data: Named) -> Differences:
 
 def compilation_for(model: Model, space: Space, data: Named) -> Compilation:
     """The outcome depends on the kinds of array in `data`, and never on their values."""
-    if id(model) not in _compilations:
-        _compilations[id(model)] = {}
-        finalize(model, _compilations.pop, id(model), None)
-    known, layout = _compilations[id(model)], layout_of(data)
-    key: Any = (layout, *space.lengths.values(), *space.known)
+    found = _once(model, space, data, compile_density, model.logpdf)
+    if found.sees_n:
+        return _once(model, space, data, compile_density, model.logpdf, shape_of(data)[1])
+    return found
+
+
+def em_kernel_for(model: Model, space: Space, data: Named) -> Kernel | None:
+    def step(data: Named, theta: Named, known: Known) -> Values:
+        return model.m_step(data, model.e_step(data, theta), known)
+
+    return _once(model, space, data, compile_step, step)
+
+
+def _once(
+    model: Model, space: Space, data: Named, compile_: Callable[..., T], formula: Any, *rest: int
+) -> T:
+    if id(model) not in _compiled:
+        _compiled[id(model)] = {}
+        finalize(model, _compiled.pop, id(model), None)
+    known, layout = _compiled[id(model)], layout_of(data)
+    key = (compile_, layout, rest, *space.lengths.values(), *space.known)
     if key not in known:
-        known[key] = compile_density(model.logpdf, layout, space)
-    if known[key].sees_n and (key := (key, n := shape_of(data)[1])) not in known:
-        known[key] = compile_density(model.logpdf, layout, space, n)
-    return known[key]
+        known[key] = compile_(formula, layout, space, *rest)
+    found: T = known[key]
+    return found
