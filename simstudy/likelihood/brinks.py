@@ -3,8 +3,6 @@
 A negative binomial written in its dispersion α is exact at 0 and at 10⁻⁵, and noise at 10⁻¹⁵.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from simstudy.arrays import Array, Named
@@ -16,21 +14,20 @@ DEPTHS = np.arange(0.0, 60)  # towards the edge, in logs or logits
 SETTLED, ASTRAY = 1e-4, 1e-2  # changes in the log density of an observation
 
 
-def with_brinks(likelihood: Likelihood, data: Named, theta: Array) -> Likelihood:
-    """The same likelihood, stepping over the noise that one data set shows around theta (p,)."""
+def brinks(likelihood: Likelihood, data: Named, theta: Array) -> list[Brink]:
+    """As one data set shows them, on the way from theta (p,) to each closed edge."""
     space = likelihood.space
     shares = [space.elements[k] for k, domain in space.domains.items() if type(domain) is Simplex]
     u = space.unconstrain(theta[None])[0]
     u = np.where(np.abs(u) < space.edge, u, 0)
     with np.errstate(all="ignore"):
-        brinks = [
+        return [
             brink
             for side, closed in ((-1, space.closed_below), (1, space.closed_above))
             for j in np.flatnonzero(closed).tolist()
             if not any(space.names[j] in names for names in shares)
             and (brink := _brink(likelihood, data, u, j, side))
         ]
-    return replace(likelihood, space=space.with_brinks(brinks)) if brinks else likelihood
 
 
 def _brink(likelihood: Likelihood, data: Named, u: Array, j: int, side: int) -> Brink | None:

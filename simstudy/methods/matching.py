@@ -41,7 +41,7 @@ def matched(likelihood: Likelihood, data: Named, fits: Fits, target: Array | Non
         return _length(metric[which], space.unconstrain(points) - origin[which])
 
     def offer(which: Array, points: Array) -> bool:
-        nearer = distance(which, points) < distance(which, theta[rows[which]]) - 1e-3
+        nearer = distance(which, points) < distance(which, theta[rows[which]]) - 0.05
         own, points = rows[which[nearer]], points[nearer]
         if not len(own):
             return False

@@ -5,7 +5,9 @@ import numpy as np
 from simstudy.arrays import shape_of
 from simstudy.generators.pilot import long_pilot, remembered
 from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.brinks import brinks
 from simstudy.likelihood.core import Likelihood
+from simstudy.numerics.space import Space
 from simstudy.records import Assumption
 from simstudy.theory.roughness import Roughness, roughness
 
@@ -43,11 +45,20 @@ def likelihood_of(scenario: Scenario) -> Likelihood:
         kinked = [name for name in scenario.space.names if seen.get(name) is not Roughness.SMOOTH]
     return Likelihood(
         scenario.model,
-        scenario.space,
+        _space_with_brinks(scenario),
         smooth=Assumption.SMOOTHNESS not in broken,
         fixed_support=not (jumps or Assumption.FIXED_SUPPORT in broken),
         kinked=tuple(kinked),
     )
+
+
+@remembered
+def _space_with_brinks(scenario: Scenario) -> Space:
+    model, space = scenario.model, scenario.space
+    if model.guaranteed("regular") or not space.closed_below.any():
+        return space
+    data = long_pilot(scenario, 256)
+    return space.with_brinks(brinks(Likelihood(model, space), data, scenario.theta))
 
 
 @remembered
