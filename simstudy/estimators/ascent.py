@@ -23,6 +23,7 @@ NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
 LOSER_TOLERANCE = 1e-3  # a decrement
 WIDEST = 1e6  # variance of a bounded coordinate whose estimate can be told from its edge
 PATIENCE = 4  # iterations of one symptom before it counts
+SLOW = 8  # iterations
 LONGEST_STAY = 60  # iterations on level ground
 POLE_DRIFT, FAR_DRIFT = 15.0, 60.0  # distance of a bounded coordinate from its start
 FLAT_BY_DIFFERENCES = 1e-9
@@ -54,6 +55,7 @@ class _Progress(Batch):
     at: Point
     origin: Array
     rivals: Rivals
+    age: Array
     quiet: Array  # iterations in a row within the tolerance
     lingering: Array
     creeping: Array
@@ -76,6 +78,7 @@ class Ascent:
     max_iterations: Array | int
     # Ending with a Newton step squares the distance left, so the climb can stop that much sooner.
     polish: bool = True
+    shortcuts: bool = True  # whether a slow climb also tries `straight_step`
 
     def point(self, rows: Array, u: Array, steps: Array | None = None) -> Point:
         loglik, gradient, hessian, steps = self.likelihood.derivatives_by_u(
@@ -133,6 +136,14 @@ class Ascent:
             new.put(failed, shorter)
         return new
 
+    def straight_step(self, at: Point) -> Point:
+        """Newton's step with the half-lines on their own scale, where many a valley is straight."""
+        half = self.likelihood.space.half_line
+        bending = (at.gradient * half)[:, :, None] * np.eye(len(half))
+        covariance = climbing_inverse(bending - at.hessian, at.gradient)[0]
+        move = self.shortened(dot(covariance, at.gradient[:, None]), 0.8)
+        return self.moved(at, np.where(half, np.log1p(move), move))
+
     def climb(
         self,
         rows: Array,
@@ -145,7 +156,7 @@ class Ascent:
         """Climb from each start until its status is clear, or it is heading for a rival."""
         space, count = self.likelihood.space, len(rows)
         rivals = rivals or Rivals(np.empty((count, 0, space.size)), np.full(count, -np.inf))
-        counts, flags = np.zeros((4, count), np.int32), np.zeros((3, count), bool)
+        counts, flags = np.zeros((5, count), np.int32), np.zeros((3, count), bool)
         first = _Progress((first_step or self.point)(rows, start), start, rivals, *counts, *flags)
         self._take_stock(first)
         outcome = iterate(
@@ -171,8 +182,9 @@ class Ascent:
 
     def _advance(self, climbs: _Progress, step: Step) -> _Progress:
         old, at = climbs.at, step(climbs.at)
+        receding = self._take_shortcuts(climbs, at)
         growth = at.variance / old.variance
-        fading = (across(np.maximum, growth) > 1.5) & (at.decrement < old.decrement)
+        fading = (receding | (across(np.maximum, growth) > 1.5)) & (at.decrement < old.decrement)
         close = at.decrement < self.tolerance
         # A maximum that loses anyway needs fewer digits.
         close |= (at.decrement < LOSER_TOLERANCE) & (at.loglik + 1 < climbs.rivals.loglik)
@@ -181,6 +193,7 @@ class Ascent:
         new = replace(
             climbs,
             at=at,
+            age=climbs.age + 1,
             quiet=(climbs.quiet + 1) * close,
             lingering=climbs.lingering + (self.polish & (at.decrement < 100 * NOISE)),
             creeping=climbs.creeping + (fading & (at.decrement < 1e-2)),
@@ -191,6 +204,19 @@ class Ascent:
             self._snap(new)
         self._take_stock(new)
         return new
+
+    def _take_shortcuts(self, climbs: _Progress, at: Point) -> Array:
+        """Improves `at`, and gives which climbs have leapt along a valley towards infinity."""
+        half, receding = self.likelihood.space.half_line, np.zeros(len(at.u), bool)
+        if self.shortcuts and half.any() and len(half) > 1:
+            slow = np.flatnonzero((climbs.age >= SLOW) & (at.decrement > NOISE))
+            if len(slow):
+                old = climbs.at.take(slow)
+                other = self.straight_step(old)
+                better = np.flatnonzero(other.loglik > at.loglik[slow])
+                at.put(slow[better], other.take(better))
+                receding[slow[better]] = ((other.u - old.u)[better][:, half] > 0.3).any(axis=1)
+        return receding
 
     def _take_stock(self, climbs: _Progress) -> None:
         """Mark the climbs that are on their way to a pole, or to a rival."""

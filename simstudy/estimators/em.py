@@ -35,9 +35,10 @@ class EM(Maximiser):
         history: History | None = None,
     ) -> Ends:
         limit = self.max_iterations or MAX_ITERATIONS[self.accelerate]
-        steps = _Steps(Ascent(likelihood, data, self.tolerance, limit, polish=self.accelerate))
+        ascent = Ascent(likelihood, data, self.tolerance, limit, self.accelerate, shortcuts=False)
+        steps = _Steps(ascent)
         step = steps.accelerated if self.accelerate else steps.textbook
-        return steps.ascent.climb(rows, start, step, steps.first, rivals, history)
+        return ascent.climb(rows, start, step, steps.first, rivals, history)
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class RoughAscent:
             return self._to_edges(rows, start, rivals, history)
         left = np.full(len(rows), self.max_iterations or np.inf)
         if likelihood.fixed_support:
-            checks = 0 if likelihood.one_mode and getattr(likelihood, "exact", False) else 2
+            checks = 0 if likelihood.one_mode and likelihood.exact(self.data) else 2
             return self._restarted(self._along_kinks, rows, start, left, checks)
         return self._restarted(self._by_simplex, rows, start, left, 2)
 
@@ -55,7 +55,7 @@ class RoughAscent:
         limit = self.max_iterations or MAX_ITERATIONS
         ascent = Ascent(self.likelihood, self.data, self.tolerance, limit)
         end = ascent.climb(rows, start, ascent.newton_step, rivals=rivals, history=history)
-        methods = [self._by_barrier] if getattr(self.likelihood, "exact", False) else []
+        methods = [self._by_barrier] if self.likelihood.exact(self.data) else []
         for method in [*methods, lambda *given: self._restarted(self._by_simplex, *given, 2)]:
             left = (self.max_iterations or np.inf) - end.iterations
             stuck = np.isin(end.status, (Status.ITERATION_LIMIT, Status.SINGULAR)) & ~end.merged
@@ -111,8 +111,8 @@ class RoughAscent:
 
         def sloped(which: Array, u: Array) -> tuple[Array, Array]:
             own, moves = rows[which], steps[which] * np.eye(space.size)[:, None]
-            if getattr(likelihood, "exact", False):
-                return likelihood.derivatives_by_u(data, space.clip(u), own)[:2]
+            if likelihood.exact(self.data):
+                return likelihood.gradient_by_u(data, space.clip(u), own)
             rises = [self._height(own, u + move) - self._height(own, u - move) for move in moves]
             return self._height(own, u), np.stack(rises, axis=1) / (2 * steps[which])
 
@@ -206,7 +206,7 @@ class RoughAscent:
     @property
     def _precision(self) -> float:
         """Of the height that a search ends at. Differences blur a kink."""
-        blurred = self.likelihood.fixed_support and not getattr(self.likelihood, "exact", False)
+        blurred = self.likelihood.fixed_support and not self.likelihood.exact(self.data)
         return self.tolerance * (30 if blurred else 1)
 
     def _height(self, rows: Array, u: Array) -> Array:

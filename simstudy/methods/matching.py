@@ -73,7 +73,8 @@ def _climbed_from(
     This finds the symmetries that are no exchanges, such as an angle's period. A step is never
     much longer than the way so far, or it could leap to a farther copy.
     """
-    space, ascent = likelihood.space, Ascent(likelihood, data, Newton.tolerance, MAX_ITERATIONS)
+    space = likelihood.space
+    ascent = Ascent(likelihood, data, Newton.tolerance, MAX_ITERATIONS, shortcuts=False)
 
     def step(at: Point) -> Point:
         which = np.searchsorted(rows, at.rows)

@@ -55,6 +55,7 @@ class Space:
         self.high = np.array([owner[name].high for name in self.names], float)
         self._two_sided = np.isfinite(self.low) & np.isfinite(self.high)
         self.bounded = np.isfinite(self.low) | np.isfinite(self.high)
+        self.half_line = self.bounded & ~self._two_sided
         self.edge = np.select(
             [self._two_sided, self.bounded], [INTERVAL_EDGE, HALF_LINE_EDGE], np.inf
         )
