@@ -13,14 +13,13 @@ from simstudy.estimators.base import Estimator, Fits
 from simstudy.estimators.choice import best_of
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.maxima import ROUGHLY, Ends, History, Rivals
+from simstudy.likelihood.maxima import Ends, History, Rivals
 from simstudy.likelihood.starts import starts
 from simstudy.numerics.domains import Interval, Real
 from simstudy.numerics.space import Space
 from simstudy.records import Status
 from simstudy.settings import number
 
-SAME_HEIGHT, SAME_MODE = ROUGHLY / 1000, ROUGHLY
 # Starts are climbed in waves, which begin at these numbers, so that later ones know earlier maxima.
 WAVES = (1, 3)
 

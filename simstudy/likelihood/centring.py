@@ -4,7 +4,7 @@ Such a covariate is nearly a multiple of the intercept's, and a Hessian loses th
 rounding. Which parameters are its slope and the intercept is found from `logpdf`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import permutations
 
 import numpy as np
@@ -24,6 +24,11 @@ class Centring:
 
     data: Named
     shear: Array | None = None  # (R, p, p): what each slope (column) adds to each intercept (row)
+    origins: dict[str, Array] = field(default_factory=dict)  # of the arrays that were moved
+
+    def moved(self, data: Named) -> Named:
+        """Other data, centred by the same amounts."""
+        return _moved(data, self.origins)
 
     def inward(self, points: Array) -> Array:
         """Points (…, R, p) for the centred data, from those for the data as given."""
@@ -62,7 +67,7 @@ def centred(likelihood: Likelihood, data: Named) -> Centring:
                     shear[:, *pair] = shift
                 else:
                     shift[:] = 0
-    return Centring(_moved(data, origins), shear) if shear.any() else Centring(data)
+    return Centring(_moved(data, origins), shear, origins) if shear.any() else Centring(data)
 
 
 def _origins(array: Array) -> Array | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.arrays import Array, Named, take
+from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import (
     carried,
@@ -42,16 +43,18 @@ def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> I
         estimate[status > Status.ITERATION_LIMIT] = loglik[status == Status.NO_MAXIMUM] = np.nan
         return Inference(estimate, loglik)
 
-    u = space.unconstrain(theta)
+    centring, given = centred(likelihood, data), space.unconstrain(theta)
+    data, u = centring.data, centring.inward(given)
     if likelihood.smooth:
         loglik, _, hessian, steps = likelihood.derivatives_by_u(data, u)
         products = likelihood.score_products(data, u, steps=steps)
         information = -hessian
     else:
-        loglik, products = likelihood.loglik(data, theta), None
+        loglik, products = likelihood.loglik(data, centring.inward(theta)), None
         information = information_at_kinks(likelihood, data, u)[0]
     by_u, pivot = inverse(information)
-    jacobian = estimand_jacobian(likelihood, u, 1 / np.sqrt(np.abs(diagonal(information))))
+    jacobian = estimand_jacobian(likelihood, given, 1 / np.sqrt(np.abs(diagonal(information))))
+    jacobian = centring.by_centred(jacobian)
     usable = np.repeat(((status <= Status.BOUNDARY) & (pivot > 0))[:, None], estimate.shape[1], 1)
 
     if len(flat := np.flatnonzero(status == Status.SINGULAR)):
@@ -61,7 +64,8 @@ def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> I
     estimate[status == Status.NO_MAXIMUM] = loglik[status == Status.NO_MAXIMUM] = np.nan
 
     covariance, influence = by_u, by_u
-    if space.bounded.any() or estimate.shape[1] > space.size:  # else the Jacobian is the identity
+    is_identity = not space.bounded.any() and centring.shear is None
+    if not is_identity or estimate.shape[1] > space.size:
         influence = product(jacobian, by_u)
         covariance = product(influence, transposed(jacobian))
     se, covariance = _reported(covariance, usable, space.size)

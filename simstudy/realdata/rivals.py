@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from simstudy.estimators.multistart import SAME_MODE, Maximiser
+from simstudy.estimators.multistart import Maximiser
+from simstudy.likelihood.maxima import ROUGHLY, same_height
 from simstudy.realdata.examination import Examination, examine
 
 
@@ -17,6 +18,6 @@ def with_rival_maxima(found: Examination) -> Examination:
     modes = list(found.other_modes)
     for theta, loglik in [*best, *searched.other_modes]:
         heights = [found.loglik, *(height for _, height in modes)]
-        if not any(abs(loglik - height) < SAME_MODE for height in heights):
+        if not any(same_height(loglik, height, ROUGHLY) for height in heights):
             modes.append((theta, loglik))
     return replace(found, other_modes=sorted(modes, key=lambda mode: -mode[1]))

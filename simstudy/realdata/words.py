@@ -126,7 +126,7 @@ def fit_lines(
     if not isnan(found.loglik):
         status += f". Log-likelihood: {_loglik(found.loglik)}"
     yield from wrapped(f"{status}.", "", WARNING if found.status else "")
-    yield from wrapped(found.message[:500] or STATUSES[found.status], "  ")
+    yield from wrapped(found.message[:500] or _blamed_start(found) or STATUSES[found.status], "  ")
     if found.fit.warning is not None and found.fit.warning[0]:
         yield from wrapped(found.fit.warning[0][:500], "  ", WARNING)
     if found.status is Status.NO_MAXIMUM and found.paths:
@@ -134,6 +134,7 @@ def fit_lines(
             f"The climb was given up at {_place(found, found.paths[0].theta[-1])}.", "  "
         )
     yield from _mode_lines(found)
+    yield from _rejection_lines(found)
     for caution in _cautions(found):
         yield from wrapped(caution, "", WARNING)
 
@@ -144,6 +145,31 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[Line]:
     for index, (name, *values) in enumerate(rows):
         texts = (text.rjust(width) for text, width in zip(values, widths[1:], strict=True))
         yield "  ".join([name.ljust(widths[0]), *texts]).rstrip(), "" if index else BOLD
+
+
+def _blamed_start(found: Examination) -> str:
+    """A climb from the user's start has failed, on data that do have a maximum."""
+    start = getattr(found.cell.estimator, "start", None)
+    if start is None or found.status not in (Status.SINGULAR, Status.NO_MAXIMUM):
+        return ""
+    if not found.other_modes:
+        return ""
+    return (
+        f"The climb from estimator.start = {key_text(start)} reached no maximum, though these data "
+        "have one. Leave that key out, or start nearer to the maximum listed below."
+    )
+
+
+def _rejection_lines(found: Examination) -> Iterator[Line]:
+    fits = found.maxima.fits if found.maxima else None
+    if fits is None or fits.rejected is None or fits.rejected_loglik is None:
+        return
+    if not isnan(height := float(fits.rejected_loglik[0])):
+        text = (
+            f"The model set aside a higher peak as spurious: log-likelihood {_loglik(height)} at "
+            f"{_place(found, fits.rejected[0])}."
+        )
+        yield from wrapped(text, "", WARNING)
 
 
 def _mode_lines(found: Examination) -> Iterator[Line]:

@@ -12,6 +12,8 @@ from user_models import Laplace, Logit, Regression
 import simstudy
 from simstudy import Interval, Model, NonNegative, Positive, Real, Simplex
 
+NARROW = Path(__file__).with_name("narrow_cluster.csv")
+
 
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
@@ -27,7 +29,7 @@ def variance_ratios(found):
 
 
 def test_a_narrow_component_with_many_observations_is_kept():
-    found = simstudy.fit(Path(__file__).with_name("narrow_cluster.csv"), model="free_mixture")
+    found = simstudy.fit(NARROW, model="free_mixture")
     assert found.loglik == pytest.approx(-514.025, abs=1e-3)
     assert list(found.table.estimate) == pytest.approx([0.493, 9.981, 28.985, 0.248, 10.116], abs=1e-3)
 
@@ -203,3 +205,19 @@ def test_every_route_obeys_the_limit_on_iterations(overrides):
 def test_one_start_and_many_are_refused_together():
     with pytest.raises(simstudy.InputError, match="only start"):
         study("model=cauchy", "estimator.start=1", "estimator.starts=5")
+
+
+def test_a_fit_names_the_higher_peak_that_it_sets_aside():
+    y = [*stats.norm.ppf(np.linspace(0.02, 0.98, 40)), 4.0, 4.001, 4.002]
+    assert "set aside a higher peak" in " ".join(str(simstudy.fit(y=y, model="free_mixture")).split())
+    allowed = simstudy.fit(y, "model=free_mixture", "model.collapse=1e-4")
+    assert allowed.table.estimate[2] == pytest.approx(4.001)
+    assert "set aside" not in str(allowed)
+
+
+@pytest.mark.parametrize("method", ["em", "newton"])
+def test_a_hopeless_start_is_named_as_the_cause(method):
+    start = "estimator.start=[0.5,1e6,1e6,1,1]"
+    found = simstudy.fit(NARROW, "model=free_mixture", f"estimator={method}", start)
+    assert found.status == "converged" or "climb from estimator.start" in " ".join(str(found).split())
+    assert "covariate" not in str(found)
