@@ -297,7 +297,7 @@ class Ascent:
             u = end.u[doubtful]
             products = self.likelihood.score_products(self.data, u, rows[doubtful])
             products += self.likelihood.space.on_closed_edge(u)[:, :, None] * np.eye(u.shape[1])
-            flat = FLAT if self.likelihood.offers("score") else FLAT_BY_DIFFERENCES
+            flat = FLAT if self.likelihood.exact(self.data) else FLAT_BY_DIFFERENCES
             end.status[doubtful[inverse(products, flat)[1] == 0]] = Status.SINGULAR
 
     def _find_plateaus(self, rows: Array, start: Array, end: Ends) -> None:

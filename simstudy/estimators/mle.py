@@ -1,6 +1,8 @@
 """The maximum-likelihood estimate, by the best route that the model offers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.estimators.base import Fits
@@ -10,6 +12,7 @@ from simstudy.estimators.newton import Newton
 from simstudy.estimators.rough import RoughAscent, status_by_place
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends, History, Rivals
+from simstudy.records import Status
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,24 @@ class MLE(Maximiser):
         if likelihood.regular:
             route = EM if likelihood.offers("m_step") else Newton
             climber = route(tolerance=self.tolerance, max_iterations=self.max_iterations)
-            return climber.climb(likelihood, data, rows, start, rivals, history)
+            end = climber.climb(likelihood, data, rows, start, rivals, history)
+            # An edge that is regular at some values can be sharp at those that the data favour.
+            if len(stuck := _against_an_edge(likelihood, data, rows, start, end)):
+                rough = replace(likelihood, fixed_support=False)
+                end.put(stuck, self.climb(rough, data, rows[stuck], start[stuck]))
+            return end
         ascent = RoughAscent(likelihood, data, self.tolerance, self.max_iterations)
         return ascent.climb(rows, start, rivals, history)
+
+
+def _against_an_edge(
+    likelihood: Likelihood, data: Named, rows: Array, start: Array, end: Ends
+) -> Array:
+    """The climbs that failed right beside values at which their data are impossible."""
+    failed = np.isin(end.status, (Status.SINGULAR, Status.ITERATION_LIMIT)) & ~end.merged
+    which = np.flatnonzero(failed & np.isfinite(end.loglik))
+    if not len(which) or likelihood.model.guaranteed("regular"):
+        return which[:0]
+    u, objective, axes = end.u[which], likelihood.objective(data), np.eye(start.shape[1])
+    beside = [objective(rows[which], u + 1e-3 * (u - start[which]) * a) for a in (*axes, *-axes)]
+    return np.asarray(which[~np.isfinite(beside).all(axis=0)])

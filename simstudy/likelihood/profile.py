@@ -37,6 +37,9 @@ def held_maximum(
     """
     space, theta = likelihood.space, np.array(start, float)
     theta[:, list(values)] = list(values.values())
+    for j, _ in space.brinks:  # past a brink the density is computed as on the edge
+        theta[:, j] = space.constrain(space.unconstrain(theta))[:, j]
+    values = {j: float(theta[0, j]) for j in values} if len(theta) else values
     free = [j for j in range(space.size) if j not in values]
     if not free:
         return theta, likelihood.loglik(data, theta), np.ones(len(theta), bool)

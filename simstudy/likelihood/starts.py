@@ -89,7 +89,7 @@ def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:
         for j, option in changes.items():
             trial[:, j] = option[which]
         value = merit(which, trial)
-        better = value > best[which]
+        better = value > best[which] + 1e-11 * np.abs(best[which])
         u[which[better]], best[which[better]] = trial[better], value[better]
 
     def try_each(which: Array, candidates: list[list[Array]]) -> None:
@@ -117,10 +117,20 @@ def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     return u
 
 
+def _ordered(data: Named, rows: Array) -> Array:
+    """Each response, sorted from the side of its first value, so that ties favour neither side."""
+    given = response(data)[rows].reshape(len(rows), -1).astype(float)
+    y = np.sort(given, axis=1)
+    falling = np.flatnonzero(given[:, 0] >= y[:, y.shape[1] // 2])
+    y[falling] = y[falling, ::-1]
+    return y
+
+
 def _grids(likelihood: Likelihood, data: Named, rows: Array) -> list[list[Array]]:
     """For a narrow mode among many: even steps over an interval, and the data's own quantiles."""
     shares = (np.arange(GRID) + 0.5) / GRID
-    line = list(np.quantile(response(data)[rows].reshape(len(rows), -1) * 1.0, shares[::2], axis=1))
+    y = _ordered(data, rows)
+    line = list(y[:, (shares[::2] * y.shape[1]).astype(int)].T)
     interval = [np.full(len(rows), logit(share)) for share in shares]
     ends = np.isfinite([likelihood.space.low, likelihood.space.high]).sum(axis=0)
     return [(line, [], interval)[count] for count in ends]
@@ -130,9 +140,10 @@ def _candidates(
     likelihood: Likelihood, data: Named, rows: Array
 ) -> tuple[list[list[Array]], list[list[Array]]]:
     """For each parameter, values of u to try always, and more to try where those are impossible."""
-    y = np.sort(response(data)[rows].reshape(len(rows), -1), axis=1)
+    y = _ordered(data, rows)
     fifth, last = round(0.2 * (y.shape[1] - 1)), y.shape[1] - 1
-    least, lower, upper, most = (y[:, i].astype(float) for i in (0, fifth, last - fifth, last))
+    near, far = y[:, fifth], y[:, last - fifth]
+    (lower, upper), (least, most) = np.sort([near, far], axis=0), np.sort(y[:, [0, -1]].T, axis=0)
     middle = (y[:, last // 2] * 1.0 + y[:, last - last // 2]) / 2
     zero = np.zeros(len(rows))
 
@@ -143,7 +154,7 @@ def _candidates(
     level = log_size(np.maximum(np.abs(lower), np.abs(upper)) / 1.3)
     width, extreme = most - least, log_size(np.maximum(np.abs(least), np.abs(most)))
     margin = np.where(width > 0, width, np.exp(extreme)) / 10
-    line = [middle, zero, lower, upper, level, -level]
+    line = [middle, zero, near, far, level, -level]
     half_line = [zero, spread, level, -level, 2 * spread, -2 * spread]
     far_line = [least - margin, most + margin, (least + most) / 2]
     far_line += [zero + sign * 3.0**power for power in range(-1, 6) for sign in (1, -1)]

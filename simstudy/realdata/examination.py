@@ -19,6 +19,8 @@ from simstudy.estimators.multistart import Maximiser
 from simstudy.generators.datasets import Batch, Stacked
 from simstudy.generators.guard import Guard
 from simstudy.generators.model import ModelGenerator
+from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import same_height
 from simstudy.likelihood.profile import ProfileInterval
@@ -95,6 +97,14 @@ class Examination:
         return theta if self.status <= Status.BOUNDARY and np.isfinite(theta).all() else None
 
     @property
+    def fitted_scenario(self) -> Scenario:
+        """The model at the estimate. It draws covariates of its own, so far ones are centred."""
+        assert self.theta is not None
+        with as_in_a_worker():
+            theta = centred(self.likelihood, self.data).inward(self.theta[None])[0]
+        return self.cell.fitted.at(theta)
+
+    @property
     def z(self) -> float:
         return float(critical_value(self.cell.level))
 
@@ -147,7 +157,7 @@ def examine_real_data(cell: Cell, data: Named) -> Examination:
     if found.theta is None or found.status is not Status.CONVERGED:
         return found
     try:
-        there = replace(cell, generator=ModelGenerator(cell.scenario.at(found.theta)))
+        there = replace(cell, generator=ModelGenerator(found.fitted_scenario))
         unlike = there.likelihood.regular != cell.likelihood.regular and not there.refusal()
     except InputError:  # the model can't draw, as when the data don't tell its censoring
         return found

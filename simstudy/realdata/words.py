@@ -149,10 +149,9 @@ def table(rows: Sequence[Sequence[str]]) -> Iterator[Line]:
 
 def _blamed_start(found: Examination) -> str:
     """A climb from the user's start has failed, on data that do have a maximum."""
-    start = getattr(found.cell.estimator, "start", None)
-    if start is None or found.status not in (Status.SINGULAR, Status.NO_MAXIMUM):
-        return ""
-    if not found.other_modes:
+    start, limit = (getattr(found.cell.estimator, key, None) for key in ("start", "max_iterations"))
+    failed = found.status > Status.BOUNDARY and found.iterations != limit
+    if start is None or not (failed and found.other_modes):
         return ""
     return (
         f"The climb from estimator.start = {key_text(start)} reached no maximum, though these data "
@@ -197,7 +196,7 @@ def _cautions(found: Examination) -> Iterator[str]:
     if found.theta is None:
         return
     if found.cell.estimator.maximises_likelihood:
-        scenario = replace(found.cell.fitted.at(found.theta), model=found.likelihood.model)
+        scenario = replace(found.fitted_scenario, model=found.likelihood.model)
         broken = broken_assumptions(scenario)
         if hows := [how for key, how in broken.items() if key is not Assumption.INTERIOR]:
             effect = "So the estimate may be far off, and so may its intervals."

@@ -7,6 +7,7 @@ import numpy as np
 from simstudy.arrays import Array, Named, take
 from simstudy.generators.pilot import long_pilot, remembered
 from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.linalg import inverse
 from simstudy.theory.expectation import Nodes, nodes_of
@@ -21,10 +22,15 @@ SHORTENINGS = 7
 class Information:
     matrix: Array  # (p, p), of one observation
     relative_mcse: float = 0.0  # the largest among the diagonal of its inverse
+    centred: Array | None = None  # the same with far covariates centred, which keeps its digits
+    uncentring: Array | None = None  # (p, p): the parameters' derivatives by the centred ones
 
     @property
     def inverse(self) -> Array | None:
         """None if the matrix is singular."""
+        if self.centred is not None and self.uncentring is not None:
+            inner = Information(self.centred).inverse
+            return None if inner is None else self.uncentring @ inner @ self.uncentring.T
         inverted, pivot = inverse(self.matrix[None], SINGULAR)
         return inverted[0] if pivot[0] > 0 else None
 
@@ -36,10 +42,15 @@ def observation_steps(likelihood: Likelihood, data: Named, theta: Array) -> Arra
     return np.where(likelihood.space.bounded, np.minimum(steps, 1e-3), steps)
 
 
-def node_scores(scenario: Scenario, nodes: Nodes, use_formulas: bool = True) -> Array:
+def node_scores(
+    scenario: Scenario, nodes: Nodes, use_formulas: bool = True, centring: Centring | None = None
+) -> Array:
     """(p, m): the score at each node, at the true value."""
     likelihood = Likelihood(scenario.model, scenario.space, use_formulas=use_formulas)
     data, theta = long_pilot(scenario, 1 << 12), scenario.theta
+    if centring:
+        data, theta = centring.moved(data), centring.inward(theta[None])[0]
+        nodes = replace(nodes, data=centring.moved(nodes.data))
     shortens = nodes.exact and not likelihood.exact(nodes.data)
 
     def scores_at(point: Array) -> Array:
@@ -83,10 +94,23 @@ def score_variance(
     scenario: Scenario, most_batches: int = MOST_BATCHES, use_formulas: bool = True
 ) -> Information:
     """E[score·scoreᵀ], with as many simulated batches as its precision needs."""
+    likelihood = Likelihood(scenario.model, scenario.space)
+    centring = centred(likelihood, long_pilot(scenario, 1 << 12))
+    found = _score_variance(scenario, most_batches, use_formulas, centring)
+    if centring.shear is None:
+        return found
+    identity, shear = np.eye(scenario.space.size), centring.shear[0]
+    matrix = (identity + shear).T @ found.matrix @ (identity + shear)
+    return Information(matrix, found.relative_mcse, found.matrix, identity - shear)
+
+
+def _score_variance(
+    scenario: Scenario, most_batches: int, use_formulas: bool, centring: Centring
+) -> Information:
     total, spread = np.zeros((scenario.space.size,) * 2), 0.0
     for batch in range(1, most_batches + 1):
         nodes = nodes_of(scenario, batch)
-        scores = node_scores(scenario, nodes, use_formulas)
+        scores = node_scores(scenario, nodes, use_formulas, centring)
         total = total + (scores * nodes.weights_for(scores**2)) @ scores.T
         found = Information(total / batch)
         # Probability that leaks to values which the true law never takes has infinite information.

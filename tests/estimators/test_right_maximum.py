@@ -10,7 +10,7 @@ from scipy import special, stats
 from user_models import Laplace, Logit, Regression
 
 import simstudy
-from simstudy import Interval, Model, NonNegative, Positive, Real, Simplex
+from simstudy import Model, NonNegative, Positive, Real, Simplex
 
 NARROW = Path(__file__).with_name("narrow_cluster.csv")
 
@@ -31,12 +31,16 @@ def variance_ratios(found):
 def test_a_narrow_component_with_many_observations_is_kept():
     found = simstudy.fit(NARROW, model="free_mixture")
     assert found.loglik == pytest.approx(-514.025, abs=1e-3)
-    assert list(found.table.estimate) == pytest.approx([0.493, 9.981, 28.985, 0.248, 10.116], abs=1e-3)
+    assert list(found.table.estimate) == pytest.approx(
+        [0.493, 9.981, 28.985, 0.248, 10.116], abs=1e-3
+    )
 
 
 @pytest.mark.parametrize("sds", ["[1,18]", "[1,100]"])
 def test_very_unequal_spreads_reach_the_bound(sds):
-    found = study("model=free_mixture", f"model.sds={sds}", "model.means=[0,10]", n=500, replicates=400)
+    found = study(
+        "model=free_mixture", f"model.sds={sds}", "model.means=[0,10]", n=500, replicates=400
+    )
     assert variance_ratios(found).between(0.75, 1.35).all()
 
 
@@ -69,6 +73,9 @@ def test_underdispersed_counts_give_the_poisson_fit(model):
     assert found.status == "boundary"
     assert list(found.table.estimate) == pytest.approx([y.mean(), 0], abs=1e-4)
     assert found.table.se[0] == pytest.approx(np.sqrt(y.mean() / 30), rel=2e-3)
+    alpha = found.table.profile_high[1]  # the mean's estimate is the same at any alpha
+    there = stats.nbinom.logpmf(y, 1 / alpha, 1 / (1 + alpha * y.mean())).sum()
+    assert 2 * (found.loglik - there) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=5e-3)
     assert found.loglik == pytest.approx(stats.poisson.logpmf(y, y.mean()).sum(), abs=1e-3)
 
 
@@ -147,7 +154,9 @@ def midpoint(y):
 def test_tied_maxima_favour_neither_a_side_nor_the_truth(model):
     methods = {"mle": "mle", "gap": half_gap, "middle": midpoint}
     fits = study(model=model, estimators=methods, n=2, replicates=1500).replicates
-    found = fits.pivot(index="replicate", columns="estimator", values="estimate").query("gap > 1.01")
+    found = fits.pivot(index="replicate", columns="estimator", values="estimate").query(
+        "gap > 1.01"
+    )
     offset = found.mle - found.middle
     np.testing.assert_allclose(offset.abs(), np.sqrt(found.gap**2 - 1), rtol=1e-4)
     assert_mean(offset > 0, 0.5)
@@ -195,7 +204,10 @@ def test_a_likelihood_that_rises_for_ever_has_no_maximum():
     assert simstudy.fit(y, *WEIBULL).status == "no_maximum"
 
 
-@pytest.mark.parametrize("overrides", [WEIBULL, ("model=scipy", "model.distribution=laplace", "model.params={loc:0,scale:1}")])
+@pytest.mark.parametrize(
+    "overrides",
+    [WEIBULL, ("model=scipy", "model.distribution=laplace", "model.params={loc:0,scale:1}")],
+)
 def test_every_route_obeys_the_limit_on_iterations(overrides):
     fits = study(*overrides, "estimator.max_iterations=3", n=41, replicates=20).replicates
     assert fits.iterations.max() == 3
@@ -209,7 +221,9 @@ def test_one_start_and_many_are_refused_together():
 
 def test_a_fit_names_the_higher_peak_that_it_sets_aside():
     y = [*stats.norm.ppf(np.linspace(0.02, 0.98, 40)), 4.0, 4.001, 4.002]
-    assert "set aside a higher peak" in " ".join(str(simstudy.fit(y=y, model="free_mixture")).split())
+    assert "set aside a higher peak" in " ".join(
+        str(simstudy.fit(y=y, model="free_mixture")).split()
+    )
     allowed = simstudy.fit(y, "model=free_mixture", "model.collapse=1e-4")
     assert allowed.table.estimate[2] == pytest.approx(4.001)
     assert "set aside" not in str(allowed)
@@ -219,5 +233,7 @@ def test_a_fit_names_the_higher_peak_that_it_sets_aside():
 def test_a_hopeless_start_is_named_as_the_cause(method):
     start = "estimator.start=[0.5,1e6,1e6,1,1]"
     found = simstudy.fit(NARROW, "model=free_mixture", f"estimator={method}", start)
-    assert found.status == "converged" or "climb from estimator.start" in " ".join(str(found).split())
+    assert found.status == "converged" or "climb from estimator.start" in " ".join(
+        str(found).split()
+    )
     assert "covariate" not in str(found)
