@@ -16,44 +16,8 @@ Known = Mapping[str, float]  # parameters held fixed, by the name in the report 
 Matrix = Sequence[Sequence[Array | float]]  # entries by parameter, known ones too, in their order
 
 
-class Model(Configurable):
-    """A family of laws. `parameters`, `sample` and `logpdf` are enough for a whole study.
-
-    A model holds structure, as frozen dataclass fields, and never a value that is estimated.
-    `data.y` is (R, n), and a parameter such as `theta.rate` is (R, 1), so that the two broadcast;
-    a vector is (R, 1, k). Each optional formula replaces a numerical route, and `simstudy check`
-    compares the two.
-    """
-
-    formula: ClassVar[str] = ""  # LaTeX, for the report
-    known: ClassVar[Sequence[str]] = ()  # the default of `model.known`
-    design: ClassVar[Sequence[str]] = ()  # data arrays that can be held fixed; see `sample_given`
-    other_mode: ClassVar[str] = "lie on another mode"  # completes "1% of fits …"
-    no_law: ClassVar[str] = ""  # why there is no N(0, I⁻¹), where numerics couldn't tell
-    # What needn't be tested before each study. "regular": the density is smooth in the parameters,
-    # and its support doesn't move with them. "checked": the model's own tests call `check_model`.
-    # "identified": no two values of the parameters give the same law, so no labels need matching.
-    guarantees: ClassVar[Collection[str]] = ()
-
-    @property
-    def parameters(self) -> Mapping[str, Interval]:
-        """Each parameter's domain. Usually a class attribute."""
-        raise NotImplementedError
-
-    @property
-    def support(self) -> Interval | None:
-        """Where `y` can lie, whatever the parameters. Usually a class attribute."""
-        return None
-
-    def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array | Values:
-        """Draw `y` of shape `size`, or several arrays by name. Here theta holds plain numbers."""
-        raise NotImplementedError
-
-    def logpdf(self, data: Named, theta: Named) -> Array:
-        """(R, n): the log density, or log probability, of each observation."""
-        raise NotImplementedError
-
-    # Optional formulas.
+class Formulas:
+    """What would otherwise be worked out from `logpdf`. `simstudy check` compares the two."""
 
     def score(self, data: Named, theta: Named) -> Sequence[Array]:
         """The derivative of `logpdf` by each parameter."""
@@ -83,6 +47,10 @@ class Model(Configurable):
         """Points from which to climb, the most promising first."""
         raise NotImplementedError
 
+
+class EMSteps:
+    """With an E step and an M step, EM becomes the default estimator."""
+
     def e_step(self, data: Named, theta: Named) -> Any:
         """The expectations of what is unseen, in any form that `m_step` takes."""
         raise NotImplementedError
@@ -95,27 +63,11 @@ class Model(Configurable):
         """(R, n) or (R, 1): terms that add up to EM's Q function, up to a constant."""
         raise NotImplementedError
 
-    def derived(self, theta: Named) -> Mapping[str, Array]:
-        """Other quantities to report. Their law follows by the delta method."""
-        return {}
 
-    def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
-        """Draw the responses at a fixed design."""
-        raise NotImplementedError
+class Symmetry:
+    """How to tell apart the several maxima of a likelihood."""
 
-    # Optional knowledge of where the theorem fails.
-
-    def breaks(self, theta: Named, free: Collection[str]) -> Mapping[Assumption, str]:
-        """The assumptions that fail at `theta` when `free` are estimated, each with a sentence."""
-        return {}
-
-    def limits(self, theta: Named) -> Mapping[str, Limit]:
-        """The limit laws that are not normal, by parameter."""
-        return {}
-
-    def without_nuisance(self) -> "Model":
-        """The marginal or conditional likelihood of the same data, free of nuisance parameters."""
-        raise NotImplementedError
+    other_mode: ClassVar[str] = "lie on another mode"  # completes "1% of fits …"
 
     def collapsed(self, theta: Named) -> Array:
         """(R,): which points are spurious maxima. A further argument `n` gets the sample's size."""
@@ -129,11 +81,41 @@ class Model(Configurable):
         """(R, 1): which estimates are not on the target's mode."""
         raise NotImplementedError
 
-    # Configuration.
 
-    def problems(self, theta: Named, free: Collection[str]) -> Sequence[str]:
-        """What is wrong with true values that each lie in their domain."""
-        return ()
+class Regularity:
+    """Where the theorem holds or fails, and what then takes its place."""
+
+    no_law: ClassVar[str] = ""  # why there is no N(0, I⁻¹), where numerics couldn't tell
+    # What needn't be tested before each study. "regular": the density is smooth in the parameters,
+    # and its support doesn't move with them. "checked": the model's own tests call `check_model`.
+    # "identified": no two values of the parameters give the same law, so no labels need matching.
+    guarantees: ClassVar[Collection[str]] = ()
+
+    def breaks(self, theta: Named, free: Collection[str]) -> Mapping[Assumption, str]:
+        """The assumptions that fail at `theta` when `free` are estimated, each with a sentence."""
+        return {}
+
+    def limits(self, theta: Named) -> Mapping[str, Limit]:
+        """The limit laws that are not normal, by parameter."""
+        return {}
+
+    def without_nuisance(self) -> "Model":
+        """The marginal or conditional likelihood of the same data, free of nuisance parameters."""
+        raise NotImplementedError
+
+    def guaranteed(self, quality: Literal["regular", "checked", "identified"]) -> bool:
+        """A class speaks only for itself, as a subclass may change anything."""
+        return quality in vars(type(self)).get("guarantees", ())
+
+
+class RealData:
+    """What serves a fit to real data, and a study at their own covariates."""
+
+    design: ClassVar[Sequence[str]] = ()  # data arrays that can be held fixed; see `sample_given`
+
+    def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
+        """Draw the responses at a fixed design."""
+        raise NotImplementedError
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:
@@ -148,13 +130,43 @@ class Model(Configurable):
         """Numbers that the law has built in, which a fit to real data names as known."""
         return {}
 
-    @classmethod
-    def is_built_in(cls) -> bool:
-        return cls.__module__.startswith("simstudy.models.")
 
-    def guaranteed(self, quality: Literal["regular", "checked", "identified"]) -> bool:
-        """A class speaks only for itself, as a subclass may change anything."""
-        return quality in vars(type(self)).get("guarantees", ())
+class Model(Formulas, EMSteps, Symmetry, Regularity, RealData, Configurable):
+    """A family of laws. `parameters`, `sample` and `logpdf` are enough for a whole study.
+
+    A model holds structure, as frozen dataclass fields, and never a value that is estimated.
+    `data.y` is (R, n), and a parameter such as `theta.rate` is (R, 1), so that the two broadcast;
+    a vector is (R, 1, k). All that it inherits from its five parts is optional.
+    """
+
+    formula: ClassVar[str] = ""  # LaTeX, for the report
+    known: ClassVar[Sequence[str]] = ()  # the default of `model.known`
+
+    @property
+    def parameters(self) -> Mapping[str, Interval]:
+        """Each parameter's domain. Usually a class attribute."""
+        raise NotImplementedError
+
+    @property
+    def support(self) -> Interval | None:
+        """Where `y` can lie, whatever the parameters. Usually a class attribute."""
+        return None
+
+    def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array | Values:
+        """Draw `y` of shape `size`, or several arrays by name. Here theta holds plain numbers."""
+        raise NotImplementedError
+
+    def logpdf(self, data: Named, theta: Named) -> Array:
+        """(R, n): the log density, or log probability, of each observation."""
+        raise NotImplementedError
+
+    def derived(self, theta: Named) -> Mapping[str, Array]:
+        """Other quantities to report. Their law follows by the delta method."""
+        return {}
+
+    def problems(self, theta: Named, free: Collection[str]) -> Sequence[str]:
+        """What is wrong with true values that each lie in their domain."""
+        return ()
 
     def offers(self, method: str) -> bool:
         """Whether the model defines this optional method."""
