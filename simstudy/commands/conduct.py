@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from threadpoolctl import threadpool_limits
 
-from simstudy.commands.arguments import full_path, shell_command
+from simstudy.commands.arguments import full_path
 from simstudy.commands.check import check_users_models
 from simstudy.commands.storing import copies_of, store_plan, store_sources
 from simstudy.design.describe import describe
@@ -20,6 +20,7 @@ from simstudy.engine.machines import Machines
 from simstudy.engine.pools import apart
 from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError, StudyError
+from simstudy.invocation import Reopening, callers_names
 from simstudy.provenance.recording import Trace, recording
 from simstudy.records import CellRecord
 from simstudy.spec.code import short_name
@@ -139,8 +140,7 @@ def list_skipped(plan: Plan) -> None:
 
 def _resume_command(path: Path, plan: Plan) -> str:
     code = plan.config.code
-    if code.objects:
-        return f"simstudy.resume({str(path)!r}, objects=[...])"
     keys = plan.config.keys
     machine = [f"{key}={keys[key]}" for key in ("jobs", "scheduler") if keys[key]]
-    return shell_command(["resume", str(path), *machine], code.needs_trust)
+    objects = list(callers_names(code.objects).values())
+    return Reopening(str(path), code.needs_trust, objects).line("resume", machine)

@@ -7,6 +7,7 @@ from typing import Any
 from simstudy.design.plan import Plan, make_plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
+from simstudy.invocation import Reopening
 from simstudy.provenance.places import file_digest
 from simstudy.provenance.projects import Projects, read_name
 from simstudy.records import CellRecord
@@ -85,9 +86,8 @@ def changed_inputs(folder: StudyFolder, plan: Plan) -> str:
 
 def _refuse_changed_copies(folder: StudyFolder) -> None:
     if is_half_updated(folder.path):
-        raise InputError(
-            f"An update was cut short. To finish it, run: simstudy resume {folder.path}"
-        )
+        resume = Reopening.of(folder.path, folder.manifest).line("resume")
+        raise InputError(f"An update was cut short. To finish it, run: {resume}")
     for name, stored_hash in folder.manifest["code"].items():
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"{folder.path / 'manifest.json'} is damaged: it lists '{name}'.")

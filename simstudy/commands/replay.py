@@ -9,6 +9,7 @@ from simstudy.analysis.wording import key_text, listed
 from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path, unquoted
 from simstudy.commands.rebuild import changed_versions, stored_cells
 from simstudy.errors import InputError, StudyError, unknown_name
+from simstudy.invocation import Reopening
 from simstudy.methods.base import Answers
 from simstudy.numerics.domains import Interval
 from simstudy.provenance.recording import recording
@@ -60,7 +61,7 @@ def main(arguments: list[str], trust_code: bool) -> int:
             raise InputError(f"'{argument[:80]}' is not key=value.")
         keys[spelled(key, _OWN_KEYS) or key] = unquoted(text)
     if "replicate" not in keys:
-        raise InputError(f"Say which, as in: simstudy replay {given.folder} n=100 replicate=0")
+        raise InputError(f"Say which replicate, as in: {_example(StudyFolder(given.folder))}")
     replicate, out = parse_value("replicate", keys.pop("replicate")), keys.pop("out", None)
     report = checked("report", parse_value("report", keys.pop("report", "true")))
     if out:
@@ -69,6 +70,12 @@ def main(arguments: list[str], trust_code: bool) -> int:
     say(result.lines)
     say(_written(result, out, report))
     return 0
+
+
+def _example(folder: StudyFolder) -> str:
+    first = _chosen(folder.cells[:1], {})
+    keys = [f"{key}={key_text(value)}" for key, value in first.keys.items() if value is not None]
+    return Reopening.of(folder.path, folder.manifest).line("replay", [*keys, "replicate=0"])
 
 
 def _replayed(

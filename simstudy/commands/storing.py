@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.design.plan import Plan
+from simstudy.invocation import callers_names
 from simstudy.provenance.places import digest
 from simstudy.provenance.projects import stored_name
 from simstudy.records import CellRecord
@@ -29,6 +30,7 @@ def store_plan(
         "seed": plan.config.keys["seed"],
         **_about_files(plan, path),
         "objects": code.fingerprints(),
+        "object_names": callers_names(code.objects),
         "skipped": plan.skipped,
         "left_out": list(dict.fromkeys([*manifest.get("left_out", ()), *plan.left_out])),
         "probes": _probes_mark(plan),

@@ -6,7 +6,7 @@ about something that the study never had is a mistake.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simstudy.analysis.rows import chosen
 from simstudy.analysis.vocabulary import (
@@ -21,6 +21,7 @@ from simstudy.analysis.vocabulary import (
     read_filter,
 )
 from simstudy.analysis.wording import key_text
+from simstudy.design.planned import Plan
 from simstudy.design.scope import STUDY_KEYS, LeftOut, Scope, calls_of, subject_of
 from simstudy.errors import InputError, unknown_name
 from simstudy.probes.catalogue import PROBES
@@ -29,13 +30,10 @@ from simstudy.spec.code import is_code
 from simstudy.spec.keys import checked
 from simstudy.spec.problems import Problems
 
-if TYPE_CHECKING:
-    from simstudy.design.plan import Plan
-
 _NEEDED_KEYS = {"matrices": ("row", "column"), "surface": ("at",)}
 
 
-def with_experiment(plan: "Plan") -> "Plan":
+def with_experiment(plan: Plan) -> Plan:
     planner, keys = _Planner(plan, Scope(plan)), dict(plan.config.keys)
     keys["probes"] = planner.probes(keys["probes"] or {})
     planner.problems.raise_any()
@@ -58,7 +56,7 @@ def with_experiment(plan: "Plan") -> "Plan":
 
 @dataclass
 class _Planner:
-    plan: "Plan"
+    plan: Plan
     scope: Scope
     problems: Problems = field(default_factory=Problems)
     left_out: list[str] = field(default_factory=list)

@@ -1,26 +1,26 @@
 """Expanding a study to its cells, each built and so validated before any work."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simstudy.arrays import Named
 from simstudy.design.fixed import read_design
+from simstudy.design.planned import Plan as Plan
+from simstudy.design.planned import Setting as Setting
 from simstudy.engine.cell import Aims, Cell
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.catalogue import build_estimator, builtin_estimator
 from simstudy.generators.base import Generator
-from simstudy.generators.calls import name_of
 from simstudy.generators.function import FunctionGenerator
-from simstudy.generators.model import ModelGenerator, with_density
+from simstudy.generators.model import ModelGenerator
 from simstudy.generators.pilot import pilot
 from simstudy.generators.scenario import Scenario, build_scenario
 from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
-from simstudy.provenance.ledger import Recipe
 from simstudy.records import WHOLE_VECTOR
 from simstudy.spec.arms import Arm
 from simstudy.spec.code import is_code
@@ -28,43 +28,6 @@ from simstudy.spec.compose import DESIGN_FILE, Config
 from simstudy.spec.locations import option_files
 from simstudy.spec.options import Option, shown
 from simstudy.spec.problems import Problems, first_few
-
-if TYPE_CHECKING:
-    from simstudy.probes.job import ProbeJob
-
-
-@dataclass(frozen=True)
-class Setting:
-    """One generating model at one set of true values, and what is fitted to it."""
-
-    arm: Arm
-    keys: Mapping[str, Any]  # the swept keys, other than estimator and n
-    generator: Generator
-    assumed: Scenario | None
-    values: Mapping[str, Any]  # the model's keys, as configured
-    changes: Mapping[str, Any]  # the same of `assume`
-
-    @property
-    def scenario(self) -> Scenario:
-        """For what needs the model's density: probes, checks and the likelihood tools."""
-        if not (scenario := with_density(self.generator)):
-            raise InputError(
-                f"The model {name_of(self.generator.code)} has no `logpdf`, and this needs one."
-            )
-        return scenario
-
-
-@dataclass(frozen=True)
-class Plan:
-    config: Config
-    settings: Sequence[Setting]
-    cells: Sequence[Cell]
-    skipped: Sequence[str]  # a sentence for each pairing that makes no sense
-    copies: Mapping[str, bytes]  # users' files, by their place in the folder
-    probes: Sequence["ProbeJob"] = ()
-    left_out: Sequence[str] = ()  # the claims about what overrides have removed
-    recipes: Mapping[Cell, Recipe] = field(default_factory=dict)
-    probes_recipe: Recipe | None = None  # if the probes run users' code
 
 
 def make_plan(config: Config, problems: Problems) -> Plan:

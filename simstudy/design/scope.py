@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simstudy.analysis.rows import is_extreme, model_keys
 from simstudy.analysis.vocabulary import (
@@ -10,6 +10,7 @@ from simstudy.analysis.vocabulary import (
     Filter,
 )
 from simstudy.analysis.wording import key_text
+from simstudy.design.planned import Plan
 from simstudy.errors import InputError, unknown_name
 from simstudy.generators.model import ModelGenerator, with_density
 from simstudy.methods.maxima import reported_names
@@ -17,9 +18,6 @@ from simstudy.probes.catalogue import PROBES
 from simstudy.probes.job import ProbeJob
 from simstudy.records import WHOLE_VECTOR
 from simstudy.theory.regularity import likelihood_of
-
-if TYPE_CHECKING:
-    from simstudy.design.plan import Plan
 
 Subject = Mapping[str, Any]  # the study's own keys, for one cell or one call of a probe
 STUDY_KEYS = ("scenario", "model", "assume", "estimator", "n", "probe")
@@ -31,7 +29,7 @@ class LeftOut(Exception):
 
 @dataclass
 class Scope:
-    plan: "Plan"
+    plan: Plan
     jobs: list[ProbeJob] = field(default_factory=list)
     absent_probes: bool = False  # whether an override has removed one
 

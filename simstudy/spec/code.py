@@ -82,7 +82,7 @@ class UserCode:
             if name not in self.objects:
                 raise InputError(
                     f"'{short_name(name)}' was a Python object, which no folder holds. Pass it "
-                    "again from Python, as in simstudy.resume(DIR, objects=[...])."
+                    "again from Python, in the `objects` of simstudy.resume or simstudy.replay."
                 )
             return self._enrolled(self.objects[name], name)
         file, attribute = self._file(Path(match[1])), match[2]

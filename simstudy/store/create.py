@@ -1,5 +1,6 @@
 """Making a study's folder, and holding it against other writers."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.errors import InputError
+from simstudy.invocation import Reopening
 from simstudy.records import CellRecord
 from simstudy.store.files import to_json, write_atomically
 from simstudy.store.lock import LEASE, LOCK, locked
@@ -27,8 +29,11 @@ def refuse_occupied(path: Path) -> None:
     except OSError as error:
         raise InputError(f"Can't use out={path}: {error.strerror}.") from None
     if occupied:
-        is_study = (path / "manifest.json").exists()
-        advice = f", or go on with it: simstudy resume {path}" if is_study else "."
+        advice = "."
+        with suppress(OSError, ValueError, AttributeError, TypeError):  # it is no study
+            manifest = json.loads((path / "manifest.json").read_bytes())
+            if "resumed" in manifest:
+                advice = f", or go on with it: {Reopening.of(path, manifest).line('resume')}"
         raise InputError(f"{path} already holds files. Choose another folder with out={advice}")
 
 
