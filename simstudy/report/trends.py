@@ -48,6 +48,9 @@ def trends(series: Series) -> Iterator[str]:
 def background(series: Series) -> Iterator[str]:
     last = series.cells[-1]
     record = last.record
+    start = record.estimator_settings.get("start") if record.maximises_likelihood else None
+    if start is not None and any(cell.failures for cell in series.cells):
+        yield f"Every climb began at estimator.start={key_text(start)}, so try another start."
     if record.no_law:
         yield sentence(record.no_law)
     for estimand in last.main:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from synthetic_results import Results, cell
@@ -155,6 +156,12 @@ def test_failed_fits_give_no_rate_and_no_cause(tmp_path):
     assert not re.search("because|falls like", text)
 
 
+def test_failures_name_a_given_start(tmp_path):
+    keys = {"estimator.start": [0.5, 1e6, 2e6, 1, 1]}
+    text = words(tmp_path / "far", model="free_mixture", n=100, replicates=20, **keys)
+    assert "Every climb began at estimator.start=[0.5,1000000,2000000,1,1]" in text
+
+
 def test_the_constant_of_a_bias_comes_from_the_sizes_without_failures():
     rng = np.random.default_rng(3)
     errors = {n: rng.normal(2 / n, n**-0.5, 50_000) for n in (4, 10, 100)}
@@ -189,6 +196,18 @@ def test_given_limits_are_blamed_and_not_the_errors_beside_them():
     assert re.search(r"because the intervals of theta are 1[3-7].\d% too narrow", text)
     by_t = said(cell(z, se=0.5, low=z - 1.05, high=z + 1.05))
     assert re.search(r"standard errors of theta are (49|50).\d% too small", by_t)
+
+
+def test_analyse_blames_only_what_made_the_intervals(tmp_path):
+    z = np.random.default_rng(2).standard_normal(10_000)
+    frame = pd.DataFrame({"b": z, "se": 0.5, "lower": z - 0.3, "upper": z + 4})
+    columns = {"estimate": "b", "se": "se", "truth": 0, "report": False}
+    given = simstudy.analyse(frame, low="lower", high="upper", out=tmp_path / "a", **columns)
+    made = simstudy.analyse(frame[["b", "se"]], out=tmp_path / "b", **columns)
+    given, made = (" ".join(str(study).split()) for study in (given, made))
+    assert "don't cover as claimed" in given
+    assert "standard errors of" not in given
+    assert "because the standard errors" in made
 
 
 @pytest.mark.parametrize("is_rejected", [False, True])

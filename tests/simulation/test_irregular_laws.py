@@ -51,6 +51,12 @@ def test_annual_maxima_get_the_standard_errors_of_evd(placeholder):
     assert list(table.se) == pytest.approx([0.1007, 38.61, 29.48], rel=1e-3)
 
 
+def test_data_that_favour_a_pole_at_the_edge_have_no_maximum():
+    y = stats.genextreme.rvs(1.3, 100, 20, size=200, random_state=1)
+    model, keys = family("genextreme", c=0, loc=0, scale=1), {"estimator.starts": 1}
+    assert simstudy.fit(y, model=model, **keys).status == "no_maximum"
+
+
 @pytest.mark.parametrize("shape", [2.2, 2.5, 3, 8])
 def test_a_weibull_threshold_is_regular_past_shape_two(shape):
     variance = unit_variances("weibull_min", ["c"], c=shape, loc=5)
