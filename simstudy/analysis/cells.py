@@ -98,7 +98,7 @@ def analyse_cell(
     record, fits = samples[0].cell, samples[0].fits
     by_name = {sample.estimand.name: sample for sample in samples}
     parameters = [sample for sample in samples if not sample.estimand.derived] or list(samples)
-    unanswered = ~np.logical_and.reduce([fits.counting(s.estimand, s.column) for s in parameters])
+    unanswered = ~np.logical_and.reduce([sample.answered for sample in parameters])
     left_out = {name: _share(~sample.kept) for name, sample in by_name.items()}
     incomplete = _share(~np.logical_and.reduce([sample.kept for sample in parameters]))
     null = {name: is_null or sample.is_at_null for name, sample in by_name.items()}

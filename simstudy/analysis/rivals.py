@@ -39,8 +39,11 @@ class Rivals:
             ]
         if self.failures == "fallback" and record is not self.records[0]:
             failed = [~fits.counting(estimand, j) for j, estimand in columns]
-            mended = self._mended(record, fits, failed) if np.any(failed) else fits
-            return [Sample(record, mended, j, own=fits) for j, _ in columns]
+            if np.any(failed):
+                mended, left = self._mended(record, fits, failed)
+                return [
+                    Sample(record, mended, j, fits.replicate[~left[j]], fits) for j, _ in columns
+                ]
         return [Sample(record, fits, j) for j, _ in columns]
 
     @cached_property
@@ -62,24 +65,28 @@ class Rivals:
                 common[topic] = np.intersect1d(common.get(topic, own), own, assume_unique=True)
         return common
 
-    def _mended(self, record: CellRecord, fits: Replicates, failed: Sequence[Array]) -> Replicates:
-        """The fits, with the reference's answers in place of failed ones."""
+    def _mended(
+        self, record: CellRecord, fits: Replicates, failed: Sequence[Array]
+    ) -> tuple[Replicates, Array]:
+        """The fits with the reference's answers for failed ones, and (q, R) those still failed."""
+        left = np.array(failed)
         reference = self.records[0]
         spares = self.results.read(reference)
         topics = {self.topic(reference, e): (e, j) for j, e in enumerate(reference.estimands)}
         columns = {name: values.copy() for name, values in fits.columns.items()}
         replaced = {k: v for k, v in columns.items() if k not in _OWN and v.dtype.kind == "f"}
-        by_estimand = {name: values for name, values in replaced.items() if values.ndim == 2}
         for column, estimand in enumerate(record.estimands):
-            for values in by_estimand.values():  # a last iterate must not pass for an estimate
-                values[failed[column], column] = np.nan
-            if (spare := topics.get(self.topic(record, estimand))) is None:
+            spare = topics.get(self.topic(record, estimand))
+            needed = ["estimate"] if estimand.estimated else ["low", "p_value"]
+            needed = [name for name in needed if fits.given(name, estimand, column) is not None]
+            if spare is None or any(spares.given(name, *spare) is None for name in needed):
                 continue
             rows, usable = np.flatnonzero(failed[column]), np.flatnonzero(spares.counting(*spare))
             _, ours, theirs = np.intersect1d(
                 fits.replicate[rows], spares.replicate[usable], return_indices=True
             )
             rows, usable = rows[ours], usable[theirs]
+            left[column, rows] = False
             columns["status"][rows] = spares.status[usable]
             for name, values in replaced.items():
                 given = spares.given(name, *spare)
@@ -88,4 +95,4 @@ class Rivals:
                 if name not in estimand.lacks:
                     own = values[:, column] if values.ndim == 2 else values
                     own[rows] = np.nan if given is None else given[usable]
-        return Replicates.of(columns)
+        return Replicates.of(columns), left

@@ -46,9 +46,10 @@ class Sample:
         self.estimand: Estimand = cell.estimands[column]
         self.fits = fits
         self.column = column
-        self.kept: Array = fits.counting(self.estimand, column)
+        self.answered: Array = fits.counting(self.estimand, column)
+        self.kept = self.answered
         self.own = own or fits
-        self.failed: Array = ~(own.counting(self.estimand, column) if own else self.kept)
+        self.failed: Array = ~(own.counting(self.estimand, column) if own else self.answered)
         if among is not None:
             self.kept = self.kept & np.isin(fits.replicate, among)
         self._rows = slice(None) if self.kept.all() else self.kept  # a slice copies nothing

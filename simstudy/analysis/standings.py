@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from simstudy.analysis.checks import Level
+from simstudy.analysis.checks import KIND_CHECKS, Level
 from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.wording import key_text
+
+_Method = tuple[str, str, str, int | None]
+_Keys = frozenset[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Ranking:
     contest: Contest
     best: Sequence[Entry]  # within Monte Carlo error of each other
     behind: Sequence[Entry]
-    barred: Sequence[Entry]  # for not keeping their level, or for intervals without an end
+    barred: Sequence[Entry]  # for a level in doubt, or for intervals without an end
 
     @property
     def has_a_winner(self) -> bool:
@@ -61,9 +64,8 @@ class Standings:
 
     def test_level(self, entry: Entry) -> Level | None:
         """The worst in the null settings of the same n that differ in the fewest keys."""
-        keys = _key_texts(entry)
-        nulls = self._nulls.get((entry.estimator, entry.kind, entry.estimand.name, keys["n"]), [])
-        distances = [sum(keys.get(k) != v for k, v in own.items()) for own, _ in nulls]
+        keys, nulls = _key_texts(entry), self._nulls.get(_method_at_n(entry), [])
+        distances = [len(own - keys) for own, _ in nulls]
         fewest = min(distances, default=0)
         nearest = {level for (_, level), d in zip(nulls, distances, strict=True) if d == fewest}
         return Level.worst(nearest) if nearest else None
@@ -77,8 +79,15 @@ class Standings:
             return None
         return self.interval_level(entry) if name == "width" else self.test_level(entry)
 
-    def is_liberal(self, name: str, entry: Entry) -> bool:
-        return (level := self.level(name, entry)) is not None and level.is_liberal
+    def is_in_doubt(self, name: str, entry: Entry) -> bool:
+        """A method that errs too often elsewhere at this n must show that here it does not."""
+        level = self.level(name, entry)
+        if level is Level.UNDECIDED:
+            return (
+                "coverage" if name == "width" else "size",
+                _method_at_n(entry),
+            ) in self._exceeded
+        return level is not None and level.is_liberal
 
     def ranking(self, contest: Contest, name: str) -> Ranking | None:
         """By `rmse`, `width` or `rejection_rate`, if at least two methods compete in it."""
@@ -91,7 +100,7 @@ class Standings:
         barred = [
             entry
             for entry in ranked
-            if self.is_liberal(name, entry) or (name == "width" and entry.of_kind("infinite_rate"))
+            if self.is_in_doubt(name, entry) or (name == "width" and entry.of_kind("infinite_rate"))
         ]
         best = contest.best(name, [entry for entry in ranked if entry not in barred])
         return Ranking(contest, best, [e for e in ranked if e not in (*best, *barred)], barred)
@@ -100,15 +109,26 @@ class Standings:
         return [found for contest in self.contests if (found := self.ranking(contest, name))]
 
     @cached_property
-    def _nulls(self) -> dict[tuple[str, ...], list[tuple[dict[str, str], Level]]]:
-        nulls: dict[tuple[str, ...], list[tuple[dict[str, str], Level]]] = {}
+    def _nulls(self) -> dict[_Method, list[tuple[_Keys, Level]]]:
+        nulls: dict[_Method, list[tuple[_Keys, Level]]] = {}
         for entry in self.entries:
             if check := entry.check("size"):
-                keys = _key_texts(entry)
-                method = (entry.estimator, entry.kind, entry.estimand.name, keys["n"])
-                nulls.setdefault(method, []).append((keys, check.level))
+                nulls.setdefault(_method_at_n(entry), []).append((_key_texts(entry), check.level))
         return nulls
 
+    @cached_property
+    def _exceeded(self) -> set[tuple[str, _Method]]:
+        return {
+            (name, _method_at_n(entry))
+            for entry in self.entries
+            for name in KIND_CHECKS
+            if (check := entry.check(name)) and check.level is Level.EXCEEDED
+        }
 
-def _key_texts(entry: Entry) -> dict[str, str]:
-    return {"n": ""} | {name: key_text(value) for name, value in entry.cell.record.keys.items()}
+
+def _method_at_n(entry: Entry) -> _Method:
+    return entry.estimator, entry.kind, entry.estimand.name, entry.cell.n
+
+
+def _key_texts(entry: Entry) -> _Keys:
+    return frozenset((name, key_text(value)) for name, value in entry.cell.record.keys.items())

@@ -25,4 +25,4 @@ def exit_code(study: Study) -> int:
     if broken:
         place = f" in {counted(len(broken), 'cell')}: {listed(map(repr, broken), 3)}"
         print(f"Every fit ended in an error{place if any(broken) else ''}.", file=sys.stderr)
-    return 0 if study.findings.all_met and not broken else 1
+    return 0 if study.findings.all_met and not (broken or study.findings.own.problems) else 1

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_high
 
+from scipy import special
+
 from simstudy.analysis.checks import MOST_FAILURES, TOO_MANY_FAILURES, Check, Level, Verdict
 from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.grid import grouped
@@ -105,7 +107,7 @@ def _bias(standings: Standings) -> Iterator[Statement]:
             bias, ses = worst.entry.of_estimates("bias") or Measured(), worst.check.measured
             biased.append(worst.entry.estimator)
             details.append(
-                f"For {biased[-1]}{_share(standings, differing, own, '')}, it "
+                f"For {biased[-1]}{_share(standings, differing, own, '')} it "
                 f"{'reaches' if differing[1:] else 'is'} {with_mcse(bias)}, or "
                 f"{short(abs(ses.value), 2)} SEs{_at(standings, [worst.contest])}."
             )
@@ -133,13 +135,13 @@ def _levels(standings: Standings, claimed: _Claimed) -> Iterator[Statement]:
     confidence = standings.analysis.cells[0].record.level
     nominal = short(100 * (1 - confidence if claimed is SIZE else confidence))
     for level, (one, several, verdict) in LEVELS.items():
-        such = [own for own in methods if Level.worst(c.check.level for c in own) is level]
+        such = [own for own in methods if _overall(own) is level]
         if not such:
             continue
         names = listed((standings.method(own[0].entry) for own in such), most=10)
         text = f"{claimed.subject} at {nominal}%: {(several if such[1:] else one).format(names)}."
         details = [_evidence(standings, claimed, level, own) for own in such[:MOST_METHODS]]
-        unsure = [case for own in such for case in own if case.check.level is level]
+        unsure = [case for own in such for case in _told_under(level, own)]
         commands = []
         if verdict is Verdict.UNDECIDED:
             if any(case.check.reason == TOO_MANY_FAILURES for case in unsure):
@@ -151,6 +153,22 @@ def _levels(standings: Standings, claimed: _Claimed) -> Iterator[Statement]:
         yield Statement(verdict, text, " ".join(details), commands)
 
 
+def _overall(cases: Sequence[_Case]) -> Level:
+    """The worst level, unless among so many settings an exact method might show it by chance."""
+    worst = Level.worst(case.check.level for case in cases)
+    if not (worst.is_liberal and cases[1:]):
+        return worst
+    alpha = 1 - cases[0].entry.cell.record.level
+    ratios = [case.check.measured for case in cases if case.check.level.is_liberal]
+    chances = (special.bdtrc(round(r.value * alpha * r.used) - 1, r.used, alpha) for r in ratios)
+    return worst if min(chances) * len(cases) < 0.01 else Level.UNDECIDED
+
+
+def _told_under(level: Level, cases: Sequence[_Case]) -> list[_Case]:
+    """Those at that level, or worse by what may be chance."""
+    return [case for case in cases if Level.worst([case.check.level, level]) is case.check.level]
+
+
 def _evidence(standings: Standings, claimed: _Claimed, level: Level, cases: Sequence[_Case]) -> str:
     def value(case: _Case) -> Measured:
         return case.entry.of_kind(claimed.measure) or Measured()
@@ -160,12 +178,12 @@ def _evidence(standings: Standings, claimed: _Claimed, level: Level, cases: Sequ
         ordered = sorted(map(value, cases), key=lambda measured: measured.value)
         span = " to ".join(dict.fromkeys([percent(ordered[0]), percent(ordered[-1])]))
         return f"For {method} the {claimed.quantity} is {span}."
-    such = [case for case in cases if case.check.level is level]
+    such = _told_under(level, cases)
     extreme = min if level is Level.CONSERVATIVE else max
     worst = extreme(such, key=lambda case: case.check.measured.value)
     verb = "rises to" if (claimed is SIZE) == (extreme is max) else "falls to"
     return (
-        f"For {method}{_share(standings, such, cases, claimed.settings)}, the "
+        f"For {method}{_share(standings, such, cases, claimed.settings)} the "
         f"{claimed.quantity} {verb if such[1:] else 'is'} {percent(value(worst))}"
         f"{_at(standings, [worst.contest])}."
     )
@@ -286,11 +304,11 @@ def _caveats(standings: Standings, merit: _Merit, rankings: Sequence[Ranking]) -
     barred = [entry for ranking in rankings for entry in ranking.barred]
     best = [e for ranking in rankings if ranking.has_a_winner for e in ranking.best]
     found = {
-        "Left unranked where too liberal: {}.": methods(
-            barred, lambda entry: standings.is_liberal(merit.measure, entry)
+        "Left unranked where its level is not kept, or in doubt: {}.": methods(
+            barred, lambda entry: standings.is_in_doubt(merit.measure, entry)
         ),
         "Left unranked where some intervals are infinite: {}.": methods(
-            barred, lambda entry: not standings.is_liberal(merit.measure, entry)
+            barred, lambda entry: not standings.is_in_doubt(merit.measure, entry)
         ),
         "Not confirmed to keep its level everywhere that it ranks first: {}.": methods(
             best, lambda entry: merit is not ACCURACY and level(entry) in (Level.UNDECIDED, None)
@@ -317,9 +335,9 @@ def _share(
         return ""
     total = _cases(standings, len(every), adjective)
     if len(some) == len(every):
-        return f", in {_all(standings, len(every), adjective)}"
+        return f", in {_all(standings, len(every), adjective)},"
     trait = _trait(standings, [case.contest for case in some], [case.contest for case in every])
-    return f", in {len(some):,} of {total}{f' (those of {trait})' if trait else ''}"
+    return f", in {len(some):,} of {total}{f' (those of {trait})' if trait else ''},"
 
 
 def _at(standings: Standings, contests: Sequence[Contest], among: Sequence[Contest] = ()) -> str:
@@ -328,8 +346,9 @@ def _at(standings: Standings, contests: Sequence[Contest], among: Sequence[Conte
         return f" in the {_cases(standings, len(places), '')} of {trait}"
     if len(places) > 3:
         return f" in {_cases(standings, len(places), '')}, such as {places[0]}"
-    joint = "; and at " if any("," in place for place in places) else " and at "
-    return f" at {joint.join(places)}" if places else ""
+    at = " for " if standings.has_many_topics else " at "
+    joint = f"; and{at}" if any("," in place for place in places) else f" and{at}"
+    return at + joint.join(places) if places else ""
 
 
 def _trait(standings: Standings, some: Sequence[Contest], among: Sequence[Contest]) -> str:

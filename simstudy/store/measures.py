@@ -35,4 +35,4 @@ def read_measures(path: Path, config: Settings, manifest: Settings) -> dict[str,
 
 
 def _made_by(config: Settings, manifest: Settings) -> list[Any]:
-    return [config["measures"], manifest.get("code"), manifest.get("objects")]
+    return [config["measures"], *(manifest.get(key) for key in ("code", "inputs", "objects"))]

@@ -115,6 +115,12 @@ def test_the_rule_for_failures_says_which_replicates_count(rule, biases, coverag
     assert list(study.statuses.iteration_limit) == [2, 3]
 
 
+def test_a_reference_without_p_values_does_not_stand_in_for_a_test():
+    test = method("test", p_value=[0, 0, 0], status=failing(3, 0))
+    found = summary(method("a", estimate=[1, 2, 3]), test, failures="fallback")
+    assert tuple(found.loc[("test", "rejection_rate"), ["value", "used"]]) == (1, 2)
+
+
 def test_a_test_is_paired_with_the_only_estimand():
     first = method("t", estimate=np.zeros(4), low=-1, high=1, p_value=[0, 0, 0, 1])
     wider = method("z", estimate=np.zeros(4), low=[-2, -2, -2, -INF], high=1)

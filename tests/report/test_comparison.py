@@ -54,6 +54,15 @@ def test_a_level_belongs_to_the_nearest_null_setting():
     assert "only b can be ranked at effect = 2, sd = 3" in text
 
 
+def test_in_a_large_grid_of_few_replicates_chance_neither_faults_nor_crowns_a_test():
+    scales = {"exact": 1, "liberal": 0.88, "timid": 1.1}
+    pairs = [p for k in range(200) for p in z_tests(scales, count=200, keys={"model.k": k}, seed=k)]
+    text = words(pairs, **NULL)
+    assert "liberal doesn't keep its level" in text
+    assert "undecided whether exact and timid keep their level" in text
+    assert "exact is the most powerful" in text
+
+
 def test_without_a_null_setting_no_level_is_claimed():
     text = words(z_tests({"a": 1, "b": 0.5}), null_when={"model.efect": 0})
     assert "the level of a and b is not checked" in text

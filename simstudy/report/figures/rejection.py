@@ -59,7 +59,7 @@ def _plate(
         )
         axes.set_ylim(0, None if value is _size else 1.03)
         entries = (entry for contest in group for entry in contest.entries if value is _rate)
-        liberal = (e for e in entries if standings.is_liberal("rejection_rate", e))
+        liberal = (e for e in entries if (level := standings.test_level(e)) and level.is_liberal)
         if names := ", ".join(dict.fromkeys(map(standings.method, liberal))):
             text = fitted(f"too liberal: {names}", 32)
             axes.text(0.02, 0.99, text, va="top", color=INK, fontsize=9.5, transform=axes.transAxes)
