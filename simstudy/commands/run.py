@@ -55,7 +55,7 @@ def main(arguments: list[str], trust_code: bool) -> int:
 
 def _preview(plan: "Plan") -> None:
     from simstudy.commands.conduct import list_skipped, machines_of
-    from simstudy.design.timing import core_seconds
+    from simstudy.design.timing import core_seconds, derivative_routes
     from simstudy.engine.worker import name_of
 
     list_skipped(plan)
@@ -67,6 +67,8 @@ def _preview(plan: "Plan") -> None:
         return
     cells, replicates = len(plan.cells), plan.config.keys["replicates"]
     machines = machines_of(plan)
+    for line in derivative_routes(plan.cells, machines):
+        print(line, flush=True)
     seconds, cores = core_seconds(plan.cells, machines), machines.cores
     print(
         f"{cells:,} cell{'s' * (cells != 1)} of {replicates:,} replicates. Fitting takes about "

@@ -13,7 +13,7 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.graph import Node, Untraceable, numpy_function, ordered
-from simstudy.compiler.kernel import Layout
+from simstudy.compiler.plan import Layout
 from simstudy.numerics.space import Space
 
 SIZE = (24, 41)

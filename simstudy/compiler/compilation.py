@@ -11,7 +11,9 @@ from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.agreement import check_agreement, trial_points
 from simstudy.compiler.branches import branching_parameters, near_seam
 from simstudy.compiler.graph import Untraceable, parameter
-from simstudy.compiler.kernel import CAN_COMPILE, Kernel, Layout, Plan
+from simstudy.compiler.kernel import Kernel
+from simstudy.compiler.machine import CAN_COMPILE
+from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.program import Program
 from simstudy.compiler.traced import Shape, traced
 from simstudy.compiler.tracing import followed_term, followed_values, trace

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from simstudy.compiler.functions import STAND_INS
-from simstudy.compiler.graph import make
-from simstudy.compiler.traced import Traced, each, holds_traced, traced
+from simstudy.compiler.functions import take
+from simstudy.compiler.graph import Node, make
+from simstudy.compiler.traced import Traced, choose_where, each, holds_traced, traced
 from simstudy.numerics import special as own
 
 
@@ -62,7 +62,7 @@ def _stand_ins() -> list[tuple[Any, str, Callable[..., Any]]]:
         (np, "zeros", lambda shape, dtype=float: _full(shape, 0, dtype)),
         (np, "empty", lambda shape, dtype=float: _full(shape, 0, dtype)),
         (np, "ones", lambda shape, dtype=float: _full(shape, 1, dtype)),
-        (np, "take", STAND_INS.get(np.take, np.take)),
+        (np, "take", take),
         (special, "logsumexp", _logsumexp),
         (special, "log_softmax", _log_softmax),
         (special, "softmax", lambda x, axis=None: np.exp(_log_softmax(x, axis))),
@@ -96,15 +96,16 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Traced:
 def _logsumexp(a: Any, axis: Any = None, b: Any = 1, keepdims: bool = False) -> Any:
     a, b = np.broadcast_arrays(traced(a), traced(b))
     if isinstance(axis, int) and a.nodes.shape[axis] == 2 and not any(map(_varies, b.nodes.flat)):
-        return np.logaddexp.reduce(a + np.log(b), axis=axis, keepdims=keepdims)
+        pair = np.logaddexp.reduce(a + np.log(b), axis=axis)
+        return np.expand_dims(pair, axis) if keepdims else pair
     top = np.max(a, axis=axis, keepdims=True)
-    top = Traced(each(partial(make, "held"), np.where(np.isfinite(top), top, 0).nodes))
+    top = Traced(each(partial(make, "held"), choose_where(np.isfinite(top), top, 0).nodes))
     result = np.log(np.sum(b * np.exp(a - top), axis=axis, keepdims=True)) + top
     return result if keepdims else np.squeeze(result, axis)
 
 
-def _varies(node: Any) -> bool:
-    return node.op != "constant" or node.detail <= 0
+def _varies(node: Node) -> bool:
+    return not (node.op == "constant" and node.detail > 0)
 
 
 def _log_softmax(x: Any, axis: Any = None) -> Any:

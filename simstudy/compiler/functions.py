@@ -16,9 +16,15 @@ REARRANGING = """
     pad ravel repeat reshape roll split squeeze stack swapaxes tile transpose vstack
 """
 ARITHMETICAL = "diff dot inner outer polyval tensordot trace"
-REDUCING = {
-    **{np.sum: np.add, np.prod: np.multiply, np.all: np.logical_and, np.any: np.logical_or},
-    **{np.max: np.maximum, np.amax: np.maximum, np.min: np.minimum, np.amin: np.minimum},
+REDUCING: dict[Any, np.ufunc] = {
+    np.sum: np.add,
+    np.prod: np.multiply,
+    np.all: np.logical_and,
+    np.any: np.logical_or,
+    np.max: np.maximum,
+    np.amax: np.maximum,
+    np.min: np.minimum,
+    np.amin: np.minimum,
 }
 
 
@@ -50,7 +56,7 @@ def _reduced(ufunc: np.ufunc, array: Any, axis: Any = None, **options: Any) -> A
 
 
 def _mean(array: Traced, axis: int | None = None, keepdims: bool = False) -> Any:
-    total = np.sum(array, axis=axis, keepdims=keepdims)
+    total = _reduced(np.add, array, axis, keepdims=keepdims)
     before, after = (any(node.has_data for node in x.nodes.flat) for x in (array, total))
     count = make("total", 1) if before and not after else array.nodes.size / total.nodes.size
     return total / traced(count)
@@ -68,7 +74,7 @@ def _where(condition: Any, *branches: Any) -> Traced:
 
 def _select(conditions: Any, choices: Any, default: Any = 0) -> Any:
     pairs = list(zip(conditions, choices, strict=True))[::-1]
-    return reduce(lambda rest, pair: choose_where(*pair, rest), pairs, default)
+    return reduce(lambda rest, pair: choose_where(pair[0], pair[1], rest), pairs, default)
 
 
 def _clip(array: Any, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Any:
@@ -105,6 +111,8 @@ def _norm(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     return np.sqrt(np.sum(x * x, axis=axis, keepdims=keepdims))
 
 
+take = partial(_indexed, np.take)
+
 STAND_INS |= {
     **{vars(np)[name]: partial(_on_nodes, vars(np)[name], True) for name in REARRANGING.split()},
     **{vars(np)[name]: partial(_on_nodes, vars(np)[name], False) for name in ARITHMETICAL.split()},
@@ -119,7 +127,7 @@ STAND_INS |= {
     np.where: _where,
     np.select: _select,
     np.choose: lambda index, choices: _select([index == j for j in range(len(choices))], choices),
-    np.take: partial(_indexed, np.take),
+    np.take: take,
     np.take_along_axis: partial(_indexed, np.take_along_axis),
     np.putmask: _put,
     np.place: _put,

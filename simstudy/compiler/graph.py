@@ -42,7 +42,8 @@ class Node:
     __slots__ = ("__weakref__", "args", "detail", "has_data", "op", "parameters", "rank")
 
     def __init__(self, op: str, args: tuple["Node", ...], detail: Any) -> None:
-        self.op, self.args, self.detail = op, args, detail
+        self.op, self.detail = op, detail
+        self.args: tuple[Node, ...] = args
         self.has_data: bool = op == "datum" or (op not in TOTALS and any(a.has_data for a in args))
         own = 1 << detail if op == "parameter" else 0
         self.parameters: int = reduce(or_, (arg.parameters for arg in args), own)  # a bit for each

@@ -13,8 +13,8 @@ from llvmlite import ir
 
 from simstudy.compiler.elementary import RESCALED, lowered
 from simstudy.compiler.graph import ONE, TOTALS, Node, make, ordered
-from simstudy.compiler.kernel import WIDTH, Plan
 from simstudy.compiler.library import C_NAMES
+from simstudy.compiler.plan import WIDTH, Plan
 
 REAL, WHOLE, SHORT, POINTER = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.PointerType()
 REALS, WHOLES = ir.VectorType(REAL, WIDTH), ir.VectorType(WHOLE, WIDTH)

@@ -7,8 +7,9 @@ from itertools import product as all_of
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
-from simstudy.compiler.graph import ZERO, Node, total
-from simstudy.compiler.kernel import Kernel, Layout, Plan
+from simstudy.compiler.graph import ZERO, Node, total, where
+from simstudy.compiler.kernel import Kernel
+from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.predictors import predictors_of
 from simstudy.compiler.rules import Differentiator, product
 from simstudy.compiler.sums import of_terms, over_observations
@@ -39,6 +40,14 @@ class Program:
     def value(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """(R,): the sum of the terms."""
         return self._kernel("value", lambda: [self._total], True)(data, theta, rows)[:, 0]
+
+    def count_not_finite(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        """(R,): how many terms are infinite or NaN."""
+
+        def outputs() -> list[Node]:
+            return [over_observations(where(abs(self.term) < np.inf, 0, 1))]
+
+        return self._kernel("not finite", outputs, True)(data, theta, rows)[:, 0]
 
     def near_seam(self, theta: Array) -> Array:
         """(R,): the points whose derivatives are not to be trusted."""

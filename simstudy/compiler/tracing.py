@@ -23,7 +23,7 @@ from simstudy.compiler.graph import (
     parameter,
     total,
 )
-from simstudy.compiler.kernel import Layout
+from simstudy.compiler.plan import Layout
 from simstudy.compiler.traced import Traced, traced
 from simstudy.numerics.domains import Simplex
 from simstudy.numerics.space import Space

@@ -28,6 +28,7 @@ def check_scenario(scenario: Scenario, quick: bool = False) -> list[Finding]:
         findings = _run("shapes", lambda: _shapes(scenario))
         if not all(found.passed for found in findings):
             return findings
+        findings += _run("derivatives", lambda: _route(scenario))
         # A profile likelihood is no density, so the law is checked without nuisance parameters.
         laws = [scenario]
         if scenario.model.offers("without_nuisance"):
@@ -87,6 +88,11 @@ def _shapes(scenario: Scenario) -> Iterator[Finding]:
             "An observation's term depends on its place or on the others. Let `sample` return "
             "what it needs, such as an index or a lagged value, as another array.",
         )
+
+
+def _route(scenario: Scenario) -> Iterator[Finding]:
+    likelihood = Likelihood(scenario.model, scenario.space)
+    yield Finding("derivatives", True, likelihood.route(pilot(scenario, BATCH)))
 
 
 def _rows(scenario: Scenario) -> Iterator[Finding]:

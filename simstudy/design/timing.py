@@ -11,6 +11,7 @@ from simstudy.engine.machines import Machines
 from simstudy.engine.pools import apart
 from simstudy.engine.schedule import Kind, kind_of
 from simstudy.engine.worker import Piece, run_pieces
+from simstudy.likelihood.core import Likelihood
 from simstudy.provenance.recording import recording
 
 _ENOUGH_SECONDS = 0.05
@@ -28,6 +29,23 @@ def core_seconds(cells: Sequence[Cell], machines: Machines) -> float:
             each = np.interp([c.n for c in alike], list(ends), list(map(timed, ends.values())))
             total += float(each @ [cell.replicates for cell in alike])
     return total
+
+
+def derivative_routes(cells: Sequence[Cell], machines: Machines) -> list[str]:
+    """A line for each model whose likelihood is maximised."""
+    fitted = [cell for cell in cells if cell.has_likelihood and cell.estimator.maximises_likelihood]
+    distinct = list({kind_of(cell): cell for cell in fitted}.values())
+    with apart(_route, distinct, machines) as route:
+        return list(dict.fromkeys(filter(None, map(route, distinct))))
+
+
+def _route(cell: Cell) -> str:
+    with recording(cell.surroundings), cell.guard().on_duty() as guard:
+        likelihood = cell.estimator.likelihood(Likelihood(cell.fitted.model, cell.fitted.space))
+        for batch in cell.generator.batches(cell.seed, cell.n, range(1), 1, guard):
+            for _, data in batch.stacks():
+                return f"Derivatives of {type(likelihood.model).__name__}: {likelihood.route(data)}"
+    return ""
 
 
 def _time(cell: Cell) -> float:

@@ -10,7 +10,7 @@ from simstudy.likelihood.chunks import in_chunks, summed
 from simstudy.likelihood.providers.choice import compilation_for, em_kernel_for, provider_for
 from simstudy.likelihood.providers.compiled import Compiled, with_known
 from simstudy.likelihood.providers.differences import Differences, held_on_edges
-from simstudy.likelihood.providers.formulas import free_entries
+from simstudy.likelihood.providers.formulas import free_entries, has_hessian
 from simstudy.likelihood.terms import Terms
 from simstudy.models.base import Model
 from simstudy.numerics.differences import Function
@@ -51,6 +51,16 @@ class Likelihood:
         """Whether scores are free of the error of differences."""
         return self.provider(data).exact
 
+    def route(self, data: Named) -> str:
+        """In words, where the derivatives come from, and why."""
+        if has_hessian(self.model):
+            return "They come from the model's own formulas."
+        if obstacle := self.compilation(data).obstacle:
+            return (
+                f"They come from differences, which is slower. `logpdf` has no trace: {obstacle}."
+            )
+        return "They are exact: `logpdf` is traced and compiled."
+
     def compilation(self, data: Named) -> Compilation:
         """What the trace of `logpdf` shows, or what stopped it."""
         return compilation_for(self.model, self.space, data)
@@ -62,6 +72,10 @@ class Likelihood:
     def loglik(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """(R,)"""
         return self.provider(data).loglik(data, theta, rows)
+
+    def impossible(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
+        """(R,): the number of observations whose term is not finite."""
+        return self.provider(data).impossible(data, theta, rows)
 
     def objective(self, data: Named) -> Function:
         """The log-likelihood as a function of u."""

@@ -45,4 +45,5 @@ def _log_rising_ratio(y: Array, size: Array) -> Array:
         return np.asarray((1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x)
 
     stirling = (size + y - 0.5) * np.log1p(y / size) - y
-    return np.where(size < 50, plain, stirling + remainder(size + y) - remainder(size))
+    values: Array = np.where(size < 50, plain, stirling + remainder(size + y) - remainder(size))
+    return values

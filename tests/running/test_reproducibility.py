@@ -173,7 +173,8 @@ def test_a_dry_run_lists_cells_and_writes_nothing(capsys):
     assert cli("-m model=poisson n=10,20 replicates=50 --dry-run") == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[:2] == ["model=poisson estimator=mle n=10", "model=poisson estimator=mle n=20"]
-    assert lines[2].startswith("2 cells of 50 replicates. Fitting takes about")
+    assert lines[2] == "Derivatives of Poisson: They come from the model's own formulas."
+    assert lines[3].startswith("2 cells of 50 replicates. Fitting takes about")
     assert not list(Path().iterdir())
 
 

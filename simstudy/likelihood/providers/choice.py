@@ -6,7 +6,8 @@ from weakref import finalize
 
 from simstudy.arrays import Named, shape_of
 from simstudy.compiler.compilation import Compilation, compile_density, compile_step
-from simstudy.compiler.kernel import Kernel, layout_of
+from simstudy.compiler.kernel import Kernel
+from simstudy.compiler.plan import layout_of
 from simstudy.likelihood.providers.compiled import Compiled
 from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.formulas import Formulas, has_hessian

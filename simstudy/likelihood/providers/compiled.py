@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,9 @@ class Compiled(Exact):
 
     def loglik(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         return self.program.value(data, with_known(self.space, theta), rows)
+
+    def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        return self.program.count_not_finite(data, with_known(self.space, theta), rows)
 
     def gradient(self, data: Named, theta: Array, rows: Array | None = None) -> tuple[Array, Array]:
         loglik, gradient = self.program.gradient(data, with_known(self.space, theta), rows)
@@ -53,7 +57,7 @@ class Compiled(Exact):
         )
         if len(theta) == 1 and self.program.near_seam(with_known(self.space, theta)).any():
             return super().scores(data, theta, steps)
-        self._mend(found, lambda *at: Differences.scores(self, *at, None), data, theta, None)
+        self._mend(found, partial(super().scores, steps=None), data, theta, None)
         return found
 
     def terms(self, data: Named, theta: Array, order: int) -> Terms:
@@ -64,7 +68,9 @@ class Compiled(Exact):
         if not self.program.has_seams:
             return terms
         found = [terms.by_theta(k) for k in range(1, order + 1)]
-        self._mend(found, lambda *at: Differences.terms(self, *at, order).by, data, theta, None)
+        self._mend(
+            found, lambda data, at: Differences.terms(self, data, at, order).by, data, theta, None
+        )
         return Terms(value, found)
 
     def _free(self, derivatives: Array, *axes: int) -> Array:

@@ -37,6 +37,12 @@ class Differences:
 
         return in_chunks(total, data, self.space.named(theta), rows)[0]
 
+    def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        def count(data: Named, named: Named) -> list[Array]:
+            return [summed(1.0 * ~np.isfinite(self.model.logpdf(data, named)))]
+
+        return in_chunks(count, data, self.space.named(theta), rows)[0]
+
     def objective(self, data: Named) -> Function:
         return lambda rows, u: self.loglik(data, self.space.constrain(u), rows)
 
@@ -121,7 +127,7 @@ class Differences:
                 )
                 change = change / np.prod(2 * steps[:, index], axis=1, keepdims=True)
                 for places in set(permutations(index)):
-                    derivative[(slice(None), *places)] = change
+                    np.moveaxis(derivative, 0, -2)[places] = change
             derivatives.append(derivative)
         return Terms(value, derivatives)
 

@@ -26,6 +26,9 @@ class Formulas(Exact):
     def loglik(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         return self.rest.loglik(data, theta, rows)
 
+    def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        return self.rest.impossible(data, theta, rows)
+
     def gradient(self, data: Named, theta: Array, rows: Array | None = None) -> tuple[Array, Array]:
         if self.model.offers("derivatives"):
             return self.hessian(data, theta, rows)[:2]
@@ -47,8 +50,8 @@ class Formulas(Exact):
     def hessian_by_u(
         self, data: Named, u: Array, rows: Array | None, steps: Array | None
     ) -> tuple[Array, Array, Array, Array]:
-        source = super() if has_hessian(self.model) else self.rest
-        return source.hessian_by_u(data, u, rows, steps)
+        route = super().hessian_by_u if has_hessian(self.model) else self.rest.hessian_by_u
+        return route(data, u, rows, steps)
 
     def scores(self, data: Named, theta: Array, steps: Array | None) -> list[Array]:
         if not self.model.offers("score"):
@@ -58,8 +61,8 @@ class Formulas(Exact):
     def score_products(
         self, data: Named, u: Array, rows: Array | None, steps: Array | None
     ) -> Array:
-        source = super() if self.model.offers("score") else self.rest
-        return source.score_products(data, u, rows, steps)
+        route = super().score_products if self.model.offers("score") else self.rest.score_products
+        return route(data, u, rows, steps)
 
     def products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         def sums(data: Named, named: Named) -> list[Array]:

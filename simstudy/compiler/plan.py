@@ -1,0 +1,58 @@
+"""What a kernel computes, and from which arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite, prod
+
+from simstudy.arrays import Named, shape_of
+from simstudy.compiler.graph import Node, ordered
+
+WIDTH = 8  # observations at a time
+LITERAL = (0, 1, -1, 2, 0.5)
+
+Layout = tuple[tuple[str, str, tuple[int, ...]], ...]  # each array's name, dtype and further axes
+
+
+def layout_of(data: Named) -> Layout:
+    """The arrays that have numbers for each observation, as a kernel reads them."""
+    size = shape_of(data)
+    return tuple(
+        (name, "d" if array.dtype.kind == "f" else array.dtype.char, array.shape[2:])
+        for name, array in vars(data).items()
+        if array.dtype.kind in "biuf" and array.shape[:2] == size
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    outputs: Sequence[Node]
+    layout: Layout
+    summed: bool  # if so, each output is one number for a data set, and free of single observations
+    careful: bool = False  # whether zero times infinity is zero
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return ordered(self.outputs)
+
+    @cached_property
+    def settings(self) -> list[Node]:
+        """Constants that are passed in, so that a sweep over a model's settings compiles once."""
+        constants = (node for node in self.nodes if node.op == "constant")
+        return [node for node in constants if isfinite(node.detail) and node.detail not in LITERAL]
+
+    @cached_property
+    def arrays(self) -> Mapping[str, tuple[str, int]]:
+        """The dtype of each array in use, and its number of entries for an observation."""
+        used = {node.detail[0] for node in self.nodes if node.op == "datum"}
+        return {name: (dtype, prod(axes)) for name, dtype, axes in self.layout if name in used}
+
+    @property
+    def content(self) -> str:
+        places, settings = {node: j for j, node in enumerate(self.nodes)}, set(self.settings)
+        steps = [
+            None if node in settings else (node.op, node.detail, [places[a] for a in node.args])
+            for node in self.nodes
+        ]
+        outputs = [places[node] for node in self.outputs]
+        return repr((steps, outputs, self.arrays, self.summed, self.careful))
