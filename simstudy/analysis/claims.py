@@ -116,7 +116,7 @@ def _runs(claim: Claim, rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def _summary(claim: Claim, rows: Sequence[Row], runs: Sequence[Sequence[Row]]) -> str:
-    among = f" in {len(rows):,} rows" * (len(rows) > 1)
+    among = f" in {len(rows):,} rows" if rows[1:] else ""
     if claim.test == "verdict":
         return f"{claim.operand}{among}"
     if runs:

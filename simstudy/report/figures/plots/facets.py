@@ -90,7 +90,7 @@ def scale_y(axes: Axes, scale: str) -> None:
         power = np.log10(abs(value)) if value else 0
         if abs(power) < 4 or abs(power - round(power)) > 1e-9:
             return short(value)
-        return f"{'−' * int(value < 0)}10{str(round(power)).translate(SUPERSCRIPTS)}"
+        return f"{'−' if value < 0 else ''}10{str(round(power)).translate(SUPERSCRIPTS)}"
 
     if scale != "linear":
         axes.set_yscale(scale, **({"linthresh": 10} if scale == "symlog" else {}))
