@@ -13,7 +13,7 @@ from simstudy.commands.conduct import check_models, complete, describe_cells, li
 from simstudy.commands.rebuild import stored_code
 from simstudy.commands.review import Review, probes_are_outdated, review
 from simstudy.commands.spot_check import spot_check
-from simstudy.commands.storing import copies_of, store_plan
+from simstudy.commands.storing import copies_of, store_plan, users_settings
 from simstudy.commands.superseding import fetch_back, ids_of, set_aside_damage, snapshot
 from simstudy.design.plan import Plan, make_plan
 from simstudy.engine.cell import Cell
@@ -22,6 +22,7 @@ from simstudy.invocation import python_command, shell_command
 from simstudy.records import Status
 from simstudy.spec.compose import Request
 from simstudy.spec.extend import extend, refuse_unlike
+from simstudy.spec.options import shown
 from simstudy.spec.overrides import parse_overrides, plain
 from simstudy.spec.problems import Problems, first_few
 from simstudy.store.folder import StudyFolder
@@ -131,7 +132,11 @@ def _survey(
     found = review(folder, plan, request)
     spot_check(folder, plan, found)
     failed = _failed(found) if retry else {}
-    for line in (*code.ledger.projects.notices(), *_summary(plan, found, failed)):
+    for line in (
+        *code.ledger.projects.notices(),
+        *_new_defaults(folder, plan),
+        *_summary(plan, found, failed),
+    ):
         print(line, file=sys.stderr)
     return plan, found, failed
 
@@ -143,6 +148,17 @@ def _failed(found: Review) -> dict[Cell, set[int]]:
         if replicates := set(fits.replicate[np.isin(fits.status, _RETRIED)].tolist()):
             failed[cell] = replicates
     return failed
+
+
+def _new_defaults(folder: StudyFolder, plan: Plan) -> list[str]:
+    """Someone who edits a default may expect the study to follow."""
+    before = folder.manifest.get("defaulted", ()) if folder.config == folder.planned else ()
+    return [
+        f"{key} stays {shown(values[0])}, as config.yaml has it, although its default in the code "
+        f"is now {shown(default)}. To change it, edit that file."
+        for key, (values, default) in users_settings(plan).items()
+        if key in before and len(values) == 1 and values != [default]
+    ]
 
 
 def _summary(plan: Plan, found: Review, failed: Mapping[Cell, set[int]]) -> list[str]:

@@ -130,14 +130,15 @@ def _keys_here(
     for stored in cells:
         if cell := same.get(cell_id(stored.record.keys)):
             recipe = before.recipes[cell]
-            if not _has_other_objects(stored, recipe, code.objects):
+            if not _had_other_code(stored, recipe, code.objects):
                 keys[stored] = recipe.key
     return keys
 
 
-def _has_other_objects(stored: Stored, recipe: Recipe, objects: Mapping[str, Any]) -> bool:
-    """The folder has no copy of them, so under another Python only the spot check can tell."""
-    own = [code for code in recipe.code if code.is_object]
+def _had_other_code(stored: Stored, recipe: Recipe, objects: Mapping[str, Any]) -> bool:
+    """Than the copies give now, or than the objects. Under another Python it can't be told."""
+    is_comparable = stored.sources.environment.get("simstudy") == environment()["simstudy"]
+    own = [code for code in recipe.code if code.is_object or is_comparable]
     manifest = stored.folder.manifest
     python = stored.sources.environment.get("python") or manifest["versions"]["python"]
     if python.split(".")[:2] != environment()["python"].split(".")[:2]:

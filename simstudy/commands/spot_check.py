@@ -21,6 +21,7 @@ from simstudy.store.folder import StudyFolder
 
 FEW = 4  # replicates
 MANY = 10_000
+IN_ALL = 100_000  # shared by the cells that are not to grow
 
 
 def spot_check(folder: StudyFolder, plan: Plan, found: Review) -> None:
@@ -43,7 +44,8 @@ def spot_check(folder: StudyFolder, plan: Plan, found: Review) -> None:
         and not ledger.code_of(cell.estimator.code)
         and ours not in (kept[cell].sources.environment.get("simstudy"), kept[cell].sources.checked)
     ]
-    sizes |= dict.fromkeys([*_ends(unchecked), *growing.intersection(unchecked)], MANY)
+    share = min(max(FEW, IN_ALL // max(1, len(unchecked))), MANY)
+    sizes |= {cell: MANY if cell in growing else share for cell in unchecked}
     lost = {cell: gone for cell in kept if (gone := ledger.gone(kept[cell].sources))}
     sizes = dict.fromkeys(lost, FEW) | sizes
     pieces = [
@@ -73,8 +75,8 @@ def spot_check(folder: StudyFolder, plan: Plan, found: Review) -> None:
             raise InputError(_refusal(folder, plan, kept[cell], f"for {name_of(cell)}, {detail}"))
     if growing and any(match is Match.EQUAL_UP_TO_ROUNDING for match, _ in matches.values()):
         print("They are equal up to rounding, and so not bit for bit.", file=sys.stderr)
-    for cell in set(unchecked) & found.kept.keys() & sizes.keys():
-        if sizes[cell] == MANY:
+    for cell in found.kept.keys() & unchecked:
+        if sizes[cell] >= min(MANY, kept[cell].count):
             ledger.sources_of(plan.recipes[cell]).checked = ours
 
 
@@ -133,8 +135,10 @@ def _refusal(folder: StudyFolder, plan: Plan, stored: Stored, detail: str) -> st
     if not cause and stored.sources.environment.get("simstudy") != environment()["simstudy"]:
         cause = "The fits were made by another version of simstudy."
     again = shell_command([f"experiment={folder.path}"], plan.config.code.needs_trust)
+    label = stored.record.keys["estimator"].partition("(")[0]
     return (
         f"Resuming would mix unlike results: {detail}. "
-        f"{cause or 'The libraries or the machine have changed.'} The study stays as it is. To "
-        f"compute all of it anew, in another folder: {again}"
+        f"{cause or 'The libraries or the machine have changed.'} The study stays as it is. Drop "
+        f"that estimator with '~estimators.{label}' and then add it again, or compute all of the "
+        f"study anew in another folder: {again}"
     )

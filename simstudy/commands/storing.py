@@ -9,6 +9,7 @@ from simstudy.invocation import callers_names
 from simstudy.provenance.places import digest
 from simstudy.provenance.projects import stored_name
 from simstudy.records import CellRecord
+from simstudy.spec.code import is_code
 from simstudy.store.create import plan_files, write_plan
 from simstudy.store.files import write_atomically, write_json
 from simstudy.store.manifest import SOURCES_FILE
@@ -31,6 +32,7 @@ def store_plan(
         **_about_files(plan, path),
         "objects": code.fingerprints(),
         "object_names": callers_names(code.objects),
+        "defaulted": [key for key, (own, first) in users_settings(plan).items() if own == [first]],
         "skipped": plan.skipped,
         "left_out": list(dict.fromkeys([*manifest.get("left_out", ()), *plan.left_out])),
         "probes": _probes_mark(plan),
@@ -55,6 +57,17 @@ def store_sources(path: Path, plan: Plan, manifest: dict[str, Any]) -> None:
         write_json(path / "manifest.json", manifest)
         write_json(path / SOURCES_FILE, {"sources": _sources(plan, path)})
         ledger.is_saved = True
+
+
+def users_settings(plan: Plan) -> dict[str, tuple[list[Any], Any]]:
+    """The values and the default of each stored setting of the user's code."""
+    options = (option for arm in plan.config.arms for option in (arm.model, *arm.estimators))
+    return {
+        f"{option.label}.{key}": (values, option.defaults.get(key))
+        for option in options
+        if is_code(option.name)
+        for key, values in option.values.items()
+    }
 
 
 def copies_of(plan: Plan) -> dict[str, bytes]:

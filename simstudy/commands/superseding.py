@@ -28,10 +28,13 @@ def snapshot(
     number = next(n for n in count(number + 1) if not (folder.path / SUPERSEDED / str(n)).exists())
     # A failure that was tried again has no recipe, and so never comes back.
     recipes = {cell_id(own.record.keys): own.recipe for own in leaving if own.recipe}
+    manifest = folder.manifest | {"format": FORMAT, "probes": None}
+    # It is a record, which follows no original; and format 1 has their full paths.
+    manifest["code_origins"] = {name: name for name in manifest["code_origins"]}
     files = plan_files(
         folder.planned,
         [stored.record for stored in cells],
-        folder.manifest | {"format": FORMAT, "probes": None},
+        manifest,
         {name: (folder.path / name).read_bytes() for name in folder.manifest["code"]},
         {key: folder.sources[key] for key in recipes.values()},
         ids={cell_id(stored.record.keys): stored.id for stored in cells},

@@ -39,9 +39,11 @@ def compare_fits(stored: Replicates, again: Replicates) -> tuple[Match, str]:
                 same |= np.abs(old - new) <= _tolerance(name, old)
         if name not in _MAY_CHANGE_WITH_ROUNDING and not same.all():
             at = tuple(np.argwhere(~same)[0])
+            then, now = (
+                Status(v).name.lower() if name == "status" else v for v in (old[at], new[at])
+            )
             return Match.DIFFERENT, (
-                f"replicate {stored.replicate[at[0]]} has {name} {old[at]} in the folder and "
-                f"{new[at]} now"
+                f"replicate {stored.replicate[at[0]]} has {name} {then} in the folder and {now} now"
             )
     return match, ""
 

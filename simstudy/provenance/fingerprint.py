@@ -8,9 +8,11 @@ import copyreg
 import dis
 import hashlib
 import inspect
+import io
 import os
 import re
 import sys
+import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -28,6 +30,7 @@ _ATOMS = (type(None), bool, int, float, complex, type(...), type(NotImplemented)
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _STORES = ("STORE_GLOBAL", "STORE_ATTR")
+_LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _LAYOUT = ("NOP", "EXTENDED_ARG")
 _KINDS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
 _BOOKKEEPING = re.compile(
@@ -46,12 +49,18 @@ class Fingerprint:
     remembers: bool  # whether it could carry a file's content from one call to the next
 
 
-def fingerprint(thing: Any, folders: Mapping[str, str] | None = None) -> Fingerprint:
-    """Paths under the marked `folders` count from there, so that a project can move."""
-    walk = _Walk(folders or {})
+def fingerprint(
+    thing: Any, folders: Mapping[str, str] | None = None, opaque: str | None = None
+) -> Fingerprint:
+    """Paths under the marked `folders` count from there, so that a project can move.
+
+    `opaque` stands for an object that can't be looked into: a hash of all that went into making
+    it. Without one, such an object is never taken for unchanged.
+    """
+    walk = _Walk(folders or {}, opaque or uuid.uuid4().hex)
     try:
         walk.add(file_digest(thing) if isinstance(thing, Path) else thing)
-    except Exception:  # what can't be looked into is never taken for unchanged
+    except Exception:  # users' objects may raise anything, or be nested without end
         walk.note(uuid.uuid4())
     names, texts, functions = map(frozenset, (walk.names, walk.texts, walk.functions))
     return Fingerprint(walk.hash.hexdigest()[:32], names, texts, functions, walk.remembers)
@@ -62,7 +71,8 @@ def words_in(text: str) -> list[str]:
 
 
 class _Walk:
-    def __init__(self, folders: Mapping[str, str]) -> None:
+    def __init__(self, folders: Mapping[str, str], opaque: str) -> None:
+        self._opaque = opaque
         self.hash = hashlib.sha256()
         self.names: set[str] = set()
         self.texts: set[str] = set()
@@ -241,8 +251,8 @@ class _Walk:
         own = getattr(value, "__dict__", {})
         if _is_global_generator(value):
             self.note("a global generator, which is seeded for each fit")
-        elif value is sys.stdout or value is sys.stderr or value is os.environ:
-            self.note("a part of the process")
+        elif value is os.environ or isinstance(value, _LOCKS) or _is_output(value):
+            self.note("nothing that a fit is made from")
         elif kind.__name__ == "_tuplegetter":
             self.note("a named tuple's field")
         elif "__wrapped__" in own and not is_users_namespace(_namespace_of(kind)):
@@ -250,7 +260,10 @@ class _Walk:
         else:
             self.remembers |= bool(own)
             reducer = copyreg.dispatch_table.get(kind)
-            parts = reducer(value) if reducer else value.__reduce_ex__(4)
+            try:
+                parts = reducer(value) if reducer else value.__reduce_ex__(4)
+            except Exception:
+                parts = self._opaque
             if isinstance(parts, str):
                 self.note(parts, getattr(value, "__module__", None))
             else:
@@ -275,6 +288,11 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 def _namespace_of(thing: Any) -> Mapping[str, Any]:
     return getattr(sys.modules.get(thing.__module__), "__dict__", {})
+
+
+def _is_output(value: Any) -> bool:
+    is_file = isinstance(value, io.IOBase) and not value.closed
+    return value is sys.stdout or value is sys.stderr or (is_file and not value.readable())
 
 
 def _is_global_generator(value: Any) -> bool:

@@ -10,7 +10,7 @@ _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 _ANY_NAME = DYNAMIC | {"getattr", "vars", "__dict__", "dir", "getmembers", "attrgetter"}
 
 
-def modules_digest(sources: Iterable[bytes], names: Set[str]) -> str:
+def modules_digest(sources: Iterable[bytes], names: Set[str] = _ANY_NAME) -> str:
     """Without comments, docstrings and the functions that neither `names` nor the rest mention."""
     try:
         trees = [_undocumented(ast.parse(source)) for source in sources]

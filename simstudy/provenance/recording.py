@@ -1,12 +1,13 @@
 """Running users' code among its own files, and noting what it imports and reads meanwhile."""
 
 # Paths stay strings here: the hook runs for every file that every fit opens.
-# ruff: noqa: PTH100, PTH111, PTH112, PTH113, PTH116, PTH117, PTH120
+# ruff: noqa: PTH100, PTH111, PTH112, PTH116, PTH117, PTH120
 
 import inspect
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,10 @@ from simstudy.provenance.places import (
 
 UNSTEADY = "changed while it was in use"
 _READERS = (__name__, "simstudy.datafiles")  # the rest of simstudy reads only its own caches
+_LAUNCHES = ("subprocess.Popen", "os.system")
+_EVENTS = {"open", "os.rename", "import", "ctypes.dlopen", "sqlite3.connect", *_LAUNCHES}
+_PROGRAMS = (".r", ".py", ".sh", ".jl", ".m", ".do", ".sas", ".stan", ".so", ".dll", ".dylib")
+_CLOCK_TICK = 10**7  # nanoseconds by which a file's time may lag
 _CACHES = (".nbi", ".nbc")  # numba's
 
 
@@ -79,67 +84,61 @@ _Stamp = tuple[int, int, int] | None
 
 
 class _Listener:
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
-        self.stamps: dict[str, _Stamp] = {}
-        self.imported: set[str] = set()
+    def __init__(self, trace: Trace, presumed: Sequence[str]) -> None:
+        self._trace = trace
+        self._stamps = {path: _stamp(path) for path in presumed}  # as when first read
+        self._imported: set[str] = set()
+        self._written: set[str] = set()
+        self._may_write: set[str] = set()  # a change to one of these is the code's own doing
+        self._first_launch: int | None = None
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
-            flags = arguments[2]
-            self._touch(arguments[0], writes=bool(flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)))
-        elif event == "os.rename":
-            self._touch(arguments[1], writes=True)
-        elif event in ("subprocess.Popen", "os.system"):
-            command = arguments[0 if event == "os.system" else 1]
-            for word in _words(command):
-                if os.path.isfile(word):
-                    self._touch(word, writes=False)
-        elif event == "import":  # it has a file only if it is compiled
-            self._touch(arguments[1], writes=False, compiled=True)
-        elif event in ("ctypes.dlopen", "sqlite3.connect") and os.path.isfile(arguments[0] or ""):
-            self._touch(arguments[0], writes=False)
+        if event == "os.rename":
+            self._written.add(_full(arguments[1]))
+        elif event == "import":  # it names a file only if that is compiled
+            self._read(arguments[1], opener="user")
+        elif event == "open":
+            if arguments[2] & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
+                self._written.add(_full(arguments[0]))
+            else:
+                self._read(arguments[0], may_write=bool(arguments[2] & os.O_RDWR))
+        else:
+            if event in _LAUNCHES and not self._first_launch:
+                self._first_launch = time.time_ns() - _CLOCK_TICK
+            for word in filter(os.path.isfile, _words(arguments[event == "subprocess.Popen"])):
+                self._read(word, may_write=not word.lower().endswith(_PROGRAMS))
 
-    def _touch(self, name: Any, writes: bool, compiled: bool = False) -> None:
-        if not isinstance(name, str | bytes | os.PathLike):
+    def _read(self, name: Any, may_write: bool = False, opener: str = "") -> None:
+        path = _full(name)
+        if may_write:
+            self._may_write.add(path)
+        if path in self._stamps or is_installed(path) or path.endswith(_CACHES):
             return
-        given = os.fsdecode(name)
-        path = os.path.abspath(given)
-        if writes:
-            self.trace.written.add(path)
-        elif not (path in self.stamps or is_installed(path) or path.endswith(_CACHES)):
-            opener = "user" if compiled else _opener(_stack())
-            if opener == "import" and path.endswith((".py", ".pyc")):
-                path = source_from_cache(path) if "__pycache__" in path else path
-                self.imported.add(path)
-            elif opener != "user":
-                return
-            self.trace.relative |= not os.path.isabs(given)
-            self.stamps.setdefault(path, _stamp(path))
-            own = (frame for frame in _stack() if is_users_namespace(frame.f_globals))
-            self.trace.readers.setdefault(path, set()).update(f.f_code.co_qualname for f in own)
+        opener = opener or _opener(_stack())
+        if opener == "import" and path.endswith((".py", ".pyc")):
+            path = source_from_cache(path) if "__pycache__" in path else path
+            self._imported.add(path)
+        elif opener != "user":
+            return
+        stamp = self._stamps.setdefault(path, _stamp(path))
+        if stamp and self._first_launch and stamp[0] > self._first_launch and not may_write:
+            self._written.add(path)  # by the program that was launched
+        self._trace.relative |= not os.path.isabs(name)
+        own = (frame for frame in _stack() if is_users_namespace(frame.f_globals))
+        self._trace.readers.setdefault(path, set()).update(f.f_code.co_qualname for f in own)
 
     def finish(self) -> None:
         """What the code itself writes or removes is its output, and no input."""
-        for path, before in self.stamps.items():
+        for path, before in self._stamps.items():
             now = _stamp(path)
-            if path in self.trace.written or (before and not now) or os.path.isdir(path):
-                continue
-            files = self.trace.imports if path in self.imported else self.trace.reads
-            files[path] = _digest_at(path, now) if now == before else UNSTEADY
+            if now != before and path in self._may_write:
+                self._written.add(path)
+            if not (path in self._written or (before and not now) or os.path.isdir(path)):
+                files = self._trace.imports if path in self._imported else self._trace.reads
+                files[path] = _digest_at(path, now) if now == before else UNSTEADY
+        self._trace.written = set(filter(os.path.isfile, self._written))
 
 
-_EVENTS = frozenset(
-    [
-        "open",
-        "os.rename",
-        "subprocess.Popen",
-        "os.system",
-        "import",
-        "ctypes.dlopen",
-        "sqlite3.connect",
-    ]
-)
 _listeners: list[_Listener] = []
 
 
@@ -155,8 +154,7 @@ def recording(surroundings: Surroundings | None) -> Iterator[Trace]:
         yield trace
         return
     _install_hook()
-    listener = _Listener(trace)
-    listener.stamps |= {path: _stamp(path) for path in surroundings.presumed}
+    listener = _Listener(trace, surroundings.presumed)
     with _entered(surroundings):
         ambient = set(sys.path)
         _listeners.append(listener)
@@ -237,7 +235,7 @@ def _install_hook() -> None:
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if _listeners and event in _EVENTS:
-            with suppress(ValueError, TypeError, OSError):  # the call itself will say so
+            with suppress(ValueError, TypeError, OSError):  # as for a file given by number
                 for listener in _listeners:
                     listener.hear(event, arguments)
 
@@ -270,6 +268,10 @@ def _words(command: Any) -> list[str]:
     parts = [command] if isinstance(command, str | bytes | os.PathLike) else command
     texts = [os.fsdecode(part) for part in parts]
     return [*texts, *(word for text in texts for word in re.findall(r"[^\s'\"<>|;]+", text))]
+
+
+def _full(name: Any) -> str:
+    return os.path.abspath(os.fsdecode(name))
 
 
 def _stamp(path: str) -> _Stamp:

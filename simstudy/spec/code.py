@@ -14,6 +14,7 @@ from typing import Any
 from simstudy.errors import InputError, unknown_name
 from simstudy.provenance.fingerprint import fingerprint
 from simstudy.provenance.ledger import Code, Ledger, Recipe
+from simstudy.provenance.modules import modules_digest
 from simstudy.provenance.places import is_users, mark_of
 from simstudy.provenance.projects import Project, Projects
 from simstudy.provenance.recording import Surroundings, recording
@@ -116,12 +117,14 @@ class UserCode:
     def _enrolled(self, thing: Any, name: str, file: "_File | None" = None) -> Any:
         """Its fingerprint is taken before it first runs, which may fill its caches."""
         if not self.ledger.code_of(thing):
-            own, marks = Surroundings(), {}
+            own, marks, opaque = Surroundings(), {}, None
             if file:
-                own, project = file.surroundings, file.project
+                own, project, opaque = file.surroundings, file.project, file.digest
                 marks = dict.fromkeys([*project.marks, mark_of(project.running)], "<project>")
             with recording(own):
-                self.ledger.enrol(thing, Code(name, fingerprint(thing, marks), own, not file))
+                self.ledger.enrol(
+                    thing, Code(name, fingerprint(thing, marks, opaque), own, not file)
+                )
         return thing
 
     def _admit_file(self, path: Path, trusted: bool) -> Path:
@@ -163,7 +166,9 @@ class UserCode:
             _publish(module, own)
             self.ledger.copies[place] = self._sources[path]
             self.ledger.keep_files(trace)
-            self._files[path] = _File(module, place, project, own)
+            used = sorted(map(str, (trace.reads | trace.imports).values()))
+            whole = " ".join([modules_digest([self._sources[path]]), *used])
+            self._files[path] = _File(module, place, project, own, whole)
         return self._files[path]
 
 
@@ -173,6 +178,7 @@ class _File:
     place: str  # of its copy
     project: Project
     surroundings: Surroundings
+    digest: str  # of the whole file, and of all that it used while it was loaded
 
 
 def _execute(

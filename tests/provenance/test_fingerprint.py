@@ -153,8 +153,9 @@ def test_code_that_may_reach_anything_depends_on_everything():
 
 
 def test_what_cannot_be_looked_into_is_never_the_same():
-    lock = threading.Lock()
-    assert fingerprint(lambda: lock).digest != fingerprint(lambda: lock).digest
+    lock, stream = threading.Lock(), (letter for letter in "ab")
+    assert fingerprint(lambda: stream).digest != fingerprint(lambda: stream).digest
+    assert fingerprint(lambda: lock).digest == fingerprint(lambda: lock).digest
 
 
 def test_a_module_counts_without_its_comments_and_unmentioned_functions():

@@ -196,6 +196,42 @@ def test_a_folder_holds_no_path_that_was_not_typed(out, tmp_path, monkeypatch):
         assert os.fsencode(tmp_path) not in text
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="uses a POSIX shell")
+def test_a_programs_script_counts_and_its_output_does_not():
+    shift = (
+        "import subprocess\n"
+        "def shift():\n subprocess.run(['sh', 'k.sh']); return float(open('out.txt').read())"
+    )
+    write("k.sh", "echo 1 > out.txt")
+    assert cli(f"{SMALL} {methods(shift)} out=a") == 0
+    write("out.txt", "5")
+    assert cli("resume a replicates=10 --trust-code") == 0
+    assert not superseded("a")
+    write("k.sh", "echo 2 > out.txt")
+    assert cli("resume a --trust-code") == 0
+    assert shifts("a") == {2}
+
+
+def test_what_cannot_be_looked_into_follows_its_whole_file():
+    shift = "VIEW = memoryview(bytes([{}]))\nshift = lambda: VIEW[0]"
+    assert cli(f"{SMALL} {methods(shift.format(1))} out=a") == 0
+    methods(f"# A comment\n{shift.format(1)}")
+    assert cli("resume a replicates=10 --trust-code") == 0
+    assert not superseded("a")
+    methods(shift.format(2))
+    assert cli("resume a --trust-code") == 0
+    assert shifts("a") == {2}
+
+
+def test_a_new_default_is_pointed_out(capsys):
+    source = "def draw(rng, n, mu={}): return rng.normal(mu, 1, n)\ndef f(y): return y.mean()"
+    write("sim.py", source.format(1))
+    assert cli(f"{SMALL} model=sim.py:draw estimator=sim.py:f out=a") == 0
+    write("sim.py", source.format(2))
+    assert cli("resume a --trust-code") == 0
+    assert "draw.mu stays 1, as config.yaml has it" in capsys.readouterr().err
+
+
 def test_a_closure_passed_from_python_is_noticed():
     def shifted(by):
         def f(y):
