@@ -48,7 +48,7 @@ def stored_code(
     folder: StudyFolder, request: Request, objects: Iterable[Any], originals: bool
 ) -> UserCode:
     _refuse_changed_copies(folder)
-    projects = Projects(EXPERIMENTS, folder.path, folder.manifest, originals)
+    projects = Projects(EXPERIMENTS, folder.path, folder.manifest, originals, request.trust_code)
     code = UserCode(request.trust_code, projects)
     for thing in objects:
         code.admit_object(type(thing) if hasattr(type(thing), "settings") else thing)
@@ -89,7 +89,8 @@ def _refuse_changed_copies(folder: StudyFolder) -> None:
         resume = Reopening.of(folder.path, folder.manifest).line("resume")
         raise InputError(f"An update was cut short. To finish it, run: {resume}")
     for name, stored_hash in folder.manifest["code"].items():
-        if Path(name).is_absolute() or ".." in Path(name).parts:
+        is_inside = (folder.path / name).parent.resolve().is_relative_to(folder.path.resolve())
+        if not is_inside or Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"{folder.path / 'manifest.json'} is damaged: it lists '{name}'.")
         if not (hash_ := file_digest(folder.path / name)):
             raise InputError(f"{folder.path / name} is missing, and the study needs it.")

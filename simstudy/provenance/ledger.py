@@ -240,6 +240,8 @@ class Ledger:
         if name in self.copies or name in self.uncopied or not (hash_ := self.digest_of(name)):
             return
         path, self.is_saved = self.projects.path_of(name), False
+        if not path.is_file():  # a listing
+            return
         size, taken = path.stat().st_size, sum(map(len, self.copies.values()))
         is_small = is_code or (size <= SMALL_BYTES and taken + size <= COPIES_BYTES)
         if not (is_small and self.projects.may_copy(name, is_code)):

@@ -18,8 +18,11 @@ def digest(content: bytes) -> str:
 
 
 def file_digest(path: Path) -> str | None:
-    """None if there is no such file to read."""
+    """None if there is no such file to read. For `*.csv`, a hash of the names that match."""
     try:
+        if path.stem == "*":
+            names = sorted(match.name for match in path.parent.glob(path.name))
+            return digest(ascii(names).encode()) if names else None
         if path.is_file():
             with path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()

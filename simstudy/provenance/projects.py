@@ -48,14 +48,20 @@ class Projects:
         folder: Path | None = None,
         manifest: Mapping[str, Any] | None = None,
         originals: bool = True,
+        trusted: bool = False,
     ) -> None:
-        """Without `originals`, a stored study runs its folder's copies wherever it has one."""
+        """Without `originals`, a stored study runs its folder's copies wherever it has one.
+
+        Unless the folder is `trusted`, nothing in it comes within reach of the code that runs.
+        """
         self.all: list[Project] = []
         self.folder = folder and folder.resolve()
         self.directory: str | None = None  # where relative paths start, once that has mattered
         self._shipped = shipped
         self._manifest = manifest or {}
         self._originals = originals
+        self._trusted = trusted or not folder
+        self._opened: set[str] = set()  # the places of the projects whose code runs
         self._old_origins: dict[Path, Path] = {}
         self.has_moved = False
         if self.folder and "projects" in self._manifest:
@@ -89,11 +95,17 @@ class Projects:
         else:
             project = self._containing(path) or self._new(self._root_of(path))
             inner = path.relative_to(project.root)
-        self._ready(project)
+        if not self._ready(project):
+            raise InputError(
+                f"This study needs its own copies of files, in {self._copies_of(project)}.",
+                "If you trust them, add --trust-code.",
+            )
+        self._opened.add(project.place)
         return project, project.running / inner
 
     def surroundings(self) -> Surroundings:
-        directory = self.directory and self.path_of(self.directory)
+        is_safe = self._trusted or self.directory in self._opened
+        directory = self.directory and is_safe and self.path_of(self.directory)
         stand_ins = {m: str(p.stand_in) for p in self.all if p.stand_in for m in p.marks}
         return Surroundings(str(directory) if directory else None, stand_ins=stand_ins)
 
@@ -126,8 +138,9 @@ class Projects:
         place, _, inner = name.partition("/")
         for project in self.all:
             if project.place == place:
-                self._ready(project)
-                return project.running / inner
+                return (
+                    project.running if self._ready(project) else self._copies_of(project)
+                ) / inner
         return Path(name)
 
     def shown(self, name: str) -> str:
@@ -241,12 +254,18 @@ class Projects:
         self.all.append(Project(place, root, [mark_of(root)], shipped=root == self._shipped))
         return self.all[-1]
 
-    def _ready(self, project: Project) -> None:
-        """Copies run in a temporary likeness of the project, so that the folder stays as it is."""
+    def _ready(self, project: Project) -> bool:
+        """Whether it can be run, after making a stand-in for it if its copies are needed."""
         follows = self._follows(project) or (project.attached and project.shipped)
         kept = {name for name in project.stored if follows and (project.root / name).is_file()}
         if project.stand_in or len(kept) == len(project.stored):
-            return
+            return True
+        if self._trusted:
+            self._stand_in_for(project, kept)
+        return self._trusted
+
+    def _stand_in_for(self, project: Project, kept: set[str]) -> None:
+        """A temporary likeness of the project, so that the folder stays as it is."""
         stage = self._stage / project.place
         project.stand_in = _staged(project.root, stage)
         for name in project.stored:

@@ -29,7 +29,8 @@ from simstudy.provenance.places import (
 UNSTEADY = "changed while it was in use"
 _READERS = (__name__, "simstudy.datafiles")  # the rest of simstudy reads only its own caches
 _LAUNCHES = ("subprocess.Popen", "os.system")
-_EVENTS = {"open", "os.rename", "import", "ctypes.dlopen", "sqlite3.connect", *_LAUNCHES}
+_OPENINGS = ("open", "import", "ctypes.dlopen", "sqlite3.connect")
+_EVENTS = {*_OPENINGS, *_LAUNCHES, "os.rename", "os.listdir", "os.scandir"}
 _PROGRAMS = (".r", ".py", ".sh", ".jl", ".m", ".do", ".sas", ".stan", ".so", ".dll", ".dylib")
 _CLOCK_TICK = 10**7  # nanoseconds by which a file's time may lag
 _CACHES = (".nbi", ".nbc")  # numba's
@@ -88,6 +89,7 @@ class _Listener:
         self._trace = trace
         self._stamps = {path: _stamp(path) for path in presumed}  # as when first read
         self._imported: set[str] = set()
+        self._listed: set[str] = set()
         self._written: set[str] = set()
         self._may_write: set[str] = set()  # a change to one of these is the code's own doing
         self._first_launch: int | None = None
@@ -95,6 +97,9 @@ class _Listener:
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "os.rename":
             self._written.add(_full(arguments[1]))
+        elif event in ("os.listdir", "os.scandir"):
+            if _opener(_stack()) == "user":
+                self._listed.add(_full(arguments[0] or "."))
         elif event == "import":  # it names a file only if that is compiled
             self._read(arguments[1], opener="user")
         elif event == "open":
@@ -136,6 +141,12 @@ class _Listener:
             if not (path in self._written or (before and not now) or os.path.isdir(path)):
                 files = self._trace.imports if path in self._imported else self._trace.reads
                 files[path] = _digest_at(path, now) if now == before else UNSTEADY
+        # Code that lists a folder and reads from it would read a new file of that kind too.
+        outputs = set(map(_like, self._written))
+        for path in [path for path in self._trace.reads if os.path.dirname(path) in self._listed]:
+            if (pattern := _like(path)) not in outputs and pattern not in self._trace.reads:
+                self._trace.reads[pattern] = file_digest(Path(pattern))
+                self._trace.readers[pattern] = self._trace.readers.get(path, set())
         self._trace.written = set(filter(os.path.isfile, self._written))
 
 
@@ -272,6 +283,10 @@ def _words(command: Any) -> list[str]:
 
 def _full(name: Any) -> str:
     return os.path.abspath(os.fsdecode(name))
+
+
+def _like(path: str) -> str:
+    return str(Path(path).with_stem("*"))
 
 
 def _stamp(path: str) -> _Stamp:

@@ -30,6 +30,8 @@ def finish_update(folder: Path) -> None:
         pending = folder / _PENDING
         names = [path.relative_to(pending) for path in pending.rglob("*") if path.is_file()]
         for name in sorted(names, key=lambda name: _ORDER.get(str(name), 0)):
+            if not (folder / name).parent.resolve().is_relative_to(folder.resolve()):
+                raise StudyError(f"{(folder / name).parent} is a link out of the study's folder.")
             _move(pending / name, folder / name)
         shutil.rmtree(pending)
 

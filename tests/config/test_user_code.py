@@ -47,6 +47,16 @@ def test_a_stored_folder_runs_no_code_by_itself():
     assert cli("resume a model=mine.py:Waiting replicates=40") == 0
 
 
+def test_a_typed_file_lends_no_trust_to_the_folders_copies(capsys):
+    write("helper.py", "")
+    write("mine.py", f"import helper\n{WAITING}")
+    assert cli(f"model=mine.py:Waiting {SMALL} out=a") == 0
+    Path("helper.py").unlink()
+    assert cli("resume a model=mine.py:Waiting") == 2
+    assert "--trust-code" in capsys.readouterr().err
+    assert cli("resume a --trust-code") == 0
+
+
 def test_code_that_ships_is_trusted_also_as_a_copy(tmp_path, monkeypatch):
     monkeypatch.setattr(code, "EXPERIMENTS", tmp_path / "shipped")
     write("shipped/methods.py", "def mean(y): return y.mean()")

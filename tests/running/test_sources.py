@@ -81,7 +81,7 @@ def test_an_edit_anywhere_recomputes_only_what_used_it(way, capsys):
     assert not {"tuning", "kit", "far"} & set(sys.modules)
 
 
-@pytest.mark.parametrize("way", [way for way in WAYS if way != "outside"])
+@pytest.mark.parametrize("way", ["beside", "relative", "package", "other folder"])
 def test_a_moved_folder_goes_on_from_its_copies(way, monkeypatch):
     shift, file, form = WAYS[way]
     write(file, form.format(1))
@@ -114,6 +114,16 @@ def test_a_file_that_compiled_code_reads_is_noticed():
     pd.DataFrame({"k": [2]}).to_parquet("k.parquet")
     assert cli("resume a --trust-code") == 0
     assert shifts("a") == {2}
+
+
+def test_a_new_file_in_a_folder_that_is_listed_is_noticed():
+    write("data/a.txt", "1")
+    shift = "shift = lambda: sum(float(path.read_text()) for path in Path('data').glob('*.txt'))"
+    assert cli(f"{SMALL} {methods(shift)} out=a") == 0
+    write("data/b.txt", "2")
+    assert cli("resume a --trust-code") == 0
+    assert shifts("a") == {3}
+    assert superseded("a") == ["f"] * 8
 
 
 def test_a_copy_stands_in_only_for_an_original_that_is_gone(capsys):

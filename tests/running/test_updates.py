@@ -19,6 +19,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
 ]
 
+THOROUGH = bool(os.environ.get("THOROUGH"))  # 40 histories and every moment, in about two minutes
 METHODS = """
 from pathlib import Path
 
@@ -151,7 +152,7 @@ def assert_as_fresh(project):
     assert Path("study/summary.csv").read_text() == Path("fresh/summary.csv").read_text()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SIMSTUDY_SEEDS", "3"))))
+@pytest.mark.parametrize("seed", range(40 if THOROUGH else 2))
 def test_any_history_equals_a_fresh_run(seed):
     rng, project = random.Random(seed), Project()
     project.run("study")
@@ -181,7 +182,7 @@ def test_a_kill_at_any_moment_of_an_update_loses_no_fit():
     project.save()
     project.run("fresh")
     line = "resume study model.sigma=2 ~estimators.importing jobs=1 --trust-code"
-    for step in count():
+    for step in count(step=1 if THOROUGH else 3):
         shutil.rmtree("study")
         shutil.copytree("saved", "study")
         computed()
