@@ -26,7 +26,7 @@ Run a study:
 Other commands:
   list                               models, estimators and experiments
   check model=…                      do sampler, density and formulas agree?
-  report DIR                         tables and report again, with no simulation
+  report DIR [failures=RULE]         tables and report again, with no simulation
   resume DIR [key=…] [--retry]       compute what is missing or out of date
   replay DIR n=… replicate=…         one replicate's data, iterates and likelihood
   verify DIR [--all]                 recompute, and compare with what is stored

@@ -241,6 +241,7 @@ class Ledger:
             return
         path, self.is_saved = self.projects.path_of(name), False
         if not path.is_file():  # a listing
+            self.uncopied[name] = hash_
             return
         size, taken = path.stat().st_size, sum(map(len, self.copies.values()))
         is_small = is_code or (size <= SMALL_BYTES and taken + size <= COPIES_BYTES)

@@ -281,9 +281,15 @@ class Projects:
                 original = from_portable(str(own), self.folder)
                 _link(_staged(original, stage), original)
         if project.attached:
-            for copies, _, _ in [*os.walk(project.stand_in)]:
-                for entry in (project.root / Path(copies).relative_to(project.stand_in)).glob("*"):
-                    _link(Path(copies, entry.name), entry)
+            self._link_the_rest(project, project.stand_in)
+
+    def _link_the_rest(self, project: Project, stand_in: Path) -> None:
+        """Compiled code may read files that no recording has seen."""
+        listings = () if self._originals else self._manifest.get("inputs", ())
+        for inner in [Path(copies).relative_to(stand_in) for copies, _, _ in os.walk(stand_in)]:
+            for entry in (project.root / inner).glob("*"):
+                if Path(project.place, inner, f"*{entry.suffix}").as_posix() not in listings:
+                    _link(stand_in / inner / entry.name, entry)
 
     @cached_property
     def _stage(self) -> Path:

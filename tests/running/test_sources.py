@@ -121,6 +121,7 @@ def test_a_new_file_in_a_folder_that_is_listed_is_noticed():
     shift = "shift = lambda: sum(float(path.read_text()) for path in Path('data').glob('*.txt'))"
     assert cli(f"{SMALL} {methods(shift)} out=a") == 0
     write("data/b.txt", "2")
+    assert cli("verify a --trust-code") == 0
     assert cli("resume a --trust-code") == 0
     assert shifts("a") == {3}
     assert superseded("a") == ["f"] * 8
@@ -234,7 +235,7 @@ def test_what_cannot_be_looked_into_follows_its_whole_file():
 
 
 def test_a_new_default_is_pointed_out(capsys):
-    source = "def draw(rng, n, mu={}): return rng.normal(mu, 1, n)\ndef f(y): return y.mean()"
+    source = "def draw(rng, n, mu={}): return rng.normal(mu, 1, n)\ndef f(y): return dict(mu=y[0])"
     write("sim.py", source.format(1))
     assert cli(f"{SMALL} model=sim.py:draw estimator=sim.py:f out=a") == 0
     write("sim.py", source.format(2))
