@@ -68,6 +68,7 @@ def compile_step(
     step: Callable[[Named, Named, Mapping[str, Any]], Mapping[str, Any]],
     layout: Layout,
     space: Space,
+    n: int,
 ) -> Kernel | None:
     """A map such as EM's, from data, a point and the known values to a new point, if it traces."""
     if not CAN_COMPILE:
@@ -87,10 +88,11 @@ def compile_step(
     try:
         reads = Shape.reads
         nodes = trace(on_nodes, layout, space)
-        if Shape.reads > reads:
-            return None
+        sees_n = Shape.reads > reads
         kernel = Kernel(Plan(nodes, layout, summed=True))
         check_agreement(on_numbers, kernel, nodes, layout, points)
+        if sees_n:
+            check_agreement(on_numbers, kernel, nodes, layout, points[:2], n)
     except Untraceable:
         return None
     return kernel

@@ -78,9 +78,9 @@ def _stand_ins() -> list[tuple[Any, str, Callable[..., Any]]]:
         for kind in ("pmf", "logpmf", "cdf", "logcdf", "sf", "logsf"):
             found.append((stats.rv_discrete, kind, partial(_discrete, kind)))
         families = sys.modules[type(stats.norm).__module__]
-        if hasattr(families, "xpx"):
-            found.append((families.xpx, "apply_where", _apply_where))
-    return found
+        found.append((families, "_log_gauss_mass", _log_normal_mass))
+        found.append((getattr(families, "xpx", None), "apply_where", _apply_where))
+    return [(owner, name, stand_in) for owner, name, stand_in in found if hasattr(owner, name)]
 
 
 def _converted(value: Any, dtype: Any = None, **options: Any) -> Traced:
@@ -114,6 +114,12 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
 
 def _polygamma(order: int, x: Traced) -> Traced:
     return Traced(each(partial(make, "polygamma", detail=int(order)), x.nodes))
+
+
+def _log_normal_mass(low: Any, high: Any) -> Any:
+    """Between two points, from the nearer tail."""
+    far, near = (special.log_ndtr(np.where(low > 0, -a, b)) for a, b in ((high, low), (low, high)))
+    return near + np.log(-np.expm1(far - near))
 
 
 def _apply_where(

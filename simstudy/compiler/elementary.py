@@ -17,6 +17,7 @@ from simstudy.compiler.graph import (
     COMPARISONS,
     LOGIC,
     ONE,
+    STEP,
     Node,
     Operand,
     as_node,
@@ -34,7 +35,8 @@ LOG_TWO = 0.6931471803691238, 1.9082149292705877e-10  # multiples of the first p
 ROUNDER = 1.5 * 2**52  # a sum with it holds the nearest whole number in its last bits
 FRACTION_BITS = 52
 STIRLING_FROM = 8
-RESCALED = 2.0**500  # a running product is divided by it whenever it gets so large
+FAR_GAP = (1, -2, 10, -74, 706, -8162, 110410, -1708394)  # of −1/x, −1/x³, …
+RESCALED = 2.0**500  # a running product is divided by it before it overflows
 
 
 def lowered(node: Node, args: Sequence[Node], careful: bool) -> Node:
@@ -170,7 +172,8 @@ def _expit(x: Node) -> Node:
 def _power(x: Node, y: Node) -> Node:
     """Its relative error grows with the logarithm of the result, to 1e-13 near overflow."""
     positive = _exp(where(equal(y, 0) | equal(x, 1), 0, y * _log(x)))
-    return _library("power", x < 0, positive, x, y)
+    is_negative = _bits(_bits(x, "and_", _bits_of(-0.0)), "or_", _bits_of(1)) < 0  # −0.0 too
+    return _library("power", is_negative, positive, x, y)
 
 
 def _lowered_power(x: Node, y: Node, by: int) -> Node:
@@ -261,8 +264,14 @@ def _log_ndtr_slope(x: Node) -> Node:
 def _log_ndtr_gap(x: Node) -> Node:
     """x + φ(x)/Φ(x), whose terms cancel far to the left."""
     r = 1 / x
-    far = -r * _series(r * r, [1, -2, 10, -74, 706, -8162, 110410])
+    far = -r * _series(r * r, FAR_GAP)
     return where(x < -30, far, x + _log_ndtr_slope(x))
+
+
+def _log_ndtr_gap_slope(x: Node) -> Node:
+    r = 1 / x
+    far = r * r * _series(r * r, [(2 * j + 1) * term for j, term in enumerate(FAR_GAP)])
+    return where(x < -30, far, 1 - _log_ndtr_gap(x) * _log_ndtr_slope(x))
 
 
 def _replaced(a: Node, condition: Node, b: Node) -> Node:
@@ -276,6 +285,8 @@ def _unless_zero(x: Node, y: Node, logarithm: Node) -> Node:
 
 FORMULAS: dict[str, Callable[..., Node]] = {
     "held": lambda x: x,
+    "predictor": lambda x: x,
+    "stepped": lambda x, steps: x * (1 + steps * STEP),
     "nonnegative": lambda x: _at_least(x, 0),
     "quotient": lambda a, b: a * (1 / b),
     "sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
@@ -300,4 +311,5 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "log_ndtr": _log_ndtr,
     "log_ndtr_slope": _log_ndtr_slope,
     "log_ndtr_gap": _log_ndtr_gap,
+    "log_ndtr_gap_slope": _log_ndtr_gap_slope,
 }

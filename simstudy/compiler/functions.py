@@ -11,7 +11,7 @@ from simstudy.compiler.traced import STAND_INS, Traced, choose_where, gathered, 
 
 # These move entries about, or need only + − × ÷, so they work on arrays of nodes as they are.
 REARRANGING = """
-    append array_split atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to column_stack
+    append array_split atleast_1d atleast_2d atleast_3d broadcast_to column_stack
     concatenate copy delete diagonal dstack expand_dims flip hstack insert matrix_transpose moveaxis
     pad ravel repeat reshape roll split squeeze stack swapaxes tile transpose vstack
 """
@@ -45,6 +45,11 @@ def _on_nodes(function: Callable[..., Any], keeps_type: bool, *args: Any, **opti
         return Traced(traced(value).nodes, np.result_type(*dtypes) if keeps_type else float)
 
     return dressed(function(*bare(args), **{key: bare(value) for key, value in options.items()}))
+
+
+def _broadcast(*arrays: Any, subok: bool = False) -> tuple[Traced, ...]:
+    shape = np.broadcast_shapes(*(traced(array).nodes.shape for array in arrays))
+    return tuple(Traced(np.broadcast_to(a.nodes, shape), a.dtype) for a in map(traced, arrays))
 
 
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
@@ -119,11 +124,13 @@ STAND_INS |= {
     **{function: partial(_reduced, ufunc) for function, ufunc in REDUCING.items()},
     np.cumsum: lambda array, axis: np.add.accumulate(array, axis=axis),
     np.cumprod: lambda array, axis: np.multiply.accumulate(array, axis=axis),
+    np.nansum: lambda x, axis=None: _reduced(np.add, _where(np.isnan(x), 0, x), axis),
     np.mean: _mean,
     np.var: _variance,
     np.std: lambda *args, **options: np.sqrt(_variance(*args, **options)),
     np.average: lambda x, axis, weights: np.sum(x * weights, axis) / np.sum(weights, axis),
     np.einsum: _einsum,
+    np.broadcast_arrays: _broadcast,
     np.where: _where,
     np.select: _select,
     np.choose: lambda index, choices: _select([index == j for j in range(len(choices))], choices),
@@ -131,6 +138,8 @@ STAND_INS |= {
     np.take_along_axis: partial(_indexed, np.take_along_axis),
     np.putmask: _put,
     np.place: _put,
+    np.extract: lambda condition, array: _broadcast(array, condition)[0][condition],
+    np.result_type: lambda *values: np.result_type(*(traced(value).dtype for value in values)),
     np.copyto: lambda array, values, where=True: _put(array, where, values),
     np.clip: _clip,
     np.round: lambda x, decimals=0: np.rint(x * 10.0**decimals) / 10.0**decimals,

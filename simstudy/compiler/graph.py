@@ -3,9 +3,9 @@
 An operation has the name of its ufunc in NumPy or `scipy.special`, or is one of `OWN`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import reduce
-from operator import or_
+from operator import attrgetter, or_
 from typing import Any
 from weakref import WeakValueDictionary
 from zlib import crc32
@@ -13,22 +13,20 @@ from zlib import crc32
 import numpy as np
 from scipy import special
 
-from simstudy.numerics.special import normal_hazard
-
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 LOGIC = ("logical_and", "logical_or", "logical_not")
 COMMUTATIVE = ("add", "multiply", "logical_and", "logical_or")
 TOTALS = ("total", "total_log1p", "lane_sum", "lane_product")  # over a data set's observations
+STEP = 2.0**-10
 OWN: dict[str, Callable[..., Any]] = {
     "where": np.where,
     "lesser_odds": lambda a, b: np.where(a == b, 1, np.exp(-np.abs(a - b))),
     "quotient": np.divide,  # may multiply by the reciprocal, which many can share
     "held": lambda x: x,  # counts as a constant in derivatives
     "nonnegative": lambda x: np.maximum(x, 0),  # mends rounding only, so its slope is 1
+    "stepped": lambda x, steps: x * (1 + steps * STEP),  # its slope is 1, as the step is held
     "lowered_power": lambda x, y, by: np.power(x, y - by),
     "polygamma": lambda x, order: special.polygamma(order, x),
-    "log_ndtr_slope": lambda x: normal_hazard(-x),
-    "log_ndtr_gap": lambda x: x + normal_hazard(-x),
 }
 
 
@@ -47,8 +45,9 @@ class Node:
         self.has_data: bool = op == "datum" or (op not in TOTALS and any(a.has_data for a in args))
         own = 1 << detail if op == "parameter" else 0
         self.parameters: int = reduce(or_, (arg.parameters for arg in args), own)  # a bit for each
-        # Orders operands alike in every process, so that a kernel's name doesn't vary.
-        self.rank: int = hash((crc32(f"{op}{detail}".encode()), *(arg.rank for arg in args)))
+        # Orders operands alike in every process and for any constants, so that a kernel is reused.
+        name = op if op == "constant" else f"{op}{detail}"
+        self.rank: int = hash((crc32(name.encode()), *(arg.rank for arg in args)))
 
     def __add__(self, other: "Operand") -> "Node":
         return make("add", self, other)
@@ -134,7 +133,7 @@ def make(op: str, *operands: Operand, detail: Any = None) -> Node:
             return as_node(function(*(np.float64(arg.detail) for arg in args)))
     if op in COMMUTATIVE:
         args = tuple(sorted(args, key=lambda arg: (arg.op == "constant", arg.rank)))
-    simpler = _simplified(op, *args)
+    simpler = _simplified(op, *args[:3])
     return _unique(op, args, detail) if simpler is None else simpler
 
 
@@ -217,7 +216,11 @@ def numpy_function(op: str, detail: Any = None) -> Callable[..., Any] | None:
     return lambda *args: function(*args, detail)
 
 
-def ordered(roots: Iterable[Node], known: Any = ()) -> list[Node]:
+def ordered(
+    roots: Iterable[Node],
+    known: Container[Node] = (),
+    args_of: Callable[[Node], Sequence[Node]] = attrgetter("args"),
+) -> list[Node]:
     """The nodes under `roots`, each after its arguments, down to those that are `known`."""
     found: dict[Node, None] = {}
     stack = list(roots)[::-1]
@@ -225,7 +228,7 @@ def ordered(roots: Iterable[Node], known: Any = ()) -> list[Node]:
         node = stack[-1]
         if node in found or node in known:
             stack.pop()
-        elif waiting := [arg for arg in node.args if arg not in found and arg not in known]:
+        elif waiting := [arg for arg in args_of(node) if arg not in found and arg not in known]:
             stack += waiting[::-1]
         else:
             found[stack.pop()] = None

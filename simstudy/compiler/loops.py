@@ -100,7 +100,9 @@ class _Writer:
                         new = self._fma(old, self._real(term), new)
                     kept[node] = new = code.select(fresh, new, old)
                     if node in counters:
-                        large, count = code.fcmp_ordered(">", new, REALS(RESCALED)), counters[node]
+                        # Even divided, it is so large that the 1 which it lacks doesn't count.
+                        large = code.fcmp_ordered(">", new, REALS(RESCALED * 2**100))
+                        count = counters[node]
                         kept[node] = code.select(large, code.fmul(new, REALS(1 / RESCALED)), new)
                         more = code.fadd(kept[count], REALS(1.0))
                         kept[count] = code.select(large, more, kept[count])

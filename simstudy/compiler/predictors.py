@@ -2,12 +2,22 @@
 
 from collections import Counter
 
-from simstudy.compiler.graph import ONE, ZERO, Node, ordered
+from simstudy.compiler.graph import ONE, ZERO, Node, make, ordered
 
 Design = dict[int, Node]  # by a parameter's number, its factor: a function of the data alone
 
 
-def predictors_of(root: Node) -> dict[Node, Design]:
+def in_predictors(root: Node) -> tuple[Node, dict[Node, Design]]:
+    """The graph with its predictors marked, so that no later formula is taken for one of them."""
+    designs = _predictors_of(root)
+    marked = {node: make("predictor", node) for node in designs}
+    for node in ordered([root], marked):
+        args = [marked[arg] for arg in node.args]
+        marked[node] = make(node.op, *args, detail=node.detail) if args else node
+    return marked[root], {marked[node]: design for node, design in designs.items()}
+
+
+def _predictors_of(root: Node) -> dict[Node, Design]:
     """Nodes through which alone the parameters act. Each is a parameter, or linear in several."""
     nodes = ordered([root])
     uses = Counter(arg for node in nodes for arg in node.args)

@@ -10,7 +10,7 @@ from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.graph import ZERO, Node, total, where
 from simstudy.compiler.kernel import Kernel
 from simstudy.compiler.plan import Layout, Plan
-from simstudy.compiler.predictors import predictors_of
+from simstudy.compiler.predictors import in_predictors
 from simstudy.compiler.rules import Differentiator, product
 from simstudy.compiler.sums import of_terms, over_observations
 
@@ -28,14 +28,13 @@ class Program:
     def __init__(self, term: Node, layout: Layout, by: tuple[int, ...], seam: Node) -> None:
         self.term, self._layout, self.by, self._seam = term, layout, by, seam
         self.has_seams, self._total = seam is not ZERO, of_terms(term)
-        predictors = {
-            node: design for node, design in predictors_of(term).items() if design.keys() & set(by)
-        }
+        self._marked, designs = in_predictors(term)
+        predictors = {node: design for node, design in designs.items() if design.keys() & set(by)}
         # A row for each predictor: its slope by each parameter.
         self._design = [[design.get(j, ZERO) for j in by] for design in predictors.values()]
-        self._differentiators = [Differentiator(node, list(predictors)) for node in predictors]
+        self._differentiators = [Differentiator(node, list(designs)) for node in predictors]
         self._kernels: dict[tuple[str, bool], Kernel] = {}
-        self._slopes = [differentiate(term) for differentiate in self._differentiators]
+        self._slopes = [self._derivative(a) for a in range(len(predictors))]
 
     def value(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """(R,): the sum of the terms."""
@@ -95,7 +94,7 @@ class Program:
         return [design, found[:, 0], *derivatives]
 
     def _derivative(self, *predictors: int) -> Node:
-        node = self.term
+        node = self._marked
         for a in sorted(predictors):
             node = self._differentiators[a](node)
         return node

@@ -7,6 +7,7 @@ from simstudy.compiler.graph import (
     COMPARISONS,
     LOGIC,
     ONE,
+    STEP,
     ZERO,
     Node,
     Operand,
@@ -39,6 +40,23 @@ def _student_density(df: Node, t: Node) -> Node:
     return make("exp", log_kernel - make("betaln", 0.5 * df, 0.5)) / make("sqrt", df)
 
 
+def _by_shape(f: Node, place: int) -> Node:
+    """The slope by a positive shape, which has no formula: from five points, to about 1e-11."""
+    shape = f.args[place]
+    centre, taken = (shape.args[0], shape.detail) if shape.op == "stepped" else (shape, 0)
+
+    def at(steps: int) -> Node:  # higher derivatives use the same points again
+        moved = make("stepped", centre, detail=taken + steps) if taken + steps else centre
+        return make(f.op, *f.args[:place], moved, *f.args[place + 1 :])
+
+    return (8 * (at(1) - at(-1)) - (at(2) - at(-2))) / make("held", 12 * STEP * centre)
+
+
+def _bessel(f: Node, order: Node, x: Node, sign: int, own: Operand) -> Sequence[Node | None]:
+    """`own` is the slope of the logarithm of the factor that scales it."""
+    return None, sign * make(f.op, order + 1, x) + (order / x + own) * f
+
+
 def _psi(x: Node) -> Node:
     return make("polygamma", x, detail=0)
 
@@ -51,6 +69,7 @@ SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
     "multiply": lambda f, a, b: (b, a),
     "negative": lambda f, x: (-1,),
     "nonnegative": lambda f, x: (1,),
+    "stepped": lambda f, x: (1,),
     "absolute": lambda f, x: (make("sign", x),),
     "sqrt": lambda f, x: (0.5 / f,),
     "cbrt": lambda f, x: (f / (3 * x),),
@@ -72,17 +91,28 @@ SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
     "ndtri": lambda f, x: (make("exp", 0.5 * (f * f)) * sqrt(2 * pi),),
     "log_ndtr": lambda f, x: (make("log_ndtr_slope", x),),
     "log_ndtr_slope": lambda f, x: (-f * make("log_ndtr_gap", x),),
-    "log_ndtr_gap": lambda f, x: (1 - f * make("log_ndtr_slope", x),),
+    "log_ndtr_gap": lambda f, x: (make("log_ndtr_gap_slope", x),),
+    "log_ndtr_gap_slope": lambda f, x: (
+        make("log_ndtr_slope", x) * (make("log_ndtr_gap", x) * make("log_ndtr_gap", x) - f),
+    ),
     "erf": lambda f, x: (make("exp", -(x * x)) * (2 / sqrt(pi)),),
     "erfcx": lambda f, x: (-sqrt(2) * f * make("log_ndtr_gap", -sqrt(2) * x),),
-    "gammainc": lambda f, a, x: (None, _gamma_density(a, x)),
-    "gammaincc": lambda f, a, x: (None, -_gamma_density(a, x)),
-    "betainc": lambda f, a, b, x: (None, None, _beta_density(a, b, x)),
-    "stdtr": lambda f, df, t: (None, _student_density(df, t)),
+    "gammainc": lambda f, a, x: (_by_shape(f, 0), _gamma_density(a, x)),
+    "gammaincc": lambda f, a, x: (_by_shape(f, 0), -_gamma_density(a, x)),
+    "betainc": lambda f, a, b, x: (_by_shape(f, 0), _by_shape(f, 1), _beta_density(a, b, x)),
+    "stdtr": lambda f, df, t: (_by_shape(f, 0), _student_density(df, t)),
     "i0": lambda f, x: (make("i1", x),),
     "i1": lambda f, x: (make("i0", x) - f / x,),
     "i0e": lambda f, x: (make("i1e", x) - make("sign", x) * f,),
     "i1e": lambda f, x: (make("i0e", x) - f / x - make("sign", x) * f,),
+    "k0": lambda f, x: (-make("k1", x),),
+    "k1": lambda f, x: (-make("k0", x) - f / x,),
+    "k0e": lambda f, x: (f - make("k1e", x),),
+    "k1e": lambda f, x: (f - make("k0e", x) - f / x,),
+    "iv": lambda f, order, x: _bessel(f, order, x, 1, 0),
+    "ive": lambda f, order, x: _bessel(f, order, x, 1, -make("sign", x)),
+    "kv": lambda f, order, x: _bessel(f, order, x, -1, 0),
+    "kve": lambda f, order, x: _bessel(f, order, x, -1, 1),
     "sin": lambda f, x: (make("cos", x),),
     "cos": lambda f, x: (-make("sin", x),),
     "tan": lambda f, x: (1 + f * f,),
@@ -108,19 +138,25 @@ class Differentiator:
 
     def __call__(self, root: Node) -> Node:
         found = self._found
-        for node in ordered([root], found):
-            found[node] = _chained(node, [found[arg] for arg in node.args])
+        for node in ordered([root], found, _varying_args):
+            found[node] = _chained(node, [found[arg] for arg in _varying_args(node)])
         return found[root]
+
+
+def _varying_args(node: Node) -> Sequence[Node]:
+    if node.op in STEPS or node.op == "held" or not node.parameters:
+        return ()
+    return node.args[1:] if node.op == "where" else node.args
 
 
 def _chained(node: Node, changes: list[Node]) -> Node:
     """The chain rule. A branch that is not taken adds nothing, not even a NaN."""
-    if node.op in STEPS or node.op == "held" or all(change is ZERO for change in changes):
+    if all(change is ZERO for change in changes):
         return ZERO
     a, b = node.args[0], node.args[-1]
     match node.op:
         case "where":
-            return where(a, *changes[1:])
+            return where(a, *changes)
         case "maximum":
             return where(a < b, *changes[::-1])
         case "minimum":

@@ -7,7 +7,16 @@ from math import inf, log, pi, sqrt
 import numpy as np
 
 from simstudy.compiler.elementary import FORMULAS, NATIVE
-from simstudy.compiler.graph import ONE, Node, Untraceable, equal, make, numpy_function, where
+from simstudy.compiler.graph import (
+    ONE,
+    Node,
+    Untraceable,
+    as_node,
+    equal,
+    make,
+    numpy_function,
+    where,
+)
 from simstudy.compiler.library import C_NAMES, scipy_address
 
 MOST_MULTIPLIED = 16  # the largest exponent that is written out as a product
@@ -30,6 +39,11 @@ def _remainder(x: Node, y: Node) -> Node:
 
 def _boxcox(logarithm: Node, power: Node) -> Node:
     return where(equal(power, 0), logarithm, make("expm1", power * logarithm) / power)
+
+
+def _binom(n: Node, k: Node) -> Node:
+    """For n > k − 1."""
+    return make("exp", -make("betaln", k + 1, n - k + 1)) / (n + 1)
 
 
 def _is_nan(x: Node) -> Node:
@@ -62,11 +76,17 @@ IN_OTHER_TERMS: dict[str, Callable[..., Node]] = {
     "log10": lambda x: make("log", x) / log(10),
     "deg2rad": lambda x: x * (pi / 180),
     "radians": lambda x: x * (pi / 180),
+    "cosm1": lambda x: -2 * _power(make("sin", 0.5 * x), as_node(2)),
     "log_expit": lambda x: -make("logaddexp", 0, -x),
     "logit": lambda p: make("log", p) - make("log1p", -p),
     "erfc": lambda x: 2 * make("ndtr", -sqrt(2) * x),
     "psi": lambda x: make("polygamma", x, detail=0),
     "loggamma": lambda x: where(x < 0, np.nan, make("gammaln", x)),
+    "exprel": lambda x: where(equal(x, 0), 1, make("expm1", x) / x),
+    "entr": lambda x: where(x < 0, -inf, -make("xlogy", x, x)),
+    "binom": lambda n, k: (
+        make("binom", n, k) if not (n.parameters or k.parameters) else _binom(n, k)
+    ),
     "rgamma": lambda x: 1 / make("gamma", x),
     "boxcox": lambda x, power: _boxcox(make("log", x), power),
     "boxcox1p": lambda x, power: _boxcox(make("log1p", x), power),

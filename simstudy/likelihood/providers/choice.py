@@ -39,7 +39,7 @@ def em_kernel_for(model: Model, space: Space, data: Named) -> Kernel | None:
     def step(data: Named, theta: Named, known: Known) -> Values:
         return model.m_step(data, model.e_step(data, theta), known)
 
-    return _once(model, space, data, compile_step, step)
+    return _once(model, space, data, compile_step, step, shape_of(data)[1])
 
 
 def _once(

@@ -1,0 +1,235 @@
+"""Compiled values and derivatives against mpmath's, and special values against NumPy's."""
+
+from itertools import product
+
+import mpmath as mp
+import numpy as np
+import pytest
+from compiler.formulas import compiled, one_each
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from scipy import special
+
+from simstudy import Positive
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+TINY, HUGE = 5e-324, np.finfo(float).max
+SPECIAL = [0, -0.0, 1, -1, 2, 0.5, -2.5, TINY, -TINY, 1e-310, HUGE, -HUGE, np.inf, -np.inf, np.nan]
+WIDE = np.r_[np.geomspace(1e-300, 1e300, 61), np.geomspace(1e-3, 760, 90), 1 + np.r_[-1e-9, 1e-9]]
+
+
+def mp_log_ndtr(x):
+    return mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x))
+
+
+# A function in NumPy, the same in mpmath, and the arguments at which the two are compared.
+ALL, POSITIVE, MODERATE = np.r_[-WIDE, WIDE], WIDE, np.r_[-WIDE, WIDE][np.r_[WIDE, WIDE] < 800]
+FUNCTIONS = {
+    "exp": (np.exp, mp.exp, MODERATE),
+    "expm1": (np.expm1, mp.expm1, MODERATE),
+    "log": (np.log, mp.log, POSITIVE),
+    "log1p": (np.log1p, mp.log1p, ALL[ALL > -1]),
+    "sqrt": (np.sqrt, mp.sqrt, POSITIVE),
+    "expit": (special.expit, lambda x: 1 / (1 + mp.exp(-x)), MODERATE),
+    "log_expit": (special.log_expit, lambda x: -mp.log1p(mp.exp(-x)), MODERATE),
+    "softplus": (lambda x: np.logaddexp(0, x), lambda x: mp.log1p(mp.exp(x)), MODERATE),
+    "gammaln": (special.gammaln, mp.loggamma, POSITIVE),
+    "digamma": (special.digamma, mp.digamma, POSITIVE),
+    "ndtr": (special.ndtr, mp.ncdf, MODERATE),
+    "log_ndtr": (special.log_ndtr, mp_log_ndtr, np.r_[MODERATE, -1e4, -1e8]),
+    "erfc": (special.erfc, mp.erfc, MODERATE),
+    "tanh": (np.tanh, mp.tanh, MODERATE),
+    "arctan": (np.arctan, mp.atan, MODERATE),
+}
+# The normal's tail inherits the rounding of x², and the gamma functions have zeros.
+RELATIVE = {"ndtr": 3e-13, "log_ndtr": 3e-13, "erfc": 5e-13, "gammaln": 2e-15, "digamma": 2e-15}
+ABSOLUTE = {"gammaln": 2e-14, "digamma": 2e-15}
+
+
+def of_a(function):
+    data = one_each(y=[0.0])
+    return compiled(lambda data, theta: function(theta.a) + 0 * data.y, data), data
+
+
+def at(points):
+    return np.column_stack([points, np.zeros(len(points))])
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_is_good_to_the_last_places(name):
+    function, precise, points = FUNCTIONS[name]
+    likelihood, data = of_a(function)
+    with mp.workdps(40):
+        wanted = [float(precise(mp.mpf(x))) for x in points]
+    tolerances = RELATIVE.get(name, 1e-15), ABSOLUTE.get(name, 2 * TINY)
+    np.testing.assert_allclose(likelihood.loglik(data, at(points)), wanted, *tolerances)
+    wanted = function(np.array(SPECIAL))
+    if name == "gammaln":  # SciPy's overflows for subnormal numbers
+        wanted = [
+            -np.log(x) if 0 < x < 1e-308 else own for x, own in zip(SPECIAL, wanted, strict=True)
+        ]
+    np.testing.assert_allclose(likelihood.loglik(data, at(SPECIAL)), wanted, 1e-12, 1e-307)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_three_derivatives_keep_their_digits_in_the_tails(name):
+    function, precise, points = FUNCTIONS[name]
+    points = [x for x in (-1e4, -200, -35, -8, -0.7, 0.3, 2.5, 9, 35, 200) if x >= points.min()]
+    likelihood, data = of_a(function)
+    terms = likelihood.terms(data, at(points), 3)
+    for order, tolerance in ((1, 1e-12), (2, 1e-11), (3, 1e-7)):
+        with mp.workdps(40 if "gamma" in name else 350):
+            wanted = [float(mp.diff(precise, x, order, h=mp.mpf(10) ** -20)) for x in points]
+        found = terms.by_theta(order).reshape(len(points), -1)[:, 0]
+        np.testing.assert_allclose(found, wanted, tolerance, 1e-250, err_msg=f"order {order}")
+
+
+PAIRS = (np.power, np.logaddexp, np.maximum, np.minimum, np.divide, special.xlogy, special.xlog1py)
+
+
+@pytest.mark.parametrize("function", PAIRS)
+def test_zeros_infinities_and_nan_give_what_numpy_gives(function):
+    a, y = np.array(list(product(SPECIAL, repeat=2))).T
+    data = one_each(y=y)
+    likelihood = compiled(lambda data, theta: function(theta.a, data.y), data)
+    np.testing.assert_allclose(likelihood.loglik(data, at(a)), function(a, y), 1e-12, 1e-307)
+
+
+class Precise:
+    exp, log, log1p, expm1, sqrt, sin, gammaln = (
+        staticmethod(getattr(mp, name))
+        for name in ("exp", "log", "log1p", "expm1", "sqrt", "sin", "loggamma")
+    )
+    log_ndtr = staticmethod(mp_log_ndtr)
+    logaddexp = staticmethod(lambda a, b: mp.log(mp.exp(a) + mp.exp(b)))
+    expit = staticmethod(lambda x: 1 / (1 + mp.exp(-x)))
+    betaln = staticmethod(lambda a, b: mp.log(mp.beta(a, b)))
+    xlogy = staticmethod(lambda x, y: x * mp.log(y))
+    where = staticmethod(lambda condition, a, b: a if condition else b)
+
+
+class Plain:
+    def __getattr__(self, name):
+        return getattr(np, name, None) or getattr(special, name)
+
+
+# Each is smooth, and defined for all real arguments.
+FORMS = [
+    *("({0} + {1})", "({0} - {1})", "({0} * {1})", "({0} / (1 + {1} ** 2))", "(-{0} / 2)"),
+    *(
+        "m.logaddexp({0}, {1})",
+        "m.expit({0})",
+        "m.log_ndtr({0})",
+        "m.sin({0})",
+        "(0.5 * {0} * {0})",
+    ),
+    *("m.exp(-{0} ** 2)", "m.expm1(-{0} ** 2)", "m.log1p({0} ** 2)", "m.sqrt(2 + {0} ** 2)"),
+    *(
+        "m.gammaln(0.1 + {0} ** 2)",
+        "(1.5 + m.sin({0})) ** m.sin({1})",
+        "m.xlogy({0}, 2 + {1} ** 2)",
+    ),
+    *("m.betaln(3 + m.sin({0}), 3 + m.sin({1}))", "m.where(y > 0, {0}, {1})"),
+]
+EXPRESSIONS = st.recursive(
+    st.sampled_from(["a", "b", "y", "(a + b * y)", "(a - b)", "(2 * b - a * y + y)"]),
+    lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner),
+    max_leaves=5,
+)
+
+
+def formula_of(text):
+    return eval(f"lambda a, b, y, m: {text} + 0 * y")
+
+
+def likelihood_of(text, data):
+    formula = formula_of(text)
+    return compiled(lambda data, theta: formula(theta.a, theta.b, data.y, Plain()), data)
+
+
+@settings(max_examples=30)
+@given(EXPRESSIONS, st.integers(0, 999))
+@example("m.betaln(4 + a, 4 + b) * m.sin((4 + a) + (4 + b))", 0)  # a rule makes a predictor again
+def test_random_expressions(text, seed):
+    points = np.random.default_rng(seed).uniform(-2.5, 2.5, (3, 3))
+    points[1, 2], points[2, :2] = 0, 0
+    data, theta, formula = one_each(y=points[:, 2]), points[:, :2], formula_of(text)
+    likelihood = likelihood_of(text, data)
+    value, score, hessian = likelihood.derivatives(data, theta)
+    third = likelihood.terms(data, theta, 3).by_theta(3)[..., 0]
+    for row, (*point, y) in enumerate(points):
+        for index in [(), (0,), (1,), (0, 0), (1, 0), (1, 1), (0, 1, 0), (1, 1, 0), (1, 1, 1)]:
+            with mp.workdps(25):
+                orders = index.count(0), index.count(1)
+                wanted = mp.diff(lambda a, b, y=y: formula(a, b, mp.mpf(y), Precise), point, orders)
+            found = (value, score, hessian, third)[len(index)][row][index]
+            assert found == pytest.approx(float(wanted), rel=1e-9, abs=1e-9), (index, row)
+
+    # Far out there are no derivatives to speak of, and the value is the formula's own.
+    a, b, y = np.array(list(product([0, 1.5, -np.inf, np.inf, np.nan], repeat=3))).T
+    found = likelihood.loglik(one_each(y=y), np.column_stack([a, b]))
+    np.testing.assert_allclose(found, formula(a, b, y, Plain()), 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("function", "precise"),
+    [
+        (lambda a, b: special.gammaincc(a, b), lambda a, b: mp.gammainc(a, b, regularized=True)),
+        (
+            lambda a, b: special.betainc(a, b, 0.3),
+            lambda a, b: mp.betainc(a, b, 0, 0.3, regularized=True),
+        ),
+    ],
+)
+def test_shapes_that_have_no_formula(function, precise):
+    data, theta = one_each(y=[0.0]), np.array([[0.4, 1.3], [6, 25]])
+    domains = {"a": Positive(), "b": Positive()}
+    likelihood = compiled(lambda d, t: np.log(function(t.a, t.b)) + d.y, data, **domains)
+    _, score, hessian = likelihood.derivatives(data, theta)
+    for row, point in enumerate(theta):
+        orders = ((1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
+        wanted = [float(mp.diff(lambda a, b: mp.log(precise(a, b)), point, k)) for k in orders]
+        assert [*score[row], *hessian[row][np.triu_indices(2)]] == pytest.approx(wanted, rel=1e-7)
+
+
+def test_a_zero_in_the_data_spoils_no_derivative():
+    """The slopes of z**shape and √z at z = 0 are infinite, but z doesn't move."""
+
+    def logpdf(data, theta):
+        return np.sqrt(data.y * theta.a) - (data.y / theta.b) ** theta.a
+
+    data, theta = one_each(y=[0.0]), np.array([[0.6, 2.0]])
+    likelihood = compiled(logpdf, data, a=Positive(), b=Positive())
+    assert not any(part.any() for part in likelihood.derivatives(data, theta))
+    assert not np.any(likelihood.scores(data, theta))
+
+
+@pytest.mark.parametrize("power", [0, 1e-9, -1e-5, 0.01])
+@pytest.mark.parametrize("guarded", [True, False])
+def test_a_formula_that_treats_a_point_apart_has_its_derivatives_there(power, guarded):
+    def logpdf(data, theta):
+        plain = np.expm1(theta.a * np.log(data.y)) / theta.a
+        return -(
+            ((np.where(theta.a == 0, np.log(data.y), plain) if guarded else plain) - theta.b) ** 2
+        )
+
+    def precise(a, b):
+        return -(((mp.expm1(a * mp.log(3)) / a if a else mp.log(3)) - b) ** 2)
+
+    power = power if guarded else power or 1e-12
+    data = one_each(y=[3.0])
+    _, (score,), (hessian,) = compiled(logpdf, data).derivatives(data, np.array([[power, 0.2]]))
+    with mp.workdps(50):
+        wanted = [float(mp.diff(precise, (power, 0.2), k)) for k in ((1, 0), (2, 0), (1, 1))]
+    assert [score[0], *hessian[0]] == pytest.approx(wanted, rel=1e-4)
+
+
+@pytest.mark.parametrize("n", [1, 7, 9, 100, 30_001])
+@pytest.mark.parametrize("centre", [0, -50, -700])
+def test_a_long_sum_of_logarithms_neither_overflows_nor_loses_tiny_terms(n, centre):
+    data = one_each(y=[0.0])
+    data.y = np.random.default_rng(n).normal(centre, 0.3, (2, n))
+    likelihood = compiled(lambda data, theta: -3 * np.logaddexp(theta.a, data.y), data)
+    wanted = -3 * np.logaddexp(0, data.y).sum(axis=1)
+    np.testing.assert_allclose(likelihood.loglik(data, np.zeros((2, 2))), wanted, 1e-13)

@@ -1,0 +1,275 @@
+"""What users write is traced, and what can't be falls back to differences and says why."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from compiler.formulas import compiled, likelihood_for
+from engine import scenario
+from scipy import special, stats
+from scipy.special import logsumexp
+
+from simstudy import Positive, Real, Simplex
+from simstudy.arrays import Named, take
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.providers.choice import em_kernel_for
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def data_sets(k=3, size=(4, 21)):
+    rng = np.random.default_rng(0)
+    return Named(
+        y=rng.gamma(2, size=size),
+        x=rng.standard_normal((*size, k)),
+        count=rng.integers(0, 3, size),
+        event=rng.random(size) < 0.6,
+        small=rng.integers(-2, 3, size, np.int8),
+        single=rng.random(size, np.float32),
+        label=np.full(size, "text"),
+    )
+
+
+def assert_like_differences(likelihood, data, order=2):
+    u = np.random.default_rng(1).uniform(0.1, 0.4, (len(data.y), likelihood.space.size))
+    theta, plain = likelihood.space.constrain(u), replace(likelihood, use_formulas=False)
+    np.testing.assert_allclose(likelihood.loglik(data, theta), plain.loglik(data, theta), 1e-12)
+    found, wanted = (
+        [
+            *route.derivatives(data, theta),
+            route.score_products(data, u),
+            *([route.terms(data, theta, 3).by_theta(3)] if order == 3 else []),
+        ]
+        for route in (likelihood, plain)
+    )
+    for ours, theirs in zip(found, wanted, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3 * np.abs(theirs).max())
+
+
+def looped(data, theta):
+    eta = np.zeros(data.y.shape)
+    for j in range(data.x.shape[-1]):
+        eta += theta.beta[..., j] * data.x[..., j]
+    return eta
+
+
+PREDICTORS = [
+    lambda d, t: (d.x * t.beta).sum(-1),
+    lambda d, t: np.einsum("rnk,rmk->rn", d.x, t.beta),
+    lambda d, t: (d.x @ t.beta.transpose(0, 2, 1))[..., 0],
+    lambda d, t: np.vecdot(d.x, t.beta),
+    lambda d, t: t.beta[..., 0] + np.sum(t.beta[..., 1:] * d.x[..., 1:], axis=2) - d.y,
+    looped,
+]
+
+
+def logistic(predictor):
+    def logpdf(data, theta):
+        eta = predictor(data, theta)
+        return data.event * eta - np.logaddexp(0, eta)
+
+    return logpdf
+
+
+@pytest.mark.parametrize("predictor", PREDICTORS)
+def test_a_regression_has_one_predictor_however_it_is_written(predictor):
+    data = data_sets()
+    likelihood = compiled(logistic(predictor), data, lengths={"beta": 3}, beta=Real())
+    assert likelihood.terms(data, np.zeros((4, 3)), 1).design.shape == (4, 1, 3, 21)
+    assert_like_differences(likelihood, data)
+
+
+@pytest.mark.parametrize("k", [2, 9, 30])
+def test_long_designs_with_known_coefficients_give_the_textbook_formulas(k):
+    def logpdf(data, theta):
+        return stats.norm.logpdf(data.y, (data.x * theta.beta).sum(-1), theta.sd)
+
+    data, keys = data_sets(k), {"lengths": {"beta": k}, "known": {"beta1": 0.0}}
+    likelihood = compiled(logpdf, data, beta=Real(), sd=Positive(), **keys)
+    rows = np.array([3, 0, 3])
+    _, score, hessian, _ = likelihood.derivatives_by_u(data, np.zeros((3, k)), rows)
+    x, y = np.delete(data.x[rows], 1, axis=2), data.y[rows]
+    xy, yy = np.einsum("rnk,rn->rk", x, y), (y * y).sum(axis=1)
+    np.testing.assert_allclose(score, np.column_stack([xy, yy - 21]), atol=1e-12)
+    np.testing.assert_allclose(hessian[:, :-1, :-1], -x.mT @ x, atol=1e-12)
+    np.testing.assert_allclose(hessian[:, -1], -2 * np.column_stack([xy, yy]), atol=1e-11)
+
+
+def masked(data, theta):
+    z = (data.y - theta.a) / theta.b
+    terms = np.empty_like(z)
+    terms[data.event] = -(z[data.event] ** 2) / 2
+    terms[~data.event] = special.log_ndtr(-z[~data.event])
+    terms[data.count == 1] += 1
+    return np.asarray(terms, dtype=float)
+
+
+def ordinal(data, theta):
+    cuts = special.expit(np.stack([theta.a - data.y, theta.a + theta.b - data.y], axis=-1))
+    chances = np.diff(cuts, prepend=0, append=1)
+    return np.log(np.take_along_axis(chances, data.count[..., None], -1)[..., 0])
+
+
+IDIOMS = {
+    "masks": masked,
+    "table": ordinal,
+    "types": lambda d, t: (d.event + (d.y > 1)) * t.a**2 + d.small * np.log(t.b) * d.single,
+    "select": lambda d, t: np.select([d.y < 1, d.y < 2], [t.a**2, t.a * t.b], np.clip(d.y, 0, 3)),
+    "list": lambda d, t: logsumexp([t.a * d.y, t.b * d.y, -d.y], axis=0),
+    "weights": lambda d, t: special.logsumexp(np.array([t.a * d.y, t.b * d.y]), 0, b=t.b),
+    "frozen": lambda d, t: stats.t(df=3 + t.a, scale=t.b).logpdf(d.y),
+    "censored": lambda d, t: np.where(
+        d.event, stats.gamma.logpdf(d.y, t.b, scale=t.b), stats.gamma.logsf(d.y, t.b, scale=1 + t.a)
+    ),
+    "discrete": lambda d, t: stats.nbinom.logpmf(d.count, t.b, special.expit(t.a)),
+    "combinations": lambda d, t: np.log(special.comb(5, d.count)) * t.a * t.b,
+    "trigonometry": lambda d, t: t.b * np.cos(d.y - t.a) - np.log(special.i0(t.b)),
+}
+
+
+@pytest.mark.parametrize("name", IDIOMS)
+def test_idioms(name):
+    data = data_sets()
+    likelihood = compiled(IDIOMS[name], data, a=Real(), b=Positive())
+    assert_like_differences(likelihood, data, order=3 if name in ("masks", "frozen") else 2)
+    assert (np.asarray.__name__, logsumexp) == ("asarray", special.logsumexp)
+    assert not hasattr(np.asarray, "__wrapped__")
+
+
+def test_the_last_share_of_a_simplex_moves_with_the_others():
+    def logpdf(data, theta):
+        return np.log((theta.w * np.exp(-(data.x**2))).sum(axis=-1))
+
+    data = data_sets()
+    assert_like_differences(compiled(logpdf, data, lengths={"w": 3}, w=Simplex()), data)
+
+
+@pytest.mark.parametrize(
+    ("family", "params"),
+    [
+        ("betaprime", {"a": 5, "b": 6}),
+        ("skewnorm", {"a": 2, "loc": 0, "scale": 2}),
+        ("genextreme", {"c": 0, "loc": 1, "scale": 2}),
+        ("weibull_min", {"c": 1.5, "scale": 2}),
+        ("vonmises", {"kappa": 2, "loc": 0}),
+        ("betanbinom", {"n": 4, "a": 9, "b": 3}),
+    ],
+)
+def test_scipys_families(family, params):
+    known = ["n"] if "n" in params else []
+    one = scenario("scipy", distribution=family, params=params, known=known)
+    data, likelihood = (
+        one.sample(np.random.default_rng(0), (1, 50)),
+        Likelihood(one.model, one.space),
+    )
+    assert likelihood.exact(data)
+    found, wanted = (
+        route.derivatives(data, one.theta[None])[2]
+        for route in (likelihood, replace(likelihood, use_formulas=False))
+    )
+    np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max())
+
+
+def branching(data, theta):
+    if (theta.a > 100).any():
+        return -np.abs(data.y - theta.a)
+    return -((data.y - theta.a) ** 2)
+
+
+def swallowing(data, theta):
+    try:
+        spread = float(theta.b.max())
+    except Exception:
+        spread = 1
+    return -((data.y - theta.a) ** 2) * spread
+
+
+def suspicious(data, theta):
+    """The two kinds of argument part ways only far out."""
+    z = data.y - theta.a
+    return -(np.minimum(z * z, 1e6) if isinstance(z, np.ndarray) else z * z)
+
+
+def larger_in_large_samples(data, theta):
+    return -((data.y - theta.a) ** 2) * (2 if data.y.shape[1] > 100 else 1)
+
+
+@pytest.mark.parametrize(
+    ("logpdf", "reason"),
+    [
+        (branching, r"test_tracing.py, line \d+ \(`if \(theta.a > 100\).any\(\):`\)"),
+        (swallowing, "float"),
+        (suspicious, "a trace can't see"),
+        (larger_in_large_samples, "a trace can't see"),
+        (lambda d, t: -((d.y - t.a) ** 2) * np.arange(d.y.shape[1]), "a trace can't see"),
+        (lambda d, t: -((d.y - t.a * np.roll(d.y, 1, axis=1)) ** 2), "several observations"),
+        (lambda d, t: -((d.y - d.y.mean(axis=1, keepdims=True) - t.a) ** 2), "several observ"),
+        (lambda d, t: -((np.interp(d.y, [0, 9], [0, 1]) - t.a) ** 2), "`interp`"),
+        (lambda d, t: special.hyp1f1(t.a, 2, -d.y), "derivative of `hyp1f1`"),
+        (lambda d, t: np.where(d.label == "text", -((d.y - t.a) ** 2), 0), "label"),
+    ],
+)
+def test_what_has_no_trace_goes_by_differences(logpdf, reason):
+    data, likelihood, theta = data_sets(size=(4, 101)), likelihood_for(logpdf), np.ones((4, 2))
+    assert re.search(reason, likelihood.route(data))
+    assert not likelihood.exact(data)
+    wanted = likelihood.logpdf(data, theta).sum(axis=1)
+    np.testing.assert_allclose(likelihood.derivatives(data, theta)[0], wanted, 1e-14)
+
+
+def test_a_formula_that_loses_its_digits_far_out_is_still_compiled():
+    def logpdf(data, theta):
+        chance = 1 / (1 + np.exp(-theta.a - theta.b * data.y))
+        rising = special.gammaln(data.count + np.exp(theta.b)) - special.gammaln(np.exp(theta.b))
+        return data.event * np.log(chance) + (1 - data.event) * np.log(1 - chance) + rising
+
+    assert likelihood_for(logpdf).exact(data_sets())
+
+
+def test_a_trace_tells_which_parameters_may_move_a_kink():
+    def logpdf(data, theta):
+        return -np.abs(data.y - theta.a) / theta.b + stats.expon.logpdf(data.y)
+
+    likelihood = likelihood_for(logpdf, a=Real(), b=Positive())
+    assert likelihood.compilation(data_sets()).branching == {"a"}
+
+
+@pytest.mark.parametrize(("k", "n"), [(3, 1), (3, 7), (3, 37), (30, 37)])
+def test_no_bit_depends_on_the_batch_or_on_how_arrays_lie_in_memory(k, n):
+    data, u = data_sets(k, (50, n)), np.random.default_rng(2).normal(size=(50, k))
+    data.x[7] = np.nan
+    likelihood = compiled(logistic(PREDICTORS[0]), data, lengths={"beta": k}, beta=Real())
+    whole, rows = likelihood.derivatives_by_u(data, u), np.array([49, 3, 20])
+    turned = Named(**{name: np.asfortranarray(array) for name, array in vars(data).items()})
+    for part in (
+        likelihood.derivatives_by_u(data, u[rows], rows),
+        likelihood.derivatives_by_u(take(data, rows), u[rows]),
+        likelihood.derivatives_by_u(turned, u[rows], rows),
+    ):
+        for found, wanted in zip(part, whole, strict=True):
+            np.testing.assert_array_equal(found, wanted[rows])
+    np.testing.assert_array_equal(likelihood.loglik(data, u), whole[0])
+    with pytest.raises(IndexError):
+        likelihood.loglik(data, u[:1], np.array([50]))
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("mixture", {"mu1": 60}),
+        ("mixture", {"mu0": 1e6, "mu1": 1e6 - 2, "weight": 0.9}),
+        ("free_mixture", {"known": ["mu0", "weight0"]}),
+        ("censored_normal", {}),
+    ],
+)
+def test_a_compiled_em_step_is_the_models_own(name, values):
+    one = scenario(name, **values)
+    data, likelihood = (
+        one.sample(np.random.default_rng(0), (5, 43)),
+        Likelihood(one.model, one.space),
+    )
+    assert em_kernel_for(one.model, one.space, data)
+    theta = np.tile(one.theta + 0.1, (5, 1))
+    wanted = replace(likelihood, use_formulas=False).em_step(data, theta)
+    np.testing.assert_allclose(likelihood.em_step(data, theta), wanted, 1e-12)
