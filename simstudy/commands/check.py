@@ -1,6 +1,7 @@
 """`simstudy check` and `check_model`: do a model's sampler, density and formulas agree?"""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from simstudy.commands.arguments import Parser
@@ -49,6 +50,7 @@ def main(arguments: list[str], trust_code: bool) -> int:
 
 def check_users_models(plan: "Plan") -> None:
     """Before a study, so that a faulty model isn't reported as a failing theorem."""
+    from simstudy.design.apart import run_apart
     from simstudy.generators.model import with_density
 
     given = [with_density(setting.generator) for setting in plan.settings]
@@ -56,9 +58,13 @@ def check_users_models(plan: "Plan") -> None:
     scenarios: dict[type, list[Scenario]] = {}
     for scenario in dict.fromkeys(filter(None, given)):
         scenarios.setdefault(type(scenario.model), []).append(scenario)
-    for alike in scenarios.values():
-        if alike[0].model.guaranteed("checked"):
-            continue
+    unchecked = [own for own in scenarios.values() if not own[0].model.guaranteed("checked")]
+    models = [type(own[0].model) for own in unchecked]
+    run_apart(plan.config, "Checking the model", partial(_refuse_faulty, unchecked), models)
+
+
+def _refuse_faulty(models: Sequence[Sequence["Scenario"]]) -> None:
+    for alike in models:
         # A fault can hide at one value, as a rate taken for a scale does at 1.
         for index in sorted({0, len(alike) // 2, len(alike) - 1}):
             failures = [f"  {_line(f)}" for f in _check(alike[index], quick=True) if not f.passed]

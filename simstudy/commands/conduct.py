@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from simstudy.commands.arguments import full_path
 from simstudy.commands.check import check_users_models
 from simstudy.commands.storing import copies_of, store_plan, store_sources
+from simstudy.design.apart import run_apart
 from simstudy.design.describe import describe
 from simstudy.design.plan import Plan
 from simstudy.engine import runner
@@ -21,8 +22,9 @@ from simstudy.engine.pools import apart
 from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError, StudyError
 from simstudy.invocation import Reopening, callers_names
+from simstudy.provenance.ledger import Recipe
 from simstudy.provenance.recording import Trace, recording
-from simstudy.records import CellRecord
+from simstudy.records import CellRecord, ProbeRecord
 from simstudy.spec.code import short_name
 from simstudy.spec.problems import Problems, first_few
 from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied
@@ -44,7 +46,7 @@ def start(plan: Plan, command: str) -> "Study":
         refuse_occupied(out)
     machines_of(plan)
     list_skipped(plan)
-    check_models(plan)
+    check_users_models(plan)
     records = describe_cells(plan, {})
     with new_folder(out, plan.config.name) as path:
         store_plan(path, plan, records, {"format": FORMAT, **this_run(command), "resumed": []})
@@ -55,9 +57,10 @@ def start(plan: Plan, command: str) -> "Study":
             raise
 
 
-def check_models(plan: Plan) -> None:
-    with plan.config.code.running():
-        check_users_models(plan)
+def probed(plan: Plan, recipe: Recipe | None = None) -> list[ProbeRecord]:
+    jobs = plan.probes
+    code = [own for job in jobs for own in job.code]
+    return run_apart(plan.config, "The probes", lambda: [job.run() for job in jobs], code, recipe)
 
 
 def described(cell: Cell) -> tuple[CellRecord, Trace]:
@@ -95,8 +98,7 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
     ]
     try:
         if read_probes(path, folder.manifest) is None:
-            with threadpool_limits(1), code.running(plan.probes_recipe):
-                rows = [job.run() for job in plan.probes]
+            rows = probed(plan, plan.probes_recipe)
             store_sources(path, plan, folder.manifest)
             write_probes(path, folder.manifest["probes"], rows)
         with FitWriter(path, records, folder.ids) as writer:

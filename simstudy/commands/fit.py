@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ from simstudy.commands.check import check_users_models
 from simstudy.commands.conclude import exit_code
 from simstudy.commands.conduct import complete, describe_cells, machines_of
 from simstudy.commands.storing import store_plan
+from simstudy.engine.machines import Machines
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.realdata import follow_up
 from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible
 from simstudy.realdata.examination import examine_real_data
+from simstudy.realdata.isolated import examined_apart
 from simstudy.realdata.observations import observe
 from simstudy.realdata.result import Fit
 from simstudy.realdata.rivals import with_rival_maxima
@@ -78,7 +81,7 @@ _DATA_KEYS = (*SHORT_KEYS, "columns", *_FILE_KEYS, "counts")
 _ASKING_KEYS = ("replicates", "precision")
 _STUDY_KEYS = (
     *("model", "estimator", "level", "out", "report", *_ASKING_KEYS, "n", "seed", "bands"),
-    *("jobs", "backend", "scheduler", "title"),
+    *("jobs", "timeout", "isolate", "backend", "scheduler", "title"),
 )
 
 
@@ -199,7 +202,10 @@ def _fit(
     if simulates:
         machines_of(subject.plan)
     check_users_models(subject.plan)
-    found = examine_real_data(subject.cell, data)
+    cell = subject.cell  # a likelihood is needed here afterwards, for rival maxima and profiles
+    isolate = keys["isolate"] and not cell.estimator.maximises_likelihood
+    machines = Machines(timeout=keys["timeout"], isolate=isolate)
+    found = examined_apart(partial(examine_real_data, cell, data), cell, machines)
     refuse_impossible(subject, found)
     found = with_rival_maxima(found)
     result = Fit(found, subject.observations.columns)

@@ -1,24 +1,27 @@
 """`simstudy replay DIR n=… replicate=…`: one replicate's data, iterates and likelihood."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 
 from simstudy.analysis.wording import key_text, listed
 from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path, unquoted
-from simstudy.commands.rebuild import changed_versions, stored_cells
+from simstudy.commands.rebuild import changed_versions, paired, rebuild
+from simstudy.engine.machines import Machines
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import Reopening
 from simstudy.methods.base import Answers
 from simstudy.numerics.domains import Interval
-from simstudy.provenance.recording import recording
 from simstudy.realdata.examination import Examination, examine_replicate
+from simstudy.realdata.isolated import examined_apart
 from simstudy.realdata.result import Fit
 from simstudy.realdata.words import BLANK, BOLD, fit_lines, iterate_lines, sample_lines
 from simstudy.records import CellRecord, Status
 from simstudy.report.terminal import Line, say, wrapped
 from simstudy.settings import converted
+from simstudy.spec.compose import Request
 from simstudy.spec.keys import checked
 from simstudy.spec.overrides import parse_value, plain
 from simstudy.spec.problems import spelled
@@ -26,7 +29,8 @@ from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.folder import StudyFolder
 
 ROUNDING = 1e-4  # of a standard error: what another kind of CPU may change
-_OWN_KEYS = ("replicate", "out", "report")
+_HOW = ("isolate", "timeout")
+_OWN_KEYS = ("replicate", "out", "report", *_HOW)
 
 
 def replay(
@@ -87,10 +91,12 @@ def _replayed(
 ) -> Fit:
     number = converted(replicate, Annotated[int, Interval(0, 1e15)], "replicate")
     folder = StudyFolder(path)
-    record = _chosen(folder.cells, wanted)
-    cell = next(cell for cell, own in stored_cells(folder, trust_code, objects) if own is record)
-    with recording(cell.surroundings):
-        found = examine_replicate(cell, record, number)
+    record = _chosen(folder.cells, {key: text for key, text in wanted.items() if key not in _HOW})
+    how = {key: parse_value(key, wanted[key]) for key in _HOW if key in wanted}
+    plan = rebuild(folder, Request(how, trust_code=trust_code), objects)
+    cell = next(cell for cell, own in paired(plan, folder) if own is record)
+    machines = Machines(timeout=plan.config.keys["timeout"], isolate=plan.config.keys["isolate"])
+    found = examined_apart(partial(examine_replicate, cell, record, number), cell, machines)
     labels = cell.naming.matches(found.names)
     truths = found.column("truth")
     targets = {labels.get(e.name, e.name): e.target for e in record.estimands}
@@ -186,6 +192,8 @@ def _against_stored(
         close = np.isclose(now, then, 1e-7, ROUNDING * np.nan_to_num(se), equal_nan=True)
         if close[stored.has_estimate[0] | (column == "p_value")].all():
             return "The stored fit is equal up to rounding."
+    if Status.TIMEOUT in (status, found.status):  # that depends on the machine
+        return f"In the study this fit ended with the status {status.name.lower()}."
     raise StudyError(
         f"Replicate {replicate} can't be replayed. The folder holds {status.name.lower()} with "
         f"{then.tolist()}, and it now gives {found.status.name.lower()} with {now.tolist()}. "

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simstudy.commands.arguments import Parser, StrPath
-from simstudy.commands.conduct import check_models, complete, describe_cells, list_skipped
+from simstudy.commands.check import check_users_models
+from simstudy.commands.conduct import complete, describe_cells, list_skipped
 from simstudy.commands.rebuild import stored_code
 from simstudy.commands.review import Review, probes_are_outdated, review
 from simstudy.commands.spot_check import spot_check
@@ -88,7 +89,7 @@ def _resume(
             folder = StudyFolder(path)
         plan, found, failed = _survey(folder, request, objects, retry)
         if len(found.kept) < len(plan.cells):
-            check_models(plan)
+            check_users_models(plan)
         known = {cell: own[0] for cell, own in found.earlier.items()} | found.kept
         records = describe_cells(
             plan,

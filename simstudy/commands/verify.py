@@ -7,7 +7,7 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from simstudy.commands.arguments import Parser
-from simstudy.commands.conduct import described, machines_of
+from simstudy.commands.conduct import described, machines_of, probed
 from simstudy.commands.rebuild import changed_inputs, changed_versions, paired, rebuild
 from simstudy.engine import runner
 from simstudy.engine.compare import Match, compare_fits, compare_probes, compare_theory
@@ -65,9 +65,10 @@ def main(arguments: list[str], trust_code: bool) -> int:
     with threadpool_limits(1), apart(described, plan.cells, machines_of(plan)) as call:
         for cell, record in chosen:
             note(name_of(cell), 0, *compare_theory(record, call(cell)[0]))
-        with plan.config.code.running():
-            for job, stored in zip(plan.probes, probes, strict=False):
-                note(job.name, 0, *compare_probes(stored, job.run()))
+    for job, stored, again in zip(
+        plan.probes, probes, probed(plan) if probes else (), strict=False
+    ):
+        note(job.name, 0, *compare_probes(stored, again))
     runner.run(pieces, machines_of(plan), compare)
 
     held = sum(len(run) for _, record in cells for run in folder.held(record))

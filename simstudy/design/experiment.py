@@ -21,6 +21,7 @@ from simstudy.analysis.vocabulary import (
     read_filter,
 )
 from simstudy.analysis.wording import key_text
+from simstudy.design.apart import run_apart
 from simstudy.design.planned import Plan
 from simstudy.design.scope import STUDY_KEYS, LeftOut, Scope, calls_of, subject_of
 from simstudy.errors import InputError, unknown_name
@@ -99,7 +100,7 @@ class _Planner:
                 *(label, function, options, setting.keys, setting.scenario, setting.assumed),
                 *(sizes, keys["replicates"], keys["seed"], keys["level"]),
             )
-            if reason := job.refusal():
+            if reason := run_apart(self.plan.config, job.name, job.refusal, job.code[1:]):
                 self.problems.add(
                     f"{job.name} doesn't apply. {reason[0].upper()}{reason[1:].rstrip('.')}."
                 )

@@ -162,7 +162,7 @@ class Cell:
 
     def made_from(self) -> tuple[dict[str, Any], list[Any]]:
         """All that the fits depend on: plain settings, and code."""
-        aims, fitted = self.aims, self.fitted if self.has_likelihood else None
+        aims, fitted = self.aims, self.assumed or with_density(self.generator)
         sources = (aims.estimands or {}).items()
         settings = {
             "generator": self.generator.key,

@@ -78,7 +78,7 @@ def _serve(
     sys.stdout = sys.stderr = output
     _die_quietly()
     pulse.share(memory)
-    sys.meta_path.insert(0, _WarmingUp())
+    sys.meta_path.insert(0, warming_up := _WarmingUp())
     # The last bits of a matrix product depend on the number of threads.
     os.environ.update({f"{library}_NUM_THREADS": "1" for library in _THREADED})
     threadpool_limits(1)
@@ -86,6 +86,7 @@ def _serve(
     work, loaded = None, set(sys.modules)
     while True:
         pulse.lost, arguments = pickle.load(requests)
+        warming_up.seen.clear()
         try:
             work = work or get_work()
             reply = pickle.dumps((work(*arguments), None))
@@ -96,7 +97,7 @@ def _serve(
         pulse.end()
         output.flush()
         flush_c(None)
-        imported = list(sys.modules)[len(loaded) :]
+        imported = sorted(sys.modules.keys() - loaded)
         loaded.update(imported)
         pickle.dump((reply, imported), replies)
         replies.flush()
@@ -119,13 +120,15 @@ class _WarmingUp:
     """
 
     def __init__(self) -> None:
-        self._seen: set[str] = set()
+        self.seen: set[str] = (
+            set()
+        )  # or a loop that looks for a module in vain would never time out
         self._hears_numba = False
         self._listen_to_numba()
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> None:
-        if name not in self._seen:
-            self._seen.add(name)
+        if name not in self.seen:
+            self.seen.add(name)
             pulse.restart_clock()
             self._listen_to_numba()
 

@@ -12,7 +12,6 @@ from uuid import uuid4
 
 import dask.config
 from distributed import Client, KilledWorker, LocalCluster, get_worker
-from distributed.comm.addressing import get_address_host_port
 from joblib import ParallelBackendBase, parallel_config
 
 from simstudy.engine.machines import Machines
@@ -21,7 +20,7 @@ from simstudy.engine.remote import run_orders
 from simstudy.engine.sandbox import pickled
 from simstudy.engine.supervisor import Order
 from simstudy.engine.worker import Outcomes, Piece, run_pickled
-from simstudy.errors import InputError, StudyError
+from simstudy.errors import StudyError
 
 _CONNECT_SECONDS = 10
 
@@ -126,13 +125,6 @@ def _version_check() -> tuple[Callable[[], dict[str, str]], Callable[..., Any]]:
         return get_worker().address, found, pickle.loads(job)() if found == wanted else None
 
     return versions, on_like_worker
-
-
-def check_address(scheduler: str) -> None:
-    try:
-        get_address_host_port(scheduler, strict=True)
-    except ValueError:
-        raise InputError(f"scheduler={scheduler} is no address such as tcp://HOST:8786.") from None
 
 
 def _connect(address: Any) -> Any:

@@ -20,9 +20,7 @@ class Machines:
         if self.backend == "dask" and not find_spec("distributed"):
             raise InputError("backend=dask needs Dask: pip install distributed")
         if self.scheduler:
-            from simstudy.engine.cluster import check_address
-
-            check_address(self.scheduler)
+            _check_address(self.scheduler)
         if not self.isolate and ((self.jobs or 1) > 1 or self.backend == "dask"):
             raise InputError("isolate=false runs in this process alone. Drop jobs and backend.")
 
@@ -33,3 +31,12 @@ class Machines:
         from joblib import cpu_count
 
         return int(cpu_count())
+
+
+def _check_address(scheduler: str) -> None:
+    from distributed.comm.addressing import get_address_host_port
+
+    try:
+        get_address_host_port(scheduler, strict=True)
+    except ValueError:
+        raise InputError(f"scheduler={scheduler} is no address such as tcp://HOST:8786.") from None

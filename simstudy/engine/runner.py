@@ -46,7 +46,7 @@ def run(
                     if messages:
                         messages.add(piece, outcome)
 
-            _Run(Schedule(pieces), pool, machines, deliver).finish()
+            _Run(Schedule(pieces, machines.timeout), pool, machines, deliver).finish()
     finally:
         if messages and (summary := messages.summary()):
             say(summary)
@@ -63,8 +63,6 @@ class _Run:
         self._out: dict[int, list[Piece]] = {}  # tasks with the workers, oldest first
         self._numbers = count()
         self._lock = threading.Lock()  # joblib asks for tasks from a thread of its own
-        # A batch of fits that outlasts the timeout is done again in parts.
-        self._longest = max((machines.timeout or math.inf) / 3, SHORTEST_TASK_SECONDS)
 
     def finish(self) -> None:
         machines = self._machines
@@ -92,7 +90,7 @@ class _Run:
                 return
 
     def _run_alone(self, seconds: float) -> float:
-        task = self._schedule.take(min(seconds, self._longest))
+        task = self._schedule.take(seconds)
         return self._deliver(task, self._pool.alone(task))
 
     def _run_on_pool(self) -> None:
@@ -140,7 +138,7 @@ class _Run:
                 # Tasks shrink towards the end, so that all workers finish together.
                 share = max(self._schedule.seconds_left() / (2 * workers), SHORTEST_TASK_SECONDS)
                 number = next(self._numbers)
-                task = self._out[number] = self._schedule.take(min(share, self._longest))
+                task = self._out[number] = self._schedule.take(share)
             yield delayed(numbered)(number, self._pool.job(task))
 
     def _deliver(self, task: list[Piece], outcomes: Outcomes) -> float:

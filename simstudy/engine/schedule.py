@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from simstudy.engine.blocks import block_size
 from simstudy.engine.cell import Cell
 from simstudy.engine.worker import Piece
+from simstudy.estimators.function import FunctionEstimator
 
 TASK_SECONDS = 1.5
 SHORTEST_TASK_SECONDS = 0.1
@@ -52,7 +53,9 @@ class _Pace:
 class Schedule:
     """The cell that is least far along goes next, so that a partial study has some of each."""
 
-    def __init__(self, pieces: Iterable[Piece]) -> None:
+    def __init__(self, pieces: Iterable[Piece], timeout: float | None = None) -> None:
+        # A user's batch that outlasts the timeout would have to be done again in parts.
+        self._batch_seconds = max((timeout or math.inf) / 3, SHORTEST_TASK_SECONDS)
         self._waiting: list[tuple[float, int, Piece]] = []  # a heap
         self._arrivals = count()
         self._left: Counter[tuple[Kind, int]] = Counter()
@@ -78,6 +81,8 @@ class Schedule:
             kind, n = kind_of(whole.cell), whole.cell.n
             pace = self._pace(kind, n)
             size = min(pace.next_size(n), seconds / pace.each(n)) if pace else FIRST_SIZE
+            if pace and _is_users_batch(whole.cell):
+                size = min(size, self._batch_seconds / pace.each(n))
             if pace and in_turns:
                 size = min(size, _turn(whole, pace.each(n)))
             size = min(size, TASK_ROWS / len(whole.record.estimands))
@@ -116,6 +121,10 @@ class Schedule:
 
     def _pace(self, kind: Kind, n: int) -> _Pace | None:
         return self._paces.get((kind, n)) or self._paces.get((kind, None))
+
+
+def _is_users_batch(cell: Cell) -> bool:
+    return cell.runs_user_code and not isinstance(cell.estimator, FunctionEstimator)
 
 
 def _turn(whole: Piece, each: float) -> float:

@@ -40,6 +40,8 @@ def read(returned: Any, context: Context) -> Reading:
         return {(None, "estimate"): returned}
     if _is_a_result(parts, context):
         return dict(_columns(None, Result(**parts)))
+    if all(isinstance(part, float) for part in parts.values()):  # the usual case, kept quick
+        return {(label, "estimate"): part for label, part in parts.items()}
     return {
         (label, column): value
         for label, part in parts.items()

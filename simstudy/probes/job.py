@@ -44,6 +44,10 @@ class ProbeJob:
     def name(self) -> str:
         return f"The probe '{self.label}' for {self.keys.get('scenario') or self.keys['model']}"
 
+    @property
+    def code(self) -> list[Any]:
+        return [self.function, *(type(law.model) for law in (self.scenario, self.assumed) if law)]
+
     def takes(self, argument: str) -> bool:
         return argument in inspect.signature(self.function).parameters
 

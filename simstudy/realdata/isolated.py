@@ -9,6 +9,7 @@ from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.engine.pools import once_apart
 from simstudy.engine.worker import name_of
+from simstudy.provenance.recording import recording
 from simstudy.realdata.examination import Examination
 
 
@@ -16,16 +17,21 @@ def examined_apart(
     examine: Callable[[], Examination], cell: Cell, machines: Machines
 ) -> Examination:
     """What user code prints is shown, as it may be why the fit is looked at."""
+
+    def among_its_files() -> Examination:
+        with recording(cell.surroundings):
+            return examine()
+
     if not (machines.isolate and cell.runs_user_code):
-        return examine()
+        return among_its_files()
 
     def without_code() -> dict[str, Any] | None:
-        found = examine()
+        found = among_its_files()
         names = (field.name for field in fields(found) if field.name != "cell")
         return None if found.maxima else {name: getattr(found, name) for name in names}
 
     facts, printed = once_apart(name_of(cell), without_code, machines)
     if facts is None:  # it survived, and its climbs and profiles need the likelihood itself
-        return examine()
+        return among_its_files()
     print(printed, end="", file=sys.stderr)
     return Examination(cell, **facts)

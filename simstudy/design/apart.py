@@ -1,0 +1,35 @@
+"""Work round a study, such as checks and probes, that may call users' samplers and estimators."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from simstudy.engine.machines import Machines
+from simstudy.engine.pools import once_apart
+from simstudy.provenance.ledger import Recipe
+from simstudy.provenance.recording import Trace, recording
+from simstudy.spec.compose import Config
+
+T = TypeVar("T")
+
+
+def run_apart(
+    config: Config,
+    name: str,
+    work: Callable[[], T],
+    code: Iterable[Any],
+    recipe: Recipe | None = None,
+) -> T:
+    """In a sandbox, if any of the `code` that it calls is a user's. Its files are noted."""
+    ledger, keys = config.code.ledger, config.keys
+    surroundings = ledger.surroundings()
+
+    def recorded() -> tuple[T, Trace]:
+        with threadpool_limits(1), recording(surroundings) as trace:
+            return work(), trace
+
+    isolate = keys["isolate"] and any(map(ledger.code_of, code))
+    (result, trace), _ = once_apart(name, recorded, Machines(isolate=isolate))
+    ledger.note(trace, recipe)
+    return result
