@@ -1,6 +1,6 @@
 """Exact derivatives of graphs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import pi, sqrt
 
 from simstudy.compiler.graph import (
@@ -139,7 +139,7 @@ class Differentiator:
     def __call__(self, root: Node) -> Node:
         found = self._found
         for node in ordered([root], found, _varying_args):
-            found[node] = _chained(node, [found[arg] for arg in _varying_args(node)])
+            found[node] = _chained(node, found)
         return found[root]
 
 
@@ -149,8 +149,9 @@ def _varying_args(node: Node) -> Sequence[Node]:
     return node.args[1:] if node.op == "where" else node.args
 
 
-def _chained(node: Node, changes: list[Node]) -> Node:
+def _chained(node: Node, found: Mapping[Node, Node]) -> Node:
     """The chain rule. A branch that is not taken adds nothing, not even a NaN."""
+    changes = [found[arg] for arg in _varying_args(node)]
     if all(change is ZERO for change in changes):
         return ZERO
     a, b = node.args[0], node.args[-1]
@@ -165,7 +166,9 @@ def _chained(node: Node, changes: list[Node]) -> Node:
             return a * (2 * changes[0])
         # As quotients, so that no higher derivative squares a tiny denominator.
         case "log":
-            return _over(changes[0], a)
+            return _relative(a, found)
+        case "power" if a.has_data and not (relative := _relative(a, found)).has_data:
+            return product(node, product(b, relative) + product(make("log", a), changes[1]))
         case "log1p":
             return _over(changes[0], 1 + a)
         case "divide" | "quotient":
@@ -178,6 +181,19 @@ def _chained(node: Node, changes: list[Node]) -> Node:
                 raise Untraceable(f"no formula is known for this derivative of `{node.op}`")
             terms.append(product(as_node(slope), change))
     return total(terms)
+
+
+def _relative(node: Node, found: Mapping[Node, Node]) -> Node:
+    """The derivative of the logarithm, from which a factor of the data drops out."""
+    if found[node] is ZERO:
+        return ZERO
+    match node.op:
+        case "multiply" | "divide":
+            first, second = (_relative(arg, found) for arg in node.args)
+            return first + second if node.op == "multiply" else first - second
+        case "exp":
+            return found[node.args[0]]
+    return _over(found[node], node)
 
 
 def product(a: Node, b: Node) -> Node:

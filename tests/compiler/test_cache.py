@@ -9,7 +9,7 @@ import cloudpickle
 import numpy as np
 import pytest
 from compiler.formulas import compiled, one_each
-from scipy.special import i0
+from scipy import special
 
 from simstudy.compiler.cache import cached
 
@@ -64,7 +64,7 @@ pickle.dump((found, "simstudy.compiler.loops" in sys.modules), sys.stdout.buffer
 
 def test_a_likelihood_travels_and_gives_the_same_bits_from_any_cache(folder):
     def elsewhere(weight):
-        likelihood = compiled(lambda d, t: np.log(i0(t.a * d.y)) - weight * t.b**2, data)
+        likelihood = compiled(lambda d, t: np.log(special.i0(t.a * d.y)) - weight * t.b**2, data)
         here = likelihood.derivatives(data, theta)
         sent = cloudpickle.dumps((likelihood, data, theta))
         own = os.environ | {"SIMSTUDY_CACHE": str(folder / "theirs")}
