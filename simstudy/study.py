@@ -11,6 +11,7 @@ from simstudy.analysis import frames
 from simstudy.analysis.findings import Findings, find
 from simstudy.analysis.grid import Analysis, analyse_results
 from simstudy.analysis.own_measures import Functions, StoredMeasures, compute
+from simstudy.analysis.remedies import remedied
 from simstudy.errors import StudyError
 from simstudy.invocation import Reopening
 from simstudy.records import Results
@@ -22,6 +23,7 @@ from simstudy.report.terminal import study_lines
 from simstudy.store.files import write_atomically
 from simstudy.store.measures import read_measures, write_measures
 from simstudy.store.probes import read_probes
+from simstudy.store.remedies import read_remedies
 
 
 class Folder(Results, Protocol):
@@ -57,7 +59,13 @@ class Study:
     def findings(self) -> Findings:
         config, manifest = self.folder.config, self.folder.manifest
         probes = read_probes(self.path, manifest)
-        return find(self.analysis, probes, config, manifest, self._own_measures)
+        remedies = remedied(self.analysis, read_remedies(self.path), config.get("remedies"))
+        return find(self.analysis, probes, config, manifest, self._own_measures, remedies)
+
+    @cached_property
+    def remedies(self) -> pd.DataFrame:
+        """With `remedies`: each one that was tried where a cell differs, and how it did."""
+        return frames.remedies_frame(self.analysis, self.findings.remedies)
 
     @cached_property
     def claims(self) -> pd.DataFrame:
@@ -113,7 +121,7 @@ def publish(folder: Folder, report: bool, measures: Functions = ()) -> Study:
         values = compute(folder, measures, folder.config)
         write_measures(folder.path, folder.config, folder.manifest, values)
     study = Study(folder)
-    for name in ("summary", "checks", "statuses", "comparisons", "claims", "probes"):
+    for name in ("summary", "checks", "statuses", "comparisons", "claims", "probes", "remedies"):
         if len(frame := getattr(study, name)):
             write_atomically(study.path / f"{name}.csv", to_csv(frame).encode())
         else:  # from before the study was changed

@@ -7,6 +7,7 @@ from typing import Any
 from simstudy.analysis.claims import Decision, Outcome, decide
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.own_measures import StoredMeasures
+from simstudy.analysis.remedies import Remedied
 from simstudy.analysis.rows import Rows
 from simstudy.analysis.vocabulary import Figure, read_claims, read_figures
 from simstudy.analysis.wording import listed
@@ -21,6 +22,7 @@ class Findings:
     figures: Sequence[Figure]
     left_out: Sequence[str]  # the claims about what overrides have removed
     own: StoredMeasures
+    remedies: Sequence[Remedied] = ()
 
     @property
     def all_met(self) -> bool:
@@ -43,8 +45,10 @@ def find(
     config: Mapping[str, Any],
     manifest: Mapping[str, Any],
     own: StoredMeasures,
+    remedies: Sequence[Remedied] = (),
 ) -> Findings:
     rows = Rows(analysis, probes)
     decisions = [decide(claim, rows) for claim in read_claims(config.get("claims"))]
     figures = read_figures(config.get("figures"))
-    return Findings(rows, probes or (), decisions, figures, manifest.get("left_out", ()), own)
+    left_out = manifest.get("left_out", ())
+    return Findings(rows, probes or (), decisions, figures, left_out, own, remedies)

@@ -1,6 +1,7 @@
 """An analysis as the tidy tables of a study's CSV files."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, fields
 from math import nan
 from typing import Any
 
@@ -11,6 +12,7 @@ from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Check
 from simstudy.analysis.claims import Decision
 from simstudy.analysis.grid import Analysis
+from simstudy.analysis.remedies import Attempt, Remedied
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.wording import key_text
 from simstudy.records import (
@@ -78,6 +80,11 @@ def statuses_frame(analysis: Analysis) -> pd.DataFrame:
 def claims_frame(decisions: Sequence[Decision]) -> pd.DataFrame:
     rows = [(one.claim, one.expected, one.found, one.met) for one in decisions]
     return pd.DataFrame(rows, columns=["claim", "expected", "found", "met"])
+
+
+def remedies_frame(analysis: Analysis, remedies: Sequence[Remedied]) -> pd.DataFrame:
+    rows = ((found.cell.record.keys, list(map(astuple, found.attempts))) for found in remedies)
+    return _keyed_frame(analysis.keys, [field.name for field in fields(Attempt)], rows)
 
 
 def probes_frame(records: Sequence[ProbeRecord]) -> pd.DataFrame:

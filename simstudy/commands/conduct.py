@@ -13,17 +13,15 @@ from simstudy.commands.arguments import full_path
 from simstudy.commands.check import check_users_models
 from simstudy.commands.storing import copies_of, store_plan, store_sources
 from simstudy.design.apart import run_apart
-from simstudy.design.describe import describe
+from simstudy.design.describe import described
 from simstudy.design.plan import Plan
 from simstudy.engine import runner
-from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.engine.pools import apart
 from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError, StudyError
 from simstudy.invocation import Reopening, callers_names
 from simstudy.provenance.ledger import Recipe
-from simstudy.provenance.recording import Trace, recording
 from simstudy.records import CellRecord, ProbeRecord
 from simstudy.spec.code import short_name
 from simstudy.spec.problems import Problems, first_few
@@ -61,12 +59,6 @@ def probed(plan: Plan, recipe: Recipe | None = None) -> list[ProbeRecord]:
     jobs = plan.probes
     code = [own for job in jobs for own in job.code]
     return run_apart(plan.config, "The probes", lambda: [job.run() for job in jobs], code, recipe)
-
-
-def described(cell: Cell) -> tuple[CellRecord, Trace]:
-    with recording(cell.surroundings) as trace:
-        record = describe(cell)
-    return record, trace
 
 
 def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:
@@ -120,6 +112,10 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
         from simstudy.study import publish
 
         keys = plan.config.keys
+        if keys["remedies"]:
+            from simstudy.commands.remedies import try_remedies
+
+            try_remedies(path, plan, machines_of(plan))
         measures = [(short_name(name), code.load(name)) for name in keys["measures"] or ()]
         with code.running() if measures else nullcontext():
             return publish(StudyFolder(path), keys["report"], measures)

@@ -13,9 +13,16 @@ from simstudy.estimators.multistart import Maximiser
 from simstudy.generators.estimands import Truth
 from simstudy.methods.base import Offer
 from simstudy.methods.matching import MATCHED, may_hide_mirror_images
+from simstudy.provenance.recording import Trace, recording
 from simstudy.records import Assumption, CellRecord, Estimand
 from simstudy.theory.law import Law, estimands_of, law_of
 from simstudy.theory.regularity import likelihood_of
+
+
+def described(cell: Cell) -> tuple[CellRecord, Trace]:
+    with recording(cell.surroundings) as trace:
+        record = describe(cell)
+    return record, trace
 
 
 def describe(cell: Cell) -> CellRecord:

@@ -19,6 +19,7 @@ from simstudy.generators.function import FunctionGenerator
 from simstudy.generators.model import ModelGenerator
 from simstudy.generators.pilot import pilot
 from simstudy.generators.scenario import Scenario, build_scenario
+from simstudy.methods.bootstrap import Resampling, apart_from_resampling
 from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
 from simstudy.records import WHOLE_VECTOR
@@ -74,6 +75,7 @@ def _expanded(config: Config, problems: Problems) -> Plan:
                 seed=keys["seed"],
                 level=keys["level"],
                 aims=aims,
+                resampling=method.resampling,
             )
             if reason := cell.refusal():
                 skipped[_refusal(cell, reason, advise=len(skipped) < 100)] = None
@@ -98,6 +100,7 @@ class _Method:
     estimator: Estimator
     assume: Option | None
     changes: Mapping[str, Any]
+    resampling: Resampling | None
 
 
 @dataclass(frozen=True)
@@ -249,7 +252,9 @@ def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[
         method = config.code.load(name) if is_code(name) else builtin_estimator(name)
         for label, values, changes in option.variants():
             with problems.gathering():
-                yield label, _Method(build_estimator(method, values), option.assume, changes)
+                settings, resampling = apart_from_resampling(method, values)
+                estimator = build_estimator(method, settings)
+                yield label, _Method(estimator, option.assume, changes, resampling)
 
 
 def _refusal(cell: Cell, reason: str, advise: bool) -> str:

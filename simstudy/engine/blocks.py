@@ -1,9 +1,8 @@
 """A cell's data sets, for whoever wants them without their fits."""
 
-import numpy as np
-
 from simstudy.arrays import Named
 from simstudy.engine.cell import Cell
+from simstudy.generators.datasets import joined
 
 
 def block_size(cell: Cell) -> int:
@@ -15,7 +14,4 @@ def draw(cell: Cell, start: int, stop: int) -> Named:
     """The data of replicates `start` to `stop`, which must all have one shape."""
     with cell.guard().on_duty() as guard:
         batches = cell.generator.batches(cell.seed, cell.n, range(start, stop), stop - start, guard)
-        stacks = [vars(data) for batch in batches for _, data in batch.stacks()]
-    if len(stacks) == 1:
-        return Named(**stacks[0])
-    return Named(**{name: np.concatenate([own[name] for own in stacks]) for name in stacks[0]})
+        return joined([stack for batch in batches for stack in batch.stacks()])[1]

@@ -21,6 +21,7 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import estimand_values
 from simstudy.methods.base import Method, Question
 from simstudy.methods.batched import BatchedMethod
+from simstudy.methods.bootstrap import BootstrapMethod, Resampling
 from simstudy.methods.function import FunctionMethod
 from simstudy.methods.likelihood import LikelihoodMethod
 from simstudy.methods.maxima import reported_names
@@ -57,6 +58,7 @@ class Cell:
     keys: Mapping[str, Any] = field(default_factory=dict)
     real_data: bool = False  # if so, the scenario's draws say nothing about what is fitted
     aims: Aims = Aims()
+    resampling: Resampling | None = None
     surroundings: Surroundings | None = None  # where the user's code finds its files
 
     @property
@@ -87,7 +89,25 @@ class Cell:
 
     @property
     def method(self) -> Method:
-        estimator, naming = self.estimator, self.naming
+        return self.method_for(self.naming)
+
+    def method_for(self, naming: Naming) -> Method:
+        method = self._without_resampling(naming)
+        if self.resampling is None:
+            return method
+        refit = method
+        if isinstance(method, LikelihoodMethod):  # as if declared: no resample is held to the law
+            refit = replace(method, kinds=["wald"], naming=replace(naming, declared=True))
+            method = (
+                method
+                if getattr(self.estimator, "inference", None)
+                else replace(method, kinds=["wald"])
+            )
+        has_model = self.resampling.resample == "model"
+        return BootstrapMethod(method, refit, self.resampling, self.fitted if has_model else None)
+
+    def _without_resampling(self, naming: Naming) -> Method:
+        estimator = self.estimator
         if isinstance(estimator, FunctionEstimator):
             return FunctionMethod(estimator, naming)
         if not estimator.maximises_likelihood:
@@ -172,6 +192,7 @@ class Cell:
             "null_value": aims.null_value,
             "hypotheses": aims.hypotheses,
         }
+        settings |= {"resampling": self.resampling.settings()} if self.resampling else {}
         return settings | {"n": self.n, "seed": self.seed, "level": self.level}, self.code
 
     def guard(self, strict: bool = False) -> Guard:
@@ -187,6 +208,8 @@ class Cell:
                 )
         if self.has_theory and self.assumed and (reason := mismatch(self.scenario, self.assumed)):
             return reason
+        if self.resampling and self.resampling.resample == "model" and not self.has_likelihood:
+            return "resample=model needs a model with `logpdf` to fit. Name one with assume="
         if self.has_likelihood:
             return self.estimator.refusal(likelihood_of(self.fitted))
         if self.estimator.maximises_likelihood:

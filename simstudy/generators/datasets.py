@@ -100,6 +100,15 @@ class Listed:
             yield np.array(replicates), Named(**dict(zip(names, columns, strict=True)))
 
 
+def joined(stacks: Sequence[tuple[Array, Named]]) -> tuple[Array, Named]:
+    """Stacks of one form, with their numbers, as one."""
+    if len(stacks) == 1:
+        return stacks[0]
+    numbers, arrays = [own for own, _ in stacks], [vars(data) for _, data in stacks]
+    data = {name: np.concatenate([own[name] for own in arrays]) for name in arrays[0]}
+    return np.concatenate(numbers), Named(**data)
+
+
 def as_data_set(drawn: Any, source: str) -> DataSet:
     """What a generator function returned, if that is a data set."""
     if type(drawn) is np.ndarray and drawn.ndim:

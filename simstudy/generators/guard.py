@@ -46,6 +46,7 @@ class Guard:
         self.warnings: dict[int, dict[str, None]] = {}
         self._key = key
         self._strict = strict  # in a trial, a result of the wrong form refuses the study
+        self._stride = 1  # so many numbers belong to each replicate
         self._caught: list[warnings.WarningMessage] = []
         self._seeds = {
             role: int.from_bytes(digest(role, *key)[:4], "little") for role in pulse.ROLES
@@ -66,6 +67,12 @@ class Guard:
                 np.random.set_state(states[0])  # noqa: NPY002
                 random.setstate(states[1])
 
+    def for_resamples(self, stride: int) -> "Guard":
+        """Keeps their failures and warnings apart. A crash is still their replicate's."""
+        inner = Guard((*self._key, "resamples"), self.active)
+        inner._stride, inner._caught = stride, self._caught
+        return inner
+
     @staticmethod
     def loudly() -> np.errstate:
         """NumPy's own defaults, for a user's function."""
@@ -79,11 +86,12 @@ class Guard:
         self, role: str, replicate: int, function: Callable[..., T], *arguments: Any
     ) -> T | Failed:
         """The result for one replicate, or FAILED."""
-        if pulse.lost and (role, replicate) in pulse.lost:
-            self.failures[replicate] = pulse.lost[role, replicate]
+        owner = replicate // self._stride
+        if pulse.lost and (role, owner) in pulse.lost:
+            self.failures[replicate] = pulse.lost[role, owner]
             return FAILED
         self._seed_globals(role, replicate)
-        pulse.begin(role, replicate)
+        pulse.begin(role, owner)
         try:
             return function(*arguments)
         except (Exception, SystemExit) as error:
@@ -119,13 +127,14 @@ class Guard:
         """
         if not self.active:
             return function()
-        if any(own == role and replicate in replicates for own, replicate in pulse.lost):
+        owners = replicates // self._stride
+        if any(own == role and replicate in owners for own, replicate in pulse.lost):
             return FAILED
         first = int(replicates[0])
         self._seed_globals(role, first)
         untouched = _next_globals()
         self._seed_globals(role, first)
-        pulse.begin(role, first, int(replicates[-1]) - first + 1)
+        pulse.begin(role, int(owners[0]), int(owners[-1] - owners[0]) + 1)
         try:
             result = function()
             is_clean = not (watched and (self._caught or _next_globals() != untouched))

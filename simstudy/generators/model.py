@@ -10,7 +10,7 @@ import numpy as np
 
 from simstudy.arrays import Named, take
 from simstudy.errors import WrongForm
-from simstudy.generators.datasets import Stacked
+from simstudy.generators.datasets import Stacked, joined
 from simstudy.generators.guard import FAILED, GENERATOR, Guard
 from simstudy.generators.pilot import observation_width
 from simstudy.generators.scenario import Scenario
@@ -62,7 +62,7 @@ class ModelGenerator:
                 for part in self._block(seed, n, number, range(first, last), guard)
             ]
             if parts:
-                yield _joined(parts)
+                yield Stacked(*joined([(part.replicates, part.data) for part in parts]))
 
     def _block(
         self, seed: int, n: int, number: int, wanted: range, guard: Guard
@@ -99,13 +99,3 @@ def with_density(generator: object) -> Scenario | None:
     if isinstance(generator, ModelGenerator) and generator.scenario.model.offers("logpdf"):
         return generator.scenario
     return None
-
-
-def _joined(parts: list[Stacked]) -> Stacked:
-    if len(parts) == 1:
-        return parts[0]
-    arrays = [vars(part.data) for part in parts]
-    return Stacked(
-        np.concatenate([part.replicates for part in parts]),
-        Named(**{name: np.concatenate([own[name] for own in arrays]) for name in arrays[0]}),
-    )

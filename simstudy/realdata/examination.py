@@ -25,7 +25,6 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import same_height
 from simstudy.likelihood.profile import ProfileInterval
 from simstudy.methods.base import EVERY, Answers
-from simstudy.methods.likelihood import LikelihoodMethod
 from simstudy.methods.maxima import Maxima, reported_names
 from simstudy.numerics.wald import critical_value
 from simstudy.records import CellRecord, Replicates, Status
@@ -169,12 +168,12 @@ def _examined(
 ) -> Examination:
     method, question = cell.method, cell.question(record)
     names, data, truths = list(cell.naming.order), Named(), Truths()
-    if isinstance(method, LikelihoodMethod):  # all its parameters, whichever are the estimands
+    if cell.estimator.maximises_likelihood:  # all its parameters, whichever are the estimands
         method.offer(question)
-        names = reported_names(method.likelihood)
+        names = reported_names(cell.likelihood)
         labels = cell.naming.matches(names)
         nulls = {labels.get(name, name): null for name, null in question.null_values.items()}
-        method = replace(method, naming=replace(cell.naming, names=names))
+        method = cell.method_for(replace(cell.naming, names=names))
         question = replace(question, null_values=nulls)
     elif record:
         names = [estimand.name for estimand in record.estimands]

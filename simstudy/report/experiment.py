@@ -9,6 +9,7 @@ from simstudy.analysis.grid import grouped
 from simstudy.analysis.wording import counted, key_text, listed, sentence
 from simstudy.records import ProbeRecord
 from simstudy.report.answers import Command, Statement
+from simstudy.report.remedies import remedy_statements
 
 VERDICTS = {
     Outcome.MET: Verdict.AGREES,
@@ -30,7 +31,7 @@ def claim_statements(findings: Findings) -> list[Statement]:
 
 
 def notices(findings: Findings) -> list[Statement]:
-    said = []
+    said = remedy_statements(findings.remedies)
     if findings.rows.lacks_probes:
         text = "This study is partial: its probes have not run."
         said.append(

@@ -17,6 +17,8 @@ from simstudy.spec.overrides import plain
 from simstudy.spec.problems import spelled
 from simstudy.yamlfile import read_yaml
 
+RESAMPLING = ("inference", "resamples", "resample", "cluster")  # keys of every estimator
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -42,9 +44,11 @@ class Catalogue:
 
     def preset(self, group: str, name: str) -> Preset:
         if (group, name) not in self._presets:
-            self._presets[group, name] = (
-                self._of_code(group, name) if is_code(name) else self._of_file(group, name)
-            )
+            preset = self._of_code(group, name) if is_code(name) else self._of_file(group, name)
+            if group == "estimator":
+                shared = {key: None for key in RESAMPLING if key not in preset.values}
+                preset = replace(preset, optional=shared | preset.optional)
+            self._presets[group, name] = preset
         return self._presets[group, name]
 
     def _of_code(self, group: str, name: str) -> Preset:

@@ -51,6 +51,10 @@ def _as_share(value: Any) -> str | None:
     return f"{percentage / 100:g}" if is_number(percentage) and 1 < percentage < 100 else None
 
 
+def _names_remedies(value: Any) -> bool:
+    return isinstance(value, list) or value in _REMEDIES
+
+
 def _flat(mapping: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in mapping.items():
@@ -116,6 +120,22 @@ Hypotheses = Annotated[
     Rule("estimands for each label, as in hypotheses.both=[a,b]"),
     _NONE_IF_EMPTY,
 ]
+_REMEDIES: tuple[str, ...] = (
+    "profile",
+    "score",
+    "sandwich",
+    "bartlett",
+    "rstar",
+    "percentile",
+    "basic",
+    "bca",
+)
+_REMEDIES += ("studentized", "cox_snell", "firth", "median_firth")
+Remedies = Annotated[
+    Annotated[Flag, Tag("[usual]")]
+    | Annotated[list[Annotated[str, OneOf(_REMEDIES, "remedy")]], _ONE_OR_MORE, Tag("[named]")],
+    Discriminator(lambda value: "[named]" if _names_remedies(value) else "[usual]"),
+]
 Functions = Annotated[
     list[Annotated[str, Rule("a function, as in my.py:f", is_code)]],
     _ONE_OR_MORE,
@@ -156,6 +176,7 @@ class Keys(BaseModel, defer_build=True):
     failures: Annotated[str, OneOf(("each", "common", "fallback"))] = _key(
         "each", "Which replicates count: each, common or fallback"
     )
+    remedies: Remedies = _key(False, "Whether to try remedies where a cell differs, or which")
     timeout: Annotated[float, Rule("a number of seconds above 0", lambda s: 0 < s < math.inf)] = (
         _key(None, "The seconds that one fit of your own code may take")
     )

@@ -1,0 +1,39 @@
+"""A cell with a remedy in place of its own estimator or kind of inference."""
+
+from dataclasses import replace
+
+from simstudy.analysis.remedies import USUAL
+from simstudy.engine.cell import Cell
+from simstudy.estimators.catalogue import builtin_estimator
+from simstudy.methods.bootstrap import Resampling
+from simstudy.numerics.bootstrap import BOOTSTRAPS
+
+Wanted = bool | list[str]  # the key `remedies`
+
+_CORRECTIONS = (*USUAL["bias"], "median_firth")
+
+
+def remedies_for(cell: Cell, check: str, wanted: Wanted, own_kind: str) -> list[str]:
+    """Only a bootstrap serves an estimator that maximises no likelihood."""
+    names = wanted if isinstance(wanted, list) else USUAL[check]
+    return [
+        name
+        for name in names
+        if (name in _CORRECTIONS) == (check == "bias")
+        and name != own_kind
+        and (name in BOOTSTRAPS or cell.estimator.maximises_likelihood)
+    ]
+
+
+def with_remedy(cell: Cell, remedy: str) -> Cell:
+    """It draws the same data, and is asked for nothing but the remedy."""
+    settings = cell.estimator.settings()
+    cell = replace(cell, aims=replace(cell.aims, hypotheses={}))
+    if remedy in BOOTSTRAPS:
+        resampling = replace(cell.resampling or Resampling(), inference=(remedy,))
+        return replace(cell, resampling=resampling)
+    is_correction = remedy in _CORRECTIONS
+    method = builtin_estimator(remedy) if is_correction else type(cell.estimator)
+    settings |= {"profile": False, "inference": None if is_correction else [remedy]}
+    own = {key: value for key, value in settings.items() if key in method.setting_fields()}
+    return replace(cell, estimator=method.from_settings(own, "estimator"), resampling=None)

@@ -1,0 +1,123 @@
+"""Data sets made from one data set: its resamples, and those that leave a part out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from simstudy.arrays import Array, Named
+from simstudy.errors import WrongForm
+from simstudy.generators.datasets import Batch, DataSet, Listed, joined
+
+CHUNK_VALUES = 1 << 18
+MOST_LEFT_OUT = 2000  # with more units than this, the jackknife leaves out several at a time
+
+Choice = Mapping[int, Array]  # by the size of an independent sample: (B, m) of its units
+
+
+class Units:
+    """A data set's rows or clusters. Arrays of different lengths are independent samples."""
+
+    def __init__(self, data: DataSet, cluster: str | None = None) -> None:
+        self._data, self._cluster = data, cluster
+        columns = data.columns
+        lengths = [len(columns[name]) for name in data.names if np.ndim(columns[name])]
+        self.sizes = list(dict.fromkeys(lengths))
+        self._members: list[Array] = []
+        if cluster is not None:
+            if cluster not in data.names or len(self.sizes) > 1:
+                raise WrongForm(
+                    f"resample=clusters needs arrays of one length, with the clusters' labels "
+                    f"in '{cluster}'. The data have {', '.join(data.names)}."
+                )
+            codes = np.unique(np.asarray(columns[cluster]), return_inverse=True)[1]
+            order = np.argsort(codes, kind="stable")
+            self._members = np.split(order, np.cumsum(np.bincount(codes))[:-1])
+            self.sizes = [len(self._members)]
+
+    def resamples(self, rng: np.random.Generator, numbers: Array) -> Iterator[Batch]:
+        for own in chunks(numbers, self._data.size):
+            yield self._taken(own, {size: indices(rng, len(own), size) for size in self.sizes})
+
+    def left_out_counts(self) -> list[int]:
+        return [size // ceil(size / MOST_LEFT_OUT) if size > 1 else 0 for size in self.sizes]
+
+    def left_out(self, first: int) -> Iterator[Batch]:
+        """The jackknife's data sets, sample after sample, numbered from `first`."""
+        for size, count in zip(self.sizes, self.left_out_counts(), strict=True):
+            units = np.arange(size)
+            groups = np.where(units < size - size % max(count, 1), units % max(count, 1), -1)
+            for own in chunks(np.arange(count), self._data.size):
+                choice = {m: np.broadcast_to(np.arange(m), (len(own), m)) for m in self.sizes}
+                choice[size] = choice[size][groups != own[:, None]].reshape(len(own), -1)
+                yield self._taken(first + own, choice)
+            first += count
+
+    def _taken(self, numbers: Array, choice: Choice) -> Batch:
+        if self._cluster is None:
+            return _Rows(numbers, self._data, choice)
+        data_sets = []
+        for number, clusters in zip(numbers.tolist(), choice[self.sizes[0]], strict=True):
+            members = [self._members[cluster] for cluster in clusters]
+            data = _subset(self._data, defaultdict(lambda: np.concatenate(members)))  # noqa: B023
+            # A cluster that is drawn twice counts as two.
+            data.columns[self._cluster] = np.arange(len(members)).repeat(list(map(len, members)))
+            data_sets.append((number, data))
+        return Listed(data_sets)
+
+
+def indices(rng: np.random.Generator, count: int, size: int) -> Array:
+    """(count, size) of 0 … size − 1. Twice as quick as `integers`, and even to size/2³²."""
+    words = rng.bit_generator.random_raw((count * size + 1) // 2).astype("<u8", copy=False)
+    scaled = np.multiply(words.view("<u4")[: count * size], size, dtype=np.int64)
+    scaled >>= 32
+    return np.asarray(scaled.reshape(count, size))
+
+
+def chunks(numbers: Array, values_each: int) -> Iterator[Array]:
+    step = max(1, CHUNK_VALUES // max(values_each, 1))
+    return (numbers[start : start + step] for start in range(0, len(numbers), step))
+
+
+def _subset(data: DataSet, rows: Mapping[int, Array]) -> DataSet:
+    if not isinstance(data.columns, dict):
+        return DataSet(data.columns.take(rows[len(data.columns)]).reset_index(drop=True))
+    return DataSet({k: v[rows[len(v)]] if np.ndim(v) else v for k, v in data.columns.items()})
+
+
+@dataclass(frozen=True)
+class _Rows:
+    numbers: Array
+    data: DataSet
+    choice: Choice
+
+    def each(self) -> Iterator[tuple[int, DataSet]]:
+        for row, number in enumerate(self.numbers.tolist()):
+            yield number, _subset(self.data, {m: rows[row] for m, rows in self.choice.items()})
+
+    def stacks(self) -> Iterator[tuple[Array, Named]]:
+        arrays = {name: np.asarray(self.data.columns[name]) for name in self.data.names}
+        taken = {k: a.take(self.choice[len(a)], axis=0) for k, a in arrays.items() if a.ndim}
+        constant = {k: np.full(len(self.numbers), a) for k, a in arrays.items() if not a.ndim}
+        yield self.numbers, Named(**taken, **constant)
+
+
+@dataclass(frozen=True)
+class Merged:
+    """Several batches, so that they share the cost of one call."""
+
+    parts: Sequence[Batch]
+
+    def each(self) -> Iterator[tuple[int, DataSet]]:
+        return chain.from_iterable(part.each() for part in self.parts)
+
+    def stacks(self) -> Iterator[tuple[Array, Named]]:
+        alike: dict[tuple[Any, ...], list[tuple[Array, Named]]] = defaultdict(list)
+        for numbers, data in chain.from_iterable(part.stacks() for part in self.parts):
+            form = tuple((k, a.shape[1:], a.dtype.kind) for k, a in vars(data).items())
+            alike[form].append((numbers, data))
+        return (joined(stacks) for stacks in alike.values())
