@@ -46,7 +46,8 @@ class BatchedMethod:
         if isinstance(returned, Fits):
             names = returned.names
             if names is None and self.likelihood and np.size(returned.estimate):
-                names = self.likelihood.space.names
+                parameters = self.likelihood.space.names
+                names = parameters if self.naming.matches(parameters) else None
             per_fit = _per_fit(returned)
             given = {each.name: getattr(returned, each.name) for each in fields(Result)}
             returned = Result(**given | ({} if np.size(returned.estimate) else {"estimate": None}))

@@ -31,7 +31,7 @@ def _statements(found: Remedied) -> Iterator[Statement]:
 def _statement(found: Remedied, attempts: Sequence[Attempt]) -> Statement:
     cell, parameter, is_bias = found.cell, attempts[0].parameter, attempts[0].check == "bias"
     measures = cell.measures[parameter]
-    place = [found.label and f"for {found.label}", cell.n and f"at n = {key_text(cell.n)}"]
+    place = [found.label and f"for {found.label}", f"at n = {key_text(cell.n)}" if cell.n else ""]
     of = f" of {parameter}" if cell.main[1:] else ""
     tried = [attempt for attempt in attempts if attempt.verdict != Verdict.NOT_APPLICABLE]
     if is_bias:
@@ -41,7 +41,7 @@ def _statement(found: Remedied, attempts: Sequence[Attempt]) -> Statement:
         kind = next(iter(cell.record.kinds), "the estimator's")
         parts = [f"{NAMES.get(kind, kind)} intervals{of} cover {percent(measures['coverage'])}"]
         parts += [f"{NAMES.get(a.remedy, a.remedy)} intervals {percent(a.measured)}" for a in tried]
-    text = ", ".join([*(words for words in place if isinstance(words, str) and words), "; ".join(parts)])
+    text = ", ".join([*filter(None, place), "; ".join(parts)])
     refused = [
         f"{attempt.remedy} doesn't apply: {attempt.reason.rstrip('.')}."
         for attempt in attempts

@@ -63,7 +63,9 @@ def test_limits_are_scipys_on_the_same_resamples(run, sizes):
 def test_misses_are_the_published_ones_for_an_exponential_mean(run):
     """From the study in zrimseku/Bootstrap-CI-analysis, which had 10,000 replicates."""
     estimator = {"name": Mean, "inference": ["basic", "percentile", "bca"]}
-    study = run(model=lifetimes, estimator=estimator, n=8, replicates=3000, **MEAN)
+    study = run(
+        model={"name": "exponential", "rate": 1}, estimator=estimator, n=8, replicates=3000, **MEAN
+    )
     published = {"basic": (0.0144, 0.1678), "percentile": (0.0193, 0.1374), "bca": (0.0277, 0.1112)}
     for kind, shares in published.items():
         for side, share in zip(("above", "below"), shares, strict=True):
@@ -128,7 +130,9 @@ def test_fit_gives_bootstrap_limits():
     y = np.random.default_rng(1).exponential(size=400)
     estimator = {"name": "mle", "inference": ["bca", "profile"], "resamples": 4000}
     row = simstudy.fit(y, model="exponential", estimator=estimator).table.iloc[0]
-    assert (row.low, row.high) == pytest.approx((row.profile_low, row.profile_high), abs=0.4 * row.se)
+    assert (row.low, row.high) == pytest.approx(
+        (row.profile_low, row.profile_high), abs=0.4 * row.se
+    )
 
 
 @pytest.mark.parametrize(
