@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from itertools import count
+from typing import Any
 
 from simstudy.commands.review import Review, Stored
 from simstudy.design.plan import Plan
@@ -28,9 +29,9 @@ def snapshot(
     number = next(n for n in count(number + 1) if not (folder.path / SUPERSEDED / str(n)).exists())
     # A failure that was tried again has no recipe, and so never comes back.
     recipes = {cell_id(own.record.keys): own.recipe for own in leaving if own.recipe}
-    manifest = folder.manifest | {"format": FORMAT, "probes": None}
+    manifest: dict[str, Any] = folder.manifest | {"format": FORMAT, "probes": None}
     # It is a record, which follows no original; and format 1 has their full paths.
-    manifest["code_origins"] = {name: name for name in manifest["code_origins"]}
+    manifest["code_origins"] = {name: name for name in folder.manifest["code_origins"]}
     files = plan_files(
         folder.planned,
         [stored.record for stored in cells],

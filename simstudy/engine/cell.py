@@ -27,7 +27,7 @@ from simstudy.methods.likelihood import LikelihoodMethod
 from simstudy.methods.maxima import reported_names
 from simstudy.methods.naming import Naming
 from simstudy.numerics.domains import Simplex
-from simstudy.provenance.recording import Surroundings
+from simstudy.provenance.surroundings import Surroundings
 from simstudy.records import WHOLE_VECTOR, CellRecord
 from simstudy.theory.modality import has_one_mode
 from simstudy.theory.pairing import mismatch

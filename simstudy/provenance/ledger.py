@@ -12,7 +12,8 @@ from simstudy.provenance.fingerprint import Fingerprint, fingerprint
 from simstudy.provenance.modules import modules_digest
 from simstudy.provenance.places import digest, file_digest
 from simstudy.provenance.projects import Projects, read_name, stored_name
-from simstudy.provenance.recording import UNSTEADY, Surroundings, Trace
+from simstudy.provenance.recording import UNSTEADY, Trace
+from simstudy.provenance.surroundings import Surroundings
 
 SMALL_BYTES = 2**20  # of a data file that is copied
 COPIES_BYTES = 2**25  # of all of them

@@ -86,6 +86,11 @@ def _installed_folders() -> tuple[str, ...]:
     package = Path(__file__).parents[1]
     ours = [path for path in package.iterdir() if path.name != "experiments"]
     python = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    folders = [*python, site.getusersitepackages(), *_SYSTEM, *filter(Path.is_dir, ours)]
-    starts = [f"{form(folder)}{os.sep}" for folder in folders for form in (str, os.path.realpath)]
+    folders = [
+        *python,
+        site.getusersitepackages(),
+        *_SYSTEM,
+        *(str(path) for path in ours if path.is_dir()),
+    ]
+    starts = [folder + os.sep for folder in (*folders, *map(os.path.realpath, folders))]
     return (*starts, *map(str, filter(Path.is_file, ours)))

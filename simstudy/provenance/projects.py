@@ -20,7 +20,7 @@ from typing import Any
 
 from simstudy.errors import InputError
 from simstudy.provenance.places import from_portable, mark_of, portable, under_marked
-from simstudy.provenance.recording import Surroundings
+from simstudy.provenance.surroundings import Surroundings
 
 _PLACE = re.compile(r"code(-\d+)?")
 _DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)

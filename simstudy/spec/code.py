@@ -17,7 +17,8 @@ from simstudy.provenance.ledger import Code, Ledger, Recipe
 from simstudy.provenance.modules import modules_digest
 from simstudy.provenance.places import is_users, mark_of
 from simstudy.provenance.projects import Project, Projects
-from simstudy.provenance.recording import Surroundings, recording
+from simstudy.provenance.recording import recording
+from simstudy.provenance.surroundings import Surroundings
 from simstudy.spec.locations import EXPERIMENTS
 
 OBJECT = "object:"  # names what was passed from Python, and is in no file
