@@ -7,8 +7,9 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from simstudy.commands.arguments import Parser
-from simstudy.commands.conduct import described, machines_of, probed
+from simstudy.commands.conduct import machines_of, probed
 from simstudy.commands.rebuild import changed_inputs, changed_versions, paired, rebuild
+from simstudy.design.describe import described
 from simstudy.engine import runner
 from simstudy.engine.compare import Match, compare_fits, compare_probes, compare_theory
 from simstudy.engine.pools import apart
