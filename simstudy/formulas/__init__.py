@@ -1,0 +1,1 @@
+"""Regression formulas: from text to the columns of a batch of design matrices."""
