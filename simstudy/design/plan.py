@@ -1,12 +1,14 @@
 """Expanding a study to its cells, each built and so validated before any work."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from simstudy.arrays import Named
+from simstudy.design.apart import run_apart
 from simstudy.design.fixed import read_design
 from simstudy.design.planned import Plan as Plan
 from simstudy.design.planned import Setting as Setting
@@ -39,8 +41,7 @@ def make_plan(config: Config, problems: Problems) -> Plan:
         recipe = ledger.recipe(*cell.made_from())
         surroundings = ledger.surroundings(recipe)
         recipes[replace(cell, surroundings=surroundings) if surroundings else cell] = recipe
-    laws = (law for job in plan.probes for law in (job.scenario, job.assumed) if law)
-    used = [*(job.function for job in plan.probes), *(type(law.model) for law in laws)]
+    used = (code for job in plan.probes for code in job.code)
     own = {id(thing): thing for thing in used if ledger.code_of(thing)}
     probes_recipe = ledger.recipe({}, own.values()) if own else None
     return replace(plan, cells=list(recipes), recipes=recipes, probes_recipe=probes_recipe)
@@ -59,9 +60,7 @@ def _expanded(config: Config, problems: Problems) -> Plan:
         problems.add(unknown_name("reference", keys["reference"], labels))
     problems.raise_any()
 
-    cells: dict[tuple[Any, ...], Cell] = {}
-    skipped: dict[str, None] = {}
-    aims = _aims(config)
+    aims, pairings = _aims(config), []
     for setting in settings:
         for (label, method), n in product(estimators[id(setting.arm)].items(), setting.arm.n):
             estimator = method.estimator
@@ -77,13 +76,17 @@ def _expanded(config: Config, problems: Problems) -> Plan:
                 aims=aims,
                 resampling=method.resampling,
             )
-            if reason := cell.refusal():
-                skipped[_refusal(cell, reason, advise=len(skipped) < 100)] = None
-            elif cells.setdefault(tuple(cell.keys.values()), cell).estimator != estimator:
-                problems.add(f"Two estimators are called '{label}'. Label them in `estimators`.")
+            pairings.append(cell)
+    classes = (code for cell in pairings for code in cell.code if isinstance(code, type))
+    refusals = run_apart(config, "Trying the model", partial(_refusals, pairings, aims), classes)
+    skipped = dict.fromkeys(filter(None, refusals))
+    cells: dict[tuple[Any, ...], Cell] = {}
+    for cell in (cell for cell, refusal in zip(pairings, refusals, strict=True) if not refusal):
+        if cells.setdefault(tuple(cell.keys.values()), cell).estimator != cell.estimator:
+            label = cell.keys["estimator"]
+            problems.add(f"Two estimators are called '{label}'. Label them in `estimators`.")
     if skipped and not cells:
         raise InputError(*first_few(list(skipped)))
-    _check_null_values(aims, cells.values())
     problems.raise_any()
     plan = Plan(config, settings, list(cells.values()), list(skipped), config.code.copies | copies)
     if any(keys[key] is not None for key in ("probes", "claims", "figures")):
@@ -140,7 +143,11 @@ class _Models:
 
     def _scenario(self, option: Option, values: Mapping[str, Any], prefix: str) -> Scenario:
         scenario = build_scenario(self._code(option), values, prefix=prefix)
-        return _at_design(scenario, self.design) if self.design else scenario
+        if not self.design:
+            return scenario
+        check = partial(_check_design, scenario, self.design)
+        run_apart(self.config, "Trying the design", check, [type(scenario.model)])
+        return replace(scenario, design=self.design)
 
 
 def _aims(config: Config) -> Aims:
@@ -187,7 +194,7 @@ def _settings(config: Config, models: _Models, problems: Problems) -> list[Setti
     return [replace(s, keys={key: s.keys.get(key) for key in swept}) for s in built]
 
 
-def _at_design(scenario: Scenario, design: Named) -> Scenario:
+def _check_design(scenario: Scenario, design: Named) -> None:
     model = scenario.model
     if not (model.offers("sample_given") and set(vars(design)) <= set(model.design)):
         raise InputError(
@@ -202,7 +209,6 @@ def _at_design(scenario: Scenario, design: Named) -> Scenario:
                 f"design has {array[0].size} columns of {name}, and {type(model).__name__} needs "
                 f"{needed}. Numbered columns are {name}0, {name}1, …"
             )
-    return replace(scenario, design=design)
 
 
 def _model_labels(config: Config) -> dict[str, str]:
@@ -255,6 +261,18 @@ def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[
                 settings, resampling = apart_from_resampling(method, values)
                 estimator = build_estimator(method, settings)
                 yield label, _Method(estimator, option.assume, changes, resampling)
+
+
+def _refusals(cells: Sequence[Cell], aims: Aims) -> list[str]:
+    """Why each cell makes no sense, or nothing. Finding out takes some draws from its model."""
+    refusals, distinct = [], set[str]()
+    for cell in cells:
+        reason = cell.refusal()
+        refusals.append(_refusal(cell, reason, advise=len(distinct) < 100) if reason else "")
+        distinct.add(refusals[-1])
+    if kept := [cell for cell, refusal in zip(cells, refusals, strict=True) if not refusal]:
+        _check_null_values(aims, kept)
+    return refusals
 
 
 def _refusal(cell: Cell, reason: str, advise: bool) -> str:

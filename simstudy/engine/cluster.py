@@ -1,5 +1,6 @@
 """A Dask cluster as joblib's backend. Importing this needs the `dask` extra."""
 
+import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -15,11 +16,11 @@ from distributed import Client, KilledWorker, LocalCluster, get_worker
 from joblib import ParallelBackendBase, parallel_config
 
 from simstudy.engine.machines import Machines
+from simstudy.engine.pickling import pickled
 from simstudy.engine.progress import say
 from simstudy.engine.remote import run_orders
-from simstudy.engine.sandbox import pickled
 from simstudy.engine.supervisor import Order
-from simstudy.engine.worker import Outcomes, Piece, run_pickled
+from simstudy.engine.worker import Outcomes, Piece, run_pickled, serve
 from simstudy.errors import StudyError
 
 _CONNECT_SECONDS = 10
@@ -43,6 +44,8 @@ class Cluster:
         with ExitStack() as stack:
             address = self._machines.scheduler or stack.enter_context(_local(self._machines.cores))
             client = stack.enter_context(_connect(address))
+            if not self._machines.scheduler:
+                client.run(serve, os.getpid())
             client.subscribe_topic(self._run, lambda event: say(event[1]))
             try:
                 with parallel_config(_Backend(client), n_jobs=-1):

@@ -8,8 +8,9 @@ from typing import Protocol, TypeVar
 
 from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
+from simstudy.engine.pickling import pickled
 from simstudy.engine.progress import say
-from simstudy.engine.sandbox import can_fork, pickled
+from simstudy.engine.sandbox import can_fork
 from simstudy.engine.supervisor import Crew, Order, Supervisor
 from simstudy.engine.worker import (
     Outcome,

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from functools import partial
 
-from distributed import get_worker
+from distributed import Status, get_worker
 
 from simstudy.engine.child import run_sent
 from simstudy.engine.supervisor import Order, Supervisor
@@ -12,6 +12,7 @@ from simstudy.engine.worker import Outcomes
 
 IDLE_SECONDS = 2  # nobody tells a worker that a run is over, if its client is killed
 
+_ENDING = (Status.closing, Status.closed, Status.failed)
 _idle: dict[str, dict[Supervisor, threading.Timer]] = {}  # by run: the next may have other code
 _lock = threading.Lock()
 
@@ -26,7 +27,7 @@ def run_orders(run: str, orders: Sequence[Order], timeout: float | None) -> Outc
         else:
             # A worker's other threads may hold any lock, so it can't be forked.
             supervisor = Supervisor(run_sent, timeout, partial(worker.log_event, run), fork=False)
-    supervisor.is_wanted = lambda: task.state != "cancelled"
+    supervisor.is_wanted = lambda: task.state != "cancelled" and worker.status not in _ENDING
     try:
         return supervisor.run(orders)
     finally:

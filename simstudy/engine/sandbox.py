@@ -16,6 +16,7 @@ from queue import Empty, SimpleQueue
 from typing import IO, Any
 
 from simstudy.engine import child
+from simstudy.engine.pickling import pickled
 from simstudy.errors import StudyError
 from simstudy.generators import pulse
 
@@ -45,16 +46,6 @@ class Died(Exception):
 def can_fork() -> bool:
     """A copy starts in milliseconds, and holds the very code that the caller holds."""
     return sys.platform == "linux" and not any(name in sys.modules for name in _UNFORKABLE)
-
-
-def pickled(thing: Any) -> bytes:
-    """cloudpickle's bytes, so that users' classes travel on every backend."""
-    import cloudpickle
-
-    try:
-        return bytes(cloudpickle.dumps(thing))
-    except (pickle.PicklingError, TypeError) as error:
-        raise StudyError(f"Can't send the study to workers: {error}. Use isolate=false.") from None
 
 
 class Sandbox:
