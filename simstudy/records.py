@@ -168,7 +168,7 @@ class Replicates:
     @property
     def has_estimate(self) -> Array:
         """(R, q): which values count as estimates."""
-        counts = np.isin(self.status, (Status.CONVERGED, Status.BOUNDARY, Status.SINGULAR))
+        counts = (self.status <= int(Status.BOUNDARY)) | (self.status == int(Status.SINGULAR))
         usable: Array = counts[:, None] & np.isfinite(self.estimate)
         return usable
 

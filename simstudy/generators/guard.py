@@ -13,7 +13,7 @@ import numpy as np
 from simstudy.arrays import Array
 from simstudy.errors import WrongForm
 from simstudy.generators import pulse
-from simstudy.generators.streams import digest, stream
+from simstudy.generators.streams import digest, numbered_streams, stream
 from simstudy.records import Status
 
 T = TypeVar("T")
@@ -81,6 +81,10 @@ class Guard:
     def stream(self, role: str, replicate: int) -> np.random.Generator:
         """Random numbers for a function that wants them, apart from those of the data."""
         return stream(role, *self._key, replicate)
+
+    def streams(self, role: str) -> Callable[[int], np.random.Generator]:
+        """The same by replicate, where their cost matters."""
+        return numbered_streams(role, *self._key)
 
     def call(
         self, role: str, replicate: int, function: Callable[..., T], *arguments: Any

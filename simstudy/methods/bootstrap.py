@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -96,8 +97,7 @@ class BootstrapMethod:
                 name: np.full(fits.estimate.shape, np.nan) for name in (*wanted, FAILED_RESAMPLES)
             }
             rows = np.flatnonzero(fits.has_estimate.any(axis=1))
-            size = data_sets[int(fits.replicate[0])].size * self.resampling.resamples
-            for group in chunks(rows, size):
+            for group in chunks(rows, len(answers.names) * self.resampling.resamples):
                 own = [data_sets[replicate] for replicate in fits.replicate[group].tolist()]
                 for name, values in self._limits(answers, group, own, question, guard).items():
                     found[name][group] = values
@@ -116,12 +116,12 @@ class BootstrapMethod:
         by_cluster = self.resampling.resample == "clusters"
         units = [Units(data, self.resampling.cluster if by_cluster else None) for data in data_sets]
         counts = [own.left_out_counts() if "bca" in kinds else [] for own in units]
-        replicates = fits.replicate[rows]
+        replicates, streams = fits.replicate[rows], guard.streams("resamples")
 
         def parts() -> Iterator[Batch]:
             for row, data, own in zip(rows.tolist(), data_sets, units, strict=True):
                 first = int(fits.replicate[row]) * STRIDE
-                rng, numbers = guard.stream("resamples", first // STRIDE), first + np.arange(count)
+                rng, numbers = streams(first // STRIDE), first + np.arange(count)
                 if self.resampling.resample == "model":
                     yield from self._simulated(answers, row, data, rng, numbers)
                 else:
@@ -129,19 +129,23 @@ class BootstrapMethod:
                 if "bca" in kinds:
                     yield from own.left_out(first + count)
 
-        shape = (2, len(rows), len(answers.names), count + max(map(sum, counts)))
-        again, errors = np.full(shape, np.nan)
+        shape = (len(rows), len(answers.names), count + max(map(sum, counts)))
+        again = np.full(shape, np.nan)
+        errors = again.copy() if "studentized" in kinds else again
         inner = guard.for_resamples(STRIDE)
         for merged in _merged(parts(), data_sets[0].size * count):
-            for refitted in self.refit.answer(merged, replace(question, hypotheses={}), inner):
+            for refitted in self.refit.answer(
+                merged, Question(question.level, {}, {}, question.record), inner
+            ):
                 refits = refitted.of(answers.names)
                 owner, place = np.divmod(refits.replicate, STRIDE)
                 at = np.searchsorted(replicates, owner), slice(None), place
                 again[at] = np.where(refits.has_estimate, refits.estimate, np.nan)
                 if "studentized" in kinds and refits.se is not None:
                     errors[at] = refits.se
+        counted = Replicates(replicates, fits.status[rows], fits.estimate[rows]).has_estimate
         resampled = Resampled(
-            np.where(fits.take(rows).has_estimate, fits.estimate[rows], np.nan),
+            np.where(counted, fits.estimate[rows], np.nan),
             again[..., :count],
             None if fits.se is None else fits.se[rows],
             errors[..., :count],
@@ -201,8 +205,10 @@ class BootstrapMethod:
 
 
 def _merged(parts: Iterator[Batch], values_each: int) -> Iterator[Batch]:
-    """Small data sets' resamples are fitted together, and large ones' a chunk at a time."""
-    return parts if values_each > CHUNK_VALUES else iter([Merged(list(parts))])
+    """Small data sets' resamples share a call, and large ones' go a chunk at a time."""
+    count = max(1, 3 * CHUNK_VALUES // values_each)
+    while own := list(islice(parts, count)):
+        yield Merged(own)
 
 
 def _by_sample(left_out: Array, counts: Sequence[Sequence[int]]) -> list[Array]:

@@ -53,9 +53,9 @@ def tabulate(
         tables[name] = _completed(columns, question.level, null, source)
         if name == WHOLE_VECTOR:  # with no target, limits say nothing
             tables[name] = {k: v for k, v in tables[name].items() if not _needs_target(k)}
-    status = np.full(len(replicates), Status.CONVERGED) if status is None else status
-    status = np.where(converged, status, Status.ITERATION_LIMIT)
-    status = np.where((status == Status.CONVERGED) & ~has_number, Status.ERROR, status)
+    status = np.zeros(len(replicates), np.int8) if status is None else np.array(status, np.int8)
+    status[~converged] = Status.ITERATION_LIMIT
+    status[(status == Status.CONVERGED.value) & ~has_number] = Status.ERROR
 
     tables = tables or {EVERY: {}}
     given = dict.fromkeys(["estimate", *(column for own in tables.values() for column in own)])
@@ -65,11 +65,11 @@ def tabulate(
         for column in given
     }
     # Only a likelihood can show what a singular fit still determines.
-    matrices["estimate"][status == Status.SINGULAR] = np.nan
+    matrices["estimate"][status == Status.SINGULAR.value] = np.nan
     matrices |= {name: values for name, values in per_fit.items() if values is not None}
     return Answers(
         list(tables),
-        Replicates.of({"replicate": replicates, "status": status.astype(np.int8), **matrices}),
+        Replicates.of({"replicate": replicates, "status": status, **matrices}),
         {name: [column for column in given if column not in own] for name, own in tables.items()},
         {name: (own["estimate"], own["se"]) for name, own in named.items() if _is_pair(own)},
     )
