@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from simstudy.commands.resume import resume as resume
     from simstudy.commands.run import run as run
     from simstudy.commands.scenario import scenario as scenario
+    from simstudy.commands.table import table as table
     from simstudy.errors import InputError as InputError
     from simstudy.errors import StudyError as StudyError
     from simstudy.estimators.base import Estimator as Estimator
@@ -36,6 +37,7 @@ _HOMES = {
     "run": "commands.run",
     "load": "commands.report",
     "resume": "commands.resume",
+    "table": "commands.table",
     "analyse": "commands.analyse",
     "fit": "commands.fit",
     "replay": "commands.replay",

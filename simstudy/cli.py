@@ -9,7 +9,7 @@ from importlib import import_module
 
 from simstudy.errors import InputError, StudyError, unknown_name
 
-COMMANDS = ("list", "check", "report", "resume", "replay", "verify", "fit", "analyse")
+COMMANDS = ("list", "check", "report", "table", "resume", "replay", "verify", "fit", "analyse")
 _WITH_OWN_HELP = ("fit", "analyse")
 
 HELP = """\
@@ -27,6 +27,7 @@ Other commands:
   list                               models, estimators and experiments
   check model=…                      do sampler, density and formulas agree?
   report DIR [failures=RULE]         tables and report again, with no simulation
+  table DIR rows=… columns=…         a table of chosen measures=…, as LaTeX, Markdown and CSV
   resume DIR [key=…] [--retry]       compute what is missing or out of date
   replay DIR n=… replicate=…         one replicate's data, iterates and likelihood
   verify DIR [--all]                 recompute, and compare with what is stored

@@ -1,5 +1,6 @@
 """A study's results: as DataFrames, and as the tables and report in its folder."""
 
+import sys
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -10,20 +11,27 @@ import pandas as pd
 from simstudy.analysis import frames
 from simstudy.analysis.findings import Findings, find
 from simstudy.analysis.grid import Analysis, analyse_results
+from simstudy.analysis.layouts import read_layouts
 from simstudy.analysis.own_measures import Functions, StoredMeasures, compute
 from simstudy.analysis.remedies import remedied
-from simstudy.errors import StudyError
+from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import Reopening
 from simstudy.records import Results
+from simstudy.report.chosen import ChosenTable
 from simstudy.report.encoding import printable
+from simstudy.report.latex import latex
 from simstudy.report.page import figure_names, render_fragment, render_page
 from simstudy.report.side_by_side import headline_table
 from simstudy.report.spreadsheet import to_csv
+from simstudy.report.table import markdown
+from simstudy.report.tables import measured_names
 from simstudy.report.terminal import study_lines
 from simstudy.store.files import write_atomically
 from simstudy.store.measures import read_measures, write_measures
 from simstudy.store.probes import read_probes
 from simstudy.store.remedies import read_remedies
+from simstudy.store.tables import read_index, write_tables
+from simstudy.validation import plain
 
 
 class Folder(Results, Protocol):
@@ -102,6 +110,29 @@ class Study:
         """Every fit, failed ones too, with a row for each parameter."""
         return frames.replicates_frame(self.folder)
 
+    @cached_property
+    def tables(self) -> dict[str, ChosenTable]:
+        """Those of the key `tables`, and those that `simstudy.table` has written, by name."""
+        entries = dict(self.folder.config.get("tables") or {})
+        made = read_index(self.path).items()
+        entries |= {name: own for name, own in made if own is not None and name not in entries}
+        tables = {}
+        for layout in read_layouts(entries):
+            try:
+                tables[layout.name] = ChosenTable.of(layout, self.analysis, self.findings.own.names)
+            except InputError as error:  # which is no reason to withhold the other results
+                print(f"{error} The table is left out.", file=sys.stderr)
+        return tables
+
+    def table(self, name: str = "table", **layout: Any) -> ChosenTable:
+        """A table of chosen `rows`, `columns` and `measures`. Nothing is written."""
+        [read] = read_layouts({name: plain(layout)})
+        table = ChosenTable.of(read, self.analysis, self.findings.own.names)
+        given = {value.get("measure") for value in table.values}
+        if lacking := [measure for measure in read.measures if measure not in given]:
+            raise InputError(unknown_name("measure", lacking[0], measured_names(self.analysis)))
+        return table
+
     def __repr__(self) -> str:
         return f"Study({str(self.path)!r})"
 
@@ -128,8 +159,11 @@ def publish(folder: Folder, report: bool, measures: Functions = ()) -> Study:
             (study.path / f"{name}.csv").unlink(missing_ok=True)
     if study.analysis.cells:
         table = headline_table(study.analysis, study.findings.own.names)
-        write_atomically(study.path / "table.tex", table.latex().encode())
-        write_atomically(study.path / "table.md", table.markdown().encode())
+        write_atomically(study.path / "table.tex", latex(table).encode())
+        write_atomically(study.path / "table.md", markdown(table).encode())
+    made, listed = read_index(study.path), folder.config.get("tables") or {}
+    index = {name: None if name in listed else made[name] for name in study.tables}
+    write_tables(study.path, {name: table.files() for name, table in study.tables.items()}, index)
     _remove_report(study.path)
     if report:
         for name, content in _report_files(study).items():
@@ -153,7 +187,9 @@ def _report_files(study: Study) -> dict[str, bytes]:
 
         findings, folder = study.findings, study.folder
         pictures = draw_listed(findings.figures, findings.rows) or draw_all(study.analysis)
-        page = render_page(study.analysis, findings, pictures, folder.config, folder.manifest)
+        page = render_page(
+            study.analysis, findings, pictures, study.tables, folder.config, folder.manifest
+        )
     except Exception as error:
         raise StudyError(
             f"Drawing the report failed ({type(error).__name__}: {error}). "

@@ -4,16 +4,17 @@ It is imported only when a value is checked, so workers never load it.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, ValuesView
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Real
 from pathlib import PurePath
 from reprlib import repr as brief
-from typing import Any
+from typing import Any, TypeVar
 
 from simstudy.errors import InputError, unknown_name
 
+T = TypeVar("T")
 MAX_RANGE = 500_000
 INTEGER = re.compile(r"[-+]?(0|[1-9](_?[0-9])*)$")
 DECIMAL = re.compile(
@@ -92,6 +93,37 @@ def validated(value: Any, hint: Any, key: str) -> Any:
         return _adapter(hint).validate_python(value)
     except ValidationError as error:
         raise InputError(*(_problem(key, found) for found in error.errors())) from None
+
+
+def validated_each(entries: Iterable[tuple[str, Any]], read: Callable[[str, Any], T]) -> list[T]:
+    """What `read` makes of each key and its value, or one InputError with all their problems."""
+    found = []
+    problems: list[str] = []
+    for key, entry in entries:
+        try:
+            found.append(read(key, entry))
+        except InputError as error:
+            problems += error.args
+    if problems:
+        raise InputError(*problems)
+    return found
+
+
+def validated_fields(entry: Any, hints: Mapping[str, Any], key: str) -> dict[str, Any]:
+    """A mapping in which each name has a type of its own, and no other name occurs."""
+
+    def read(name: str, value: Any) -> tuple[str, Any]:
+        if name not in hints:
+            raise InputError(f"{key}: {unknown_name('key', str(name), hints)}")
+        return name, validated(value, hints[name], f"{key}.{name}")
+
+    if not isinstance(entry, dict):
+        raise InputError(f"{key} must hold lines of `key: value`, not {brief(entry)}.")
+    return dict(validated_each(entry.items(), read))
+
+
+def is_finite(value: Any) -> bool:
+    return is_number(value) and abs(value) < 1e308
 
 
 def is_number(value: Any) -> bool:

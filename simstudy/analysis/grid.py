@@ -38,7 +38,7 @@ class Rules:
         return cls(**given)
 
     def is_null(self, record: CellRecord) -> bool:
-        known = _flat("model", record.model_values) | dict(record.keys)
+        known = flat("model", record.model_values) | dict(record.keys)
         return bool(self.null_when) and all(
             key in known and key_text(known[key]) in _spellings(wanted)
             for key, wanted in self.null_when.items()
@@ -176,10 +176,10 @@ def _keys_without(record: CellRecord, ignored: Callable[[str], bool]) -> frozens
     return frozenset((name, key_text(value)) for name, value in keys if not ignored(name))
 
 
-def _flat(key: str, value: Any) -> dict[str, Any]:
+def flat(key: str, value: Any) -> dict[str, Any]:
     """A value under its key and, if it is a mapping, its entries under dotted keys."""
     inner = value.items() if isinstance(value, Mapping) else ()
-    return {key: value} | {k: v for name, x in inner for k, v in _flat(f"{key}.{name}", x).items()}
+    return {key: value} | {k: v for name, x in inner for k, v in flat(f"{key}.{name}", x).items()}
 
 
 def _spellings(wanted: Any) -> list[str]:

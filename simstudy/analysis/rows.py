@@ -27,7 +27,7 @@ from simstudy.analysis.vocabulary import (
 )
 from simstudy.analysis.wording import key_text
 from simstudy.errors import unknown_name
-from simstudy.records import PROBE_NUMBERS, WHOLE_VECTOR, ProbeRecord
+from simstudy.records import PROBE_NUMBERS, WHOLE_VECTOR, Estimand, ProbeRecord
 
 THIN = f"It rests on fewer than {FEWEST_ESTIMATES} replicates."
 
@@ -210,15 +210,22 @@ def _cell_rows(cell: CellAnalysis, source: str, name: str) -> Iterable[Row]:
             absent = Check(estimand.name, name, Measured(), (), Verdict.NOT_APPLICABLE)
             rows.append(_check_row(cell, cell.check(estimand.name, name) or absent, keys))
             continue
-        table = (cell.measures if source == "measure" else cell.comparisons).get(estimand.name, {})
-        measured = table.get(CENTRES.get(name, name), Measured())
-        if name in CENTRES:
-            measured = measured.scaled(1, target := cell.targets[estimand.name])
-            measured = measured.expecting(
-                target if estimand.tends_to is None else estimand.tends_to
-            )
+        measured = cell.comparisons.get(estimand.name, {}).get(name, Measured())
+        if source == "measure":
+            measured = measure_of(cell, estimand, name)
         rows.append(_fit_row(cell, keys, estimand.name, name, measured))
     return rows
+
+
+def measure_of(cell: CellAnalysis, estimand: Estimand, name: str) -> Measured:
+    """Any measure that a study file may name; empty if the cell lacks it."""
+    own = {**cell.whole_vector, **cell.measures.get(estimand.name, {})}
+    measured = own.get(CENTRES.get(name, name), Measured())
+    if name not in CENTRES:
+        return measured
+    target = cell.targets[estimand.name]
+    centre = target if estimand.tends_to is None else estimand.tends_to
+    return measured.scaled(1, target).expecting(centre)
 
 
 def _check_row(cell: CellAnalysis, check: Check, keys: Mapping[str, Any]) -> Row:

@@ -1,16 +1,18 @@
 """The `claims` and `figures` of a study file, read and checked. Nothing in them is evaluated."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from reprlib import repr as brief
 from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from simstudy.analysis.checks import DEFAULT_BANDS, KIND_CHECKS, SHARED_BANDS, Verdict
 from simstudy.analysis.comparisons import OF_ESTIMATES, OF_KINDS
 from simstudy.analysis.measures import EXTRA, KIND_MEASURES, MEASURES
-from simstudy.errors import InputError, unknown_name
-from simstudy.validation import FLAG, validated
+from simstudy.errors import InputError
+from simstudy.hints import ONE_OR_MORE, Band, Finite, Flag, Names, Words
+from simstudy.validation import OneOf, Rule, is_finite, validated, validated_each, validated_fields
 
 # Measures that only claims and figures use: another one, shifted by the target.
 CENTRES = {"mean_estimate": "bias", "median_estimate": "median_bias"}
@@ -30,8 +32,6 @@ FIT_NAMES = {
 }
 SOURCES = (*FIT_NAMES, "quantity")  # the last is a probe's
 EXTREMES = {"largest": max, "smallest": min}
-SELECTING = (*SOURCES, "where", "unless", "per", "minus")
-TESTS = ("between", "outside", "above", "below", "rises_with", "falls_with", "verdict")
 STANDARD_KINDS = (
     *("rejection", "methods", "width", "estimates"),
     *("nested_loop", "histograms", "performance", "error_rate"),
@@ -39,6 +39,7 @@ STANDARD_KINDS = (
 )
 ROW_KINDS = ("lines", "matrices", "surface")
 STYLES = ("line", "dashed", "dotted", "marked", "points", "stems", "bars", "vertical")
+GUIDES = ("theory", "diagonal")
 SCALES = ("linear", "log", "symlog")
 MOST_ENTRIES = 100
 MOST_PLOTS = 4
@@ -61,7 +62,7 @@ class Selection:
 class Claim:
     text: str
     selection: Selection
-    test: str  # one of TESTS
+    test: str  # as `between` or `verdict`
     operand: Any
 
     @property
@@ -95,28 +96,78 @@ class Figure:
     plots: Sequence[Plot]
 
 
+Values = Annotated[
+    list[Any],
+    ONE_OR_MORE,
+    Rule(
+        "a value or a list of values",
+        lambda v: v and not any(isinstance(x, dict | None) for x in v),
+    ),
+]
+Where = Annotated[
+    dict[str, Values],
+    BeforeValidator(lambda value: {} if value is None else value),
+    Rule("keys with their values, as in {n: 100}"),
+]
+FileName = Annotated[
+    str,
+    Rule(
+        "of a to z, digits and _, as the name becomes a file's",
+        re.compile(r"[a-z0-9_]{1,60}").fullmatch,
+    ),
+]
+FILTERS = {"where": Where, "unless": Where}
+_SELECTING = {**dict.fromkeys(SOURCES, Names), **FILTERS, "per": Words, "minus": Words}
+_TESTS = {
+    **{"between": Band, "outside": Band, "above": Finite, "below": Finite},
+    **{"rises_with": Words, "falls_with": Words},
+    "verdict": Annotated[str, OneOf(tuple(v.value for v in Verdict if v is not Verdict.UNDECIDED))],
+}
+_PLOT = {
+    **dict.fromkeys(("x", "colour", "xlabel", "ylabel"), Words),
+    "kind": Annotated[str, OneOf((*ROW_KINDS, *STANDARD_KINDS))],
+    "panels": Names,
+    "xscale": Annotated[str, OneOf(SCALES[:2])],
+    "yscale": Annotated[str, OneOf(SCALES)],
+    "guide": Annotated[
+        Any, Rule("theory, diagonal or a height", lambda g: is_finite(g) or g in GUIDES)
+    ],
+    "estimates": Flag,
+    "styles": dict[str, Annotated[str, OneOf(STYLES)]],
+    "labels": dict[Words, Words],
+}
+_Entries = Annotated[
+    list[Any],
+    Rule(
+        f"a list of at most {MOST_ENTRIES}, each begun with a dash", lambda e: not e[MOST_ENTRIES:]
+    ),
+]
+_Named = Annotated[
+    dict[str, Any],
+    Rule(f"at most {MOST_ENTRIES} names, each with its settings", lambda e: len(e) <= MOST_ENTRIES),
+]
+_Plots = Annotated[
+    list[Any], Rule(f"a list of 1 to {MOST_PLOTS} plots", lambda p: 0 < len(p) <= MOST_PLOTS)
+]
+
+
 def read_claims(value: Any) -> list[Claim]:
-    if not (isinstance(value, list | None) and len(value or ()) <= MOST_ENTRIES):
-        raise InputError(
-            f"claims must be a list of at most {MOST_ENTRIES}, each begun with a dash."
-        )
-    return _each(_claim, ((f"claims.{index}", entry) for index, entry in enumerate(value or ())))
+    entries = enumerate(validated(value or [], _Entries, "claims"))
+    return validated_each(((f"claims.{index}", entry) for index, entry in entries), _claim)
 
 
 def read_figures(value: Any) -> list[Figure]:
-    if not (isinstance(value, dict | None) and len(value or ()) <= MOST_ENTRIES):
-        raise InputError(f"figures must give each of at most {MOST_ENTRIES} names its settings.")
-    return _each(_figure, ((f"figures.{name}", entry) for name, entry in (value or {}).items()))
+    return validated_each(named_entries(value, "figures"), _figure)
 
 
 def read_filter(place: str, value: Any) -> Filter:
-    if not isinstance(value, dict | None):
-        raise InputError(f"{place} must give keys their values, as in {{n: 100}}.")
-    lists = {key: _listed(values) for key, values in (value or {}).items()}
-    for key, values in lists.items():
-        if not values or any(isinstance(one, dict | None) for one in values):
-            raise InputError(f"{place}.{key} must be a value or a list of values.")
-    return lists
+    found: Filter = validated(value, Where, place)
+    return found
+
+
+def named_entries(value: Any, key: str) -> Iterable[tuple[str, Any]]:
+    entries: dict[str, Any] = validated(value or {}, _Named, key)
+    return entries.items()
 
 
 def could_be_given(source: str, name: str) -> bool:
@@ -126,133 +177,45 @@ def could_be_given(source: str, name: str) -> bool:
     return name in FIT_NAMES[source] or is_extra or is_of_kind
 
 
-def _each(read: Any, entries: Iterable[tuple[str, Any]]) -> list[Any]:
-    found = []
-    problems: list[str] = []
-    for place, entry in entries:
-        try:
-            found.append(read(place, entry))
-        except InputError as error:
-            problems += error.args
-    if problems:
-        raise InputError(*problems)
-    return found
-
-
 def _claim(place: str, entry: Any) -> Claim:
-    _known_keys(place, entry, ("claim", *SELECTING, *TESTS))
-    tests = [test for test in TESTS if test in entry]
+    given = validated_fields(entry, {"claim": Words, **_SELECTING, **_TESTS}, place)
+    tests = [test for test in _TESTS if test in given]
     if len(tests) != 1:
-        raise InputError(f"{place} needs exactly one of {', '.join(TESTS)}.")
-    (test,), selection = tests, _selection(place, entry)
-    operand, at = entry[test], f"{place}.{test}"
-    if not selection.names:
-        raise InputError(f"{place} needs one of {', '.join(SOURCES)}.")
-    if test in ("between", "outside"):
-        is_pair = isinstance(operand, list) and len(operand) == 2 and all(map(_is_number, operand))
-        if not (is_pair and operand[0] < operand[1]):
-            raise InputError(f"{at} must be [low, high], not {brief(operand)}.")
-    elif test in ("above", "below") and not _is_number(operand):
-        raise InputError(f"{at} must be a number, not {brief(operand)}.")
-    elif test == "verdict":
-        _choice(at, operand, [v.value for v in Verdict if v is not Verdict.UNDECIDED])
-        if selection.per or selection.minus or {s for s, _ in selection.names} != {"check"}:
-            raise InputError(f"{place}: only a plain check has a verdict.")
-    elif test.endswith("_with"):
-        _text(at, operand)
-    return Claim(_text(f"{place}.claim", entry.get("claim", "")), selection, test, operand)
+        raise InputError(f"{place} needs exactly one of {', '.join(_TESTS)}.")
+    (test,), selection = tests, _selection(place, given)
+    is_plain_check = {source for source, _ in selection.names} == {"check"}
+    if test == "verdict" and (selection.per or selection.minus or not is_plain_check):
+        raise InputError(f"{place}: only a plain check has a verdict.")
+    return Claim(given.get("claim", ""), selection, test, given[test])
 
 
-def _figure(place: str, entry: Any) -> Figure:
-    name = place.removeprefix("figures.")
-    if not re.fullmatch(r"[a-z0-9_]{1,60}", name):
-        raise InputError(f"{place}: the name becomes a file's, so use a to z, digits and _.")
-    words = ("title", "caption")
-    _known_keys(place, entry, (*words, "plots", *(() if "plots" in (entry or ()) else _PLOT_KEYS)))
-    entries = {place: {key: value for key, value in entry.items() if key not in words}}
-    if "plots" in entry:
-        if not (isinstance(entry["plots"], list) and 0 < len(entry["plots"]) <= MOST_PLOTS):
-            raise InputError(f"{place}.plots must list from 1 to {MOST_PLOTS} plots.")
-        entries = {f"{place}.plots.{index}": plot for index, plot in enumerate(entry["plots"])}
-    plots = _each(_plot, entries.items())
+def _figure(name: str, entry: Any) -> Figure:
+    place, words = f"figures.{name}", {"title": Words, "caption": Words}
+    validated(name, FileName, "A figure's name")
+    own = {} if isinstance(entry, dict) and "plots" in entry else {**_SELECTING, **_PLOT}
+    given = validated_fields(entry, {**words, "plots": _Plots, **own}, place)
+    title, caption = (given.pop(word, "") for word in words)
+    entries = {f"{place}.plots.{at}": plot for at, plot in enumerate(given.get("plots", ()))}
+    plots = validated_each((entries or {place: given}).items(), _plot)
     if plots[1:] and any(plot.kind in STANDARD_KINDS for plot in plots):
         raise InputError(f"{place}: only {', '.join(ROW_KINDS)} can share a figure.")
-    title, caption = (_text(f"{place}.{word}", entry.get(word, "")) for word in words)
     return Figure(name, title, caption, plots)
 
 
-_PLOT_KEYS = (*SELECTING, *(name for name in Plot.__dataclass_fields__ if name != "selection"))
-
-
 def _plot(place: str, entry: Any) -> Plot:
-    _known_keys(place, entry, _PLOT_KEYS)
-    selection = _selection(place, entry)
-    given = {key: value for key, value in entry.items() if key not in SELECTING}
-    kind = _choice(f"{place}.kind", given.get("kind", "lines"), (*ROW_KINDS, *STANDARD_KINDS))
-    if kind in STANDARD_KINDS:
-        _known_keys(place, entry, ("kind", "where", "unless"))
-    elif not selection.names:
+    given = validated_fields(entry, {**_SELECTING, **_PLOT}, place)
+    if given.get("kind") in STANDARD_KINDS:
+        filters = validated_fields(entry, {"kind": Any, **FILTERS}, place)
+        return Plot(Selection((), *(filters.get(key, {}) for key in FILTERS)), given["kind"])
+    plot = Plot(_selection(place, given), **{key: given[key] for key in _PLOT if key in given})
+    by_colour = [key for key in plot.styles if key.startswith(f"{plot.colour}=")]
+    styled = [*(name for _, name in plot.selection.names), *by_colour]
+    validated_fields(plot.styles, dict.fromkeys(styled, Any), f"{place}.styles")
+    return plot
+
+
+def _selection(place: str, given: Mapping[str, Any]) -> Selection:
+    names = [(source, name) for source in given if source in SOURCES for name in given[source]]
+    if not names:
         raise InputError(f"{place} needs one of {', '.join(SOURCES)}.")
-    for key, value in given.items():
-        at = f"{place}.{key}"
-        if key in ("xscale", "yscale"):
-            _choice(at, value, SCALES if key == "yscale" else SCALES[:2])
-        elif key == "guide":
-            given[key] = value if _is_number(value) else _choice(at, value, ("theory", "diagonal"))
-        elif key == "panels":
-            given[key] = [_text(at, one) for one in _listed(value)]
-        elif key == "estimates":
-            given[key] = validated(value, Annotated[bool, FLAG], at)
-        elif key == "styles":
-            by_colour = (
-                [k for k in value if k.startswith(f"{given.get('colour')}=")]
-                if isinstance(value, dict)
-                else []
-            )
-            _known_keys(at, value, [*(name for _, name in selection.names), *by_colour])
-            given[key] = {name: _choice(f"{at}.{name}", s, STYLES) for name, s in value.items()}
-        elif key == "labels":
-            _known_keys(at, value, value)
-            given[key] = {name: _text(f"{at}.{name}", text) for name, text in value.items()}
-        else:
-            given[key] = _text(at, value)
-    return Plot(selection, **given)
-
-
-def _selection(place: str, entry: Mapping[str, Any]) -> Selection:
-    names = [
-        (source, _text(f"{place}.{source}", name))
-        for source in entry
-        if source in SOURCES
-        for name in _listed(entry[source])
-    ]
-    where, unless = (read_filter(f"{place}.{key}", entry.get(key)) for key in ("where", "unless"))
-    minus, per = (_text(f"{place}.{key}", entry.get(key, "")) for key in ("minus", "per"))
-    return Selection(names, where, unless, minus, per)
-
-
-def _known_keys(place: str, entry: Any, allowed: Collection[str]) -> None:
-    if not isinstance(entry, dict):
-        raise InputError(f"{place} must hold lines of `key: value`, not {brief(entry)}.")
-    if unknown := [key for key in entry if key not in allowed]:
-        raise InputError(*(f"{place}: {unknown_name('key', key, allowed)}" for key in unknown))
-
-
-def _choice(place: str, value: Any, choices: Sequence[str]) -> str:
-    if value not in choices:
-        raise InputError(f"{place}: {unknown_name('value', str(value), choices)}")
-    return str(value)
-
-
-def _text(place: str, value: Any) -> str:
-    if isinstance(value, list | dict | None):
-        raise InputError(f"{place} must be text, not {brief(value)}.")
-    return " ".join(str(value).split())
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e308
+    return Selection(names, **{k: given[k] for k in _SELECTING if k in given and k not in SOURCES})

@@ -93,6 +93,10 @@ def _expanded(config: Config, problems: Problems) -> Plan:
         from simstudy.design.experiment import with_experiment  # most studies needn't load probes
 
         plan = with_experiment(plan)
+    if keys["tables"] is not None:
+        from simstudy.design.paper import check_tables
+
+        check_tables(plan)
     return plan
 
 

@@ -17,9 +17,9 @@ from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, short, with_mcse
 from simstudy.numerics.wald import alpha_of
 from simstudy.records import CellRecord, Estimand
+from simstudy.report.table import Table
 from simstudy.report.tables import (
     MAIN_MEASURES,
-    Table,
     main_measures,
     measured_names,
     pseudo_true_note,

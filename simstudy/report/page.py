@@ -14,6 +14,7 @@ from simstudy.analysis.wording import counted, key_text, listed, short
 from simstudy.invocation import Reopening, shell_command
 from simstudy.report import comparison, design, experiment, tables
 from simstudy.report.answers import answers, partial_notice, tally
+from simstudy.report.chosen import ChosenTable
 from simstudy.report.mathml import mathml
 from simstudy.report.picture import Picture
 from simstudy.report.side_by_side import is_the_whole_story, side_by_side
@@ -31,6 +32,7 @@ def render_page(
     analysis: Analysis,
     findings: Findings,
     pictures: Sequence[Picture],
+    chosen: Mapping[str, ChosenTable],
     config: Mapping[str, Any],
     manifest: Mapping[str, Any],
 ) -> str:
@@ -47,6 +49,8 @@ def render_page(
         **_claims(analysis, findings),
         **(_results(analysis, findings) if analysis.cells else {}),
         title=config.get("title") or listed(models) or "Simulation study",
+        chosen=chosen,
+        most_rows=MOST_CELLS,
         config=config,
         manifest=manifest,
         place=place,

@@ -1,6 +1,7 @@
 """The table of a comparison: each setting's methods, one under the other."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from simstudy.analysis.checks import Level
 from simstudy.analysis.contests import BETTER, Contest, Entry
@@ -8,7 +9,8 @@ from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import NO_VALUE, with_mcse
 from simstudy.report import tables
-from simstudy.report.tables import MAIN_MEASURES, Table
+from simstudy.report.table import Table
+from simstudy.report.tables import MAIN_MEASURES
 
 OF_ESTIMATES = ("bias", "emp_se", "model_se", "rmse")
 OF_KINDS = ("coverage", "width", "rejection_rate")
@@ -31,7 +33,8 @@ def headline_table(analysis: Analysis, own: Iterable[str]) -> Table:
     """The one for table.tex and table.md."""
     if is_the_whole_story(analysis):
         return side_by_side(Standings(analysis), own)
-    return tables.main_table(analysis, analysis.cells_by_series, own)
+    table = tables.main_table(analysis, analysis.cells_by_series, own)
+    return replace(table, note=f"Monte Carlo SEs are in parentheses. {table.note}".strip())
 
 
 def side_by_side(standings: Standings, own: Iterable[str], most: int | None = None) -> Table:

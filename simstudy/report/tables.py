@@ -1,9 +1,7 @@
-"""The report's tables as rounded text, and that text as LaTeX and Markdown."""
+"""The report's tables as rounded text."""
 
-import re
-import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Verdict, overall
@@ -13,6 +11,7 @@ from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import NO_VALUE, key_text, listed, rounded, short, with_mcse
 from simstudy.records import Status
+from simstudy.report.table import Table
 
 MAIN_MEASURES = {
     "bias": "Bias",
@@ -35,51 +34,6 @@ DIFFERENCES = {
     "rejection_rate": "Rejection rate",
 }
 MOST_FURTHER = 4  # columns for extras and users' measures
-LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # or they would bind to a \\
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "−": "$-$",
-    "–": "--",
-}
-
-
-@dataclass(frozen=True)
-class Table:
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    labels: int  # the leading columns that name a row; the others are aligned as numbers
-    note: str = ""  # without which its numbers would be misread
-    grouped: int = 0  # the leading columns by which rows belong together
-
-    def latex(self) -> str:
-        def line(row: Sequence[str]) -> str:
-            return " & ".join(_one_line(text).translate(escapes) for text in row) + r" \\"
-
-        escapes = str.maketrans(LATEX)
-        alignment = "l" * self.labels + "r" * (len(self.header) - self.labels)
-        head = [r"\begin{tabular}{" + alignment + "}", r"\toprule", line(self.header), r"\midrule"]
-        note = r"% Needs \usepackage{booktabs}. Monte Carlo SEs are in parentheses."
-        span = rf"\multicolumn{{{len(self.header)}}}{{l}}"
-        notes = (one.translate(escapes) for one in textwrap.wrap(self.note, 80))
-        foot = [r"\bottomrule", *(rf"{span}{{\footnotesize {one}}} \\" for one in notes)]
-        return "\n".join([note, *head, *map(line, self.rows), *foot, r"\end{tabular}", ""])
-
-    def markdown(self) -> str:
-        def escaped(text: str) -> str:
-            return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", _one_line(text))
-
-        def line(row: Sequence[str]) -> str:
-            return f"| {' | '.join(map(escaped, row))} |"
-
-        rule = "|" + ":--|" * self.labels + "--:|" * (len(self.header) - self.labels)
-        foot = ["", escaped(self.note)] if self.note else []
-        return "\n".join([line(self.header), rule, *map(line, self.rows), *foot, ""])
 
 
 def pseudo_true_note(analysis: Analysis, cells: Iterable[CellAnalysis]) -> str:
@@ -295,7 +249,3 @@ def key_cell(value: object) -> str:
 def _interval(measured: Measured) -> str:
     low, high = (rounded(end, measured.mcse) for end in (measured.low, measured.high))
     return NO_VALUE if low == NO_VALUE else f"{low} to {high}"
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

@@ -11,8 +11,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Discriminator, Field, Tag
 
 from simstudy.errors import InputError
+from simstudy.hints import DISTINCT, ONE_OR_MORE, Band, Finite, Flag
 from simstudy.spec.code import is_code
-from simstudy.validation import FLAG, OneOf, Rule, as_number, is_number, validated
+from simstudy.validation import OneOf, Rule, as_number, is_finite, is_number, validated
 
 MAX_CELLS = 50_000
 MAX_N = 10**7
@@ -22,7 +23,7 @@ MAX_JOBS = 1024
 GROUPS = ("model", "assume", "estimator")
 PROSE = ("title", "statement", "formula")
 BY_NAME = ("estimands", "null_value", "null_when", "hypotheses")  # whose names may hold dots
-NESTED = ("scenarios", "estimators", "bands", "probes", "claims", "figures", *BY_NAME)
+NESTED = ("scenarios", "estimators", "bands", "probes", "claims", "figures", "tables", *BY_NAME)
 MACHINE = ("out", "jobs", "isolate", "backend", "scheduler")  # change no number, and are not stored
 
 _BANDS = {
@@ -40,10 +41,6 @@ class Sweep(list[Any]):
 
 def _whole(low: int, high: int) -> Rule:
     return Rule(f"a whole number from {low:,} to {high:,}", lambda value: low <= value <= high)
-
-
-def _is_finite(value: Any) -> bool:
-    return is_number(value) and abs(value) < 1e308
 
 
 def _as_share(value: Any) -> str | None:
@@ -65,27 +62,19 @@ def _flat(mapping: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-_ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-_DISTINCT = AfterValidator(lambda values: list(dict.fromkeys(values)))
 _NONE_IF_EMPTY = AfterValidator(lambda values: values or None)
 _SHARE = Rule("a number between 0 and 1", lambda value: 0 < value < 1, _as_share)
 
-Flag = Annotated[bool, FLAG]
-Finite = Annotated[float, Rule("one finite number", _is_finite)]
 Text = Annotated[
     str, BeforeValidator(lambda v: v if isinstance(v, list | dict) else str(v)), Rule("text", len)
 ]
 Sizes = Annotated[
-    list[Annotated[int, _whole(1, MAX_N)]], _ONE_OR_MORE, Rule("one size or more", len), _DISTINCT
+    list[Annotated[int, _whole(1, MAX_N)]], ONE_OR_MORE, Rule("one size or more", len), DISTINCT
 ]
 Jobs = Annotated[
     int,
     Rule(f"a whole number from 1 to {MAX_JOBS:,}", lambda jobs: jobs == -1 or 0 < jobs <= MAX_JOBS),
     AfterValidator(lambda jobs: None if jobs == -1 else jobs),  # joblib's "all"
-]
-Band = Annotated[
-    list[Annotated[Any, BeforeValidator(as_number)]],
-    Rule("[low, high]", lambda b: len(b) == 2 and all(map(_is_finite, b)) and b[0] < b[1]),
 ]
 Bands = Annotated[
     dict[Annotated[str, OneOf(tuple(_BANDS), "check")], Band],
@@ -97,7 +86,7 @@ Truth = Annotated[
     BeforeValidator(as_number),
     Rule(
         "one number, the name of a setting, or file.py:function",
-        lambda truth: truth if isinstance(truth, str) else _is_finite(truth),
+        lambda truth: truth if isinstance(truth, str) else is_finite(truth),
     ),
     AfterValidator(lambda truth: truth if isinstance(truth, str) else float(truth)),
 ]
@@ -116,7 +105,7 @@ NullWhen = Annotated[
     _NONE_IF_EMPTY,
 ]
 Hypotheses = Annotated[
-    dict[str, Annotated[list[Text], _ONE_OR_MORE, Rule("one estimand or more", len), _DISTINCT]],
+    dict[str, Annotated[list[Text], ONE_OR_MORE, Rule("one estimand or more", len), DISTINCT]],
     Rule("estimands for each label, as in hypotheses.both=[a,b]"),
     _NONE_IF_EMPTY,
 ]
@@ -133,13 +122,13 @@ _REMEDIES: tuple[str, ...] = (
 _REMEDIES += ("studentized", "cox_snell", "firth", "median_firth")
 Remedies = Annotated[
     Annotated[Flag, Tag("[usual]")]
-    | Annotated[list[Annotated[str, OneOf(_REMEDIES, "remedy")]], _ONE_OR_MORE, Tag("[named]")],
+    | Annotated[list[Annotated[str, OneOf(_REMEDIES, "remedy")]], ONE_OR_MORE, Tag("[named]")],
     Discriminator(lambda value: "[named]" if _names_remedies(value) else "[usual]"),
 ]
 Functions = Annotated[
     list[Annotated[str, Rule("a function, as in my.py:f", is_code)]],
-    _ONE_OR_MORE,
-    _DISTINCT,
+    ONE_OR_MORE,
+    DISTINCT,
     _NONE_IF_EMPTY,
 ]
 
@@ -187,6 +176,7 @@ class Keys(BaseModel, defer_build=True):
     probes: Any = _key(None, "Quantities that are not measures of fits")
     claims: Any = _key(None, "What the results must show")
     figures: Any = _key(None, "Figures of your own")
+    tables: Any = _key(None, "Tables of chosen rows, columns and measures")
     report: Flag = _key(True, "Whether to make the figures and the HTML")
     out: Text = _key(None, "The study's folder, which must hold no files", "under outputs/")
     jobs: Jobs = _key(None, "How many workers", "all cores")

@@ -84,7 +84,7 @@ def figure(**keys):
         ({"claims": [{"comparison": "mse", "below": 0}]}, "two estimators"),
         ({"claims": [{"measure": "bias", "below": 0}], "estimators": {}}, "an estimator"),
         ({"claims": [{"measure": "bias", "rises_with": "model"}]}, "two values"),
-        (claim(below="1/n"), "must be a number"),
+        (claim(below="1/n"), "must be one finite number"),
         (claim(quantity="mean_scor"), "Did you mean 'mean_score'"),
         (claim(per="theroy"), "Did you mean 'theory'"),
         (claim(where={"paramter": "rate"}), "Did you mean 'parameter'"),

@@ -1,0 +1,184 @@
+"""A table of chosen rows, columns and measures: as text for a paper, and as numbers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import nan
+
+import pandas as pd
+
+from simstudy.analysis.checks import Verdict
+from simstudy.analysis.grid import NAMING_KEYS, Analysis
+from simstudy.analysis.layouts import OWN_KEYS, Layout, Value, laid_out
+from simstudy.analysis.wording import NO_VALUE, key_text, with_mcse
+from simstudy.errors import InputError
+from simstudy.report import tables
+from simstudy.report.encoding import printable
+from simstudy.report.latex import latex
+from simstudy.report.spreadsheet import to_csv
+from simstudy.report.table import Table, markdown
+from simstudy.validation import is_number
+
+MOST_PLACES = 10**6
+MEANINGS = {
+    "!": "a value outside its tolerance band",
+    "?": "a value that may be outside its band only by Monte Carlo error",
+}
+_Place = tuple[str, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class ChosenTable:
+    """`frame` has its numbers at full precision; `latex()` and `markdown()` have them rounded."""
+
+    layout: Layout
+    values: Sequence[Value]
+    note: str
+
+    @classmethod
+    def of(cls, layout: Layout, analysis: Analysis, own: Iterable[str]) -> "ChosenTable":
+        if not layout.measures:
+            usual = tables.main_measures(analysis) | tables.further_measures(analysis, own)
+            layout = replace(layout, measures=list(usual))
+        layout, values = laid_out(layout, analysis)
+        cells = dict.fromkeys(value.cell for value in values)
+        table = cls(layout, values, tables.pseudo_true_note(analysis, cells))
+        if (places := len(table._rows) * len(table._columns)) > MOST_PLACES:
+            raise InputError(
+                f"tables.{layout.name} would have {places:,} places; the limit is {MOST_PLACES:,}."
+            )
+        return table
+
+    @cached_property
+    def text(self) -> Table:
+        rows, columns = self.layout.rows, self.layout.columns
+        headings = [[_heading(key, own) for key in columns] for own in self._columns.values()]
+        *above, header = ([*line] for line in zip(*headings, strict=True))
+        body = [
+            [*(_label(key, first) for key in rows), *map(_number, self._along(row))]
+            for row, first in self._rows.items()
+        ]
+        # Groups of single rows would only spread the table out.
+        grouped = next((k for k in range(len(rows) - 1, 0, -1) if _repeats(self._rows, k)), 0)
+        above = [[*[""] * len(rows), *line] for line in above]
+        return Table([*map(_title, rows), *header], body, len(rows), self._legend, grouped, above)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """Each column of values is followed by one of their Monte Carlo SEs."""
+        rows = self.layout.rows
+        names = [
+            ", ".join(_heading(key, first, titled=False) for key in self.layout.columns)
+            for first in self._columns.values()
+        ]
+        lines = [
+            [
+                *(key_text(v) if isinstance(v := first.get(key), list) else v for key in rows),
+                *(number for value in self._along(row) for number in _numbers(value)),
+            ]
+            for row, first in self._rows.items()
+        ]
+        return pd.DataFrame(lines, columns=[*rows, *(x for n in names for x in (n, f"{n} mcse"))])
+
+    def latex(self) -> str:
+        return latex(self.text)
+
+    def markdown(self) -> str:
+        return markdown(self.text)
+
+    def files(self) -> dict[str, str]:
+        """By suffix."""
+        return {"tex": self.latex(), "md": self.markdown(), "csv": to_csv(self.frame)}
+
+    def __repr__(self) -> str:
+        lines = [self.text.titles, *self.text.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        sides = ["<" if at < self.text.labels else ">" for at in range(len(widths))]
+        texts = ("  ".join(map("{:{}{}}".format, line, sides, widths)) for line in lines)
+        return printable("\n".join([*texts, self.text.note]))
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown()
+
+    @property
+    def _legend(self) -> str:
+        used = set(map(_mark, self.values))
+        marks = [f"{mark} marks {meaning}" for mark, meaning in MEANINGS.items() if mark in used]
+        first = self.values[0]
+        shared = [
+            _heading(key, first)
+            for key in ("measure", *self.layout.where)
+            if key not in (*self.layout.rows, *self.layout.columns)
+        ]
+        subject = f"{'; '.join(shared)}. " if shared else ""
+        legend = "; ".join(["Monte Carlo SEs are in parentheses", *marks])
+        return f"{subject}{legend}. {self.note}".strip()
+
+    @cached_property
+    def _rows(self) -> dict[_Place, Value]:
+        return self._places(self.layout.rows)
+
+    @cached_property
+    def _columns(self) -> dict[_Place, Value]:
+        return self._places(self.layout.columns)
+
+    @cached_property
+    def _by_place(self) -> dict[_Place, Value]:
+        keys = [*self.layout.rows, *self.layout.columns]
+        return {value.place(keys): value for value in self.values}
+
+    def _along(self, row: _Place) -> list[Value | None]:
+        return [self._by_place.get((*row, *column)) for column in self._columns]
+
+    def _places(self, keys: Sequence[str]) -> dict[_Place, Value]:
+        """With a value of each. Numbers rise, and names keep the order of the study."""
+        orders = []
+        for key in keys:
+            levels = [value.get(key) for value in self.values]
+            if key == "measure":
+                levels = list(self.layout.measures)
+            elif all(map(is_number, levels)):
+                levels.sort()
+            orders.append(
+                {text: at for at, text in enumerate(dict.fromkeys(map(key_text, levels)))}
+            )
+        places = {value.place(keys): value for value in self.values}
+        ranked = sorted(places, key=lambda place: list(map(dict.get, orders, place)))
+        return {place: places[place] for place in ranked}
+
+
+def _repeats(places: Iterable[_Place], depth: int) -> bool:
+    heads = [place[:depth] for place in places]
+    return len(set(heads)) < len(heads)
+
+
+def _title(key: str) -> str:
+    is_word = key in (*NAMING_KEYS, *OWN_KEYS)
+    return key.capitalize() if is_word else key.removeprefix("model.")
+
+
+def _label(key: str, value: Value) -> str:
+    label = tables.key_cell(value.get(key))
+    return tables.MAIN_MEASURES.get(label, label) if key == "measure" else label
+
+
+def _heading(key: str, value: Value, titled: bool = True) -> str:
+    label = _label(key, value) if titled else tables.key_cell(value.get(key))
+    return label if key in (*NAMING_KEYS, *OWN_KEYS) else f"{_title(key)} = {label}"
+
+
+def _mark(value: Value) -> str:
+    if (check := value.check) is None or check.verdict is Verdict.NOT_APPLICABLE:
+        return ""
+    if check.verdict is Verdict.DIFFERS:
+        return "!"
+    found, (low, high) = round(check.measured.value, 9), check.band
+    return "?" if found < low or found > high else ""
+
+
+def _number(value: Value | None) -> str:
+    return f"{_mark(value)} {with_mcse(value.measured)}".strip() if value else NO_VALUE
+
+
+def _numbers(value: Value | None) -> tuple[float, float]:
+    return (value.measured.value, value.measured.mcse) if value else (nan, nan)
