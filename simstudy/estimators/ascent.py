@@ -78,13 +78,14 @@ class Ascent:
     max_iterations: Array | int
     # Ending with a Newton step squares the distance left, so the climb can stop that much sooner.
     polish: bool = True
+    steep: float = np.inf  # a decrement past which only concave ground needs a good direction
     shortcuts: bool = True  # whether a slow climb also tries `straight_step`
 
     def point(self, rows: Array, u: Array, steps: Array | None = None) -> Point:
         loglik, gradient, hessian, steps = self.likelihood.derivatives_by_u(
             self.data, u, rows, steps
         )
-        covariance, pivot = climbing_inverse(-hessian, gradient)
+        covariance, pivot = climbing_inverse(-hessian, gradient, steep=self.steep)
         direction = dot(covariance, gradient[:, None])
         return Point(
             rows=rows,
@@ -176,7 +177,14 @@ class Ascent:
             end.loglik += np.where(reached, at.decrement / 2, 0)
         self._find_ridges(rows, end, at.pivot)
         self._find_plateaus(rows, start, end)
-        find_escapes(self.likelihood, self.data, rows, start, end)
+        find_escapes(
+            self.likelihood,
+            self.data,
+            rows,
+            start,
+            end,
+            self.likelihood.fixed_support | ~at.blocked,
+        )
         self._confirm_edges(rows, start, end)
         return end
 
@@ -334,11 +342,16 @@ class Ascent:
             end.status[edged] = np.where(rise > NOISE, Status.ITERATION_LIMIT, Status.BOUNDARY)
 
 
-def find_escapes(likelihood: Likelihood, data: Named, rows: Array, start: Array, end: Ends) -> None:
-    """A failed climb has no maximum if it ran for an open edge, or far beyond is no lower."""
+def find_escapes(
+    likelihood: Likelihood, data: Named, rows: Array, start: Array, end: Ends, free: Array | bool
+) -> None:
+    """A failed climb has no maximum if it ran for an open edge, or far beyond is no lower.
+
+    One that is not `free` has met the edge of the support, where that says nothing.
+    """
     space, objective = likelihood.space, likelihood.objective(data)
     stopped = np.isin(end.status, (Status.SINGULAR, Status.ITERATION_LIMIT)) & ~end.merged
-    if len(doubtful := np.flatnonzero(stopped & np.isfinite(end.loglik))):
+    if len(doubtful := np.flatnonzero(stopped & free & np.isfinite(end.loglik))):
         u, top = end.u[doubtful], end.loglik[doubtful]
         risen = top > objective(rows[doubtful], start[doubtful]) + NOISE
         moved = u - start[doubtful]

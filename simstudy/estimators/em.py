@@ -35,7 +35,9 @@ class EM(Maximiser):
         history: History | None = None,
     ) -> Ends:
         limit = self.max_iterations or MAX_ITERATIONS[self.accelerate]
-        ascent = Ascent(likelihood, data, self.tolerance, limit, self.accelerate, shortcuts=False)
+        ascent = Ascent(
+            likelihood, data, self.tolerance, limit, self.accelerate, steep=0.01, shortcuts=False
+        )
         steps = _Steps(ascent)
         step = steps.accelerated if self.accelerate else steps.textbook
         return ascent.climb(rows, start, step, steps.first, rivals, history)
@@ -87,7 +89,6 @@ class _Steps:
         weights = np.abs(np.diagonal(at.hessian, axis1=1, axis2=2))  # makes the length unit-free
         length = np.sqrt(dot(first * weights, first) / dot(change * weights, change))
         length = np.clip(np.nan_to_num(length, nan=1), 1, 1e3)[:, None]
-        height = objective(at.rows, best)
         open_ = np.flatnonzero(length[:, 0] > 1.5)
         for _ in range(3):
             if not len(open_):
@@ -95,7 +96,7 @@ class _Steps:
             move = (2 * length * first + length**2 * change)[open_]
             leap = likelihood.space.clip(at.u[open_] + self.ascent.shortened(move))
             landed = self.mapped(at.rows[open_], leap)
-            better = objective(at.rows[open_], landed) > height[open_]
+            better = objective(at.rows[open_], landed) > at.loglik[open_]
             best[open_[better]] = landed[better]
             length /= 4
             open_ = open_[~better & (length[open_, 0] > 1.5)]

@@ -1,13 +1,13 @@
 """What the iterative estimators share: their starts, and the choice of the best climb."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import signature
 from typing import Annotated, Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of
+from simstudy.arrays import Array, Named, shape_of, take
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator, Fits
 from simstudy.estimators.choice import best_of
@@ -75,16 +75,32 @@ class Maximiser(Estimator):
         points = self.start_points(likelihood, centring.data)
         if self.start is not None:
             points = centring.inward(points)
+        ends = self._ends(likelihood, centring.data, points)
+        if likelihood.one_mode and self.start is self.starts is None and ends.pole.any():
+            self._look_past_poles(likelihood, centring.data, ends)
+        ends.u = centring.outward(ends.u.reshape(points.shape)).reshape(ends.u.shape)
+        return best_of(likelihood, data, ends, len(points))
+
+    def _ends(self, likelihood: Likelihood, data: Named, points: Array) -> Ends:
+        """Of the climbs from `points` (S, R, p), stacked start by start."""
         rows = np.arange(points.shape[1])
         found: list[Ends] = []
         for wave in np.split(points, [first for first in WAVES if first < len(points)]):
             own = np.tile(rows, len(wave))
             rivals = _rivals(Ends.join(found), len(rows)).take(own) if found else None
-            found.append(self.climb(likelihood, centring.data, own, np.concatenate(wave), rivals))
+            found.append(self.climb(likelihood, data, own, np.concatenate(wave), rivals))
             _reject_spurious(likelihood, data, found[-1])
-        ends = Ends.join(found)
-        ends.u = centring.outward(ends.u.reshape(points.shape)).reshape(ends.u.shape)
-        return best_of(likelihood, data, ends, len(points))
+        return Ends.join(found)
+
+    def _look_past_poles(self, likelihood: Likelihood, data: Named, ends: Ends) -> None:
+        """A lone climb that ran into a pole may have passed the maximum that other starts find."""
+        lost = np.flatnonzero(ends.pole)
+        several = replace(likelihood, one_mode=False)
+        more = self._ends(several, data := take(data, lost), starts(several, data))
+        heights = np.where(more.pole | more.merged, -np.inf, more.loglik).reshape(-1, len(lost))
+        found = more.take(heights.argmax(axis=0) * len(lost) + np.arange(len(lost)))
+        peaks = np.flatnonzero(found.is_peak)
+        ends.put(lost[peaks], found.take(peaks))
 
     def paths(self, likelihood: Likelihood, data: Named, theta: Array | None = None) -> list[Named]:
         """The iterates on one data set, from each row of `theta` or else from each start.

@@ -2,25 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import cycle
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, response, shape_of
+from simstudy.arrays import Array, Named, response
+from simstudy.compiler.kernel import WIDTH
 from simstudy.estimators.ascent import POLE_DRIFT, Ascent, find_escapes
 from simstudy.estimators.newton import MAX_ITERATIONS
+from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends, History, Rivals
+from simstudy.likelihood.providers.differences import Differences
 from simstudy.numerics.barrier import Barrier
 from simstudy.numerics.bfgs import bfgs
 from simstudy.numerics.bisection import last_holding
-from simstudy.numerics.linalg import across, climbing_inverse, dot
+from simstudy.numerics.differences import Function
+from simstudy.numerics.linalg import across, climbing_inverse, diagonal
 from simstudy.numerics.nelder_mead import nelder_mead
 from simstudy.records import Status
 
 RESTARTS = 30
 RETREATS = (0.3, 0.1, 0.0, 0.01)  # shares of the way back to the start
 PATIENCE = 8  # restarts that gain nothing
+FAR = 4.0  # in logs
 LONGEST_SEARCH = 150  # iterations for each parameter, unless the user sets a limit
 
 # (rows, start, spread, a rotation or None at first, the iterations left) → where the search ends
@@ -44,7 +50,8 @@ class RoughAscent:
             return self._to_edges(rows, start, rivals, history)
         left = np.full(len(rows), self.max_iterations or np.inf)
         if likelihood.fixed_support:
-            checks = 0 if likelihood.one_mode and likelihood.exact(self.data) else 2
+            is_easy = likelihood.exact(self.data) and start.shape[1] < 3
+            checks = int(not is_easy) if likelihood.one_mode else 2
             return self._restarted(self._along_kinks, rows, start, left, checks)
         return self._restarted(self._by_simplex, rows, start, left, 2)
 
@@ -55,14 +62,25 @@ class RoughAscent:
         limit = self.max_iterations or MAX_ITERATIONS
         ascent = Ascent(self.likelihood, self.data, self.tolerance, limit)
         end = ascent.climb(rows, start, ascent.newton_step, rivals=rivals, history=history)
-        methods = [self._by_barrier] if self.likelihood.exact(self.data) else []
-        for method in [*methods, lambda *given: self._restarted(self._by_simplex, *given, 2)]:
+        space, exact = self.likelihood.space, self.likelihood.exact(self.data)
+        for attempt in range(0 if exact else 2, 3):
             left = (self.max_iterations or np.inf) - end.iterations
             stuck = np.isin(end.status, (Status.ITERATION_LIMIT, Status.SINGULAR)) & ~end.merged
-            if len(open_ := np.flatnonzero(stuck & (left > 0))):
-                found = method(rows[open_], start[open_], left[open_])
-                found.iterations += end.iterations[open_]
-                end.put(open_, found)
+            if attempt and exact:  # a simplex gets no farther along a valley than the barrier did
+                stuck &= ~across(np.logical_or, space.half_line & (end.u - start > FAR))
+            if not len(open_ := np.flatnonzero(stuck & (left > 0))):
+                break
+            origin = start[open_]
+            if attempt == 1:  # the walls look different from elsewhere
+                origin = space.unconstrain(
+                    (space.constrain(origin) + space.constrain(end.u[open_])) / 2
+                )
+            if attempt < 2:
+                found = self._by_barrier(rows[open_], origin, left[open_])
+            else:
+                found = self._restarted(self._by_simplex, rows[open_], origin, left[open_], 2)
+            found.iterations += end.iterations[open_]
+            end.put(open_, found)
         return end
 
     def _by_barrier(self, rows: Array, start: Array, left: Array) -> Ends:
@@ -74,10 +92,21 @@ class RoughAscent:
             loglik, gradient, hessian, _ = likelihood.derivatives_by_u(data, u, rows)
             return loglik, *space.derivatives_by_theta(u, gradient, hessian)
 
-        unit = np.abs(dot(space.jacobian(start), self._spread(rows, start)[:, None]))
+        def culprit(rows: Array, theta: Array) -> Function:
+            def first_impossible(data: Named, named: Named) -> list[Array]:
+                return [(likelihood.model.logpdf(data, named) > -np.inf).argmin(axis=1)]
+
+            (place,) = in_chunks(first_impossible, data, space.named(theta), rows)
+            places = rows[:, None], place.repeat(WIDTH).reshape(-1, WIDTH)
+            alone = Named(**{name: array[places] for name, array in vars(data).items()})
+            return partial(_loglik, likelihood.provider(alone), alone)
+
+        unit = np.abs(diagonal(space.jacobian(start)))
+        unit[:, ~space.bounded] = self._data_scale(rows)[:, None]
         barrier = Barrier(
-            lambda rows, theta: likelihood.loglik(data, theta, rows),
+            partial(_loglik, likelihood.provider(data), data),
             derivatives,
+            culprit,
             rows,
             space.constrain(start),
             unit,
@@ -88,7 +117,7 @@ class RoughAscent:
         outcome, touching = barrier.climb(np.minimum(left, 40 + 20 * space.size))
         at = outcome.state
         end = Ends.at(space.unconstrain(at.x), at.value, outcome.status, outcome.iterations)
-        end.pole = end.status == Status.NO_MAXIMUM
+        end.pole = (end.status == Status.NO_MAXIMUM) & (at.receding == 0)
         if len(inside := np.flatnonzero((end.status == Status.CONVERGED) & ~touching)):
             limit = np.minimum(left - end.iterations, MAX_ITERATIONS)[inside]
             ascent = Ascent(likelihood, data, self.tolerance, limit)
@@ -103,10 +132,10 @@ class RoughAscent:
         likelihood, data, space = self.likelihood, self.data, self.likelihood.space
         products = likelihood.score_products(data, start, rows)
         covariance = climbing_inverse(products, 1 / spread)[0]
-        se = np.sqrt(np.abs(np.diagonal(covariance, axis1=1, axis2=2)))
+        se = np.sqrt(np.abs(diagonal(covariance)))
         if turn is not None:  # kinks can make many small peaks, about a standard error apart
             start = start + np.minimum(se, 3 * spread) * turn[0]
-        steps = 1e-7 / np.sqrt(np.diagonal(products, axis1=1, axis2=2))
+        steps = 1e-7 / np.sqrt(diagonal(products))
         steps = np.where(np.isfinite(steps), steps, 1e-7 * spread)
 
         def sloped(which: Array, u: Array) -> tuple[Array, Array]:
@@ -174,7 +203,7 @@ class RoughAscent:
         end.pole = end.status == Status.NO_MAXIMUM
         for j in range(space.size):
             self._centre(rows, spread, end, j)
-        find_escapes(self.likelihood, self.data, rows, start, end)
+        find_escapes(self.likelihood, self.data, rows, start, end, self.likelihood.fixed_support)
         return end
 
     def _centre(self, rows: Array, spread: Array, end: Ends, j: int) -> None:
@@ -210,14 +239,24 @@ class RoughAscent:
         return self.tolerance * (30 if blurred else 1)
 
     def _height(self, rows: Array, u: Array) -> Array:
-        space = self.likelihood.space
-        return self.likelihood.loglik(self.data, space.constrain(space.clip(u)), rows)
+        return self._objective(rows, self.likelihood.space.clip(u))
+
+    @cached_property
+    def _objective(self) -> Function:
+        return self.likelihood.objective(self.data)
 
     def _spread(self, rows: Array, start: Array) -> Array:
         """A free coordinate is a location in the data's units, or else a number of its own size."""
-        y = response(self.data).reshape(shape_of(self.data)[0], -1)
-        scale = np.minimum(y.std(axis=1)[rows, None], np.where(start == 0, 1, np.abs(start)))
-        return 0.3 * np.where(self.likelihood.space.bounded | (scale == 0), 1, scale)
+        scale = np.minimum(self._data_scale(rows)[:, None], np.where(start == 0, 1, np.abs(start)))
+        return 0.3 * np.where(self.likelihood.space.bounded, 1, scale)
+
+    def _data_scale(self, rows: Array) -> Array:
+        spread = response(self.data)[rows].reshape(len(rows), -1).std(axis=1)
+        return np.where(spread > 0, spread, 1)
+
+
+def _loglik(provider: Differences, data: Named, rows: Array, theta: Array) -> Array:
+    return provider.loglik(data, theta, rows)
 
 
 def status_by_place(likelihood: Likelihood, u: Array) -> Array:

@@ -31,6 +31,7 @@ class Likelihood:
     fixed_support: bool = True  # false also where the density jumps inside its support
     use_formulas: bool = True
     one_mode: bool = False  # if that is known, one start will do
+    has_copies: bool = False  # that one mode recurs, as with an angle
     kinked: tuple[str, ...] = ()  # the parameters for which it isn't `smooth`
 
     @property

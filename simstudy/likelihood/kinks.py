@@ -10,7 +10,7 @@ from simstudy.likelihood.chunks import outer_sums
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import carried
 from simstudy.numerics.domains import Real
-from simstudy.numerics.linalg import diagonal, inverse, transposed
+from simstudy.numerics.linalg import diagonal, inverse, product, transposed
 from simstudy.numerics.quadrature import gauss_legendre
 
 LEVELS = expit(np.linspace(-8, 8, 161))  # of the data's quantiles, which cut the line into panels
@@ -70,27 +70,37 @@ def _expected(likelihood: Likelihood, data: Named, u: Array, scale: Array) -> Ar
     support = likelihood.model.support or Real()
     if others or y.ndim > 2 or support.whole:
         return unknown
-    inner = np.quantile(y * 1.0, LEVELS, axis=1).T
+    below, share = np.divmod(LEVELS * (n - 1), 1)
+    lower, upper = (np.sort(y, axis=1)[:, np.minimum(below.astype(int) + k, n - 1)] for k in (0, 1))
+    inner = lower + share * (upper - lower)
     beyond = np.ptp(inner, axis=1, keepdims=True) * TAIL_CUTS
     cuts = np.hstack([inner[:, :1] - beyond[:, ::-1], inner, inner[:, -1:] + beyond])
     cuts = cuts.clip(support.low, support.high)
     points, widths = (x.reshape(count, -1) for x in gauss_legendre(cuts[:, :-1], cuts[:, 1:]))
     nodes = Named(**{name: points})
     try:
-        terms = likelihood.logpdf(nodes, theta)
+        terms, by_u = _terms_and_scores(likelihood, nodes, u, 1e-5 * scale)
     except (IndexError, TypeError, ValueError):  # a table or a check in `logpdf`
         return unknown
     terms = np.where((widths > 0) & ~np.isnan(terms), terms, -np.inf)
     weights = widths * np.exp(terms - terms.max(axis=1, keepdims=True))
     roots = np.sqrt(weights / weights.sum(axis=1, keepdims=True))
-    scores = [
-        np.where(roots < 1e-10, 0, roots * score)
-        for score in likelihood.differences(nodes, u, 1e-5 * scale)
-    ]
+    scores = [np.where(roots < 1e-10, 0, roots * score) for score in by_u]
     information = outer_sums(scores)
     means = np.column_stack([np.vecdot(roots, score) for score in scores])
     is_whole = (means**2 <= MEAN_SCORE**2 * diagonal(information)).all(axis=1)
     return np.where(is_whole[:, None, None], n * information, np.nan)
+
+
+def _terms_and_scores(
+    likelihood: Likelihood, data: Named, u: Array, steps: Array
+) -> tuple[Array, list[Array]]:
+    theta = likelihood.space.constrain(u)
+    if not (likelihood.use_formulas and likelihood.compilation(data).program):
+        return likelihood.logpdf(data, theta), likelihood.differences(data, u, steps)
+    terms = likelihood.terms(data, theta, 1)
+    by_u = product(transposed(likelihood.space.jacobian(u)), terms.by_theta(1))
+    return terms.value, list(by_u.swapaxes(0, 1))
 
 
 def _partly_observed(likelihood: Likelihood, data: Named, u: Array, scale: Array) -> Array:

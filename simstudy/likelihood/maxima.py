@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from simstudy.arrays import Array, Named
+from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.driver import Batch
 from simstudy.records import Status
@@ -61,11 +62,11 @@ def fingerprint(likelihood: Likelihood, data: Named, theta: Array, rows: Array) 
     As observations come in no order, preferring the larger one favours no value of a parameter.
     """
 
-    def weighted(data: Named, named: Named) -> list[Array]:
-        terms = np.ascontiguousarray(likelihood.model.logpdf(data, named))
+    def weighted(data: Named, at: Named) -> list[Array]:
+        terms = np.ascontiguousarray(likelihood.terms(data, at.theta, 0).value)
         return [(terms / np.arange(1, terms.shape[1] + 1)).sum(axis=1)]
 
-    return likelihood.in_chunks(weighted, data, likelihood.space.named(theta), rows)[0]
+    return in_chunks(weighted, data, Named(theta=theta), rows)[0]
 
 
 def same_law(

@@ -37,8 +37,7 @@ def held_maximum(
     """
     space, theta = likelihood.space, np.array(start, float)
     theta[:, list(values)] = list(values.values())
-    for j, _ in space.brinks:  # past a brink the density is computed as on the edge
-        theta[:, j] = space.constrain(space.unconstrain(theta))[:, j]
+    theta = space.computable(theta)
     values = {j: float(theta[0, j]) for j in values} if len(theta) else values
     free = [j for j in range(space.size) if j not in values]
     if not free:
@@ -71,7 +70,7 @@ def deviance_at(
     climb: Climb,
 ) -> Array:
     """(R, p): each data set's deviance at each element of `target` that is no NaN."""
-    top = likelihood.loglik(data, estimate)
+    top = likelihood.loglik(data, likelihood.space.computable(estimate))
     deviances, others = np.full(estimate.shape, nan), np.where(np.isnan(target), estimate, target)
     for j, value in enumerate(target.tolist()):
         if isnan(value):
@@ -89,7 +88,8 @@ def joint_deviance(
 ) -> Array:
     """(R,): the deviance with several parameters held at once."""
     _, held, complete = held_maximum(likelihood, data, values, estimate, climb)
-    return np.where(complete, np.maximum(2 * (likelihood.loglik(data, estimate) - held), 0), nan)
+    top = likelihood.loglik(data, likelihood.space.computable(estimate))
+    return np.where(complete, np.maximum(2 * (top - held), 0), nan)
 
 
 class _Lost(ArithmeticError):
@@ -120,7 +120,7 @@ class Profile:
         self._line = Space({"t": Interval(*self._ends)}, {})
         self._origin = self._place(float(mode[j]))
         self._edge = float(self._line.edge[0])
-        height = float(likelihood.loglik(data, mode[None])[0])
+        height = float(likelihood.loglik(data, space.computable(mode[None]))[0])
         self._found = {self._origin: (mode, 2 * (top - height))}
         stretch = abs(self._line.jacobian(np.array([[self._origin]])).item())
         se = np.sqrt(covariance[j, j]) / stretch
@@ -253,7 +253,7 @@ def profile_interval(
 
     The first mode is the estimate, and `covariance` is its own.
     """
-    heights = likelihood.loglik(data, modes, np.zeros(len(modes), int))
+    heights = likelihood.loglik(data, likelihood.space.computable(modes), np.zeros(len(modes), int))
     unknown = np.full(covariance.shape, nan)
     branches = [
         Profile(likelihood, data, j, mode, unknown if index else covariance, heights[0], climb)

@@ -18,7 +18,8 @@ MATCHED = "Of maxima that give the same law, as with exchanged labels, the targe
 def may_hide_mirror_images(likelihood: Likelihood) -> bool:
     """Unless the model states its symmetry, or that it has none."""
     model = likelihood.model
-    return not (likelihood.one_mode or model.offers("relabelled") or model.guaranteed("identified"))
+    is_stated = model.offers("relabelled") or model.guaranteed("identified")
+    return (likelihood.has_copies or not likelihood.one_mode) and not is_stated
 
 
 def matched(likelihood: Likelihood, data: Named, fits: Fits, target: Array | None) -> Array:

@@ -8,17 +8,18 @@ the M step takes weighted shares, means and spreads.
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from functools import reduce
+from typing import Annotated, Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit
 
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Model, Size, Values
 from simstudy.numerics.assignment import cheapest_assignment
 from simstudy.numerics.domains import Interval, Positive, Real, Simplex
 from simstudy.numerics.inversion import draw_by_inversion
-from simstudy.numerics.special import LOG_ROOT_TWO_PI
+from simstudy.numerics.special import LOG_ROOT_TWO_PI, log_normal_density
 
 FEW = 5.5  # observations: so many can lie close together by chance
 
@@ -44,13 +45,13 @@ class FreeMixture(Model):
         return theta.means[which] + theta.sds[which] * rng.standard_normal(size)
 
     def logpdf(self, data: Named, theta: Named) -> Array:
-        return np.asarray(logsumexp(_log_terms(data, theta), axis=1))
+        return np.asarray(reduce(np.logaddexp, _log_terms(data, theta).swapaxes(0, 1)))
 
     def starts(self, data: Named, known: Known) -> Sequence[Values]:
         """Cuts of the sorted data, and components that share a centre but not a spread.
 
         The cuts make groups of equal size, groups that grow or shrink from left to right, groups
-        of equal width, and groups apart at the widest gaps.
+        of equal width, and groups apart at the widest gaps. The equal ones yield to a cluster.
         """
         y, k = np.sort(data.y, axis=1), self.components or 0
         n, places = y.shape[1], np.arange(1, k) / k
@@ -59,17 +60,12 @@ class FreeMixture(Model):
         cuts.append((y[:, None, :] <= edges[:, :, None]).sum(axis=2))
         if n > k + 1:
             gaps = np.diff(y[:, 1:-1], axis=1)  # a group of one would collapse
-            cuts.append(np.sort(np.argsort(gaps, axis=1, kind="stable")[:, 1 - k :], axis=1) + 2)
-        points = []
-        for cut in cuts:
-            group = (np.arange(n) >= cut[:, :, None]).sum(axis=1)
-            member = (group[:, None] == np.arange(k)[:, None]) + 1e-3 / n
-            points.append(dict(self.m_step(Named(y=y), member, {})))
-            sds = points[-1]["sds"]
-            points[-1]["sds"] = np.maximum(sds, 0.3 * sds.max(axis=1, keepdims=True))
+            cuts.append(np.sort(np.argpartition(gaps, 1 - k, axis=1)[:, 1 - k :], axis=1) + 2)
+        even, rising, falling, wide, *apart = _groups(y, np.ceil(cuts).astype(int))
         spreads = y.std(axis=1, keepdims=True) * np.geomspace(0.5, 1.5, k)
         centre = np.repeat(y[:, n // 2, None], k, axis=1)
-        points.append({"weights": np.full(k, 1 / k), "means": centre, "sds": spreads})
+        nested = {"weights": np.full(k, 1 / k), "means": centre, "sds": spreads}
+        points = [wide, rising, falling, _on_cluster(y, even), *apart, nested]
         if known:  # the labels now matter, so try each rotation of the components, and its mirror
             orders = {tuple(np.roll(range(k), i)[::way]) for i in range(k) for way in (1, -1)}
             points = [
@@ -81,9 +77,13 @@ class FreeMixture(Model):
 
     def e_step(self, data: Named, theta: Named) -> Array:
         """(R, k, n)"""
-        terms = _log_terms(data, theta)
-        odds = np.exp(terms - terms.max(axis=1, keepdims=True))
-        return np.asarray(odds * (1 / odds.sum(axis=1, keepdims=True)))
+        total, *later = _log_terms(data, theta).swapaxes(0, 1)
+        members: list[Any] = [1]
+        for term in later:  # each component takes its share from all those before it
+            share = expit(term - total)
+            members = [*(member * (1 - share) for member in members), share]
+            total = np.logaddexp(total, term)
+        return np.stack(members, axis=1)
 
     def m_step(self, data: Named, expected: Array, known: Known) -> Values:
         y, counts = data.y[:, None], expected.sum(axis=2)
@@ -130,6 +130,49 @@ class FreeMixture(Model):
                 for key, domain in self.parameters.items()
             }
         )
+
+
+def _groups(y: Array, cuts: Array) -> list[dict[str, Array]]:
+    """The components of sorted data (R, n) between each set of `cuts` (S, R, k − 1)."""
+    n, centre = y.shape[1], y.mean(axis=1, keepdims=True)
+    sums = np.zeros((2, len(y), n + 1))
+    np.cumsum(y - centre, axis=1, out=sums[0, :, 1:])
+    np.cumsum((y - centre) ** 2, axis=1, out=sums[1, :, 1:])
+    ends = np.pad(np.minimum(cuts, n), [(0, 0), (0, 0), (1, 1)], constant_values=(0, n))
+    first, second = np.diff(sums[:, np.arange(len(y))[:, None], ends])
+    counts = np.diff(ends) + 1e-3  # a trace of every observation, so that no group is empty
+    means = first / counts
+    sds = np.sqrt(np.maximum((second + 1e-3 / n * sums[1, :, -1:]) / counts - means**2, 0))
+    sds = np.maximum(sds, 0.3 * sds.max(axis=2, keepdims=True))
+    weights = counts / counts.sum(axis=2, keepdims=True)
+    return [
+        {"weights": w, "means": centre + m, "sds": s}
+        for w, m, s in zip(weights, means, sds, strict=True)
+    ]
+
+
+def _on_cluster(y: Array, otherwise: dict[str, Array]) -> dict[str, Array]:
+    """A narrow component on the tightest cluster of sorted data, if they have one."""
+    weights, means, sds = (otherwise[key].copy() for key in ("weights", "means", "sds"))
+    rows, n, k = np.arange(len(y)), y.shape[1], means.shape[1]
+    mean, sd = y.mean(axis=1), y.std(axis=1)
+    gaps = np.diff(y, axis=1)
+    grain = np.where(gaps > 0, gaps, np.inf).min(axis=1, initial=np.inf)  # of rounded data
+    surprise = np.full(len(y), np.log(n))
+    for size in 6 * 2 ** np.arange((n // 12).bit_length()):
+        widths = y[:, size - 1 :] - y[:, : n - size + 1]
+        first = widths.argmin(axis=1)
+        width, centre = widths[rows, first] + grain, y[rows, first + size // 2]
+        # A Poisson log-likelihood ratio, against the count that one normal law gives the window.
+        expected = n * width / sd * np.exp(log_normal_density((centre - mean) / sd))
+        ratio = size * np.log(size / expected) - size + expected
+        tight = (ratio > surprise) & (size > 2.5 * expected)
+        surprise[tight] = ratio[tight]
+        weights[tight] = [size / n, *[(1 - size / n) / (k - 1)] * (k - 1)]
+        means[tight, 1:] = mean[tight, None] + sd[tight, None] * (np.arange(k - 1) - (k - 2) / 2)
+        means[tight, 0], sds[tight, 0] = centre[tight], width[tight] / 2
+        sds[tight, 1:] = sd[tight, None] / np.sqrt(k - 1)
+    return {"weights": weights, "means": means, "sds": sds}
 
 
 def _log_terms(data: Named, theta: Named) -> Array:

@@ -14,15 +14,20 @@ from simstudy.arrays import Array
 from simstudy.numerics.bisection import last_holding
 from simstudy.numerics.differences import Function
 from simstudy.numerics.driver import RUNNING, Batch, Outcome, iterate
-from simstudy.numerics.linalg import across, climbing_inverse, dot, product, transposed
+from simstudy.numerics.linalg import across, climbing_inverse, dot, inverse, product, transposed
 from simstudy.records import Status
 
 # (which rows of the batch, a point for each) → the value, gradient and Hessian of each
 Curved = Callable[[Array, Array], tuple[Array, Array, Array]]
+# (which rows, a point beyond the walls for each) → a function of these rows, counted from 0, that
+# has only one of the walls that the point is beyond
+Culprit = Callable[[Array, Array], Function]
 
 FADING = 0.01  # of the barrier, and the most that a step leaves of the way to a plane
-TILT = 1e-4  # between the rays that find a plane, as a share of each coordinate's unit
-TOUCHING = 1e-6  # a slack
+TILT = 1e-2  # the share by which tilting a ray may change its way to the wall
+ENDLESS = 12  # receding steps
+LONGEST_RISE = 1e3  # of one step
+TOUCHING = 1e-6  # a distance from a plane, in units
 
 
 @dataclass
@@ -40,6 +45,7 @@ class Walled(Batch):
     caution: Array  # the share of Newton's step to try
     decrement: Array  # twice what the last step stood to gain
     planes: Array  # how many were found
+    receding: Array  # steps that took a half-line's coordinate much farther, for little gain
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Barrier:
 
     function: Function
     derivatives: Curved
+    culprit: Culprit
     rows: Array
     anchor: Array
     unit: Array  # (R, p): a fair move of each coordinate
@@ -68,28 +75,43 @@ class Barrier:
             caution=np.ones(count),
             decrement=np.full(count, np.inf),
             planes=np.zeros(count, int),
+            receding=np.zeros(count, int),
         )
         outcome = iterate(first, self._step, self._judge, max_iterations)
         slack = self._slack(outcome.state, outcome.state.x)
-        touching = (slack < TOUCHING) & (outcome.status == Status.CONVERGED)[:, None]
+        width = 1 + dot(np.abs(outcome.state.normals), self.unit[:, None])
+        touching = (slack < TOUCHING * width) & (outcome.status == Status.CONVERGED)[:, None]
         outcome.status[self._is_phantom(outcome.state, slack, touching)] = Status.ITERATION_LIMIT
         return outcome, touching.any(axis=1)
 
     def _slack(self, at: Walled, x: Array) -> Array:
         return 1 - dot(at.normals, (x - self.anchor[at.index])[:, None])
 
-    def _covariance(self, at: Walled, slack: Array) -> Array:
-        walls = product(transposed(at.normals * (at.forces / slack)[:, :, None]), at.normals)
+    def _solved(self, at: Walled, slack: Array, pull: Array) -> Array:
+        """The move that Newton's method makes under this pull."""
+        unit, stiffness = self.unit[at.index], np.sqrt(at.forces / slack)[:, :, None]
         # Where the function is straight, what the walls don't hold of its slope limits the step.
         loose = at.gradient - dot(transposed(at.normals), at.forces[:, None])
-        damping = 0.1 * np.abs(loose) / self.unit[at.index]
-        curvature = walls - at.hessian + damping[:, :, None] * np.eye(at.x.shape[1])
-        return climbing_inverse(curvature, loose, flat=1e-15)[0]
+        own = (loose**2 / LONGEST_RISE)[:, :, None] * np.eye(unit.shape[1]) - at.hessian
+        walls = stiffness * at.normals
+        covariance, pivot = inverse(own + product(transposed(walls), walls))
+        move = dot(covariance, pull[:, None])
+        # A stiff wall drowns the curvature along it, unless the axes follow the wall.
+        if len(hard := np.flatnonzero(~(pivot > 1e-8) & np.isfinite(walls).all(axis=(1, 2)))):
+            walls = walls[hard] * unit[hard, None]
+            order = np.argsort(-dot(walls, walls), axis=1)[:, :, None]
+            turn, walls = np.linalg.qr(transposed(np.take_along_axis(walls, order, axis=1)))
+            axes = unit[hard, :, None] * turn
+            turned = dot(transposed(axes), pull[hard, None])
+            bends = product(transposed(axes), own[hard], axes) + product(walls, transposed(walls))
+            steps = dot(climbing_inverse(bends, turned)[0], turned[:, None])
+            move[hard] = dot(axes, steps[:, None])
+        return move
 
     def _step(self, at: Walled) -> Walled:
         slack, weight = self._slack(at, at.x), at.weight[:, None]
         pull = at.gradient - dot(transposed(at.normals), (weight / slack)[:, None])
-        move = dot(self._covariance(at, slack), pull[:, None])
+        move = self._solved(at, slack, pull)
         at.decrement = dot(move, pull)
         closing = dot(at.normals, move[:, None]) / slack
         leaving = np.maximum(move / (self.high - at.x), move / (self.low - at.x))
@@ -103,6 +125,10 @@ class Barrier:
         rose = value + barrier >= at.value - 1e-14 * np.abs(at.value) - self.tolerance
         beyond = ~(value > -np.inf)
 
+        leapt = across(
+            np.logical_or, np.isinf(self.high) & (x - self.low > 1.2 * (at.x - self.low))
+        )
+        at.receding += rose & leapt & (at.decrement < 1e-2)
         forces = np.maximum(weight / slack + at.forces * closing, FADING * at.forces)
         moved = np.flatnonzero(rose)
         at.x[moved], at.value[moved], at.forces[moved] = x[moved], value[moved], forces[moved]
@@ -118,25 +144,8 @@ class Barrier:
     def _add_plane(self, at: Walled, lost: Array, beyond: Array, slack: Array) -> None:
         """It takes the place of the plane that is farthest away."""
         index = at.index[lost]
-        rows, anchor, tilts = self.rows[index], self.anchor[index], TILT * self.unit[index]
-        ray = beyond - anchor
-
-        def inside(which: Array | slice, ray: Array) -> Callable[[Array], Array]:
-            own, origin = rows[which], anchor[which]
-            return lambda t: self.function(own, origin + t[:, None] * ray) > -np.inf
-
-        hit = last_holding(inside(slice(None), ray), np.zeros(len(ray)), np.ones(len(ray)), 52)
-        normal = np.zeros(ray.shape)
-        for j, axis in enumerate(np.eye(ray.shape[1])):
-            tilted = ray + tilts * axis
-            holds = inside(slice(None), tilted)
-            matters = np.flatnonzero(~holds(hit * (1 - 1e-13)) | holds(hit * (1 + 1e-13)))
-            if len(matters):
-                near = hit[matters]
-                there = last_holding(inside(matters, tilted[matters]), near / 2, 2 * near, 52)
-                normal[matters, j] = (1 / there - 1 / near) / tilts[matters, j]
-        normal /= (dot(normal, ray) * hit)[:, None]
-
+        anchor = self.anchor[index]
+        normal = self._normal(index, beyond - anchor)
         unused = ~at.normals[lost].any(axis=2)
         place = np.where(unused, np.inf, slack).argmax(axis=1)
         at.weight[lost] = np.maximum(at.weight[lost], np.minimum(FADING * at.decrement[lost], 1))
@@ -145,12 +154,47 @@ class Barrier:
         at.planes[lost] += 1
         at.decrement[lost] = np.inf
 
+    def _normal(self, index: Array, ray: Array) -> Array:
+        """Of the wall that a ray from the anchor meets: tilting the ray shows how the wall lies."""
+
+        rows, anchor = self.rows[index], self.anchor[index]
+        everyone, normal, zero = np.arange(len(ray)), np.zeros(ray.shape), np.zeros(len(ray))
+        first = last_holding(
+            lambda t: self.function(rows, anchor + t[:, None] * ray) > -np.inf, zero, zero + 1, 12
+        )
+        wall = self.culprit(rows, anchor + (first + 2.0**-12)[:, None] * ray)
+
+        def inside(which: Array, ray: Array) -> Callable[[Array], Array]:
+            origin = anchor[which]
+            return lambda t: wall(which, origin + t[:, None] * ray) > -np.inf
+
+        def moves(which: Array, ray: Array, share: float) -> Array:
+            holds, near = inside(which, ray), hit[which]
+            return np.asarray(~holds(near * (1 - share)) | holds(near * (1 + share)))
+
+        hit = last_holding(inside(everyone, ray), first, first + 2.0**-12, 42)
+        for j, axis in enumerate(np.eye(ray.shape[1])):
+            tilt = self.unit[index, j, None] * TILT / hit[:, None] * axis
+            if not len(which := everyone[moves(everyone, ray + tilt, 1e-12)]):
+                continue
+            wide = which
+            for _ in range(12):  # a ray that is tilted too far may meet another wall
+                if not len(wide := wide[moves(wide, ray[wide] + tilt[wide], TILT)]):
+                    break
+                tilt[wide] /= 8
+            holds, near = inside(which, ray[which] + tilt[which]), hit[which]
+            there = last_holding(holds, near * (1 - TILT), near * (1 + TILT), 45)
+            normal[which, j] = (1 / there - 1 / near) / tilt[which, j]
+        return np.asarray(normal / (dot(normal, ray) * hit)[:, None])
+
     def _judge(self, at: Walled) -> Array:
         slack = across(np.minimum, self._slack(at, at.x))
         faded = (at.weight <= self.tolerance) | (at.planes == 0)
         status = np.where(faded & (at.decrement < self.tolerance), Status.CONVERGED, RUNNING)
         lost = (at.planes > 6 * at.x.shape[1]) | (at.caution < 1e-6) | ~(slack > 0)
         status[lost | np.isnan(at.decrement) | ~np.isfinite(at.value)] = Status.ITERATION_LIMIT
+        # Far out along a wall, rounding may end the climb sooner.
+        status[at.receding >= np.where(lost, ENDLESS // 3, ENDLESS)] = Status.NO_MAXIMUM
         # At a pole each cut of the slack gains as much as the last.
         outwards = dot(at.gradient, at.x - self.anchor[at.index])
         pole = (slack < 1e-9) & (slack * outwards > 1e-3)
@@ -163,7 +207,8 @@ class Barrier:
         phantom = np.zeros(len(slack), bool)
         if len(climbs):
             normal = at.normals[climbs, planes]
-            way = dot(self._covariance(at, slack)[climbs], normal[:, None])
-            way *= ((slack[climbs, planes] + 1e-9) / dot(way, normal))[:, None]
+            way = self._solved(at.take(climbs), slack[climbs], normal)
+            blur = 1e-9 * (1 + dot(np.abs(normal), np.abs(at.x - self.anchor)[climbs]))
+            way *= ((slack[climbs, planes] + blur) / dot(way, normal))[:, None]
             phantom[climbs[self.function(self.rows[climbs], at.x[climbs] + way) > -np.inf]] = True
         return phantom

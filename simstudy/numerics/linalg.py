@@ -67,25 +67,41 @@ def inverse(matrices: Array, flat: float = FLAT) -> tuple[Array, Array]:
 
 def eigen(matrices: Array) -> tuple[Array, Array]:
     """Eigenvalues and eigenvectors of symmetric (R, p, p); NaN for a matrix that isn't finite."""
+    if matrices.shape[1] == 2:  # one rotation, at a tenth of LAPACK's cost
+        first, cross, second = matrices[:, 0, 0], matrices[:, 1, 0], matrices[:, 1, 1]
+        middle, half = (first + second) / 2, (first - second) / 2
+        radius, angle = np.hypot(half, cross), np.arctan2(cross, half) / 2
+        cos, sin = np.cos(angle), np.sin(angle)
+        values = np.stack([middle - radius, middle + radius], axis=1)
+        values[~np.isfinite(middle + radius)] = np.nan
+        return values, np.nan_to_num(np.stack([-sin, cos, cos, sin], axis=1).reshape(-1, 2, 2))
     finite = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
     values, vectors = np.linalg.eigh(np.where(finite[:, None, None], matrices, 0))
     values[~finite] = np.nan
     return values, vectors
 
 
-def climbing_inverse(matrices: Array, gradient: Array, flat: float = FLAT) -> tuple[Array, Array]:
-    """As `inverse`, with every eigenvalue made positive, so that Newton's step always climbs."""
+def climbing_inverse(
+    matrices: Array, gradient: Array, flat: float = FLAT, steep: float = np.inf
+) -> tuple[Array, Array]:
+    """As `inverse`, with every eigenvalue made positive, so that Newton's step always climbs.
+
+    That is costly, so a diagonal lower bound stands in where even it gives a decrement of `steep`.
+    """
     inverses, pivot = inverse(matrices, flat)
-    if len(bent := np.flatnonzero(pivot == 0)):
-        inverses[bent] = _absolute_inverse(matrices[bent], gradient[bent])
-    return inverses, pivot
-
-
-def _absolute_inverse(matrices: Array, gradient: Array) -> Array:
+    if not len(bent := np.flatnonzero(pivot == 0)):
+        return inverses, pivot
+    matrices, gradient = matrices.take(bent, axis=0), gradient.take(bent, axis=0)
     scale = np.sqrt(np.abs(diagonal(matrices)))
     scale = np.where(scale > 0, scale, np.where(gradient == 0, 1, np.abs(gradient)))
     scales = scale[:, :, None] * scale[:, None, :]
-    values, vectors = eigen(matrices / scales)
+    scaled = matrices / scales
+    if steep < np.inf:
+        bound = 1 / (np.sqrt(np.einsum("rij,rij->r", scaled, scaled))[:, None] * scale**2)
+        inverses[bent] = bound[:, :, None] * np.eye(scale.shape[1])
+        level = np.flatnonzero(~(dot(bound * gradient, gradient) > steep))
+        bent, scaled, scales = bent[level], scaled[level], scales[level]
+    values, vectors = eigen(scaled)
     weighted = vectors / np.maximum(np.abs(values), 1e-10)[:, None, :]
-    positive: Array = product(weighted, transposed(vectors)) / scales
-    return positive
+    inverses[bent] = product(weighted, transposed(vectors)) / scales
+    return inverses, pivot

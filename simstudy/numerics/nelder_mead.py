@@ -9,6 +9,9 @@ from simstudy.numerics.differences import Function
 from simstudy.numerics.driver import RUNNING, Batch, Outcome, iterate
 from simstudy.records import Status
 
+# Of the second trial, by how many of the worst, second worst and best corner the first one beats.
+REACHES = np.array([-0.5, 0.5, 1.0, 2.0])
+
 
 @dataclass
 class Polytope(Batch):
@@ -47,19 +50,15 @@ def nelder_mead(
         centre = sum(corners[:, j] for j in range(size)) / size
         away = centre - corners[:, -1]
         reflected = value(at.rows, centre + away)
-        reach = np.select(
-            [reflected > values[:, 0], reflected > values[:, -2], reflected > values[:, -1]],
-            [2.0, 1.0, 0.5],
-            -0.5,
-        )
+        beaten = (reflected[:, None] > values[:, [0, -2, -1]]).sum(axis=1)
+        reach = REACHES[beaten]
         second = value(at.rows, centre + reach[:, None] * away)
         reach[reflected >= second] = 1
         new = np.maximum(reflected, second)
-        shrink = np.flatnonzero(new <= values[:, -2])
+        shrink = np.flatnonzero(new <= values[:, -1])
         better = np.flatnonzero(new > values[:, -1])
         corners[better, -1] = (centre + reach[:, None] * away)[better]
         values[better, -1] = new[better]
-        shrink = np.setdiff1d(shrink, better)
         if len(shrink):
             corners[shrink] = (corners[shrink] + corners[shrink, :1]) / 2
             values[shrink] = evaluated(at.rows[shrink], corners[shrink])
@@ -69,16 +68,12 @@ def nelder_mead(
         u, top = at.corners[:, 0], at.values[:, 0]
         gap = top - at.values[:, -1]
         extent = np.ptp(at.corners, axis=1)
-        tiny = (extent <= 1e-13 * np.abs(at.spread) + 8 * np.spacing(np.abs(u))).all(axis=1)
-        return np.select(
-            [
-                top == -np.inf,
-                (top == np.inf) | (tiny & np.isfinite(gap) & (gap > 1e-2)),  # a pole
-                tiny | ((gap < tolerance) & (extent < 1e-3 * np.abs(at.spread)).all(axis=1)),
-            ],
-            [Status.ITERATION_LIMIT, Status.NO_MAXIMUM, Status.CONVERGED],
-            RUNNING,
-        )
+        tiny = (extent <= 1e-13 * at.spread + 8 * np.spacing(np.abs(u))).all(axis=1)
+        small = (gap < tolerance) & (extent < 1e-3 * at.spread).all(axis=1)
+        status = np.where(tiny | small, Status.CONVERGED, RUNNING)
+        pole = (top == np.inf) | (tiny & np.isfinite(gap) & (gap > 1e-2))
+        status[pole], status[top == -np.inf] = Status.NO_MAXIMUM, Status.ITERATION_LIMIT
+        return status
 
     corners = np.concatenate([start[:, None], start[:, None] + edges], axis=1)
     first = ranked(rows, np.linalg.norm(edges, axis=1), corners, evaluated(rows, corners))

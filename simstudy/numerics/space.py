@@ -153,6 +153,8 @@ class Space:
         """U, held within the values that stand for the edges."""
         if not self.bounded.any():
             return u
+        if not self.brinks and np.abs(u).max(initial=0) < INTERVAL_EDGE:
+            return u
         u = np.clip(u, -self.edge, self.edge)
         for j, brink in self.brinks:
             u[brink.side * (u[..., j] - brink.begins) > 0, j] = brink.side * self.edge[j]
@@ -160,25 +162,43 @@ class Space:
 
     def on_closed_edge(self, u: Array) -> Array:
         """(R, p): which coordinates lie on an edge that belongs to the space."""
-        if not self.closed_below.any():
-            return np.zeros(u.shape, bool)
-        on_edge: Array = (u <= -self.edge) & self.closed_below
-        return np.asarray(on_edge | ((u >= self.edge) & self.closed_above))
+        on_edge = np.zeros(u.shape, bool)
+        for j in np.flatnonzero(self.closed_below).tolist():
+            inwards = np.abs(u[..., j]) if self.closed_above[j] else -u[..., j]
+            on_edge[..., j] = inwards >= self.edge[j]
+        return on_edge
+
+    def computable(self, theta: Array) -> Array:
+        """Theta as the density takes it: past a brink, at the value that stands in for the edge."""
+        if not self.brinks:
+            return theta
+        u, theta = self.unconstrain(theta), theta.copy()
+        for j, brink in self.brinks:
+            past = u[:, j] == brink.side * self.edge[j]
+            theta[past, j] = self.constrain(u[past])[:, j]
+        return theta
 
     def snapped(self, u: Array) -> Array:
         """Theta from u, exactly on the closed edges that u stands for."""
         return self.constrain(np.where(self.on_closed_edge(u), np.copysign(np.inf, u), u))
 
-    def jacobian(self, u: Array) -> Array:
-        """(R, p, p): the derivative of theta (rows) by u (columns)."""
-        theta = self.constrain(u)
-        jacobian = np.tile(np.eye(self.size), (len(u), 1, 1))
+    def _slopes(self, u: Array) -> Array:
+        """(R, p): the derivative of each element of theta by its own u."""
+        theta, slopes = self.constrain(u) if self._two_sided.any() else u, np.ones(u.shape)
         for j in np.flatnonzero(self.bounded).tolist():
             if self._two_sided[j]:
-                jacobian[:, j, j] = (theta[:, j] - self.low[j]) * expit(-u[:, j])
+                slopes[:, j] = (theta[:, j] - self.low[j]) * expit(-u[:, j])
             else:
-                jacobian[:, j, j] = np.exp(u[:, j].copy()) * (1 if self.low[j] > -np.inf else -1)
-            for i in self._earlier.get(j, ()):
+                slopes[:, j] = np.exp(u[:, j].copy()) * (1 if self.low[j] > -np.inf else -1)
+        return slopes
+
+    def jacobian(self, u: Array) -> Array:
+        """(R, p, p): the derivative of theta (rows) by u (columns)."""
+        jacobian = np.zeros((len(u), self.size, self.size))
+        np.einsum("rjj->rj", jacobian)[:] = self._slopes(u)
+        theta = self.constrain(u) if self._earlier else u
+        for j, earlier in self._earlier.items():
+            for i in earlier:
                 jacobian[:, j, i] = -theta[:, j] * expit(u[:, i])
         return jacobian
 
@@ -192,12 +212,15 @@ class Space:
             inverse[:, j] /= jacobian[:, j, j, None]
         return inverse
 
+    def _curvature(self, u: Array, j: int) -> Any:
+        """The second derivative of theta by u, over the first."""
+        return 1 - 2 * expit(u[:, j]) if self._two_sided[j] else 1
+
     def _bending(self, u: Array, gradient_by_u: Array) -> Array:
         """The part of a Hessian by u that comes from the curvature of the map."""
         bending = np.zeros((len(u), self.size, self.size))
         for j in np.flatnonzero(self.bounded).tolist():
-            factor = 1 - 2 * expit(u[:, j]) if self._two_sided[j] else 1
-            bending[:, j, j] = gradient_by_u[:, j] * factor
+            bending[:, j, j] = gradient_by_u[:, j] * self._curvature(u, j)
             for i in self._earlier.get(j, ()):
                 bending[:, i, j] = bending[:, j, i] = -expit(u[:, i]) * gradient_by_u[:, j]
         return bending
@@ -206,6 +229,13 @@ class Space:
         """A function's gradient and Hessian by u, from those by theta."""
         if not self.bounded.any():
             return gradient, hessian
+        if not self._earlier:  # the Jacobian is diagonal
+            slopes = self._slopes(u)
+            by_u = gradient * slopes
+            hessian = hessian * np.einsum("ri,rj->rij", slopes, slopes)
+            for j in np.flatnonzero(self.bounded).tolist():
+                hessian[:, j, j] += by_u[:, j] * self._curvature(u, j)
+            return by_u, hessian
         jacobian = self.jacobian(u)
         by_u = product(gradient[:, None], jacobian)[:, 0]
         return by_u, product(transposed(jacobian), hessian, jacobian) + self._bending(u, by_u)

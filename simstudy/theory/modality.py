@@ -1,42 +1,91 @@
 """Whether a likelihood that comes without starts needs more than one."""
 
 from dataclasses import replace
+from enum import IntEnum
 
 import numpy as np
 
-from simstudy.arrays import Named, shape_of
+from simstudy.arrays import Array, Named, shape_of
 from simstudy.estimators.mle import MLE
 from simstudy.generators.pilot import pilot, remembered
 from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.maxima import same_place
+from simstudy.likelihood.maxima import SAME_HEIGHT, same_height, same_law, same_place
 from simstudy.likelihood.starts import has_own_starts, observation_scale, starts
+from simstudy.numerics.linalg import inverse
 from simstudy.theory.regularity import likelihood_of
 
-DATA_SETS = (8, 200)  # a few first, as they show most second modes
-CLIMBS, LONGEST_CLIMB = 9, 60
+# Data sets, and climbs on each, by `regular`. A few come first, as they show most second modes.
+TRIALS = {True: ((8, 200), 9), False: ((8, 60), 5)}
+LONGEST_CLIMB = 60
 SIZE = 5  # observations for each parameter: small samples have the most modes
 
 
-@remembered
+class Modes(IntEnum):
+    """What climbs from scattered starts reach."""
+
+    ONE = 0
+    COPIES = 1  # one law, in several places, as with an angle
+    MANY = 2
+
+
+def with_modes(likelihood: Likelihood, generating: Scenario, fitted: Scenario) -> Likelihood:
+    """The likelihood of `fitted`, knowing what many small samples show."""
+    modes = _modes(generating, fitted)
+    return replace(likelihood, one_mode=modes < Modes.MANY, has_copies=modes is Modes.COPIES)
+
+
 def has_one_mode(generating: Scenario, fitted: Scenario) -> bool:
-    """Whether, in many small samples, no start ever finds anything but what the first does."""
+    return _modes(generating, fitted) is Modes.ONE
+
+
+@remembered
+def _modes(generating: Scenario, fitted: Scenario) -> Modes:
     likelihood = replace(likelihood_of(fitted), one_mode=True)  # with the first start it would get
-    if has_own_starts(likelihood) or not likelihood.regular:
-        return False
-    trials = (pilot(generating, (count, SIZE * fitted.space.size), "modes") for count in DATA_SETS)
-    try:
-        with np.errstate(all="ignore"):
-            return all(_climbs_meet(likelihood, data) for data in trials)
-    except Exception:  # in the user's density; the study will count it
-        return False
+    if has_own_starts(likelihood) or not (likelihood.smooth or likelihood.fixed_support):
+        return Modes.MANY
+    (counts, climbs), found = TRIALS[likelihood.regular], Modes.ONE
+    for count in counts:
+        try:
+            data = pilot(generating, (count, SIZE * fitted.space.size), "modes")
+            with np.errstate(all="ignore"):
+                found = max(found, _shown(likelihood, centred(likelihood, data).data, climbs))
+        except Exception:  # in the user's density; the study will count it
+            return Modes.MANY
+        if found is Modes.MANY:
+            break
+    return found
 
 
-def _climbs_meet(likelihood: Likelihood, data: Named) -> bool:
-    points, count = starts(likelihood, data, CLIMBS), shape_of(data)[0]
-    rows = np.tile(np.arange(count), CLIMBS)
-    end = MLE(max_iterations=LONGEST_CLIMB).climb(likelihood, data, rows, np.concatenate(points))
-    u, is_peak = end.u.reshape(points.shape), end.is_peak.reshape(CLIMBS, -1)
-    scale = observation_scale(likelihood, data, u[0])
-    as_first = is_peak[0] & same_place(u, u[0], scale)
-    return bool((as_first | ~is_peak).all())
+def _shown(likelihood: Likelihood, data: Named, climbs: int) -> Modes:
+    points, count = starts(likelihood, data, climbs), shape_of(data)[0]
+    rows, start = np.tile(np.arange(count), climbs), np.concatenate(points)
+    if likelihood.regular and _is_concave(likelihood, data, rows, start):
+        return Modes.ONE
+    if not (likelihood.fixed_support or likelihood.exact(data)):  # only the slow search is left
+        return Modes.MANY
+    limit = LONGEST_CLIMB if likelihood.regular else None
+    end = MLE(max_iterations=limit).climb(likelihood, data, rows, start)
+    peaks = np.flatnonzero(end.is_peak)
+    found, first = end.take(peaks), end.take(own := rows[peaks])
+    if not first.is_peak.all():
+        return Modes.MANY
+    unit = observation_scale(likelihood, data, end.u[:count])[own]
+    if not len(apart := np.flatnonzero(~same_place(found.u, first.u, unit))):
+        return Modes.ONE
+    own, found, first = own[apart], found.take(apart), first.take(apart)
+    here, there = (likelihood.space.constrain(ends.u) for ends in (found, first))
+    heights = np.array([found.loglik, likelihood.loglik(data, (here + there) / 2, own)])
+    if (level := same_height(heights, first.loglik, 10 * SAME_HEIGHT).all(axis=0)).all():
+        return Modes.ONE
+    return (
+        Modes.COPIES if (level | same_law(likelihood, data, here, there, own)).all() else Modes.MANY
+    )
+
+
+def _is_concave(likelihood: Likelihood, data: Named, rows: Array, u: Array) -> bool:
+    """At all of these points. It spares the climbs, which are long where there is no maximum."""
+    hessian = likelihood.derivatives_by_u(data, u, rows)[2]
+    bends = -hessian + 1e-9 * np.abs(hessian) * np.eye(u.shape[1])
+    return bool((inverse(bends)[1] > 0).all())

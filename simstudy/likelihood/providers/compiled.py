@@ -65,7 +65,7 @@ class Compiled(Exact):
             data, with_known(self.space, theta), order
         )
         terms = Terms(value, found, self._free(design, 2))
-        if not self.program.has_seams:
+        if not (order and self.program.has_seams):
             return terms
         found = [terms.by_theta(k) for k in range(1, order + 1)]
         self._mend(
