@@ -36,7 +36,7 @@ def check_agreement(
     """
     rng, finite, size = np.random.default_rng(0), 0, (len(theta), n)
     failure = "it is finite at too few trial points to be compared"
-    for wild in (True, False):  # a formula may refuse wild data, as when they index a table
+    for wild in (True, False):  # wild data may run off the end of a table
         data = Named(**{name: _data(rng, size, dtype, axes, wild) for name, dtype, axes in layout})
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             found = compiled(data, theta)
@@ -44,7 +44,9 @@ def check_agreement(
                 wanted = np.broadcast_to(formula(data, theta), found.shape).astype(float)
             except Exception as error:
                 failure = f"at trial points it raised {type(error).__name__}: {error}"
-                continue
+                if isinstance(error, IndexError):
+                    continue
+                break
             _compare(wanted, found, partial(_shaken, nodes, data, theta, rng))
         finite += int(np.isfinite(wanted).sum())
         if finite >= min(FEWEST_FINITE, wanted.size // 4):

@@ -15,6 +15,7 @@ from simstudy.compiler.kernel import Kernel
 from simstudy.compiler.machine import CAN_COMPILE
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.program import Program
+from simstudy.compiler.sums import with_chains_merged
 from simstudy.compiler.traced import Shape, traced
 from simstudy.compiler.tracing import followed_term, followed_values, trace
 from simstudy.numerics.space import Space
@@ -39,7 +40,7 @@ def compile_density(
     try:
         reads = Shape.reads
         term = trace(lambda data, theta: followed_term(logpdf(data, theta)), layout, space)
-        sees_n = Shape.reads > reads
+        term, sees_n = with_chains_merged(term), Shape.reads > reads
         whole = Space(space.domains, space.lengths)
         seam = near_seam(term, whole)
         try:  # by all parameters, so that profiles share the kernels

@@ -15,8 +15,8 @@ import numpy as np
 from scipy import special
 
 from simstudy.compiler.functions import take
-from simstudy.compiler.graph import Node, make
-from simstudy.compiler.traced import Traced, choose_where, each, holds_traced, traced
+from simstudy.compiler.graph import make
+from simstudy.compiler.traced import Traced, each, holds_traced, traced
 from simstudy.numerics import special as own
 
 
@@ -94,18 +94,8 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Traced:
 
 
 def _logsumexp(a: Any, axis: Any = None, b: Any = 1, keepdims: bool = False) -> Any:
-    a, b = np.broadcast_arrays(traced(a), traced(b))
-    if isinstance(axis, int) and a.nodes.shape[axis] == 2 and not any(map(_varies, b.nodes.flat)):
-        pair = np.logaddexp.reduce(a + np.log(b), axis=axis)
-        return np.expand_dims(pair, axis) if keepdims else pair
-    top = np.max(a, axis=axis, keepdims=True)
-    top = Traced(each(partial(make, "held"), choose_where(np.isfinite(top), top, 0).nodes))
-    result = np.log(np.sum(b * np.exp(a - top), axis=axis, keepdims=True)) + top
-    return result if keepdims else np.squeeze(result, axis)
-
-
-def _varies(node: Node) -> bool:
-    return not (node.op == "constant" and node.detail > 0)
+    logaddexp: np.ufunc = np.logaddexp
+    return logaddexp.reduce(traced(a) + np.log(b), axis=axis, keepdims=keepdims)
 
 
 def _log_softmax(x: Any, axis: Any = None) -> Any:

@@ -174,6 +174,8 @@ def _simplified(op: str, a: Node, b: Node = ELSEWHERE, c: Node = ELSEWHERE) -> N
             return inner * (factor * b) if b.op == "constant" else (inner * b) * factor
         case "multiply" if _is_doubled(b) and b.has_data >= a.has_data:
             return (a * b.args[0]) * b.args[1]
+        case "logaddexp" if a.op == "constant" and a.detail == -np.inf:
+            return b
         case "negative" if a_negated:
             return a.args[0]
         case "absolute" if a_negated:

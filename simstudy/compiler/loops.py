@@ -21,6 +21,7 @@ REALS, WHOLES = ir.VectorType(REAL, WIDTH), ir.VectorType(WHOLE, WIDTH)
 ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 INTRINSICS = {"absolute": "fabs", "fma": "fmuladd"}
 ORDERS = {"less": "<", "less_equal": "<=", "equal": "=="}
+LONGEST_BLOCK = 400  # instructions
 MOST_SHUFFLED = 8  # entries of an observation that are loaded as a block, and then sorted out
 
 
@@ -144,6 +145,7 @@ class _Writer:
         code.position_at_end(after)
 
     def _computed(self, node: Node) -> Any:
+        self._shorten_block()
         code, op, args = self.code, node.op, node.args
         match op:
             case "constant":
@@ -247,7 +249,14 @@ class _Writer:
         address = self.code.gep(start, [place], source_etype=kind)
         return self.code.load(address, align=1, typ=ir.VectorType(kind, count) if count else kind)
 
+    def _shorten_block(self) -> None:
+        """LLVM's time grows faster than a block's length, so a test that never holds ends it."""
+        if len(self.code.block.instructions) > LONGEST_BLOCK:
+            with self.code.if_then(self.code.icmp_signed("<", self.n, WHOLE(0)), likely=False):
+                self.code.ret_void()
+
     def _store(self, value: Any, place: Any) -> None:
+        self._shorten_block()
         self.code.store(value, self.code.gep(self.out, [place], source_etype=REAL), align=8)
 
     def _call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
