@@ -2,8 +2,9 @@
 
 from functools import reduce
 from math import isfinite
+from operator import or_
 
-from simstudy.compiler.graph import COMPARISONS, LOGIC, ZERO, Node, ordered
+from simstudy.compiler.graph import COMPARISONS, LOGIC, ZERO, Node, equal, make, ordered
 from simstudy.compiler.rules import STEPS
 from simstudy.numerics.space import Space
 
@@ -13,35 +14,73 @@ SEAM_WIDTH = 1e-3
 
 def branching_parameters(root: Node, space: Space) -> int:
     """A bit for each parameter that moves a kink, a jump or an end of the support, if any does."""
-    held = {node for node in ordered([root]) if node.op == "held"}
-    found = 0
-    for node in ordered([root], held):
-        if node.op in KINKS and not _is_formality(node, space):
-            found |= node.parameters
-    return found
+    return reduce(or_, (node.parameters for node in _kinks(root, space)), 0)
+
+
+def on_tie(root: Node, space: Space) -> Node:
+    """Whether an observation is exactly at a kink.
+
+    Each branch then picks a side of its own, and the slopes don't add up even if the whole is
+    smooth, as `maximum(x, 0) + log1p(exp(-abs(x)))` is.
+    """
+    ties = [
+        equal(*node.args) if len(node.args) == 2 else equal(node.args[0], 0)
+        for node in _kinks(root, space)
+        if node.op in ("absolute", "sign", "maximum", "minimum", "less", "less_equal")
+    ]
+    return reduce(Node.__or__, ties, ZERO)
 
 
 def near_seam(root: Node, space: Space) -> Node:
-    """Whether the parameters are near a point that the formula treats apart, or should.
+    """Whether a term is at or near a point that the formula treats apart, or should.
 
     In `where(c == 0, log(y), (y**c - 1) / c)` the first branch has no slope by c, though the
     function has, and close to it the second branch's derivatives are lost in rounding.
     """
-    gaps = []
-    for node in ordered([root]):
+    hits, gaps = [], []
+    for node in _unheld(root):
         if node.op == "where" and not any(map(_is_impossible, node.args[1:])):
-            tests = (test for test in _tests(node.args[0]) if not _is_formality(test, space))
-            gaps += [test.args[0] - test.args[1] for test in tests]
+            for test in _tests(node.args[0]):
+                if not test.parameters or _is_formality(test, space):
+                    continue
+                if not test.has_data:
+                    gaps.append(test.args[0] - test.args[1])
+                elif test.op in ("equal", "not_equal"):
+                    hits += [equal(*test.args)] if _has_constant(test) else []
+                elif _is_narrow(test):
+                    hits.append(make("less_equal", *sorted(test.args, key=_is_constant)))
         elif node.op == "divide":
             divisor = node.args[1].args[0] if node.args[1].op == "negative" else node.args[1]
             if divisor.op == "parameter" and _is_inside(0, divisor, space):
                 gaps.append(divisor)
-    near = (abs(gap) < SEAM_WIDTH for gap in gaps if gap.parameters and not gap.has_data)
-    return reduce(Node.__or__, near, ZERO)
+    return reduce(Node.__or__, [*hits, *(abs(gap) < SEAM_WIDTH for gap in gaps)], ZERO)
+
+
+def _unheld(root: Node) -> list[Node]:
+    return ordered([root], args_of=lambda node: () if node.op == "held" else node.args)
+
+
+def _kinks(root: Node, space: Space) -> list[Node]:
+    moving = (node for node in _unheld(root) if node.op in KINKS and node.parameters)
+    return [node for node in moving if not _is_formality(node, space)]
+
+
+def _is_constant(node: Node) -> bool:
+    return node.op == "constant"
+
+
+def _has_constant(test: Node) -> bool:
+    return any(map(_is_constant, test.args))
+
+
+def _is_narrow(test: Node) -> bool:
+    """Such as `abs(x) < 1e-8`, which stands for x == 0."""
+    size, bound = sorted(test.args, key=_is_constant)
+    return size.op == "absolute" and _is_constant(bound) and bound.detail < SEAM_WIDTH
 
 
 def _is_impossible(node: Node) -> bool:
-    return node.op == "constant" and not isfinite(node.detail)
+    return _is_constant(node) and not isfinite(node.detail)
 
 
 def _tests(condition: Node) -> list[Node]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.agreement import check_agreement, trial_points
-from simstudy.compiler.branches import branching_parameters, near_seam
+from simstudy.compiler.branches import branching_parameters, near_seam, on_tie
 from simstudy.compiler.graph import Untraceable, parameter
 from simstudy.compiler.kernel import Kernel
 from simstudy.compiler.machine import CAN_COMPILE
@@ -42,11 +42,11 @@ def compile_density(
         term = trace(lambda data, theta: followed_term(logpdf(data, theta)), layout, space)
         term, sees_n = with_chains_merged(term), Shape.reads > reads
         whole = Space(space.domains, space.lengths)
-        seam = near_seam(term, whole)
+        doubts = near_seam(term, whole), on_tie(term, whole)
         try:  # by all parameters, so that profiles share the kernels
-            program = _program(term, layout, tuple(range(whole.size)), seam)
+            program = _program(term, layout, tuple(range(whole.size)), *doubts)
         except Untraceable:
-            program = _program(term, layout, tuple(space.free.tolist()), seam)
+            program = _program(term, layout, tuple(space.free.tolist()), *doubts)
         routes = (lambda data, theta: logpdf(data, whole.named(theta))), partial(_each, program)
         check_agreement(*routes, [term], layout, trial_points(whole))
         if sees_n and n:

@@ -16,18 +16,20 @@ from simstudy.compiler.sums import of_terms, over_observations
 
 MOST_UNROLLED = 16  # parameters whose Hessian a kernel sums itself; BLAS contracts longer designs
 CACHED_VALUES = 1 << 16
+NUDGE, NUDGE_FROM_ZERO = 1e-13, 1e-15
 
 
 class Program:
     """Derivatives are by the parameters numbered in `by`, of all those in `theta`.
 
     A plain product of 0 and ∞ is NaN. Where that spoils the derivatives of a finite value, they
-    are computed again with the product as 0, as for `(y / scale) ** shape` at y = 0.
+    are computed again with the product as 0, as for `(y / scale) ** shape` at y = 0. Those at
+    a `tie` between branches are taken just beside it.
     """
 
-    def __init__(self, term: Node, layout: Layout, by: tuple[int, ...], seam: Node) -> None:
+    def __init__(self, term: Node, layout: Layout, by: tuple[int, ...], seam: Node, tie: Node) -> None:
         self.term, self._layout, self.by, self._seam = term, layout, by, seam
-        self.has_seams, self._total = seam is not ZERO, of_terms(term)
+        self.has_seams, self._tie, self._total = seam is not ZERO, tie, of_terms(term)
         self._marked, designs = in_predictors(term)
         predictors = {node: design for node, design in designs.items() if design.keys() & set(by)}
         # A row for each predictor: its slope by each parameter.
@@ -48,12 +50,10 @@ class Program:
 
         return self._kernel("not finite", outputs, True)(data, theta, rows)[:, 0]
 
-    def near_seam(self, theta: Array) -> Array:
+    def near_seam(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """(R,): the points whose derivatives are not to be trusted."""
-        if not self.has_seams:
-            return np.zeros(len(theta), bool)
-        nothing = Named(y=np.empty((1, 1)))
-        return self._kernel("seam", lambda: [self._seam], True)(nothing, theta)[:, 0] > 0
+        kernel = self._kernel("seam", lambda: [over_observations(self._seam)], True)
+        return kernel(data, theta, rows)[:, 0] > 0
 
     def gradient(self, data: Named, theta: Array, rows: Array | None) -> list[Array]:
         """The sum (R,) and its gradient (R, p)."""
@@ -152,7 +152,7 @@ class Program:
         step = max(1, CACHED_VALUES // (ends[-1] * shape_of(data)[1]))
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
-            found = self._run(name, outputs, False, data, theta[part], rows[part], check=ends[2])
+            found = self._run(name, outputs, False, data, theta[part], rows[part])
             _, slopes, weights, *design = np.split(found, ends[:-1], axis=1)
             for a in range(m):
                 gradient[part, columns[a]] += np.vecdot(design[a], slopes[:, a, None])
@@ -169,24 +169,30 @@ class Program:
         data: Named,
         theta: Array,
         rows: Array | None,
-        check: int | None = None,
     ) -> Array:
-        """The term and then the derivatives, of which the first few or all are checked for NaN."""
+        """The term and then the derivatives: (R, outputs), or (R, outputs, n) unless `summed`."""
+        has_ties = self._tie is not ZERO
 
         def outputs() -> list[Node]:
-            if summed:
-                return [self._total, *map(over_observations, derivatives())]
-            return [self.term, *derivatives()]
+            rest = [*derivatives(), self._tie] if has_ties else derivatives()
+            return [self._total, *map(over_observations, rest)] if summed else [self.term, *rest]
+
+        def mend(wrong: Array, careful: bool, nudged: bool) -> None:
+            if len(again := np.flatnonzero(wrong.reshape(len(found), -1).any(axis=1))):
+                sets = again % shape_of(data)[0] if rows is None else rows[again]
+                point = theta[again % len(theta)]
+                kernel = self._kernel(name, outputs, summed, careful)
+                new = kernel(data, _beside(point) if nudged else point, sets)
+                better = wrong[again] & np.isfinite(new[:, 0])
+                found[again, 1:] = np.where(better[:, None], new[:, 1:], found[again, 1:])
 
         found = self._kernel(name, outputs, summed)(data, theta, rows)
-        if np.isnan(found[:, :check].sum()):
+        if has_ties and found[:, -1].any():
+            mend(found[:, -1] > 0, careful=False, nudged=True)
+        if found.size and np.isnan(found.max()):
             spoilt = np.isnan(found).any(axis=1) & np.isfinite(found[:, 0])
-            if len(again := np.flatnonzero(spoilt.reshape(len(found), -1).any(axis=1))):
-                sets = again % shape_of(data)[0] if rows is None else rows[again]
-                careful = self._kernel(name, outputs, summed, careful=True)
-                mended = careful(data, theta[again % len(theta)], sets)
-                found[again] = np.where(spoilt[again, None], mended, found[again])
-        return found
+            mend(spoilt, careful=True, nudged=has_ties)
+        return found[:, :-1] if has_ties else found
 
     def _kernel(
         self, name: str, outputs: Callable[[], list[Node]], summed: bool, careful: bool = False
@@ -194,6 +200,12 @@ class Program:
         if (name, careful) not in self._kernels:
             self._kernels[name, careful] = Kernel(Plan(outputs(), self._layout, summed, careful))
         return self._kernels[name, careful]
+
+
+def _beside(theta: Array) -> Array:
+    """In a direction along which no likely combination of the parameters stays the same."""
+    direction = np.sqrt(np.arange(theta.shape[1]) + np.pi)
+    return theta + direction * np.where(theta == 0, NUDGE_FROM_ZERO, -NUDGE * theta)
 
 
 def _block(first: list[int], second: list[int]) -> tuple[Array | slice, ...]:

@@ -233,3 +233,27 @@ def test_a_long_sum_of_logarithms_neither_overflows_nor_loses_tiny_terms(n, cent
     likelihood = compiled(lambda data, theta: -3 * np.logaddexp(theta.a, data.y), data)
     wanted = -3 * np.logaddexp(0, data.y).sum(axis=1)
     np.testing.assert_allclose(likelihood.loglik(data, np.zeros((2, 2))), wanted, 1e-13)
+
+
+def piecewise(x):
+    small = np.exp(-np.abs(x))
+    return -np.log(np.where(x > 0, small / (1 + small), 1 / (1 + small)))
+
+
+SOFTPLUSES = [
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    lambda x: x + np.maximum(0, -x) + np.log1p(np.exp(np.minimum(-x, x))),
+    piecewise,
+    lambda x: np.where(x == 0, np.log(2), np.logaddexp(0, x)),
+    lambda x: np.where(np.abs(x) < 1e-9, np.log(2), np.logaddexp(0, x)),
+]
+
+
+@pytest.mark.parametrize("softplus", SOFTPLUSES)
+@pytest.mark.parametrize("point", [(0, 0), (-1, 1)])
+def test_a_smooth_function_in_pieces_has_its_derivatives_where_they_meet(softplus, point):
+    data, theta = one_each(y=[1.0]), np.array([point], float)
+    likelihood = compiled(lambda data, theta: softplus(theta.a + theta.b * data.y), data)
+    _, score, hessian = likelihood.derivatives(data, theta)
+    np.testing.assert_allclose([*score[0], *np.ravel(likelihood.scores(data, theta))], 0.5, 1e-4)
+    np.testing.assert_allclose(hessian, 0.25, 1e-3)
