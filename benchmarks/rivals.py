@@ -7,8 +7,6 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.mixture import GaussianMixture
 
-from simstudy import Model, Positive
-
 WEIGHT = 0.3
 
 
@@ -76,18 +74,6 @@ def fit_free_mixture(y, starts):
 def weibull_logpdf(y, shape, scale):
     z = y / scale
     return np.log(shape / scale) + (shape - 1) * np.log(z) - z**shape
-
-
-class Weibull(Model):
-    """A user's model, with no formula but its density."""
-
-    parameters = {"shape": Positive(1.5), "scale": Positive(2)}
-
-    def sample(self, rng, theta, size):
-        return theta.scale * rng.weibull(theta.shape, size)
-
-    def logpdf(self, data, theta):
-        return weibull_logpdf(data.y, theta.shape, theta.scale)
 
 
 def draw_weibull(rng, size):

@@ -19,6 +19,8 @@ from pathlib import Path
 import numpy as np
 import rivals
 from threadpoolctl import threadpool_limits
+from timers import one_more_replicate, quickest, timed
+from user_models import Weibull
 
 import simstudy
 from simstudy.commands.rebuild import stored_cells
@@ -53,28 +55,9 @@ CONTESTS = {
         *(rivals.draw_free_mixture, rivals.fit_free_mixture),
     ),
     "weibull_100": Contest(
-        rivals.Weibull, 100, 20_000, "SciPy loop", 400, rivals.draw_weibull, rivals.fit_weibull
+        Weibull, 100, 100_000, "SciPy loop", 400, rivals.draw_weibull, rivals.fit_weibull
     ),
 }
-
-
-def timed(work, *arguments, clock=time.process_time):
-    started = clock()
-    work(*arguments)
-    return clock() - started
-
-
-def quickest(timers, rounds=ROUNDS):
-    """The least time of each. They take turns, so that a slow spell of the machine hits all."""
-    times = [[timer() for timer in timers.values()] for _ in range(rounds)]
-    return dict(zip(timers, np.min(times, axis=0), strict=True))
-
-
-def whole_study(contest, replicates):
-    """Drawing, fitting, standard errors, storage and measures."""
-    with tempfile.TemporaryDirectory() as out:
-        keys = {"n": contest.n, "replicates": replicates, "jobs": 1, "report": False}
-        simstudy.run(model=contest.model, out=out, **keys)
 
 
 def our_answers(contest, folder):
@@ -82,7 +65,7 @@ def our_answers(contest, folder):
     count = contest.rival_replicates
     keys = {"n": contest.n, "replicates": count, "report": False}
     study = simstudy.run(model=contest.model, out=folder / "study", **keys)
-    [(cell, record)] = stored_cells(study.folder, False, [rivals.Weibull])
+    [(cell, record)] = stored_cells(study.folder, False, [Weibull])
     data, likelihood, fits = draw(cell, 0, count), cell.likelihood, study.folder.read(record)
     starts = [likelihood.space.constrain(u) for u in cell.estimator.start_points(likelihood, data)]
     return data.y, np.swapaxes(starts, 0, 1).tolist(), fits
@@ -120,23 +103,18 @@ def simdesign_seconds(contest, data, fits, folder):
 
 
 def compete(name, contest):
-    few = contest.replicates // 10
     with tempfile.TemporaryDirectory() as scratch:
         data, starts, fits = our_answers(contest, Path(scratch))
         estimate, se = zip(*map(contest.fit, data, starts), strict=True)
         confirm(contest.rival, fits, np.array(estimate), None if se[0] is None else np.array(se))
         timers = {
-            "short": lambda: timed(whole_study, contest, few) / contest.replicates,
-            "long": lambda: (
-                timed(whole_study, contest, few + contest.replicates) / contest.replicates
-            ),
             "floor": lambda: timed(only_draw, contest) / contest.replicates,
             contest.rival: lambda: timed(loop, contest, data, starts) / len(data),
         }
         if contest.in_r and shutil.which("Rscript"):
             timers["SimDesign"] = lambda: simdesign_seconds(contest, data, fits, Path(scratch))
-        seconds = quickest(timers)
-    ours = seconds.pop("long") - seconds.pop("short")
+        study = contest.model, contest.n, contest.replicates
+        ours, seconds = one_more_replicate(*study, timers, ROUNDS)
     print(f"{name}: {1e6 * ours:.1f} µs")
     floor = seconds.pop("floor")
     print(f"  floor: {1e6 * floor:.1f} µs, and simstudy takes {ours / floor:.1f} times that")

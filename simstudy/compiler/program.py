@@ -27,7 +27,9 @@ class Program:
     a `tie` between branches are taken just beside it.
     """
 
-    def __init__(self, term: Node, layout: Layout, by: tuple[int, ...], seam: Node, tie: Node) -> None:
+    def __init__(
+        self, term: Node, layout: Layout, by: tuple[int, ...], seam: Node, tie: Node
+    ) -> None:
         self.term, self._layout, self.by, self._seam = term, layout, by, seam
         self.has_seams, self._tie, self._total = seam is not ZERO, tie, of_terms(term)
         self._marked, designs = in_predictors(term)

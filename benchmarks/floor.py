@@ -1,0 +1,125 @@
+"""The cost of one more replicate, beside drawing its data or beside the usual fitter.
+
+    python benchmarks/floor.py [--rounds=3] [STUDY …]
+
+It needs statsmodels, and exits with 1 if a study is over its limit. `scipy` names all the families.
+"""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import user_models as users
+from scipy import stats
+from statsmodels.regression.quantile_regression import QuantReg
+from threadpoolctl import threadpool_limits
+from timers import one_more_replicate, timed
+
+from simstudy.design.prepare import prepare
+from simstudy.spec.compose import Request
+from simstudy.spec.overrides import plain
+
+CLOSED_FORM_SECONDS = 100e-6  # what a family may take however quick its own `fit` is
+FITTED_SETS = 40
+
+
+@dataclass(frozen=True)
+class Study:
+    model: object
+    n: int
+    replicates: int
+    limit: float  # as a multiple of the yardstick
+    rival: Callable | None = None  # fits one data set; without it, the yardstick is drawing
+    allowance: float = 0  # seconds that are always within the limit
+
+
+def family(name, replicates=5000, **params):
+    """SciPy's `fit` estimates the same parameters, and gives no standard errors."""
+    held = {f"f{key}": value for key, value in (("loc", 0), ("scale", 1)) if key not in params}
+    model = {"name": "scipy", "distribution": name, "params": params}
+    fit = partial(getattr(stats, name).fit, **held)
+    return Study(model, 100, replicates, 1, lambda y: fit(y), CLOSED_FORM_SECONDS)
+
+
+FAMILIES = [
+    family("beta", a=2, b=3),
+    family("burr12", c=2, d=2, scale=1),
+    family("cauchy", loc=0, scale=1),
+    family("expon", loc=1, scale=2),
+    family("exponnorm", K=1.5, loc=0, scale=1),
+    family("fisk", c=3, scale=2),
+    family("gamma", a=2, scale=2),
+    family("genextreme", c=-0.1, loc=0, scale=1),
+    family("genpareto", c=0.2, scale=1),
+    family("gumbel_r", loc=0, scale=2),
+    family("invgauss", mu=0.5, scale=2),
+    family("laplace", loc=0, scale=1),
+    family("logistic", loc=0, scale=1),
+    family("lognorm", s=0.7, scale=2),
+    family("norm", loc=1, scale=2),
+    family("pareto", b=3, scale=1),
+    family("skewnorm", a=3, loc=0, scale=1),
+    family("t", df=5, loc=0, scale=1),
+    family("uniform", loc=0, scale=2),
+    family("weibull_min", c=1.5, scale=2),
+]
+STUDIES = {
+    "weibull": Study(users.Weibull, 100, 100_000, 8),
+    "logistic": Study(users.Logistic, 200, 30_000, 4),
+    "logistic_30": Study(users.WideLogistic, 500, 2000, np.inf),
+    "two_means": Study(users.TwoMeans, 100, 20_000, 100),
+    "mixture_100": Study("mixture", 100, 200_000, 5.4),
+    "mixture_1000": Study("mixture", 1000, 30_000, 3.2),
+    "free_mixture": Study("free_mixture", 200, 6000, 60),
+    "median": Study(users.MedianRegression, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit()),
+    **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
+}
+
+
+def yardstick(study):
+    """A timer of the seconds for one data set."""
+    (setting,) = prepare(Request(plain({"model": study.model, "estimators": {}}))).settings
+    sample = partial(setting.scenario.sample, np.random.Generator(np.random.SFC64(0)))
+    if study.rival:
+        sets = list(zip(*vars(sample((FITTED_SETS, study.n))).values(), strict=True))
+        return lambda: timed(lambda: [study.rival(*arrays) for arrays in sets]) / FITTED_SETS
+    block = 60_000 // study.n
+
+    def draw():
+        for _ in range(50):
+            sample((block, study.n))
+
+    return lambda: timed(draw) / (50 * block)
+
+
+def is_within_limit(name, study, rounds):
+    ours, others = one_more_replicate(
+        study.model, study.n, study.replicates, {"theirs": yardstick(study)}, rounds
+    )
+    theirs = others["theirs"]
+    within = ours <= max(study.limit * theirs, study.allowance)
+    print(
+        f"{name:18}{1e6 * ours:8.1f} µs   {'its fit' if study.rival else 'drawing'}"
+        f"{1e6 * theirs:10.1f} µs   ratio {ours / theirs:7.3g}   limit {study.limit:<4g}"
+        f"{'' if within else ' OVER'}",
+        flush=True,
+    )
+    return within
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("studies", nargs="*")
+    given = parser.parse_args()
+    wanted = set(given.studies or STUDIES)
+    if wanted - {*STUDIES, "scipy"}:
+        parser.error(f"The studies are: {', '.join(STUDIES)}")
+    chosen = {name: own for name, own in STUDIES.items() if wanted & {name, name.split(".")[0]}}
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        results = [is_within_limit(name, study, given.rounds) for name, study in chosen.items()]
+    sys.exit(not all(results))
