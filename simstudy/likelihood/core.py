@@ -8,7 +8,7 @@ from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.compilation import Compilation
 from simstudy.likelihood.chunks import in_chunks, summed
 from simstudy.likelihood.providers.choice import compilation_for, em_kernel_for, provider_for
-from simstudy.likelihood.providers.compiled import Compiled, with_known
+from simstudy.likelihood.providers.compiled import Compiled
 from simstudy.likelihood.providers.differences import Differences, held_on_edges
 from simstudy.likelihood.providers.formulas import free_entries, has_hessian
 from simstudy.likelihood.terms import Terms
@@ -57,9 +57,7 @@ class Likelihood:
         if has_hessian(self.model):
             return "They come from the model's own formulas."
         if obstacle := self.compilation(data).obstacle:
-            return (
-                f"They come from differences, which is slower. `logpdf` has no trace: {obstacle}."
-            )
+            return f"They come from differences, as `logpdf` can't be compiled: {obstacle}."
         return "They are exact: `logpdf` is traced and compiled."
 
     def compilation(self, data: Named) -> Compilation:
@@ -138,7 +136,7 @@ class Likelihood:
     def em_step(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """One E step and one M step."""
         if self.use_formulas and (kernel := em_kernel_for(self.model, self.space, data)):
-            return kernel(data, with_known(self.space, theta), rows)
+            return kernel(data, self.space.with_known(theta), rows)
 
         def step(data: Named, named: Named) -> list[Array]:
             values = self.model.m_step(data, self.model.e_step(data, named), self.space.known)

@@ -84,12 +84,17 @@ class Space:
         count = self.lengths[key] - isinstance(domain, Simplex)
         return [f"{domain.label or key}{index}" for index in range(count)]
 
+    def with_known(self, theta: Array) -> Array:
+        """A column for each of `all_names`."""
+        if not self.known:
+            return theta
+        full = np.tile([self.known.get(name, 0.0) for name in self.all_names], (len(theta), 1))
+        full[:, self.free] = theta
+        return full
+
     def named(self, theta: Array) -> Named:
         """All parameters, known ones too, shaped to broadcast against (R, n) data."""
-        full = theta
-        if self.known:
-            full = np.tile([self.known.get(name, 0.0) for name in self.all_names], (len(theta), 1))
-            full[:, self.free] = theta
+        full = self.with_known(theta)
         values, start = {}, 0
         for key, names in self.elements.items():
             block = full[:, start : start + len(names)].copy()

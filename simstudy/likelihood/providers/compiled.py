@@ -1,18 +1,15 @@
 """Derivatives from the compiled trace of `logpdf`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of, take
 from simstudy.compiler.program import Program
 from simstudy.likelihood.chunks import outer_sums
-from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.exact import Exact
 from simstudy.likelihood.terms import Terms
-from simstudy.numerics.space import Space
 
 
 @dataclass(frozen=True)
@@ -22,55 +19,52 @@ class Compiled(Exact):
     program: Program
 
     def loglik(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
-        return self.program.value(data, with_known(self.space, theta), rows)
+        return self.program.value(data, self.space.with_known(theta), rows)
 
     def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
-        return self.program.count_not_finite(data, with_known(self.space, theta), rows)
+        return self.program.count_not_finite(data, self.space.with_known(theta), rows)
 
     def gradient(self, data: Named, theta: Array, rows: Array | None = None) -> tuple[Array, Array]:
-        loglik, gradient = self.program.gradient(data, with_known(self.space, theta), rows)
+        loglik, gradient = self.program.gradient(data, self.space.with_known(theta), rows)
         found = [loglik, self._free(gradient, 1)]
-        self._mend(found, super().gradient, data, theta, rows)
+        for near, sets, points in self._near_seams(data, theta, rows):
+            _put(found, near, super().gradient(sets, points))
         return found[0], found[1]
 
     def hessian(
         self, data: Named, theta: Array, rows: Array | None = None
     ) -> tuple[Array, Array, Array]:
-        loglik, gradient, hessian = self.program.hessian(data, with_known(self.space, theta), rows)
+        loglik, gradient, hessian = self.program.hessian(data, self.space.with_known(theta), rows)
         found = [loglik, self._free(gradient, 1), self._free(hessian, 1, 2)]
-        self._mend(found, super().hessian, data, theta, rows)
+        for near, sets, points in self._near_seams(data, theta, rows):
+            _put(found, near, super().hessian(sets, points))
         return found[0], found[1], found[2]
 
     def products(self, data: Named, theta: Array, rows: Array | None) -> Array:
-        def by_differences(data: Named, theta: Array) -> list[Array]:
-            return [outer_sums(Differences.scores(self, data, theta, None))]
-
-        found = self._free(
-            self.program.score_products(data, with_known(self.space, theta), rows), 1, 2
-        )
-        self._mend([found], by_differences, data, theta, rows)
+        products = self.program.score_products(data, self.space.with_known(theta), rows)
+        found = self._free(products, 1, 2)
+        for near, sets, points in self._near_seams(data, theta, rows):
+            found[near] = outer_sums(super().scores(sets, points, None))
         return found
 
     def scores(self, data: Named, theta: Array, steps: Array | None) -> list[Array]:
-        found = list(
-            self._free(self.program.scores(data, with_known(self.space, theta)), 1).swapaxes(0, 1)
-        )
-        if len(theta) == 1 and self.program.near_seam(with_known(self.space, theta)).any():
-            return super().scores(data, theta, steps)
-        self._mend(found, partial(super().scores, steps=None), data, theta, None)
+        scores = self._free(self.program.scores(data, self.space.with_known(theta)), 1)
+        found = list(scores.swapaxes(0, 1))
+        for near, sets, points in self._near_seams(data, theta, None):
+            own = None if steps is None else steps[near % len(steps)]
+            _put(found, near, super().scores(sets, points, own))
         return found
 
     def terms(self, data: Named, theta: Array, order: int) -> Terms:
         design, value, *found = self.program.by_predictors(
-            data, with_known(self.space, theta), order
+            data, self.space.with_known(theta), order
         )
         terms = Terms(value, found, self._free(design, 2))
         if not (order and self.program.has_seams):
             return terms
         found = [terms.by_theta(k) for k in range(1, order + 1)]
-        self._mend(
-            found, lambda data, at: Differences.terms(self, data, at, order).by, data, theta, None
-        )
+        for near, sets, points in self._near_seams(data, theta, None):
+            _put(found, near, super().terms(sets, points, order).by)
         return Terms(value, found)
 
     def _free(self, derivatives: Array, *axes: int) -> Array:
@@ -79,29 +73,17 @@ class Compiled(Exact):
                 derivatives = derivatives.take(self.space.free, axis)
         return derivatives
 
-    def _mend(
-        self,
-        found: Sequence[Array],
-        by_differences: Callable[[Named, Array], Sequence[Array]],
-        data: Named,
-        theta: Array,
-        rows: Array | None,
-    ) -> None:
-        if not self.program.has_seams:
-            return
-        theta = np.broadcast_to(theta, (len(found[0]), theta.shape[1]))
-        if len(near := np.flatnonzero(self.program.near_seam(with_known(self.space, theta)))):
-            sets = near % shape_of(data)[0] if rows is None else rows[near]
-            for whole, part in zip(
-                found, by_differences(take(data, sets), theta[near]), strict=True
-            ):
-                whole[near] = part
+    def _near_seams(
+        self, data: Named, theta: Array, rows: Array | None
+    ) -> Iterator[tuple[Array, Named, Array]]:
+        """If there are any, their places, their data sets and their points."""
+        if self.program.has_seams:
+            near = np.flatnonzero(self.program.near_seam(data, self.space.with_known(theta), rows))
+            if len(near):
+                sets = near % shape_of(data)[0] if rows is None else rows[near]
+                yield near, take(data, sets), theta[near % len(theta)]
 
 
-def with_known(space: Space, theta: Array) -> Array:
-    """A column for each of `space.all_names`."""
-    if not space.known:
-        return theta
-    full = np.tile([space.known.get(name, 0.0) for name in space.all_names], (len(theta), 1))
-    full[:, space.free] = theta
-    return full
+def _put(wholes: Sequence[Array], places: Array, parts: Sequence[Array]) -> None:
+    for whole, part in zip(wholes, parts, strict=True):
+        whole[places] = part
