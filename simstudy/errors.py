@@ -18,6 +18,10 @@ class WrongForm(InputError):
     """User code gave something of the wrong shape. In a trial that refuses the study."""
 
 
+class NotApplicable(WrongForm):
+    """A method has no meaning for this model, as only its data could show."""
+
+
 class StudyError(RuntimeError):
     """The input was valid but the work could not finish. The command line exits with 1."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from inspect import signature
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Maximiser(Estimator):
     max_iterations: Annotated[int, Interval(1, 1e7)] | None = None
     profile: bool = False  # a study then also measures the coverage of profile intervals
     inference: tuple[str, ...] | None = None  # the kinds of interval and test that a fit gives
+    information: Literal["observed", "expected"] | None = None  # for SEs and the score test
 
     def climb(
         self,

@@ -7,6 +7,7 @@ import numpy as np
 from simstudy.arrays import Array, Named, take
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.cumulants import expected_information
 from simstudy.likelihood.estimands import (
     carried,
     estimand_jacobian,
@@ -14,6 +15,7 @@ from simstudy.likelihood.estimands import (
     standard_errors,
 )
 from simstudy.likelihood.kinks import information_at_kinks
+from simstudy.likelihood.nodes import Expectations
 from simstudy.numerics.linalg import diagonal, eigen, inverse, product, transposed
 from simstudy.records import Status
 
@@ -30,8 +32,10 @@ class Inference:
     sandwich: Array | None = None  # (R, p, p)
 
 
-def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> Inference:
-    """From the observed information or, if the density has kinks, from the expected one.
+def infer(
+    likelihood: Likelihood, data: Named, theta: Array, status: Array, expected: bool = False
+) -> Inference:
+    """From the observed information, or from the `expected` one, as always where there are kinks.
 
     On the boundary a parameter at its edge has no standard error, and those of the others are
     conditional on it. Of a singular fit only the estimable quantities remain.
@@ -49,6 +53,10 @@ def infer(likelihood: Likelihood, data: Named, theta: Array, status: Array) -> I
         loglik, _, hessian, steps = likelihood.derivatives_by_u(data, u)
         products = likelihood.score_products(data, u, steps=steps)
         information = -hessian
+        if expected and len(rows := np.flatnonzero(status == Status.CONVERGED)):
+            there = centring.inward(theta)[rows]
+            by_theta = expected_information(Expectations(likelihood, data), rows, there)
+            information[rows] = carried(transposed(space.jacobian(u[rows])), by_theta)
     else:
         loglik, products = likelihood.loglik(data, centring.inward(theta)), None
         information = information_at_kinks(likelihood, data, u)[0]

@@ -31,6 +31,8 @@ def against_the_law(maxima: Maxima, record: CellRecord) -> dict[str, Array | Non
         if not record.broken:
             slopes = estimand_slopes(likelihood, target, shape_of(maxima.data)[1] * covariance)
             columns["linear_error"] = dot(slopes, found.step[:, None])
+    if maxima.objective is not likelihood:  # a corrected estimate is no maximum to compare with
+        del columns["lr_statistic"]
     if maxima.fits.peak_loglik is not None:
         columns["on_other_mode"] = _on_other_mode(maxima, record, target) & maxima.has_estimate
     return columns

@@ -2,17 +2,29 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import ndtr
 
-from simstudy.arrays import Array, take
-from simstudy.estimators.held import climb_held
-from simstudy.likelihood.profile import deviance_at, joint_deviance
+from simstudy.arrays import Array
+from simstudy.likelihood.profile import Intervals, Restricted, Statistic, likelihood_root
 from simstudy.methods.maxima import Maxima
-from simstudy.numerics.wald import wald_interval, wald_p_value, wald_statistic
+from simstudy.methods.roots import ModifiedRoot, bartlett_root, score_root
+from simstudy.numerics.wald import critical_value, wald_interval, wald_p_value, wald_statistic
 
 Limits = tuple[Array, Array, Array]  # low, high and p-value, each (R, q)
+
+
+class Need(IntEnum):
+    """What a kind rests on. Each includes those before it."""
+
+    ESTIMATE = 0
+    OBJECTIVE = 1  # something that the estimate maximises
+    MAXIMUM = 2  # of the likelihood itself
+    DERIVATIVES = 3
+    EXPECTATIONS = 4
 
 
 @dataclass(frozen=True)
@@ -23,11 +35,12 @@ class Kind:
     """
 
     single: Callable[[Maxima, float, Array], Limits]
-    joint: Callable[[Maxima, Sequence[int], Array], Array]
+    joint: Callable[[Maxima, Sequence[int], Array], Array] | None
+    needs: Need
     serves_derived: bool = True
 
 
-def _wald_kind(se_name: str, covariance_name: str) -> Kind:
+def _wald_kind(se_name: str, covariance_name: str, needs: Need) -> Kind:
     def single(maxima: Maxima, level: float, nulls: Array) -> Limits:
         estimate, se = maxima.inference.estimate, getattr(maxima.inference, se_name)
         se = np.full(estimate.shape, np.nan) if se is None else se
@@ -38,42 +51,81 @@ def _wald_kind(se_name: str, covariance_name: str) -> Kind:
             return np.full(len(maxima.status), np.nan)
         return wald_statistic(maxima.theta[:, places] - nulls, covariance[:, places][:, :, places])
 
-    return Kind(single, joint)
+    return Kind(single, joint, needs)
+
+
+def _inverted(
+    maxima: Maxima, nulls: Array, interval: Callable[[int], tuple[Intervals, Statistic]]
+) -> Limits:
+    """For each parameter, the values that a test doesn't reject, and the test of its null value."""
+    low, high, roots = np.full((3, *maxima.inference.estimate.shape), np.nan)
+    for j in range(maxima.likelihood.space.size if maxima.has_estimate.any() else 0):
+        found, statistic = interval(j)
+        low[:, j], high[:, j] = found.low, found.high
+        if not np.isnan(nulls[j]):
+            roots[:, j] = _root_at(maxima, statistic, [j], nulls[[j]])
+    return low, high, 2 * ndtr(-np.abs(roots))
+
+
+def _root_at(
+    maxima: Maxima,
+    statistic: Statistic,
+    places: Sequence[int],
+    values: Array,
+    others: Array | None = None,
+) -> Array:
+    roots = np.full(len(maxima.status), np.nan)
+    if len(rows := maxima.profiles.fitted):
+        roots[rows] = statistic(maxima.profiles.at(places, values, others))
+    return roots
+
+
+def profile_deviances(maxima: Maxima, target: Array) -> Array:
+    """(R, q): twice the fall of each parameter's profile to its element of `target`."""
+    deviances = np.full(maxima.inference.estimate.shape, np.nan)
+    for j in range(len(target)):
+        deviances[:, j] = _root_at(maxima, likelihood_root, [j], target[[j]], target) ** 2
+    return deviances
 
 
 def _profile(maxima: Maxima, level: float, nulls: Array) -> Limits:
-    low, high = np.full((2, *maxima.inference.estimate.shape), np.nan)
-    for row in np.flatnonzero(maxima.has_estimate).tolist():
-        for j in range(maxima.likelihood.space.size):
-            interval = maxima.profile(row, j, level)
-            low[row, j], high[row, j] = interval.low, interval.high
-    return low, high, chdtrc(1, profile_deviances(maxima, nulls))
-
-
-def profile_deviances(maxima: Maxima, values: Array) -> Array:
-    """(R, q): twice the fall of each parameter's profile to its value, unless that is NaN."""
-    covariance, size = maxima.inference.covariance, maxima.likelihood.space.size
-    assert covariance is not None
-    deviances = np.full(maxima.inference.estimate.shape, np.nan)
-    if len(rows := np.flatnonzero(maxima.has_estimate)):
-        data, theta = take(maxima.data, rows), maxima.theta[rows]
-        deviances[rows, :size] = deviance_at(
-            maxima.likelihood, data, theta, covariance[rows], values[:size], climb_held
-        )
-    return deviances
+    z = float(critical_value(level))
+    return _inverted(maxima, nulls, lambda j: (maxima.profile_intervals(j, z), likelihood_root))
 
 
 def _joint_profile(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
-    deviances = np.full(len(maxima.status), np.nan)
-    if len(rows := np.flatnonzero(maxima.has_estimate)):
-        data, theta = take(maxima.data, rows), maxima.theta[rows]
-        values = dict(zip(places, nulls.tolist(), strict=True))
-        deviances[rows] = joint_deviance(maxima.likelihood, data, theta, values, climb_held)
-    return deviances
+    return _root_at(maxima, likelihood_root, places, nulls) ** 2
+
+
+def _root_kind(root: Callable[[Maxima, Restricted], Array], needs: Need, one_mode: bool) -> Kind:
+    def single(maxima: Maxima, level: float, nulls: Array) -> Limits:
+        z, statistic = float(critical_value(level)), partial(root, maxima)
+        centre = np.zeros(len(maxima.status)) if one_mode else None
+        return _inverted(
+            maxima, nulls, lambda j: (maxima.profiles.intervals(j, z, statistic, centre), statistic)
+        )
+
+    def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
+        return _root_at(maxima, partial(root, maxima), places, nulls) ** 2
+
+    return Kind(single, joint, serves_derived=False, needs=needs)
+
+
+def _rstar(maxima: Maxima, level: float, nulls: Array) -> Limits:
+    z = float(critical_value(level))
+
+    def interval(j: int) -> tuple[Intervals, Statistic]:
+        root = ModifiedRoot(maxima, j, z)
+        return maxima.profiles.intervals(j, z, root, root.at_estimate), root
+
+    return _inverted(maxima, nulls, interval)
 
 
 KINDS: Mapping[str, Kind] = {
-    "wald": _wald_kind("se", "covariance"),
-    "sandwich": _wald_kind("sandwich_se", "sandwich"),
-    "profile": Kind(_profile, _joint_profile, serves_derived=False),
+    "wald": _wald_kind("se", "covariance", Need.ESTIMATE),
+    "sandwich": _wald_kind("sandwich_se", "sandwich", Need.MAXIMUM),
+    "profile": Kind(_profile, _joint_profile, serves_derived=False, needs=Need.OBJECTIVE),
+    "score": _root_kind(score_root, Need.DERIVATIVES, one_mode=True),
+    "bartlett": _root_kind(bartlett_root, Need.EXPECTATIONS, one_mode=False),
+    "rstar": Kind(_rstar, None, serves_derived=False, needs=Need.EXPECTATIONS),
 }

@@ -8,14 +8,16 @@ import numpy as np
 from scipy.special import chdtrc
 
 from simstudy.arrays import Array, Named, take
-from simstudy.errors import InputError, unknown_name
+from simstudy.errors import InputError, NotApplicable, unknown_name
 from simstudy.estimators.base import Estimator
+from simstudy.estimators.correction import Correction
 from simstudy.generators.datasets import Batch
 from simstudy.generators.guard import Guard
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.outcomes import irregularity, require_expectations
 from simstudy.methods.base import Answers, Offer, Question
 from simstudy.methods.diagnostics import against_the_law
-from simstudy.methods.kinds import KINDS, profile_deviances
+from simstudy.methods.kinds import KINDS, Need, profile_deviances
 from simstudy.methods.maxima import Maxima, maximise, reported_names
 from simstudy.methods.naming import Naming
 from simstudy.records import INFERENCE, Replicates, kind_columns
@@ -33,6 +35,7 @@ class LikelihoodMethod:
         names, parameters = reported_names(self.likelihood), self.likelihood.space.names
         if unknown := [kind for kind in self.kinds if kind not in KINDS]:
             raise InputError(unknown_name("kind in estimator.inference", unknown[0], KINDS))
+        self._refuse_kinds()
         if not (matches := self.naming.matches(names)):
             raise InputError(
                 f"The estimator estimates {', '.join(names)}, but {self.naming.wording}. Give an "
@@ -62,10 +65,45 @@ class LikelihoodMethod:
             ]
             for name, label in matches.items()
         }
+        limits += [c for kind, own in all_columns.items() if not KINDS[kind].joint for c in own]
         lacks |= {
             label: ["estimate", "se", "sandwich_se", *limits] for label in question.hypotheses
         }
         return Offer(lacks, self.kinds)
+
+    @property
+    def takes_expectations(self) -> bool:
+        """If so, only a fit can tell whether the method applies."""
+        return (
+            isinstance(self.estimator, Correction)
+            or getattr(self.estimator, "information", None) == "expected"
+            or any(KINDS[kind].needs is Need.EXPECTATIONS for kind in self.kinds)
+        )
+
+    def _refuse_kinds(self) -> None:
+        for kind in self.kinds:
+            needs = KINDS[kind].needs
+            if isinstance(self.estimator, Correction) and needs >= Need.MAXIMUM:
+                raise InputError(
+                    f"The kind {kind} rests on the maximum of the likelihood, so it goes with "
+                    "estimator=mle and not with a corrected estimate."
+                )
+            if needs >= Need.DERIVATIVES and (reason := irregularity(self.likelihood)):
+                raise InputError(f"The kind {kind} doesn't apply here: {reason}.")
+
+    def _kinds_for(self, maxima: Maxima) -> Sequence[str]:
+        for kind in self.kinds:
+            if KINDS[kind].needs is Need.EXPECTATIONS:
+                require_expectations(self.likelihood, maxima.data, f"The kind {kind}")
+        if maxima.objective is not None or "profile" not in self.kinds:
+            return self.kinds
+        if getattr(self.estimator, "inference", None):
+            raise NotApplicable(
+                "The kind profile doesn't apply here: this corrected estimate maximises no "
+                "penalised likelihood. Only firth's does, for the natural parameters of an "
+                "exponential family, as in logistic and Poisson regression."
+            )
+        return [kind for kind in self.kinds if kind != "profile"]
 
     def answer(self, batch: Batch, question: Question, guard: Guard) -> Iterator[Answers]:
         for replicates, data in batch.stacks():
@@ -81,7 +119,7 @@ class LikelihoodMethod:
 
     def _answers(self, maxima: Maxima, replicates: Array, question: Question) -> Answers:
         found, fits, record = maxima.inference, maxima.fits, question.record
-        matches = self.naming.matches(maxima.names)
+        matches, kinds = self.naming.matches(maxima.names), self._kinds_for(maxima)
         nulls = {label: question.null_values.get(name, np.nan) for name, label in matches.items()}
         columns = {
             "replicate": replicates,
@@ -100,19 +138,20 @@ class LikelihoodMethod:
             columns["peak_rejected"] = np.isfinite(fits.rejected_loglik)
         if record and record.centre is not None and not self.naming.declared:
             columns |= against_the_law(maxima, record)
-            if getattr(self.estimator, "profile", False) and found.covariance is not None:
+            can_profile = found.covariance is not None and maxima.objective is not None
+            if getattr(self.estimator, "profile", False) and can_profile:
                 columns["profile_statistic"] = profile_deviances(maxima, np.array(record.centre))
         given = {name: values for name, values in columns.items() if values is not None}
         if found.se is not None:
             null_values = np.array([nulls.get(name, np.nan) for name in maxima.names])
-            for kind in self.kinds:
+            for kind in kinds:
                 limits = KINDS[kind].single(maxima, question.level, null_values)
                 wanted = 3 if question.null_values or question.hypotheses else 2
                 given |= zip(kind_columns(kind)[:wanted], limits, strict=False)
         answers = Answers(maxima.names, Replicates.of(given))
         own = answers.of([*matches.values(), *question.hypotheses]).columns
         if found.se is not None:
-            self._add_joint_tests(own, len(matches), maxima, question)
+            _add_joint_tests(own, len(matches), kinds, maxima, question)
             first = zip(INFERENCE, kind_columns(self.kinds[0]), strict=True)
             own |= {plain: own[column] for plain, column in first if column in own}
         return Answers([*matches, *question.hypotheses], Replicates.of(own), maxima=maxima)
@@ -120,12 +159,14 @@ class LikelihoodMethod:
     def _fit(self, numbers: Array, data: Named, question: Question, rows: slice) -> Answers:
         return self._answers(self._maximise(take(data, rows), question), numbers[rows], question)
 
-    def _add_joint_tests(
-        self, columns: dict[str, Array], first: int, maxima: Maxima, question: Question
-    ) -> None:
-        for column, terms in enumerate(question.hypotheses.values(), first):
-            places = [maxima.names.index(term) for term in terms]
-            nulls = np.array([question.null_values[term] for term in terms])
-            for kind in self.kinds:
-                statistic = KINDS[kind].joint(maxima, places, nulls)
+
+def _add_joint_tests(
+    columns: dict[str, Array], first: int, kinds: Sequence[str], maxima: Maxima, question: Question
+) -> None:
+    for column, terms in enumerate(question.hypotheses.values(), first):
+        places = [maxima.names.index(term) for term in terms]
+        nulls = np.array([question.null_values[term] for term in terms])
+        for kind in kinds:
+            if joint := KINDS[kind].joint:
+                statistic = joint(maxima, places, nulls)
                 columns[kind_columns(kind)[2]][:, column] = chdtrc(len(terms), statistic)

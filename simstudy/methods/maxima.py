@@ -6,16 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.arrays import Array, Named, shape_of
 from simstudy.errors import WrongForm
 from simstudy.estimators.base import Estimator, Fits
+from simstudy.estimators.correction import Correction
 from simstudy.estimators.held import climb_held
+from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import derived_names
 from simstudy.likelihood.inference import Inference, infer
-from simstudy.likelihood.profile import ProfileInterval, profile_interval
+from simstudy.likelihood.nodes import Expectations
+from simstudy.likelihood.outcomes import require_expectations
+from simstudy.likelihood.profile import Intervals, Profiles
 from simstudy.methods.matching import matched
-from simstudy.numerics.wald import critical_value
 from simstudy.records import Status
 
 
@@ -30,7 +33,9 @@ class Maxima:
     like: Array | None  # (p,) what exchangeable labels were matched to
     theta: Array  # (R, p)
     inference: Inference
-    _profiles: dict[tuple[int, int, float], ProfileInterval] = field(default_factory=dict)
+    objective: Likelihood | None  # what `theta` maximises; most corrections have no such thing
+    information: str | None = None  # as the estimator asks
+    _intervals: dict[tuple[int, float], Intervals] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> list[str]:
@@ -39,6 +44,10 @@ class Maxima:
     @cached_property
     def has_estimate(self) -> Array:
         return np.asarray(self.status <= Status.BOUNDARY)
+
+    @cached_property
+    def is_interior(self) -> Array:
+        return np.asarray(self.status == Status.CONVERGED)
 
     def other_modes(self, row: int) -> Sequence[tuple[Array, float]]:
         """With their log-likelihoods, highest first."""
@@ -51,20 +60,49 @@ class Maxima:
             if np.isfinite(height := heights[start, row]) and (start or not self.has_estimate[row])
         ]
 
-    def profile(self, row: int, j: int, level: float) -> ProfileInterval:
-        """One data set's profile interval for parameter j. It spans every high mode."""
+    @cached_property
+    def profiles(self) -> Profiles:
         assert self.inference.covariance is not None
-        if (row, j, level) not in self._profiles:
-            self._profiles[row, j, level] = profile_interval(
-                self.likelihood,
-                take(self.data, slice(row, row + 1)),
-                j,
-                np.array([self.theta[row], *(mode for mode, _ in self.other_modes(row))]),
-                self.inference.covariance[row],
-                float(critical_value(level)) ** 2,
-                climb_held,
-            )
-        return self._profiles[row, j, level]
+        assert self.objective is not None
+        modes = np.where(self.has_estimate[:, None], self.theta, np.nan)[None]
+        if (peaks := self.fits.peaks) is not None:
+            others = peaks[1:][np.isfinite(peaks[1:]).any(axis=(1, 2))]
+            if (found := np.isfinite(others).all(axis=2)).any():
+                others[found] = self.likelihood.relabelled(others[found], self.like)
+            modes = np.concatenate([modes, others])
+        return Profiles(self.objective, self.data, modes, self.inference.covariance, climb_held)
+
+    def profile_intervals(self, j: int, z: float) -> Intervals:
+        if (j, z) not in self._intervals:
+            self._intervals[j, z] = self.profiles.intervals(j, z)
+        return self._intervals[j, z]
+
+    @cached_property
+    def centring(self) -> Centring:
+        """The next three are for its data and parameters."""
+        return centred(self.likelihood, self.data)
+
+    @cached_property
+    def expectations(self) -> Expectations:
+        """Their rules are settled at the estimates, whatever is asked of them first."""
+        expectations = Expectations(self.likelihood, self.centring.data)
+        if not expectations.outcomes.obstacle:
+            rows = np.flatnonzero(self.is_interior)
+            theta = self.centring.inward(self.theta)[rows]
+            expectations.of(lambda _, some: np.zeros((len(some), 0)), rows, theta, 0)
+        return expectations
+
+    @cached_property
+    def observed(self) -> Array:
+        """(R, p, p): the observed information."""
+        return -self.likelihood.derivatives(self.centring.data, self.centring.inward(self.theta))[2]
+
+    @cached_property
+    def contrasts(self) -> Array:
+        """(R, p, p): a row for each reported parameter, which is linear in the centred ones."""
+        return self.centring.by_centred(
+            np.tile(np.eye(self.theta.shape[1]), (len(self.theta), 1, 1))
+        )
 
 
 def reported_names(likelihood: Likelihood) -> list[str]:
@@ -74,7 +112,11 @@ def reported_names(likelihood: Likelihood) -> list[str]:
 def maximise(
     estimator: Estimator, likelihood: Likelihood, data: Named, like: Array | None
 ) -> Maxima:
-    fits, shape = estimator.fit(likelihood, data), (shape_of(data)[0], likelihood.space.size)
+    search = estimator.uncorrected if isinstance(estimator, Correction) else estimator.fit
+    information = getattr(estimator, "information", None)
+    if information == "expected" and likelihood.smooth:
+        require_expectations(likelihood, data, "estimator.information=expected")
+    fits, shape = search(likelihood, data), (shape_of(data)[0], likelihood.space.size)
     if not isinstance(fits, Fits) or np.size(fits.estimate) != shape[0] * shape[1]:
         raise WrongForm(
             f"{type(estimator).__name__}.fit maximises the likelihood, so it must return "
@@ -87,6 +129,15 @@ def maximise(
     status = np.where(empty, Status.ERROR, status).astype(np.int8)
     fits = replace(fits, estimate=estimate, status=status)
     theta = matched(likelihood, data, fits, like)
-    return Maxima(
-        likelihood, data, fits, status, like, theta, infer(likelihood, data, theta, status)
-    )
+    if isinstance(estimator, Correction):
+        corrected = estimator.correct(likelihood, data, theta, status)
+        fits = estimator.as_fits(likelihood, corrected)
+        assert fits.status is not None
+        theta, status, objective = fits.estimate, fits.status, estimator.objective(likelihood, data)
+        found = infer(likelihood, data, theta, status, expected=information != "observed")
+        estimate = np.where((status <= Status.BOUNDARY)[:, None], corrected.reported, np.nan)
+        found = replace(found, estimate=estimate, sandwich_se=None, sandwich=None)
+    else:
+        objective = likelihood
+        found = infer(likelihood, data, theta, status, expected=information == "expected")
+    return Maxima(likelihood, data, fits, status, like, theta, found, objective, information)

@@ -15,6 +15,7 @@ from simstudy.arrays import Array, Named
 from simstudy.engine.cell import Cell
 from simstudy.engine.replicates import Truths, assembled
 from simstudy.errors import InputError
+from simstudy.estimators.correction import Correction
 from simstudy.estimators.multistart import Maximiser
 from simstudy.generators.datasets import Batch, Stacked
 from simstudy.generators.guard import Guard
@@ -23,7 +24,7 @@ from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import same_height
-from simstudy.likelihood.profile import ProfileInterval
+from simstudy.likelihood.profile import Intervals
 from simstudy.methods.base import EVERY, Answers
 from simstudy.methods.maxima import Maxima, reported_names
 from simstudy.numerics.wald import critical_value
@@ -108,14 +109,16 @@ class Examination:
         return float(critical_value(self.cell.level))
 
     @cached_property
-    def profiles(self) -> dict[str, ProfileInterval]:
+    def profiles(self) -> dict[str, Intervals]:
         """By parameter; empty without a maximum, or where the deviance is not χ²."""
         is_unwanted = self.cell.real_data and "profile" not in self.fit.kinds
         if self.maxima is None or self.theta is None or self.covariance is None or is_unwanted:
             return {}
+        if self.maxima.objective is None:
+            return {}
         with as_in_a_worker():
             return {
-                name: self.maxima.profile(0, j, self.cell.level)
+                name: self.maxima.profile_intervals(j, self.z).of_row(0)
                 for j, name in enumerate(self.likelihood.space.names)
             }
 
@@ -123,7 +126,9 @@ class Examination:
     def paths(self) -> list[Named]:
         """The climb from each start, as `Maximiser.paths` gives it; the winner comes first."""
         estimator, iterations = self.cell.estimator, self.iterations
-        if not isinstance(estimator, Maximiser) or iterations is None:
+        if not isinstance(estimator, Maximiser) or isinstance(estimator, Correction):
+            return []
+        if iterations is None:
             return []
         with as_in_a_worker():
             paths = estimator.paths(self.likelihood, self.data)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simstudy.analysis.wording import short
-from simstudy.realdata.examination import Examination
+from simstudy.realdata.examination import Examination, as_in_a_worker
 from simstudy.report.figures.style import (
     BLUE,
     GREEN,
@@ -51,9 +51,12 @@ def _panel(axes: Axes, found: Examination, j: int) -> None:
     count = POINTS * (5 if space.size == 1 else 1)  # with nothing to maximise, detail is cheap
     places = np.linspace(max(low, space.low[j]), min(high, space.high[j]), count)
     places[[0, -1]] += 1e-6 * (high - low) * np.array([1, -1])  # an edge itself can't be held
-    values, deviances = interval.curve(places)
+    values = np.unique(np.r_[places, marks[(places[0] < marks) & (marks < places[-1])]])
+    assert found.maxima is not None
+    with as_in_a_worker():
+        deviances = found.maxima.profiles.curve(0, j, found.z, values)
     axes.plot(values, -deviances / 2, color=BLUE, label="profile")
-    top = max(0, -deviances.min() / 2)
+    top = max(0, -np.fmin.reduce(deviances) / 2)
     if se > 0:
         at = np.linspace(low, high, 200)
         axes.plot(at, -(((at - estimate) / se) ** 2) / 2, "--", color=ORANGE, label="Wald")

@@ -1,0 +1,185 @@
+"""A likelihood with some parameters held, each data set's at values of its own."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from simstudy.arrays import Array, Named, take
+from simstudy.likelihood.centring import centred
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.maxima import Ends
+from simstudy.likelihood.providers.differences import Differences
+from simstudy.likelihood.providers.exact import Exact
+from simstudy.likelihood.starts import starts
+from simstudy.numerics.domains import Simplex
+from simstudy.numerics.driver import Batch
+from simstudy.numerics.space import Space
+from simstudy.records import Status
+
+# (likelihood, data, rows, start) → the ends of the climbs, as an estimator's `climb` gives them
+Climb = Callable[[Likelihood, Named, Array, Array], Ends]
+
+VALUES = "held values"  # (R, 1, k): they travel with the data, which climbs cut and reorder
+
+
+@dataclass
+class HeldMaxima(Batch):
+    theta: Array  # (R, p) with the held values
+    loglik: Array  # NaN after a climb into a pole
+    complete: Array  # if not, `loglik` only bounds the maximum from below
+
+
+def held_maximum(
+    likelihood: Likelihood,
+    data: Named,
+    rows: Array,
+    places: Sequence[int],
+    values: Array,
+    start: Array,
+    climb: Climb,
+) -> HeldMaxima:
+    """Climb from `start` (R, p) with the parameters at `places` held at `values` (R, k)."""
+    space, theta = likelihood.space, np.array(start, float)
+    theta[:, places] = values
+    values = space.computable(theta)[:, places]
+    if len(places) == space.size:
+        return HeldMaxima(values[:, np.argsort(places)], *_as_given(likelihood, data, rows, theta))
+    holding = _Holding(space, places)
+    held = _Held(
+        likelihood.model,
+        holding.rest,
+        likelihood.smooth,
+        likelihood.fixed_support,
+        one_mode=likelihood.one_mode,
+        parts=(likelihood, holding),
+    )
+    centring = centred(held, Named(**vars(take(data, rows)), **{VALUES: values[:, None]}))
+    data, each = centring.data, np.arange(len(rows))
+    u = centring.inward(held.space.unconstrain(holding.free_part(start)))
+    outside = ~(np.abs(u) < held.space.edge)  # a climb that starts on an edge stays there
+    outside |= ~np.isfinite(held.objective(data)(each, u))[:, None]  # or in no support
+    if len(again := np.flatnonzero(outside.any(axis=1))):
+        u[again] = np.where(outside[again], starts(held, take(data, again), 1)[0], u[again])
+    end = climb(held, data, each, u)
+    theta = holding.whole(held.space.snapped(centring.outward(end.u)), values)
+    complete = (end.status != Status.ITERATION_LIMIT) | (end.loglik == -np.inf)
+    return HeldMaxima(theta, np.where(end.pole, np.nan, end.loglik), complete & ~end.pole)
+
+
+def _as_given(likelihood: Likelihood, data: Named, rows: Array, theta: Array) -> list[Array]:
+    loglik = likelihood.loglik(data, likelihood.space.computable(theta), rows)
+    return [loglik, np.ones(len(rows), bool)]
+
+
+@dataclass(frozen=True)
+class _Holding:
+    """The free elements of a simplex are taken as shares of what its held ones leave."""
+
+    space: Space
+    places: Sequence[int]
+
+    @cached_property
+    def free(self) -> Array:
+        return np.delete(np.arange(self.space.size), self.places)
+
+    @cached_property
+    def rest(self) -> Space:
+        return self.space.holding({self.space.names[j]: 0.0 for j in self.places})
+
+    @cached_property
+    def siblings(self) -> Array:
+        """(k, p − k): which free parameters share a simplex with each held one."""
+        space = self.space
+        owner = {name: key for key, names in space.elements.items() for name in names}
+        keys = np.array([owner[name] for name in space.names])
+        in_simplex = np.array([isinstance(space.domains[key], Simplex) for key in keys])
+        return np.asarray((keys[self.places, None] == keys[self.free]) & in_simplex[self.free])
+
+    def shares(self, values: Array) -> Array:
+        """(R, p − k): the derivative of each free parameter by its stand-in."""
+        shares = np.ones((len(values), len(self.free)))
+        for k, j in zip(*np.nonzero(self.siblings), strict=True):
+            shares[:, j] -= values[:, k] / self.space.high[self.free[j]]
+        return np.where(shares < -1e-12, np.nan, np.maximum(shares, 0))
+
+    def free_part(self, theta: Array) -> Array:
+        return np.asarray(theta[:, self.free] / self.shares(theta[:, self.places]))
+
+    def whole(self, free: Array, values: Array) -> Array:
+        theta = np.empty((len(values), self.space.size))
+        theta[:, self.free] = free * self.shares(values) if self.siblings.any() else free
+        theta[:, self.places] = values
+        return theta
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Held(Likelihood):
+    """Its `space` has the free parameters, and its data have the array VALUES."""
+
+    parts: tuple[Likelihood, _Holding]
+
+    def offers(self, formula: str) -> bool:
+        return False
+
+    def provider(self, data: Named) -> Differences:
+        whole, holding = self.parts
+        source = whole.provider(_without_values(data))
+        return (_Slopes if source.exact else _Values)(self.model, self.space, source, holding)
+
+
+def _without_values(data: Named) -> Named:
+    return Named(**{name: array for name, array in vars(data).items() if name != VALUES})
+
+
+def _values(data: Named, rows: Array | None) -> Array:
+    values: Array = vars(data)[VALUES][:, 0]
+    return values if rows is None else values[rows]
+
+
+@dataclass(frozen=True)
+class _Values(Differences):
+    source: Differences
+    holding: _Holding
+
+    def _whole(
+        self, data: Named, theta: Array, rows: Array | None
+    ) -> tuple[Named, Array, Array | None]:
+        return _without_values(data), self.holding.whole(theta, _values(data, rows)), rows
+
+    def logpdf(self, data: Named, theta: Array) -> Array:
+        return self.source.logpdf(*self._whole(data, theta, None)[:2])
+
+    def loglik(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
+        return self.source.loglik(*self._whole(data, theta, rows))
+
+    def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        return self.source.impossible(*self._whole(data, theta, rows))
+
+
+@dataclass(frozen=True)
+class _Slopes(Exact, _Values):
+    def gradient(self, data: Named, theta: Array, rows: Array | None = None) -> tuple[Array, Array]:
+        loglik, gradient = self.source.gradient(*self._whole(data, theta, rows))
+        return loglik, self._free(gradient, _values(data, rows))
+
+    def hessian(
+        self, data: Named, theta: Array, rows: Array | None = None
+    ) -> tuple[Array, Array, Array]:
+        loglik, *derivatives = self.source.hessian(*self._whole(data, theta, rows))
+        gradient, hessian = (self._free(each, _values(data, rows)) for each in derivatives)
+        return loglik, gradient, hessian
+
+    def products(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        assert isinstance(self.source, Exact)
+        products = self.source.products(*self._whole(data, theta, rows))
+        return self._free(products, _values(data, rows))
+
+    def _free(self, derivatives: Array, values: Array) -> Array:
+        for axis in range(1, derivatives.ndim):
+            derivatives = derivatives.take(self.holding.free, axis)
+        if self.holding.siblings.any():
+            shares = self.holding.shares(values)
+            derivatives *= shares if derivatives.ndim == 2 else shares[:, None] * shares[..., None]
+        return derivatives

@@ -1,0 +1,341 @@
+"""Expectations over each observation's law, given its covariates, for many data sets at once.
+
+A lone response is summed or integrated on a grid that moves to where its law lies. The grid is
+refined until two identities hold: the score has mean 0, and its variance is minus the Hessian's
+mean. Where no grid passes, and for other responses, the model's own sampler gives the nodes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit
+
+from simstudy.arrays import Array, Named, shape_of
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.outcomes import WEIGHTS, Outcomes, draws, outcomes_of
+from simstudy.likelihood.terms import Terms
+from simstudy.numerics.domains import Interval
+from simstudy.numerics.linalg import diagonal
+
+DRAWS = 1 << 15  # for a data set's n observations together
+CHANCE = 6  # Monte Carlo SEs by which simulated nodes may miss an identity
+TOLERANCE = {True: 1e-6, False: 1e-4}  # for a grid, by whether the derivatives are exact
+# A grid is bend·sinh(x/bend) spreads from its centre, for x evenly spaced: nodes, step and bend.
+GRIDS = ((24, 0.6, 8.0), (56, 0.29, 2.5), (144, 0.13, 1.0), (1024, 0.03, 1.0))
+LATTICES = (24, 64, 256, 2048)  # numbers of whole values
+MOST_MOVES = 12  # of one grid
+NEGLIGIBLE = -70.0  # a node's log weight, beside the greatest
+CACHED_NODES = 1 << 14
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """K outcomes for each of N observations, in R data sets, with derivatives by m predictors.
+
+    Observations that are all alike count as one, with n times the weight.
+    """
+
+    likelihood: Likelihood
+    outcomes: Outcomes
+    data: Named  # (R, K·N)
+    weights: Array  # (R, K, N)
+    terms: Terms  # with K·N split likewise, and a `design` (R, m, p, N)
+
+    def elsewhere(self, theta: Array) -> Terms:
+        """The same outcomes' terms and scores under other values."""
+        return split_terms(
+            self.likelihood, self.outcomes, self.data, theta, 1, self.weights.shape[1:]
+        )
+
+    def mean(self, first: Array, second: Array) -> Array:
+        """(R, a, b, N): each observation's mean product of (R, a, K, N) and (R, b, K, N)."""
+        if self.weights.shape[2] == 1:
+            return np.asarray(
+                ((first * self.weights[:, None])[..., 0] @ second[..., 0].mT)[..., None]
+            )
+        return np.asarray(np.einsum("rakn,rbkn->rabn", first * self.weights[:, None], second))
+
+    @property
+    def design(self) -> Array:
+        assert self.terms.design is not None
+        return self.terms.design
+
+    @cached_property
+    def variances(self) -> Array:
+        """(R, m, m, N): each observation's information on the predictors."""
+        return self.mean(self.terms.by[0], self.terms.by[0])
+
+    @cached_property
+    def information(self) -> Array:
+        """(R, p, p)"""
+        return summed_by_theta(self.variances, self.design, self.design)
+
+    def hold_identities(self, simulated: bool) -> Array:
+        """(R,)"""
+        slopes, bends = self.terms.by
+        means = np.einsum("rkn,rakn->ran", self.weights, slopes)
+        gaps = self.variances + np.einsum("rkn,rabkn->rabn", self.weights, bends)
+        score = np.vecdot(self.design, means[:, :, None]).sum(axis=1)
+        gap = diagonal(summed_by_theta(gaps, self.design, self.design))
+        variance, count = diagonal(self.information), self.weights.sum(axis=(1, 2))[:, None]
+        allowed = TOLERANCE[bool(self.likelihood.compilation(self.data).program)]
+        allowed = np.array([allowed * np.sqrt(count * variance), allowed * variance])
+        if simulated:
+            scores = np.einsum("rakn,rajn->rjkn", slopes, self.design)
+            both = scores**2 + np.einsum("rabkn,rajn,rbjn->rjkn", bends, self.design, self.design)
+            squares = np.array([scores, both]) ** 2 * self.weights[:, None] ** 2
+            allowed += CHANCE * np.sqrt(squares.sum(axis=(3, 4)))
+        return np.asarray((np.abs([score, gap]) < allowed).all(axis=(0, 2)))
+
+
+def summed_by_theta(matrices: Array, left: Array, right: Array) -> Array:
+    """(R, p, p) from each observation's (R, m, m, N), by two designs (R, m, p, N)."""
+    half = np.einsum("rabn,rbjn->rajn", matrices, right)
+    return np.asarray((np.ascontiguousarray(left) @ half.mT).sum(axis=1))
+
+
+def split_terms(
+    likelihood: Likelihood,
+    outcomes: Outcomes,
+    data: Named,
+    theta: Array,
+    order: int,
+    shape: tuple[int, ...],
+) -> Terms:
+    """The last axis is split into `shape`. Derivatives past all use, as in a far tail, are 0."""
+    terms, size = likelihood.terms(data, theta, order), likelihood.space.size
+    by, design = list(terms.by), terms.design
+    if design is not None and outcomes.design_varies and not outcomes.covariates:
+        by, design = [terms.by_theta(k + 1) for k in range(order)], None
+    if design is None:
+        design = np.broadcast_to(np.eye(size)[..., None], (len(theta), size, size, shape[1]))
+    design = design[..., : shape[1]]
+    if likelihood.space.known:  # a derivative by a known parameter may not exist
+        live = np.flatnonzero(design.any(axis=(0, 2, 3)))
+        by = [each[:, *np.ix_(*[live] * k)] for k, each in enumerate(by, 1)]
+        design = design[:, live]
+    for each in by:
+        if not np.abs(each).max(initial=0) < 1e70:
+            each[~(np.abs(each) < 1e70)] = 0
+    value, *by = (each.reshape(*each.shape[:-1], *shape) for each in (terms.value, *by))
+    return Terms(value, by, design)
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Values of one response, round a centre on the support's unconstrained scale."""
+
+    support: Interval
+    size: int
+    step: float = 1.0
+    bend: float = np.inf
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.support.whole and self.support.high - self.support.low < self.size
+
+    @cached_property
+    def x(self) -> Array:
+        return self.step * (np.arange(self.size) - (self.size - 1) / 2)[:, None]
+
+    def inward(self, y: Array) -> Array:
+        low, high = self.support.low, self.support.high
+        if self.support.whole or np.isinf([low, high]).all():
+            return y
+        if np.isinf(high - low):
+            return np.asarray(np.log(y - low if low > -np.inf else high - y))
+        return np.asarray(logit((y - low) / (high - low)))
+
+    def points(self, centre: Array, spread: Array) -> tuple[Array, Array]:
+        """(R, K, N): the values, and the log of the width that each stands for."""
+        low, high = self.support.low, self.support.high
+        if self.support.whole:
+            # A smooth law that is far from its ends needs only every so many values.
+            is_clear = (centre - 9 * spread > low) & (centre + 9 * spread < high)
+            stride = np.where(is_clear, np.floor(np.maximum(16 * spread / self.size, 1)), 1)
+            first = np.maximum(np.round(centre - stride * self.size / 2), low)
+            first = np.full(first.shape, low) if self.is_fixed else first
+            y = first[:, None] + stride[:, None] * np.arange(self.size)[:, None]
+            return np.minimum(y, high), np.where(y > high, -np.inf, 0)
+        t = centre[:, None] + spread[:, None] * self._stretched(self.x)
+        widths = np.log(spread)[:, None] + np.log(self.step * np.cosh(self.x / self.bend))
+        if np.isinf([low, high]).all():
+            return t, widths
+        if np.isinf(high - low):
+            return (low + np.exp(t) if low > -np.inf else high - np.exp(t)), widths + t
+        share = expit(t)
+        return low + (high - low) * share, widths + np.log((high - low) * share * expit(-t))
+
+    def moved(self, centre: Array, spread: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+        """The centre and spread that these weights show. Heavy tails don't sway them."""
+        x, total = (y if self.support.whole else self.x), weights.sum(axis=1)
+        mean = (weights * x).sum(axis=1) / total
+        sd = np.sqrt((weights * (x - mean[:, None]) ** 2).sum(axis=1) / total)
+        if self.support.whole:
+            found = mean, np.maximum(sd, (y[:, 1] - y[:, 0]) / 3)
+        else:
+            sd = np.maximum(sd, self.step / 3)
+            width = self._stretched(mean + sd) - self._stretched(mean - sd)
+            found = centre + spread * self._stretched(mean), spread * width / 2
+        is_seen = total > 0  # else the grid has missed the law, and is widened
+        return np.where(is_seen, found[0], centre), np.where(is_seen, found[1], 10 * spread)
+
+    def _stretched(self, x: Array) -> Array:
+        return np.asarray(self.bend * np.sinh(x / self.bend))
+
+
+def _grids(support: Interval) -> list[_Grid]:
+    if not support.whole:
+        return [_Grid(support, *grid) for grid in GRIDS]
+    sizes = (int(min(size, support.high - support.low + 1)) for size in LATTICES)
+    return [_Grid(support, size) for size in dict.fromkeys(sizes)]
+
+
+class Expectations:
+    """Remembers which rule served each data set, and where, as the next values will be near."""
+
+    def __init__(self, likelihood: Likelihood, data: Named) -> None:
+        self.likelihood, self.data = likelihood, data
+        self.outcomes = outcomes = outcomes_of(likelihood, data)
+        count, self._n = shape_of(data)
+        self._width = self._n if outcomes.covariates else 1
+        self._grids = [grid for support in outcomes.supports for grid in _grids(support)]
+        self._rule = np.full(count, -1)  # the first that served; past the grids comes simulation
+        self._places: dict[Interval, Array] = {}
+        self._anchor = np.full((count, likelihood.space.size), np.nan)  # where it was simulated
+
+    @property
+    def simulated(self) -> Array:
+        """(R,)"""
+        return np.asarray(self._rule == len(self._grids))
+
+    def of(
+        self, function: Callable[[Nodes, Array], Array], rows: Array, theta: Array, width: int
+    ) -> Array:
+        """(R, width): what `function` makes of the nodes of some `rows`, given by their places.
+
+        NaN where no rule passes.
+        """
+        found = np.full((len(rows), width), np.nan)
+        is_open, first = np.isfinite(theta).all(axis=1), self._rule[rows]
+
+        def settle(some: Array, nodes: Nodes, rule: int) -> Array:
+            passed = nodes.hold_identities(rule == len(self._grids))
+            if passed.any():
+                found[some[passed]] = function(nodes, some).reshape(len(some), width)[passed]
+                is_open[some[passed]] = False
+                self._rule[rows[some[passed & (first[some] < 0)]]] = rule
+            return passed
+
+        for rule, grid in enumerate(self._grids):
+            trying = np.flatnonzero(is_open & (first <= rule))
+            if not len(trying):
+                continue
+            places = self._place(grid)
+            centre, spread = places[:, rows]
+            step = max(1, CACHED_NODES // (grid.size * self._width))
+            for _ in range(MOST_MOVES):
+                is_moving = np.zeros(len(rows), bool)
+                for start in range(0, len(trying), step):
+                    some = trying[start : start + step]
+                    old = centre[some], spread[some]
+                    nodes, y, weights = self._on_grid(grid, rows[some], theta[some], *old)
+                    failed = ~settle(some, nodes, rule)
+                    if grid.is_fixed or not failed.any():
+                        continue
+                    some, old = some[failed], (old[0][failed], old[1][failed])
+                    centre[some], spread[some] = grid.moved(*old, y[failed], weights[failed])
+                    shift = np.abs(centre[some] - old[0]) + 2 * np.abs(spread[some] - old[1])
+                    is_moving[some] = (shift > 0.3 * old[1]).any(axis=1)
+                if not len(trying := np.flatnonzero(is_moving)):
+                    break
+            is_new = (first < 0) & np.isfinite(centre + spread).all(axis=1)
+            places[:, rows[is_new]] = centre[is_new], spread[is_new]
+        if self.outcomes.can_draw:
+            for one in np.flatnonzero(is_open)[:, None]:
+                if simulated := self._simulated(int(rows[one[0]]), theta[one]):
+                    settle(one, simulated, len(self._grids))
+        return found
+
+    def _place(self, grid: _Grid) -> Array:
+        """(2, R, N): the centres and spreads, at first as the data suggest."""
+        if grid.support not in self._places:
+            t = grid.inward(vars(self.data)[self.outcomes.responses[0]].astype(float))
+            seen = np.isfinite(t)
+            count = np.maximum(seen.sum(axis=1, keepdims=True), 1)
+            mean = np.where(seen, t, 0).sum(axis=1, keepdims=True) / count
+            t = np.where(seen, t, mean)
+            spread = np.sqrt(((t - mean) ** 2).sum(axis=1, keepdims=True) / count)
+            centre = t if self.outcomes.covariates else mean
+            spread = np.broadcast_to(np.where(spread > 0, spread, 1), centre.shape)
+            self._places[grid.support] = np.array([centre, spread])
+        return self._places[grid.support]
+
+    def _on_grid(
+        self, grid: _Grid, rows: Array, theta: Array, centre: Array, spread: Array
+    ) -> tuple[Nodes, Array, Array]:
+        """And the grid's own values and weights, without the atoms."""
+        y, widths = grid.points(centre, spread)
+        values, (name,) = y, self.outcomes.responses
+        if atoms := self.outcomes.atoms:
+            shape = len(y), len(atoms), self._width
+            widths = np.where(np.isin(y, atoms), -np.inf, widths)
+            widths = np.concatenate([widths, np.zeros(shape)], axis=1)
+            values = np.concatenate([y, np.broadcast_to(np.array(atoms)[:, None], shape)], axis=1)
+        if grid.support.whole:  # the kernels that the data use
+            values = values.astype(vars(self.data)[name].dtype)
+        data, terms = self._evaluated(rows, theta, {name: values})
+        logs = terms.value.reshape(values.shape) + widths
+        logs[~(logs < np.inf)] = -np.inf
+        logs -= logs.max(axis=1, keepdims=True)
+        weights = np.exp(np.maximum(logs, NEGLIGIBLE)) * (logs > NEGLIGIBLE)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return self._nodes(rows, data, terms, weights), y, weights[:, : grid.size]
+
+    def _simulated(self, row: int, theta: Array) -> Nodes | None:
+        """Draws made nearby are reweighted, so that expectations are smooth in theta."""
+        rows, count = np.array([row]), max(16, DRAWS // self._width)
+        covariates = {name: vars(self.data)[name][row] for name in self.outcomes.covariates}
+        for anchor in (self._anchor[row], theta[0]):
+            if np.isfinite(anchor).all():
+                try:
+                    drawn = draws(self.likelihood, anchor, covariates, count)
+                except (ArithmeticError, ValueError):  # values too extreme for the sampler
+                    continue
+                responses = {name: drawn[name][None] for name in self.outcomes.responses}
+                data, terms = self._evaluated(rows, theta, responses)
+                logs = terms.value.reshape(1, -1) - self.likelihood.logpdf(data, anchor[None])
+                if np.mean(logs**2) < 0.01:
+                    self._anchor[row] = anchor
+                    weights = np.exp(logs).reshape(1, count, -1) / count
+                    return self._nodes(rows, data, terms, weights)
+        return None
+
+    def _evaluated(
+        self, rows: Array, theta: Array, responses: dict[str, Array]
+    ) -> tuple[Named, Terms]:
+        """`responses` are (R, K, N, …)."""
+        outcomes, size = self.outcomes, next(iter(responses.values())).shape[1]
+        arrays = {}
+        for name, array in vars(self.data).items():
+            if name in responses:
+                array = responses[name]
+            elif name == WEIGHTS and outcomes.weighted:
+                array = np.ones((len(rows), size, self._n), array.dtype)
+            else:
+                array = np.repeat(array[rows, None], size, axis=1)
+            arrays[name] = array.reshape(len(rows), size * self._width, *array.shape[3:])
+        is_flat = outcomes.design_varies and outcomes.covariates  # each node has its own design
+        data, shape = Named(**arrays), (1, size * self._width) if is_flat else (size, self._width)
+        return data, split_terms(self.likelihood, outcomes, data, theta, 2, shape)
+
+    def _nodes(self, rows: Array, data: Named, terms: Terms, weights: Array) -> Nodes:
+        if not self.outcomes.covariates:
+            weights = weights * self._n
+        elif self.outcomes.weighted:
+            weights = weights * self.data.weights[rows, None]
+        return Nodes(
+            self.likelihood, self.outcomes, data, weights.reshape(terms.value.shape), terms
+        )

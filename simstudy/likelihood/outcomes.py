@@ -1,0 +1,197 @@
+"""What an observation could have been, given its covariates: found once for each model."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import finalize
+
+import numpy as np
+
+from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.compiler.plan import layout_of
+from simstudy.errors import NotApplicable
+from simstudy.likelihood.centring import centred
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.starts import observation_scale, starts
+from simstudy.numerics.domains import Interval, Real
+
+PILOT = 2000  # draws at each trial point
+TRIAL_POINTS = (0.0, 0.6, -0.6)  # of every coordinate of u, with alternating signs
+MOST_ATOMS = 4
+EVENT, WEIGHTS = "event", "weights"
+
+_found: dict[int, dict[Any, "Outcomes"]] = {}  # by a model's identity, as it need not be hashable
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    responses: Sequence[str]  # the arrays that the model describes; the others are covariates
+    covariates: Sequence[str]
+    supports: Sequence[Interval]  # of a lone scalar response, the likeliest first; else empty
+    atoms: Sequence[float]  # values of a continuous response that have a probability
+    can_draw: bool  # given the covariates
+    weighted: bool = False  # the array WEIGHTS multiplies each term
+    canonical: bool = False  # the Hessian is the same whatever the responses
+    design_varies: bool = False  # the linear predictors involve the responses
+    obstacle: str = ""  # why no expectation can be taken
+
+
+def irregularity(likelihood: Likelihood) -> str:
+    """Why the expansions behind corrections fail for this likelihood, if they do."""
+    if not likelihood.smooth:
+        return "the density is not smooth in its parameters"
+    if not likelihood.fixed_support:
+        return "the support moves with a parameter"
+    if likelihood.model.no_law or likelihood.model.offers("without_nuisance"):
+        return "the usual normal law doesn't hold for this model, even for large n"
+    return ""
+
+
+def outcomes_of(likelihood: Likelihood, data: Named) -> Outcomes:
+    """The same for all data with arrays like these."""
+    model, space = likelihood.model, likelihood.space
+    if id(model) not in _found:
+        _found[id(model)] = {}
+        finalize(model, _found.pop, id(model), None)
+    known, key = _found[id(model)], (layout_of(data), *space.names, *space.known.values())
+    if key not in known:
+        with np.errstate(all="ignore"):
+            first = centred(likelihood, take(data, slice(1))).data
+            known[key] = _with_the_density(likelihood, first, _from_draws(likelihood, first))
+    return known[key]
+
+
+def require_expectations(likelihood: Likelihood, data: Named, purpose: str) -> Outcomes:
+    if reason := irregularity(likelihood) or outcomes_of(likelihood, data).obstacle:
+        raise NotApplicable(f"{purpose} doesn't apply here: {reason}.")
+    return outcomes_of(likelihood, data)
+
+
+def draws(
+    likelihood: Likelihood, theta: Array, covariates: Mapping[str, Array], count: int
+) -> dict[str, Array]:
+    """`count` draws for each of n rows of covariates, as (count, n); (count, 1) without any.
+
+    The random numbers are always the same.
+    """
+    model, rng = likelihood.model, np.random.Generator(np.random.SFC64(0))
+    named = likelihood.space.single(theta)
+    if covariates:
+        design = {name: np.repeat(array[None], count, 0) for name, array in covariates.items()}
+        return _by_name(model.sample_given(rng, named, Named(**design)))
+    drawn = _by_name(model.sample(rng, named, (1, count)))
+    return {name: array.swapaxes(0, 1) for name, array in drawn.items()}
+
+
+def _by_name(drawn: Any) -> dict[str, Array]:
+    drawn = vars(drawn) if isinstance(drawn, Named) else drawn
+    arrays = drawn if isinstance(drawn, Mapping) else {"y": drawn}
+    return {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def _pilots(likelihood: Likelihood, covariates: Mapping[str, Array]) -> list[dict[str, Array]]:
+    """Draws at made-up values, from the same random numbers. A sampler may refuse some."""
+    space, pilots = likelihood.space, []
+    count = PILOT // len(next(iter(covariates.values()), [0])) + 1
+    for theta in space.constrain(np.outer(TRIAL_POINTS, (-1.0) ** np.arange(space.size))):
+        with suppress(Exception):
+            pilots.append(draws(likelihood, theta, covariates, count))
+    return pilots
+
+
+def _from_draws(likelihood: Likelihood, data: Named) -> Outcomes:
+    model, arrays = likelihood.model, vars(data)
+    given = {name: array[0] for name, array in arrays.items() if name in model.design}
+    pilots = _pilots(likelihood, given if model.offers("sample_given") else {})
+    covariates = list(given)
+    if not model.design and len(arrays) > 1 and len(pilots) > 1:
+        # What a sampler draws in the same way whatever the parameters is a covariate.
+        steady = [
+            name
+            for name in pilots[0]
+            if all(np.array_equal(pilots[0][name], other[name]) for other in pilots[1:])
+        ]
+        covariates = [name for name in arrays if name in steady and name not in ("y", EVENT)]
+    responses = [name for name in arrays if name not in covariates]
+    can_draw = not covariates or (bool(given) and model.offers("sample_given"))
+    can_draw &= all(name in pilot for pilot in pilots for name in responses)
+    if len(responses) == 1 and arrays[responses[0]].ndim == 2:
+        drawn = [pilot[responses[0]].ravel() for pilot in pilots if responses[0] in pilot]
+        return Outcomes(responses, covariates, *_supports(model.support, drawn), can_draw)
+    obstacle = (
+        f"the model can't draw {' and '.join(responses)} at the data's own covariates. Give it "
+        "`design` and `sample_given`"
+    )
+    if EVENT in responses and (model.offers("sample_given") or not covariates):
+        obstacle = "the law of the censoring is not known"
+    return Outcomes(responses, covariates, (), (), can_draw, obstacle="" if can_draw else obstacle)
+
+
+def _supports(
+    declared: Interval | None, drawn: Sequence[Array]
+) -> tuple[list[Interval], list[float]]:
+    """Guesses will do, as every rule on them is checked when it is used."""
+    y = np.concatenate([[], *drawn])
+    y, whole_line = y[np.isfinite(y)], declared or Real()
+    if not len(y) or (declared and declared.whole):
+        return [whole_line], []
+    low, high = whole_line.low, whole_line.high
+    if (y == np.round(y)).all():
+        low = y.min() if 0 <= y.min() <= 1 else 0 if y.min() > 0 else low
+        ends = [y.max(), high] if (y == y.max()).mean() > 0.01 else [high]
+        return [Interval(low, end, whole=True) for end in dict.fromkeys(ends)], []
+    values, counts = np.unique(y, return_counts=True)
+    atoms = values[counts > 2 * len(TRIAL_POINTS)][:MOST_ATOMS].tolist()
+    if not declared and y.min() >= 0:
+        low, high = np.floor(y.min()), 1 if y.max() <= 1 else high
+    low, high = y.min() if y.min() in atoms else low, y.max() if y.max() in atoms else high
+    guesses = dict.fromkeys([(low, high), (whole_line.low, whole_line.high)])
+    return [Interval(*ends) for ends in guesses], atoms
+
+
+def _with_the_density(likelihood: Likelihood, data: Named, outcomes: Outcomes) -> Outcomes:
+    """How the terms of one data set answer to changes of it."""
+    arrays, space, n = vars(data), likelihood.space, shape_of(data)[1]
+    u = starts(likelihood, data, 1)[0]
+    u = u + 0.1 * observation_scale(likelihood, data, u) * np.cos(np.arange(space.size))
+    theta = space.constrain(u)
+    terms = likelihood.logpdf(data, theta)
+
+    def gives(changed: Mapping[str, Array], expected: Array) -> bool:
+        found = likelihood.logpdf(Named(**arrays | dict(changed)), theta)
+        return found.shape == expected.shape and np.allclose(found, expected, equal_nan=True)
+
+    order = np.r_[n - 1 : -1 : -1, 0]
+    with suppress(IndexError, ValueError):  # it knows its own n
+        if gives({name: array[:, order] for name, array in arrays.items()}, terms[:, order]):
+            weighted = WEIGHTS in arrays and gives({WEIGHTS: 2 * data.weights}, 2 * terms)
+            return _with_derivatives(likelihood, data, theta, replace(outcomes, weighted=weighted))
+    obstacle = "each term of `logpdf` depends on its place, or on other observations"
+    return replace(outcomes, obstacle=obstacle)
+
+
+def _with_derivatives(
+    likelihood: Likelihood, data: Named, theta: Array, outcomes: Outcomes
+) -> Outcomes:
+    if not outcomes.supports:
+        return replace(outcomes, design_varies=True)
+    (name,), support = outcomes.responses, outcomes.supports[0]
+    y = vars(data)[name]
+    if support.whole:
+        other = np.where(y > support.low, y - 1.0, y + 1.0).astype(y.dtype)
+    else:
+        inner = np.clip(y + 1 + np.abs(y), support.low, support.high)
+        other = np.where(y < support.high, (y + inner) / 2, y - 0.1).astype(float)
+    here, there = (
+        likelihood.terms(Named(**vars(data) | {name: values}), theta, 2) for values in (y, other)
+    )
+    varies = here.design is not None and not np.array_equal(here.design, there.design)  # type: ignore[arg-type]
+    bends = [
+        each.by_theta(2) if varies or likelihood.space.known else each.by[1]
+        for each in (here, there)
+    ]
+    tolerance = 1e-9 if likelihood.compilation(data).program else 1e-4
+    size = np.abs(bends[0]).max(axis=-1, keepdims=True)
+    canonical = bool((np.abs(bends[0] - bends[1]) <= tolerance * size).all())
+    return replace(outcomes, canonical=canonical, design_varies=varies)
