@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from simstudy.arrays import Array
 
+LONG = 5000  # rows
 NUMBER = r"[+-]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)"
 MISSING = r"|na|n/a|#n/a|<na>|-?nan|null|none|missing|-|–|—|\.[a-z]?"  # Stata has . and .a to .z
 GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 or 1.234: a fraction, or thousands?
@@ -57,6 +61,9 @@ class Context:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Every cell as stripped text; an empty cell is ''."""
+    if len(column) > LONG and pd.api.types.infer_dtype(column, skipna=False) == "string":
+        with suppress(TypeError):  # pandas' own strings may be missing
+            return pd.Series(list(map(str.strip, column.tolist())), column.index, object)
     return column.astype(str).where(column.notna(), "").str.strip()
 
 
@@ -88,6 +95,8 @@ def parse_numbers(column: pd.Series, context: Context) -> Array:
     if pd.api.types.is_numeric_dtype(column):
         return np.asarray(column.to_numpy(float, na_value=np.nan))
     stored = _is_stored_as_number(column)
+    if len(column) > LONG and not stored.any():
+        return _from_long_text(column, context)
     beside = column[stored].to_numpy(float)
     numbers = _from_text(
         column.astype(object).where(~stored, ""), beside[beside == beside], context
@@ -116,6 +125,24 @@ def _is_stored_as_number(column: pd.Series) -> Array:
     if pd.api.types.infer_dtype(column) == "string":
         return np.zeros(len(column), bool)
     return np.array([isinstance(cell, Real) for cell in column], bool)
+
+
+def _from_long_text(column: pd.Series, context: Context) -> Array:
+    """Most long columns hold plain numbers, or few distinct cells."""
+    with suppress(pa.ArrowException):
+        cells = pa.array(column, pa.string())
+        cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells)
+        numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        marked = cells.filter(pc.match_substring(cells, "."))
+        if not pc.all(pc.match_substring_regex(marked, f"^{GROUPED}$")).as_py():
+            return np.asarray(numbers)
+    codes, distinct = pd.factorize(column.astype(object), use_na_sentinel=False)
+    try:
+        return np.asarray(
+            _from_text(pd.Series(distinct, dtype=object), np.empty(0), context)[codes]
+        )
+    except UnreadableNumber as error:
+        raise type(error)(int((codes == error.args[0]).argmax()), error.args[1]) from None
 
 
 def _from_text(column: pd.Series, beside: Array, context: Context) -> Array:

@@ -190,7 +190,9 @@ def _below_header(source: str, header: Sequence[str], body: pd.DataFrame) -> Dat
     if len(body) > 1 and holds_units(_rows(body.head(HEAD))):
         notes.insert(0, f"Left out row {body.index[0]}, which holds units and no number.")
         body = body.iloc[1:]
-    table = DataTable(source, names, body.iloc[:, : len(names)], notes=tuple(notes))
+    table = DataTable(
+        source, names, body.iloc[:, : len(names)], notes=tuple(notes), is_typed_in=True
+    )
     table.refuse(
         (body.iloc[:, len(names) :] != "").to_numpy(bool).any(axis=1),
         "there are more values than column names; look for row names, or a stray separator",

@@ -37,6 +37,7 @@ class DataTable:
     separator: str = ""  # between the values of a text file
     encoding: str = ""  # of a text file that has more than ASCII
     notes: Sequence[str] = ()  # sentences on the rows that were taken for no data
+    is_typed_in: bool = False  # text or a workbook, which spell a missing value in letters
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -77,6 +78,13 @@ class DataTable:
             return self.numbers_at(self.position(name))
         except UnreadableNumber as error:
             raise self._unreadable(name, *error.args) from None
+
+    def finite_numbers(self, name: str) -> Array:
+        """As `numbers`, for a fit: what may be no missing value, or is infinite, is refused."""
+        numbers = self.numbers(name)
+        self.refuse(np.isinf(numbers), f"'{name}' is infinite")
+        self._refuse_dashes_for_zeros(name, numbers)
+        return numbers
 
     def numbers_at(self, position: int, lenient: Array | None = None) -> Array:
         """As `numbers`, but raises `UnreadableNumber`. In `lenient` rows, text is missing."""
@@ -136,10 +144,7 @@ class DataTable:
         self.require(names)
         kept = np.ones(len(self), bool)
         for name in names:
-            numbers = self.numbers(name)
-            self.refuse(np.isinf(numbers), f"'{name}' is infinite")
-            kept &= ~np.isnan(numbers)
-            self._refuse_dashes_for_zeros(name, numbers)
+            kept &= ~np.isnan(self.finite_numbers(name))
         if not kept.any():
             raise InputError(f"No row of {self.source} has a value in each of: {', '.join(names)}.")
         return self.select(kept), int((~kept).sum())

@@ -59,7 +59,7 @@ def least_squares(data: Named, names: Sequence[str]) -> LeastSquares:
         shares = np.vecdot(basis.vectors, residuals[:, None])
         point, residuals = point + shares, residuals - (shares[:, None] @ basis.vectors)[:, 0]
     squares = np.vecdot(residuals, residuals)
-    df = (used - basis.transform.any(axis=2).sum(axis=1)).astype(float)
+    df = (used - basis.rank).astype(float)
     df[df <= 0] = np.nan
     loglik = (log_weights - used * (np.log(2 * np.pi * squares / used) + 1)) / 2
     return LeastSquares(

@@ -8,7 +8,8 @@ import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.formulas.basis import Basis
-from simstudy.numerics.linalg import product, transposed
+from simstudy.numerics.linalg import diagonal, product, transposed
+from simstudy.records import Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,16 @@ class Solution:
     def estimate(self) -> Array:
         """(R, p), whether or not it is estimable."""
         return np.asarray(np.vecdot(self.coefficients, self.point[:, None]))
+
+    @cached_property
+    def se(self) -> Array:
+        return np.sqrt(diagonal(self.covariance(self.coefficients)))
+
+    @cached_property
+    def has_estimate(self) -> Array:
+        """(R, p)"""
+        is_solved = np.isin(self.status, (Status.CONVERGED, Status.SINGULAR))
+        return np.asarray(is_solved[:, None] & self.basis.estimable)
 
     @property
     def scores(self) -> Array:

@@ -22,6 +22,10 @@ class Basis(Batch):
     null: Array  # (R, p, p): for each column that repeats others, a row v with v @ x = 0
     estimable: Array  # (R, p): the coefficients that no such v changes
 
+    @property
+    def rank(self) -> Array:
+        return np.asarray(self.transform.any(axis=2).sum(axis=1))
+
 
 @np.errstate(all="ignore")
 def basis_of(x: Array) -> Basis:

@@ -31,8 +31,7 @@ def diverging(demands: Array, guess: Array) -> Array:
         rest.put(rows, basis_of(demands[rows] * ~strict[:, None]))
     lost = whole.estimable & ~rest.estimable
     # Where only a combination of repeated columns diverges, they are all named.
-    rank, rest_rank = (own.transform.any(axis=2).sum(axis=1) for own in (whole, rest))
-    unnamed = (rest_rank < rank) & ~lost.any(axis=1)
+    unnamed = (rest.rank < whole.rank) & ~lost.any(axis=1)
     return np.asarray(lost | (unnamed[:, None] & ~whole.estimable))
 
 

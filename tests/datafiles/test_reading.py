@@ -311,3 +311,22 @@ def test_numbers_are_read_to_the_last_bit(tmp_path_factory, values, marks):
     frame = pd.DataFrame({"x": 0.5, "y": [1.0, *values]})
     frame.to_csv(path, sep=marks[0], decimal=marks[1], index=False)
     assert list(read_table(path, ["y"]).numbers("y")) == [1, *values]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["1.5", "-2e3", "NA", ""], ["1,5", "2", "n/a"], ["yes", "no"], ["5%", "7.5%"], ["1.234", "5"]],
+)
+def test_a_long_column_reads_as_a_short_one(cells, tmp_path):
+    read = []
+    for times in (2, 3000):
+        rows = "".join(f"{row}\t{cell}\n" for row, cell in enumerate(cells * times))
+        (tmp_path / "long.tsv").write_text(f"id\ty\n{rows}")
+        read.append(read_table(tmp_path / "long.tsv", ["y"]).numbers("y"))
+    np.testing.assert_array_equal(read[1], np.tile(read[0], 1500))
+
+
+def test_text_in_a_long_column_is_refused_by_its_row(tmp_path):
+    (tmp_path / "long.csv").write_text("x,y\n" + "1,2.5\n" * 6000 + "1,oops\n1,3\n")
+    with pytest.raises(InputError, match=r"row 6002 .* 'oops'"):
+        read_table(tmp_path / "long.csv", ["y"]).numbers("y")
