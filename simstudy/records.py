@@ -13,6 +13,7 @@ import numpy as np
 from simstudy.arrays import Array
 
 WHOLE_VECTOR = "all"  # the `parameter` of an unnamed test, and of what concerns all parameters
+SEPARATION = "separation by"  # begins the message of a fit whose terms run to infinity
 INFERENCE = ("low", "high", "p_value")  # what a kind gives, in the columns KIND_low, …
 
 
@@ -94,6 +95,7 @@ class CellRecord:
     extras: Sequence[str] = field(default_factory=list)  # the names of other numbers that fits give
     notices: Sequence[str] = field(default_factory=list)  # doubts that the trial fits raised
     centre: Sequence[float] | None = None  # what a likelihood's parameters tend to, all of them
+    levels: Mapping[str, Sequence[Any]] | None = None  # of a formula's factors in a function's data
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,10 @@ class Replicates:
         """(R,): the fits that did not fail for an estimand."""
         if estimand.estimated:
             return self.has_estimate[:, column]
-        return np.asarray(self.status <= Status.BOUNDARY)
+        is_tested = False if self.p_value is None else np.isfinite(self.p_value[:, column])
+        return np.asarray(
+            (self.status <= Status.BOUNDARY) | ((self.status == Status.SINGULAR) & is_tested)
+        )
 
     def take(self, rows: Array | slice) -> Self:
         return self.of({name: values[rows] for name, values in self.columns.items()})

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.design.survey import survey
 from simstudy.design.trial import offer_of
 from simstudy.engine.cell import Cell
 from simstudy.estimators.multistart import Maximiser
@@ -16,7 +17,9 @@ from simstudy.methods.matching import MATCHED, may_hide_mirror_images
 from simstudy.provenance.recording import Trace, recording
 from simstudy.records import Assumption, CellRecord, Estimand
 from simstudy.theory.law import Law, estimands_of, law_of
+from simstudy.theory.regression import law_of_fit
 from simstudy.theory.regularity import likelihood_of
+from simstudy.theory.terms import against_true_terms
 
 
 def described(cell: Cell) -> tuple[CellRecord, Trace]:
@@ -30,7 +33,15 @@ def describe(cell: Cell) -> CellRecord:
     with cell.guard(strict=True).on_duty() as guard:
         declared = [_declared(t, t.target(guard), by_law, law, cell) for t in cell.truths]
     estimands = {estimand.name: estimand for estimand in declared} or by_law
-    offer = offer_of(cell, {name: estimand.target for name, estimand in estimands.items()})
+    levels, notices = survey(cell)
+    if cell.regression and law:
+        notices += cell.regression.notes
+        if cell.fitting and cell.fitting.family and _is_wrong(law):
+            judged, said = against_true_terms(
+                by_law, cell.scenario, cell.fitting, cell.fitting.scale
+            )
+            estimands, notices = estimands if declared else judged, notices + said
+    offer = offer_of(cell, {name: estimand.target for name, estimand in estimands.items()}, levels)
     offered = _offered(offer, estimands, by_law if law and not _is_wrong(law) else {}, cell)
     method = cell.estimator.description()
     if isinstance(cell.estimator, Maximiser) and law and may_hide_mirror_images(_likelihood(cell)):
@@ -50,7 +61,8 @@ def describe(cell: Cell) -> CellRecord:
         estimator_settings=cell.estimator.settings(),
         kinds=list(offer.kinds),
         extras=list(offer.extras),
-        notices=list(offer.notices),
+        notices=[*notices, *offer.notices],
+        levels=levels,
     )
     if law is None:
         return record
@@ -76,6 +88,9 @@ def _theory(cell: Cell) -> tuple[Law | None, dict[str, Estimand]]:
     is_idle = cell.naming.declared and not maximises and cell.assumed is not None
     if not cell.has_theory or is_idle:
         return None, {}
+    if cell.regression and (fitting := cell.fitting if maximises else cell.models_fitting):
+        found = law_of_fit(cell.scenario, fitting)
+        return found.law, {estimand.name: estimand for estimand in found.estimands(cell.n)}
     likelihood = _likelihood(cell)
     law = law_of(cell.scenario, cell.fitted, likelihood, cell.n)
     return law, {

@@ -1,37 +1,95 @@
-"""Fixed covariates from a Parquet file: the columns x0, x1, … make the array x."""
+"""Covariates that are held fixed: those of a data file, or those of one draw for each n."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.errors import InputError
+from simstudy.generators.base import Generator
+from simstudy.generators.model import ModelGenerator
+from simstudy.generators.streams import key_of, stream
+from simstudy.models.composed.building import Given
+from simstudy.models.regression import Regression
 
 
-def read_design(path: Path) -> tuple[Named, bytes]:
-    """The arrays, and the bytes that they were read from."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+@dataclass(frozen=True)
+class DesignFile:
+    given: Given
+    content: bytes  # of the Parquet file that a study's folder keeps
 
-    try:
-        content = path.read_bytes()
-        table = pq.ParquetFile(pa.BufferReader(content)).read()
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"Can't read design={path} as Parquet: {error}") from None
-    arrays: dict[str, Array] = {}
-    numbered: dict[str, dict[int, Array]] = {}
-    for name in table.column_names:
-        values = table[name].to_numpy()
-        if values.dtype.kind not in "biuf" or not len(values) or np.isnan(values).any():
-            raise InputError(f"design={path}: the column '{name}' must hold a number in every row.")
-        match = re.fullmatch(r"(.*\D)(\d+)", name)
-        if match and f"{match[1]}0" in table.column_names:  # x1 and x2 alone are arrays themselves
-            numbered.setdefault(match[1], {})[int(match[2])] = values
-        else:
-            arrays[name] = values
-    for name, columns in numbered.items():
-        if sorted(columns) != list(range(len(columns))):
-            raise InputError(f"design={path}: number the columns {name}0, {name}1, … without gaps.")
-        arrays[name] = np.column_stack([columns[number] for number in sorted(columns)])
-    return Named(**arrays), content
+    def arrays(self) -> Named:
+        """For a model that is no regression: the columns x0, x1, … make the array x."""
+        columns, source = self.given.columns, f"design={self.given.source}"
+        for problem in self.given.unreadable.values():
+            raise InputError(problem)
+        arrays: dict[str, Array] = {}
+        numbered: dict[str, dict[int, Array]] = {}
+        for name, values in columns.items():
+            if values.dtype.kind not in "biuf" or np.isnan(values).any():
+                raise InputError(f"{source}: the column '{name}' must hold a number in every row.")
+            match = re.fullmatch(r"(.*\D)(\d+)", name)
+            if match and f"{match[1]}0" in columns:  # x1 and x2 alone are arrays themselves
+                numbered.setdefault(match[1], {})[int(match[2])] = values
+            else:
+                arrays[name] = values
+        for name, own in numbered.items():
+            if sorted(own) != list(range(len(own))):
+                raise InputError(f"{source}: number the columns {name}0, {name}1, … without gaps.")
+            arrays[name] = np.column_stack([own[number] for number in sorted(own)])
+        return Named(**arrays)
+
+
+def read_design(path: Path) -> DesignFile:
+    import pandas as pd  # slow to import, and most studies have no design
+
+    from simstudy.datafiles.reading import PARQUET, read_table
+
+    table = read_table(path)
+    columns, levels, unreadable = {}, {}, {}
+    for name in filter(None, table.columns):
+        try:
+            columns[name], order = _column(table, name)
+            levels |= {name: order} if order else {}
+        except InputError as error:
+            unreadable[name] = str(error)
+    given = Given(path.name, columns, levels, unreadable, table.notes)
+    if path.suffix.lower() in PARQUET:
+        return DesignFile(given, path.read_bytes())
+    content = BytesIO()
+    factors = {name: pd.Categorical(columns[name], own) for name, own in levels.items()}
+    pd.DataFrame(columns | factors).to_parquet(content, index=False)
+    return DesignFile(given, content.getvalue())
+
+
+def _column(table: Any, name: str) -> tuple[Array, list[str]]:
+    cells = table.cells[table.position(name)]
+    if hasattr(cells.dtype, "categories"):
+        codes, labels = cells.cat.codes.to_numpy(), list(cells.cat.categories)
+    elif table.has_numbers(name):
+        numbers = table.numbers(name)
+        is_whole = cells.dtype.kind != "f" and ((numbers % 1 == 0) & (abs(numbers) < 2**53)).all()
+        return numbers.astype(int) if is_whole else numbers, []
+    else:
+        codes, labels = table.labels(name)
+    levels = list(map(str, labels))
+    return np.array([*levels, ""])[codes], levels
+
+
+def at_fixed_design(generator: Generator, n: int, seed: int) -> Generator:
+    """With `fixed`, a regression's covariates are drawn once. All its true values share them."""
+    scenario = generator.scenario if isinstance(generator, ModelGenerator) else None
+    if not (scenario and isinstance(scenario.model, Regression)):
+        return generator
+    keys: Mapping[str, Any] = scenario.model.keys
+    if not (keys.get("fixed") and scenario.model.covariates):
+        return generator
+    rng = stream("design", seed, key_of([keys.get("covariates")]), n)
+    drawn = {k: a for own in scenario.model.covariates for k, a in own.draw(rng, (n,)).items()}
+    given = {name: np.resize(array, n) for name, array in vars(scenario.design or Named()).items()}
+    return ModelGenerator(replace(scenario, design=Named(**drawn | given)))

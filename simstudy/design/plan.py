@@ -9,13 +9,15 @@ from typing import Any
 
 from simstudy.arrays import Named
 from simstudy.design.apart import run_apart
-from simstudy.design.fixed import read_design
+from simstudy.design.fixed import DesignFile, at_fixed_design, read_design
 from simstudy.design.planned import Plan as Plan
 from simstudy.design.planned import Setting as Setting
+from simstudy.design.regression import regression_scenario, with_family
 from simstudy.engine.cell import Aims, Cell
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.catalogue import build_estimator, builtin_estimator
+from simstudy.estimators.formula import FitsFormula
 from simstudy.generators.base import Generator
 from simstudy.generators.function import FunctionGenerator
 from simstudy.generators.model import ModelGenerator
@@ -24,6 +26,7 @@ from simstudy.generators.scenario import Scenario, build_scenario
 from simstudy.methods.bootstrap import Resampling, apart_from_resampling
 from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
+from simstudy.models.regression import Regression
 from simstudy.records import WHOLE_VECTOR
 from simstudy.spec.arms import Arm
 from simstudy.spec.code import is_code
@@ -50,8 +53,8 @@ def make_plan(config: Config, problems: Problems) -> Plan:
 def _expanded(config: Config, problems: Problems) -> Plan:
     keys, copies, design = config.keys, {}, None
     if keys["design"]:
-        with problems.gathering():
-            design, copies[DESIGN_FILE] = read_design(Path(keys["design"]))
+        design = read_design(Path(keys["design"]))
+        copies[DESIGN_FILE] = design.content
     models = _Models(config, design)
     settings = _settings(config, models, problems)
     estimators = {id(arm): dict(_estimators(arm, config, problems)) for arm in config.arms}
@@ -66,7 +69,7 @@ def _expanded(config: Config, problems: Problems) -> Plan:
             estimator = method.estimator
             cell = Cell(
                 keys={"model": None, "estimator": label, "n": n} | dict(setting.keys),
-                generator=setting.generator,
+                generator=at_fixed_design(setting.generator, n or 1, keys["seed"]),
                 assumed=models.assumed_by(method, setting),
                 estimator=estimator,
                 n=n or 1,
@@ -113,7 +116,7 @@ class _Method:
 @dataclass(frozen=True)
 class _Models:
     config: Config
-    design: Named | None
+    design: DesignFile | None
 
     def generator(self, option: Option, values: Mapping[str, Any]) -> Generator:
         code = self._code(option)
@@ -146,12 +149,15 @@ class _Models:
         return self.config.code.load(name) if is_code(name) else builtin_model(name)
 
     def _scenario(self, option: Option, values: Mapping[str, Any], prefix: str) -> Scenario:
+        if self._code(option) is Regression:
+            return regression_scenario(option, values, self.config.code, self.design)
         scenario = build_scenario(self._code(option), values, prefix=prefix)
         if not self.design:
             return scenario
-        check = partial(_check_design, scenario, self.design)
+        design = self.design.arrays()
+        check = partial(_check_design, scenario, design)
         run_apart(self.config, "Trying the design", check, [type(scenario.model)])
-        return replace(scenario, design=self.design)
+        return replace(scenario, design=design)
 
 
 def _aims(config: Config) -> Aims:
@@ -253,7 +259,7 @@ def _flat(prefix: str, value: Any) -> dict[str, Any]:
         return {
             k: v for key, item in value.items() for k, v in _flat(f"{prefix}.{key}", item).items()
         }
-    return {prefix: shown(value) if isinstance(value, list) else value}
+    return {prefix: shown(value) if isinstance(value, list | str) else value}
 
 
 def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[str, _Method]]:
@@ -263,6 +269,8 @@ def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[
         for label, values, changes in option.variants():
             with problems.gathering():
                 settings, resampling = apart_from_resampling(method, values)
+                if isinstance(method, type) and issubclass(method, FitsFormula):
+                    settings = with_family(settings, config.code)
                 estimator = build_estimator(method, settings)
                 yield label, _Method(estimator, option.assume, changes, resampling)
 

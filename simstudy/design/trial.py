@@ -1,12 +1,14 @@
 """A few fits before the study: what a user's code gives, and whether that can be read."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from simstudy.engine.cell import Cell
 from simstudy.engine.replicates import answer
 from simstudy.errors import InputError
+from simstudy.formulas.design import Levels
 from simstudy.generators.calls import name_of
 from simstudy.generators.datasets import DataSet
 from simstudy.generators.guard import Guard
@@ -18,9 +20,9 @@ MOST_TRIALS = 20
 FOR_NAMES, FOR_PAIRS = 3, 12  # fits that must succeed, unless the first leaves no doubt
 
 
-def offer_of(cell: Cell, targets: Mapping[str, float]) -> Offer:
+def offer_of(cell: Cell, targets: Mapping[str, float], levels: Levels | None = None) -> Offer:
     """Code of the wrong form is refused here. Its exceptions are left for the study to count."""
-    question = cell.question()
+    question = replace(cell.question(), levels=levels)
     promised = cell.method.offer(question)
     if promised and cell.has_theory and not any(truth.varies for truth in cell.truths):
         return promised
@@ -78,7 +80,7 @@ def _try_the_generator(cell: Cell) -> None:
             "wouldn't share their data, and workers might repeat each other's. Draw from its "
             "argument `rng` alone; SciPy and pandas take it as `random_state=rng`."
         )
-    if cell.assumed and cell.estimator.maximises_likelihood:
+    if cell.assumed and not cell.fitting and cell.estimator.maximises_likelihood:
         for role, needed in vars(pilot(cell.assumed, (1, 2))).items():
             array = np.asarray(data.columns[role]) if role in data.names else None
             if (

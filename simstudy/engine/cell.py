@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.estimators.base import Estimator
+from simstudy.estimators.formula import FitsFormula
 from simstudy.estimators.function import FunctionEstimator
 from simstudy.generators.base import Generator
 from simstudy.generators.estimands import Source, Truth, declared_truths, numbers_in
@@ -22,13 +23,17 @@ from simstudy.likelihood.estimands import estimand_values
 from simstudy.methods.base import Method, Question
 from simstudy.methods.batched import BatchedMethod
 from simstudy.methods.bootstrap import BootstrapMethod, Resampling
+from simstudy.methods.formula import FormulaMethod
 from simstudy.methods.function import FunctionMethod
 from simstudy.methods.likelihood import LikelihoodMethod
 from simstudy.methods.maxima import reported_names
 from simstudy.methods.naming import Naming
+from simstudy.models.composed.fitting import Fitting
+from simstudy.models.regression import Regression
 from simstudy.numerics.domains import Simplex
 from simstudy.provenance.surroundings import Surroundings
 from simstudy.records import WHOLE_VECTOR, CellRecord
+from simstudy.theory.fitted import scenario_of, suits_the_data, surveyed_on
 from simstudy.theory.modality import has_one_mode
 from simstudy.theory.pairing import mismatch
 from simstudy.theory.regularity import likelihood_of
@@ -63,8 +68,41 @@ class Cell:
 
     @property
     def has_theory(self) -> bool:
-        """Whether the data come from a model with a density."""
-        return with_density(self.generator) is not None
+        """Whether the data come from a model with a density, to which a formula can be related."""
+        is_foreign = isinstance(self.estimator, FitsFormula) and self.estimator.formula is not None
+        return bool(self.regression or (with_density(self.generator) and not is_foreign))
+
+    @property
+    def regression(self) -> Regression | None:
+        """The generating model, if it is one."""
+        scenario = with_density(self.generator)
+        return scenario.model if scenario and isinstance(scenario.model, Regression) else None
+
+    @cached_property
+    def models_fitting(self) -> Fitting | None:
+        """That of the assumed model, or else of the generating one, if it is a regression."""
+        scenario = self.assumed or with_density(self.generator)
+        if not (scenario and isinstance(scenario.model, Regression)):
+            return None
+        own, known = scenario.model.fitting, scenario.space.known
+        return replace(own, known=known, reader=replace(own.reader, held=tuple(known)))
+
+    @cached_property
+    def fitting(self) -> Fitting | None:
+        """The formula that the estimator fits, if any. A function's data get their levels later."""
+        estimator, own = self.estimator, self.models_fitting
+        fitting = own if estimator.maximises_likelihood else None
+        try:
+            if isinstance(estimator, FitsFormula):
+                fitting = estimator.fitting(own)
+            if fitting and self.assumed and not own:
+                raise InputError("Give either assume= or estimator.formula, not both.")
+            if fitting and self.resampling and (cluster := self.resampling.cluster):
+                roles = {cluster: cluster, **fitting.reader.roles}
+                fitting = replace(fitting, reader=replace(fitting.reader, roles=roles))
+            return surveyed_on(self.scenario, fitting) if fitting and self.regression else fitting
+        except InputError as error:
+            raise InputError(f"estimator={self.keys.get('estimator')}: {error}") from None
 
     @cached_property
     def scenario(self) -> Scenario:
@@ -74,25 +112,41 @@ class Cell:
 
     @property
     def has_likelihood(self) -> bool:
-        return self.has_theory or self.assumed is not None
+        return self.has_theory or (self.assumed is not None and self.fitting is None)
 
-    @property
+    @cached_property
     def fitted(self) -> Scenario:
-        return self.assumed or self.scenario
+        """With a formula and a family, its data are the prepared ones."""
+        return (self.fitting and scenario_of(self.fitting)) or self.assumed or self.scenario
 
     @property
     def likelihood(self) -> Likelihood:
         """What the estimator is given."""
-        searches = self.estimator.maximises_likelihood and self.has_theory and not self.real_data
-        one_mode = searches and has_one_mode(self.scenario, self.fitted)
-        return self.estimator.likelihood(replace(likelihood_of(self.fitted), one_mode=one_mode))
+        return self._likelihood_of(self.fitted)
+
+    def _likelihood_of(self, fitted: Scenario) -> Likelihood:
+        one_mode = self.estimator.maximises_likelihood and not self.real_data
+        if self.fitting:
+            one_mode = one_mode and has_one_mode(fitted, fitted)
+        else:
+            one_mode = one_mode and self.has_theory and has_one_mode(self.scenario, fitted)
+        return self.estimator.likelihood(replace(likelihood_of(fitted), one_mode=one_mode))
 
     @property
     def method(self) -> Method:
         return self.method_for(self.naming)
 
     def method_for(self, naming: Naming) -> Method:
-        method = self._without_resampling(naming)
+        if self.fitting is None:
+            return self.method_on(naming, self.fitted if self.has_likelihood else None)
+        suits = bool(
+            self.regression and not self.real_data and suits_the_data(self.scenario, self.fitting)
+        )
+        return FormulaMethod(self.fitting, partial(self.method_on, naming), naming, suits)
+
+    def method_on(self, naming: Naming, fitted: Scenario | None) -> Method:
+        """For the data that `fitted` takes."""
+        method = self._without_resampling(naming, fitted)
         if self.resampling is None:
             return method
         refit = method
@@ -104,23 +158,23 @@ class Cell:
                 else replace(method, kinds=["wald"])
             )
         has_model = self.resampling.resample == "model"
-        return BootstrapMethod(method, refit, self.resampling, self.fitted if has_model else None)
+        return BootstrapMethod(method, refit, self.resampling, fitted if has_model else None)
 
-    def _without_resampling(self, naming: Naming) -> Method:
+    def _without_resampling(self, naming: Naming, fitted: Scenario | None) -> Method:
         estimator = self.estimator
         if isinstance(estimator, FunctionEstimator):
             return FunctionMethod(estimator, naming)
         if not estimator.maximises_likelihood:
-            return BatchedMethod(
-                estimator, self.likelihood if self.has_likelihood else None, naming
-            )
+            return BatchedMethod(estimator, fitted and self._likelihood_of(fitted), naming)
+        assert fitted is not None
         kinds = list(getattr(estimator, "inference", None) or ())
         kinds = kinds or (["wald", "profile"] if self.real_data else ["wald"])
         # Without the law at the truth, profile intervals have no shortcut.
         if getattr(estimator, "profile", False) and (naming.declared or not self.has_theory):
             kinds.append("profile")
         kinds = list(dict.fromkeys(kinds))
-        return LikelihoodMethod(estimator, self.likelihood, naming, kinds, not self.has_theory)
+        is_unseen = not (self.has_theory or self.fitting)
+        return LikelihoodMethod(estimator, self._likelihood_of(fitted), naming, kinds, is_unseen)
 
     @property
     def truths(self) -> Sequence[Truth]:
@@ -165,14 +219,18 @@ class Cell:
             terms = {term: nulls[term] for own in hypotheses.values() for term in own}
             stored = {e.name: e.null_value for e in record.estimands if e.null_value is not None}
             nulls = {name: nulls[name] for name in nulls if name == WHOLE_VECTOR} | terms | stored
-        return Question(self.level, nulls, hypotheses, record)
+        return Question(self.level, nulls, hypotheses, record, record.levels if record else None)
 
     @property
     def code(self) -> list[Any]:
         """The classes and functions behind the cell's fits."""
         truths = [source for source in (self.aims.estimands or {}).values() if callable(source)]
         assumed = [type(self.assumed.model)] if self.assumed else []
-        return [self.generator.code, *truths, *assumed, self.estimator.code]
+        laws = (with_density(self.generator), self.assumed)
+        families = [part for law in laws if law for part in law.model.classes()[1:]]
+        family = getattr(self.estimator, "family", None)
+        families += [family] if isinstance(family, type) else []
+        return [self.generator.code, *truths, *assumed, self.estimator.code, *families]
 
     @property
     def runs_user_code(self) -> bool:
@@ -206,16 +264,18 @@ class Cell:
                 return (
                     f"one data set would hold {values:,} numbers, and the limit is {MOST_VALUES:,}"
                 )
-        if self.has_theory and self.assumed and (reason := mismatch(self.scenario, self.assumed)):
+        is_assumed = self.has_theory and self.assumed and not self.fitting
+        if is_assumed and (reason := mismatch(self.scenario, self.fitted)):
             return reason
-        if self.resampling and self.resampling.resample == "model" and not self.has_likelihood:
+        has_family = self.fitting.family is not None if self.fitting else self.has_likelihood
+        if self.resampling and self.resampling.resample == "model" and not has_family:
             return "resample=model needs a model with `logpdf` to fit. Name one with assume="
         if self.has_likelihood:
             return self.estimator.refusal(likelihood_of(self.fitted))
-        if self.estimator.maximises_likelihood:
+        if self.estimator.maximises_likelihood and not has_family:
             return (
                 "the model has no `logpdf`, so there is no likelihood to maximise. Name a model to "
-                "fit with assume=, or give a function as estimator"
+                "fit with assume= or estimator.formula, or give a function as estimator"
             )
         return None
 
@@ -227,15 +287,18 @@ class Cell:
         if not isinstance(given, Mapping):
             given = dict.fromkeys(names, given)
         nulls = {name: float(given.get(name, 0)) for name in names}
+        domains = (
+            dict(self.fitting.family.parameters) if self.fitting and self.fitting.family else {}
+        )
         if self.has_likelihood:
-            space, aliases = self.fitted.space, self.naming.aliases
+            space = self.fitted.space
             domains = {
                 name: space.domains[key] for key, own in space.elements.items() for name in own
             }
-            for name in names:
-                domain = domains.get(name) or domains.get(aliases.get(name, ""))
-                if domain and not domain.holds(nulls[name]):
-                    if name in terms:
-                        raise InputError(f"The null value of {name} must be {domain}.")
-                    del nulls[name]
+        for name in names:
+            domain = domains.get(name) or domains.get(self.naming.aliases.get(name, ""))
+            if domain and not domain.holds(nulls[name]):
+                if name in terms:
+                    raise InputError(f"The null value of {name} must be {domain}.")
+                del nulls[name]
         return nulls

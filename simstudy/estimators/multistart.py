@@ -9,8 +9,10 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of, take
 from simstudy.errors import InputError, unknown_name
-from simstudy.estimators.base import Estimator, Fits
+from simstudy.estimators.base import Fits
 from simstudy.estimators.choice import best_of
+from simstudy.estimators.formula import FitsFamily
+from simstudy.estimators.separation import with_separation
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends, History, Rivals
@@ -25,7 +27,7 @@ WAVES = (1, 3)
 
 
 @dataclass(frozen=True)
-class Maximiser(Estimator):
+class Maximiser(FitsFamily):
     """Climbs the likelihood from several starts and keeps the highest end."""
 
     maximises_likelihood = True
@@ -80,7 +82,7 @@ class Maximiser(Estimator):
         if likelihood.one_mode and self.start is self.starts is None and ends.pole.any():
             self._look_past_poles(likelihood, centring.data, ends)
         ends.u = centring.outward(ends.u.reshape(points.shape)).reshape(ends.u.shape)
-        return best_of(likelihood, data, ends, len(points))
+        return with_separation(likelihood, data, best_of(likelihood, data, ends, len(points)))
 
     def _ends(self, likelihood: Likelihood, data: Named, points: Array) -> Ends:
         """Of the climbs from `points` (S, R, p), stacked start by start."""

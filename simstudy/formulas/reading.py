@@ -17,6 +17,7 @@ from simstudy.formulas.parsing import Factor, Formula
 from simstudy.formulas.prepared import array_name, offset_name
 
 MAIN = ""  # the key of the main formula, beside those of other parameters
+LIMIT = "limit"  # the role of a column that says where each row is censored; it may be infinite
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,14 @@ class Reader:
         return list(dict.fromkeys(names))
 
     @property
+    def pools_rows(self) -> bool:
+        return any(each.pools_rows for own in self.formulas.values() for each in own.expressions)
+
+    @property
+    def without_terms(self) -> dict[str, Formula]:
+        return {MAIN: replace(self.formulas[MAIN], terms=(), offsets=())}
+
+    @property
     def designs(self) -> dict[str, Design]:
         return {key: design_of(formula, self.levels) for key, formula in self.formulas.items()}
 
@@ -77,19 +86,20 @@ class Reader:
             raise InputError(f"No row has a value in each of: {', '.join(reader.columns)}.")
         return replace(reader, levels=levels_in([self.response, *self.factors], whole, declared))
 
-    def predictors(self, columns: Columns) -> dict[str, Array]:
-        """The prepared arrays that don't depend on the response."""
-        arrays, shape = {}, next(iter(columns.values())).shape
+    def design_arrays(self, columns: Columns, size: tuple[int, ...]) -> Named:
+        """The prepared arrays that these columns give, which may lack the response and `event`."""
+        arrays, columns = {}, columns or {"": np.broadcast_to(0, size)}
         for role, source in self.roles.items():
-            is_column = isinstance(source, str)
-            if not is_column or source in columns:
-                arrays[role] = columns[str(source)] if is_column else np.broadcast_to(source, shape)
+            if not isinstance(source, str):
+                arrays[role] = np.broadcast_to(source, size)
+            elif source in columns:
+                arrays[role] = columns[source]
         for key, design in self.designs.items():
             if (offset := design.offset(columns)) is not None:
                 arrays[offset_name(key)] = offset
             for name, column in design.columns(columns).items():
                 arrays[array_name(coefficient(key, name))] = column
-        return arrays
+        return Named(**arrays)
 
     def prepared(self, columns: Columns) -> Named:
         """Of data that have no missing values and no other levels."""
@@ -98,7 +108,7 @@ class Reader:
             raise InputError(f"The response {self.response.name} must be one column.")
         if levels := self.levels.get(self.response.name):
             y = sum((y == level) * float(code) for code, level in enumerate(levels))
-        return Named(y=np.asarray(y, float), **self.predictors(columns))
+        return Named(y=y.astype(float, copy=False), **vars(self.design_arrays(columns, y.shape)))
 
     def stacks(self, data: Named) -> Iterator["Stack"]:
         """A batch, cut into data sets that are alike in all that a `Stack` tells."""
@@ -116,8 +126,7 @@ class Reader:
         if len({array.shape for array in own.values()}) > 1:
             lengths = ", ".join(f"{name} has {array.shape[1]}" for name, array in own.items())
             raise InputError(f"The columns of a formula must be equally long, but {lengths}.")
-        gaps = [array == "" for array in own.values() if array.dtype.kind == "U"]
-        gaps += [np.isnan(a) for a in own.values() if a.dtype.kind == "f" and np.isnan(a.sum())]
+        gaps = [is_missing(array) for array in own.values() if array.dtype.kind in "fU"]
         if isinstance(weights := self.roles.get("weights"), str):
             gaps.append(own[weights] == 0)
         if not any(gap.any() for gap in gaps):
@@ -128,6 +137,14 @@ class Reader:
         for count in np.unique(counts):
             rows = np.flatnonzero(counts == count)
             yield rows, {k: a[rows][kept[rows]].reshape(len(rows), count) for k, a in own.items()}
+
+    def aliasings(self, data: Named) -> dict[int, Aliasing]:
+        """For those prepared data sets in which some formula's columns are not independent."""
+        found: dict[int, Aliasing] = {}
+        for names in self.coefficients.values():
+            for row, own in aliasings(data, [n for n in names if n not in self.held]).items():
+                found[row] = found.get(row, Aliasing()) | own
+        return found
 
     def _by_levels(self, columns: Columns) -> Iterator[tuple[Array, Self]]:
         """A level that wasn't foreseen comes last, so that the others keep their meaning."""
@@ -156,15 +173,11 @@ class Reader:
         data = self.prepared(columns)
         found: dict[int, Any] = {}
         for name, array in vars(data).items():
-            if array.dtype.kind == "f" and not np.isfinite(array.sum()):
+            if array.dtype.kind == "f" and name != LIMIT and not np.isfinite(array.sum()):
                 label = self.response.name if name == "y" else name.removeprefix(array_name(""))
                 spoilt = np.flatnonzero(~np.isfinite(array).all(axis=1)).tolist()
                 found |= dict.fromkeys(spoilt, f"{label} is not a finite number in every row")
-        for names in self.coefficients.values():
-            free = [name for name in names if name not in self.held]
-            for row, aliasing in aliasings(data, free).items():
-                if not isinstance(earlier := found.get(row, Aliasing()), str):
-                    found[row] = earlier | aliasing
+        found = self.aliasings(data) | found
         for alike, kind in _alike(len(rows), found, Aliasing()):
             own = data if len(alike) == len(rows) else take(data, alike)
             if isinstance(kind, str):
@@ -203,6 +216,10 @@ def flat_columns(arrays: Mapping[str, Any]) -> dict[str, Array]:
             block = np.moveaxis(array.reshape(*array.shape[:2], -1), -1, 0)
             columns |= {f"{name}{j}": column for j, column in enumerate(block)}
     return columns
+
+
+def is_missing(values: Array) -> Array:
+    return np.asarray(values == "" if values.dtype.kind == "U" else np.isnan(values))
 
 
 def _typed(name: str, values: Array) -> Array:

@@ -27,20 +27,26 @@ def pilot(scenario: Scenario, size: Size, purpose: str | int = "pilot") -> Named
         raise InputError(f"{name}.sample raised {type(error).__name__}: {error}") from error
 
 
-def remembered(function: Callable[..., T]) -> Callable[..., T]:
+def remembered(function: Callable[..., T], most: int = REMEMBERED) -> Callable[..., T]:
     """Cache a function of scenarios by their content, as cells hold equal copies of them."""
     results: dict[Any, T] = {}
 
     @wraps(function)
-    def cached(*scenarios: Scenario | None) -> T:
-        key = tuple(s and (type(s.model), law_key(s), tuple(s.known), s.n) for s in scenarios)
+    def cached(*arguments: Any) -> T:
+        key = tuple(map(_content, arguments))
         if key not in results:
-            if len(results) >= REMEMBERED:
+            if len(results) >= most:
                 del results[next(iter(results))]
-            results[key] = function(*scenarios)
+            results[key] = function(*arguments)
         return results[key]
 
     return cached
+
+
+def _content(thing: Any) -> Any:
+    if isinstance(thing, Scenario):
+        return thing.model.classes(), law_key(thing), tuple(thing.known), thing.n
+    return getattr(thing, "key", thing)
 
 
 @remembered

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 
+from simstudy.arrays import Array
 from simstudy.generators.scenario import Scenario
 
 
@@ -25,8 +26,14 @@ def law_key(scenario: Scenario) -> str:
     parts = [type(scenario.model).__name__, scenario.model.settings(), scenario.truth]
     if scenario.design is not None:
         arrays = sorted(vars(scenario.design).items())
-        parts.append({k: hashlib.sha256(a.astype("<f8").tobytes()).hexdigest() for k, a in arrays})
+        parts.append({name: _hash(array) for name, array in arrays})
     return key_of(parts)
+
+
+def _hash(array: Array) -> str:
+    is_text = array.dtype.kind == "U"
+    content = "\0".join(array.tolist()).encode() if is_text else array.astype("<f8").tobytes()
+    return hashlib.sha256(content).hexdigest()
 
 
 def key_of(parts: list[Any]) -> str:

@@ -25,6 +25,7 @@ class Centring:
     data: Named
     shear: Array | None = None  # (R, p, p): what each slope (column) adds to each intercept (row)
     origins: dict[str, Array] = field(default_factory=dict)  # of the arrays that were moved
+    back: Array | None = None  # as `shear`, for the way back
 
     def moved(self, data: Named) -> Named:
         """Other data, centred by the same amounts."""
@@ -32,22 +33,28 @@ class Centring:
 
     def inward(self, points: Array) -> Array:
         """Points (…, R, p) for the centred data, from those for the data as given."""
-        return points if self.shear is None else points + self._added(points)
+        return points if self.shear is None else points + _added(self.shear, points)
 
     def outward(self, points: Array) -> Array:
-        return points if self.shear is None else points - self._added(points)
+        return points if self.back is None else points + _added(self.back, points)
 
     def by_centred(self, jacobian: Array) -> Array:
         """(R, q, p): derivatives by the centred parameters, from those by the given ones."""
-        return jacobian if self.shear is None else jacobian - product(jacobian, self.shear)
+        return jacobian if self.back is None else jacobian + product(jacobian, self.back)
 
-    def _added(self, points: Array) -> Array:
-        assert self.shear is not None
-        return np.asarray(np.where(self.shear == 0, 0, self.shear * points[..., None, :]).sum(-1))
+
+def _added(shear: Array, points: Array) -> Array:
+    return np.asarray(np.where(shear == 0, 0, shear * points[..., None, :]).sum(-1))
 
 
 def centred(likelihood: Likelihood, data: Named) -> Centring:
     """Each data set is centred, or left alone, by its own values."""
+    if likelihood.model.offers("conditioned"):
+        data, outward = likelihood.model.conditioned(data, likelihood.space.known)
+        if outward is None:
+            return Centring(data)
+        identity = np.eye(likelihood.space.size)
+        return Centring(data, np.linalg.inv(outward) - identity, back=outward - identity)
     origins = {
         name: origin
         for name, array in vars(data).items()
@@ -67,7 +74,9 @@ def centred(likelihood: Likelihood, data: Named) -> Centring:
                     shear[:, *pair] = shift
                 else:
                     shift[:] = 0
-    return Centring(_moved(data, origins), shear, origins) if shear.any() else Centring(data)
+    if not shear.any():
+        return Centring(data)
+    return Centring(_moved(data, origins), shear, origins, -shear)
 
 
 def _origins(array: Array) -> Array | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Question:
     hypotheses: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # In a study: the law that a maximum is compared with afterwards. No estimator is given it.
     record: CellRecord | None = None
+    levels: Mapping[str, Sequence[Any]] | None = None  # of a formula's factors, as in the record
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,14 @@ class Formulas:
         """Points from which to climb, the most promising first."""
         raise NotImplementedError
 
+    def conditioned(self, data: Named, known: Known) -> tuple[Named, Array | None]:
+        """Data that give the same laws with less rounding, and (R, p, p) from their theta back."""
+        raise NotImplementedError
+
+    def demands(self, data: Named, theta: Named, known: Known) -> Array | None:
+        """(R, p, m): the likelihood never falls along a v with v·d ≥ 0 for each column d."""
+        raise NotImplementedError
+
 
 class EMSteps:
     """With an E step and an M step, EM becomes the default estimator."""
@@ -160,6 +168,10 @@ class Model(Formulas, EMSteps, Symmetry, Regularity, RealData, Configurable):
         """(R, n): the log density, or log probability, of each observation."""
         raise NotImplementedError
 
+    def logsf(self, data: Named, theta: Named) -> Array:
+        """(R, n): log Pr(Y > y). With it, a regression on this family can be censored."""
+        raise NotImplementedError
+
     def derived(self, theta: Named) -> Mapping[str, Array]:
         """Other quantities to report. Their law follows by the delta method."""
         return {}
@@ -171,6 +183,10 @@ class Model(Formulas, EMSteps, Symmetry, Regularity, RealData, Configurable):
     def offers(self, method: str) -> bool:
         """Whether the model defines this optional method."""
         return getattr(type(self), method) is not getattr(Model, method)
+
+    def classes(self) -> tuple[type, ...]:
+        """Its own, and those of the models that it is made from."""
+        return (type(self),)
 
     @classmethod
     def declared_parameters(cls) -> Mapping[str, Interval]:

@@ -26,7 +26,7 @@ class ScipyFamily(Model):
     guarantees = ("checked",)
 
     def __post_init__(self) -> None:
-        domains = _domains(self.distribution)
+        domains = domains_of(self.distribution)
         kind = f"parameter of scipy.stats.{self.distribution}"
         missing = [name for name in domains if name not in ("loc", "scale", *self.names)]
         if missing or not self.names:
@@ -46,7 +46,7 @@ class ScipyFamily(Model):
 
     @property
     def parameters(self) -> Mapping[str, Interval]:
-        return {k: domain for k, domain in _domains(self.distribution).items() if k in self.names}
+        return {k: domain for k, domain in domains_of(self.distribution).items() if k in self.names}
 
     @property
     def _family(self) -> Any:
@@ -57,7 +57,7 @@ class ScipyFamily(Model):
         return Interval(-np.inf, np.inf, whole=True) if hasattr(self._family, "pmf") else None
 
     def constants(self) -> Known:
-        unnamed = _domains(self.distribution).keys() - self.names
+        unnamed = domains_of(self.distribution).keys() - self.names
         return {name: value for name, value in (("loc", 0), ("scale", 1)) if name in unnamed}
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
@@ -86,9 +86,11 @@ def _families() -> dict[str, Any]:
 
 
 @cache
-def _domains(distribution: str) -> dict[str, Interval]:
+def domains_of(distribution: str, others: tuple[str, ...] = ()) -> dict[str, Interval]:
+    """A mistyped name may also have meant one of the `others`."""
     if distribution not in _families():
-        raise InputError(unknown_name("scipy.stats distribution", distribution, _families()))
+        choices = [*_families(), *others]
+        raise InputError(unknown_name("scipy.stats distribution", distribution, choices))
     # SciPy has no public list of domains; `scipy.stats.fit` reads this one.
     domains = {
         info.name: Interval(

@@ -151,6 +151,8 @@ class ArmBuilder:
         for source, written, value in entries:
             head, dot, path = written.partition(".")
             mention = source, f"{group}.{written}"
+            if preset.is_open and not spelled(head, values):
+                values[head], defaults[head], shapes[head] = [None], None, None
             if key := spelled(head, values):
                 self._used.add(mention)
                 changed.add(key)

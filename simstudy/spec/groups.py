@@ -13,6 +13,7 @@ from simstudy.spec.includes import SELF, includes, merged, note_included
 from simstudy.spec.keys import root_defaults
 from simstudy.spec.layers import refuse_interpolation
 from simstudy.spec.locations import CONF, option_files
+from simstudy.spec.options import FAMILY
 from simstudy.spec.overrides import plain
 from simstudy.spec.problems import spelled
 from simstudy.yamlfile import read_yaml
@@ -33,6 +34,7 @@ class Preset:
     vectors: Sequence[str] = ()  # keys that are lists by their annotation alone
     is_function: bool = False
     takes_n: bool = True
+    is_open: bool = False  # it takes any further key, and judges that itself
 
 
 class Catalogue:
@@ -63,7 +65,7 @@ class Catalogue:
             optional = {key: v for key, v in _parameters(thing).items() if key not in values}
             return Preset(name, values, root_defaults()["n"], estimator, optional)
         if group == "estimator" and is_class and issubclass(thing, Estimator):
-            return Preset(name, plain(thing.default_values()))
+            return _of_estimator(name, thing, {})
         if group == "estimator" and callable(thing) and not is_class:
             settings = _settings(_arguments(thing)[1:], filled=("rng", "level"))
             return Preset(name, {}, optional=settings, vectors=_vectors(thing), is_function=True)
@@ -87,13 +89,14 @@ class Catalogue:
             if group == "estimator":
                 from simstudy.estimators.catalogue import builtin_estimator
 
-                return Preset(name, builtin_estimator(name).default_values() | values)
+                return _of_estimator(name, builtin_estimator(name), values)
             sizes = composed.get("n") or root_defaults()["n"]
-            return Preset(name, values, sizes, estimator or {"name": "mle"})
+            estimator = estimator or {"name": "mle"}
+            return Preset(name, values, sizes, estimator, is_open=FAMILY in values)
         # A user's file gives only what differs from the class that it names.
         base = Catalogue((), self._code).preset(group, name)
         keys = base.values | base.optional
-        if unknown := [key for key in values if key not in keys]:
+        if unknown := [key for key in values if not (key in keys or base.is_open)]:
             raise InputError(
                 *(f"{files[option]}: {unknown_name('key', key, keys)}" for key in unknown)
             )
@@ -144,6 +147,12 @@ class Catalogue:
             if isinstance(section, dict) and "name" in section:
                 section["name"] = self._code.locate(str(section["name"]), bases, trusted=False)
         return document
+
+
+def _of_estimator(name: str, estimator: Any, values: dict[str, Any]) -> Preset:
+    defaults = plain(estimator.default_values())
+    optional = {key: defaults.pop(key) for key in getattr(estimator, "formula_keys", list)()}
+    return Preset(name, defaults | values, optional=optional)
 
 
 def _parameters(model: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from simstudy.errors import InputError
 from simstudy.spec.code import UserCode, is_code
 from simstudy.spec.keys import GROUPS, PROSE, checked, root_defaults
 from simstudy.spec.locations import option_files
+from simstudy.spec.options import FAMILY
 from simstudy.spec.overrides import REMOVED, Glob, parse_value, plain
 from simstudy.spec.probes import labelled_probes
 from simstudy.spec.problems import Problems, spelled
@@ -95,7 +96,7 @@ class LayerReader:
         if isinstance(value, dict):
             return {key: self._references(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._references(item) for item in value]
+            return type(value)(self._references(item) for item in value)
         if isinstance(value, str):
             return self.code.locate(value.strip(), self.bases, self.trusted)
         return self.code.admit_object(value) if callable(value) else value
@@ -106,7 +107,7 @@ class LayerReader:
         for key, value in values.items():
             if group == "estimator" and key.lower() in ("assume", "assume.name"):
                 key, value = "assume", self._choices("assume", None if value is REMOVED else value)
-            found[key] = value
+            found[key] = self._references(value) if key.lower() == FAMILY else value
         return found
 
     def _choose(self, layer: Layer, group: str, choices: list[Choice]) -> None:

@@ -8,13 +8,14 @@ from itertools import product
 from typing import Any
 
 from simstudy.errors import InputError
-from simstudy.spec.code import short_name
+from simstudy.spec.code import is_code, short_name
 from simstudy.spec.keys import MAX_CELLS, Sweep
 from simstudy.spec.overrides import REMOVED, Glob, key_path, parse_value
 from simstudy.spec.studyfile import with_path
 from simstudy.validation import as_number, is_number, validated
 
 START = "start"  # takes a number, a list or a mapping, so no default can show its shape
+FAMILY = "family"  # of a regression: a name, or a user's class
 INFERENCE = "inference"  # a list, even where the default is left open
 
 
@@ -52,6 +53,8 @@ class Option:
         for key, values in self.values.items():
             if key == START and len(values) > 1:
                 values = [[value] if isinstance(value, int | float) else value for value in values]
+            if key == FAMILY:
+                values = [rename(value) if is_code(str(value)) else value for value in values]
             is_one = alternatives(key, values[0], self.defaults.get(key)) == values
             document[key] = values[0] if is_one else list(values)
         return document | ({"assume": self.assume.document(rename)} if self.assume else {})
@@ -148,6 +151,8 @@ def shown(value: Any) -> str:
         return "{" + ",".join(f"{key}:{shown(item)}" for key, item in value.items()) + "}"
     if isinstance(value, bool | None):
         return {True: "true", False: "false", None: "null"}[value]
+    if isinstance(value, str) and is_code(value):
+        return short_name(value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
@@ -156,7 +161,9 @@ def _depth(value: Any) -> int:
 
 
 def _distinct(values: list[Any]) -> list[Any]:
-    return list({(isinstance(value, str), shown(value)): value for value in values}.values())
+    return list(
+        {value if isinstance(value, str) else (shown(value),): value for value in values}.values()
+    )
 
 
 def _refuse_many(key: str, count: int) -> None:

@@ -1,0 +1,16 @@
+# @package _global_
+model:
+  name: regression
+  family: normal
+  link: null
+  formula: y ~ x
+  formulas: {}
+  covariates: {}
+  beta: {}
+  mean: null
+  fixed: false
+  censoring: {}
+  trials: null
+  params: {}
+  known: []
+n: [50, 200, 1000]

@@ -1,0 +1,53 @@
+"""A look at a generator's first data sets, for the levels that a formula's factors have there."""
+
+from typing import Any
+
+import numpy as np
+
+from simstudy.engine.cell import Cell
+from simstudy.errors import InputError
+from simstudy.formulas.design import Levels
+from simstudy.formulas.reading import flat_columns
+from simstudy.generators.datasets import DataSet
+
+MOST_DATA_SETS, ENOUGH_ROWS = 20, 5000
+
+
+def survey(cell: Cell) -> tuple[Levels | None, list[str]]:
+    """Also counts the rows with missing values. Refuses data that can never be fitted."""
+    if cell.fitting is None or cell.fitting.is_surveyed:
+        return None, []
+    samples, declared, rows = [], {}, 0
+    with cell.guard(strict=True).on_duty() as guard:
+        for batch in cell.generator.batches(cell.seed, cell.n, range(MOST_DATA_SETS), 1, guard):
+            for (_, data_set), (_, data) in zip(batch.each(), batch.stacks(), strict=True):
+                samples.append(flat_columns(vars(data)))
+                declared |= _categories(data_set)
+                rows += next(iter(samples[-1].values())).size
+            if rows > ENOUGH_ROWS:
+                break
+    if not samples:  # the trial says why
+        return {}, []
+    try:
+        fitting = cell.fitting.surveyed(samples, declared, {})
+    except InputError as error:
+        raise InputError(f"estimator={cell.keys.get('estimator')}: {error}") from None
+    reader = fitting.reader
+    kept = sum(
+        part[reader.columns[0]].size for each in samples for _, part in reader.complete(each)
+    )
+    notice = (
+        f"The formula's fits leave out the rows with a missing value: {rows - kept:,} of "
+        f"{rows:,} in the first {len(samples)} data sets."
+    )
+    return reader.levels, [notice] if kept < rows else []
+
+
+def _categories(data_set: DataSet) -> dict[str, list[Any]]:
+    """The levels of pandas' categorical columns, in their own order."""
+    kinds = {name: getattr(data_set.columns[name], "dtype", None) for name in data_set.names}
+    return {
+        name: np.asarray(kind.categories).tolist()  # type: ignore[union-attr]
+        for name, kind in kinds.items()
+        if hasattr(kind, "categories")
+    }

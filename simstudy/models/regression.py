@@ -1,0 +1,96 @@
+"""A regression as a generator: covariates, a formula, a family and perhaps censoring.
+
+Its data are named columns, with factors as labels. The density is that of `composed.Predicted` on
+the design that the formula makes of them.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from simstudy.arrays import Array, Named, shape_of
+from simstudy.models.base import Model, Size, Values
+from simstudy.models.composed.building import parts_of
+from simstudy.models.composed.covariates import Covariate
+from simstudy.models.composed.fitting import Fitting
+from simstudy.models.composed.predicted import Predicted
+from simstudy.numerics.domains import Interval
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Model):
+    """A response whose law depends on covariates through a formula."""
+
+    fitting: Fitting  # of the true model to its own data
+    covariates: Sequence[Covariate]  # those that are drawn
+    keys: Mapping[str, Any]  # the settings, in one spelling
+    given: Named | None = None  # the columns of a design's file, for the scenario to hold fixed
+    notes: Sequence[str] = ()  # on the rows of that file
+
+    @classmethod
+    def split_values(cls, values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
+        return parts_of(values)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any], prefix: str) -> Self:
+        return cls(**settings)
+
+    def settings(self) -> dict[str, Any]:
+        return dict(self.keys)
+
+    @cached_property
+    def predicted(self) -> Predicted:
+        return self.fitting.model()
+
+    @property
+    def response(self) -> str:
+        return self.fitting.reader.response.name
+
+    @property
+    def formula(self) -> str:  # type: ignore[override]
+        law = self.predicted.family.formula
+        return rf"{law}, \quad \eta = x^{{\top}}\beta" if r"\eta" in law else law
+
+    @property
+    def parameters(self) -> Mapping[str, Interval]:
+        return self.predicted.parameters
+
+    @property
+    def support(self) -> Interval | None:
+        return self.predicted.support if self.response == "y" else None
+
+    @property
+    def design(self) -> Sequence[str]:  # type: ignore[override]
+        return self.fitting.covariates or ()
+
+    def classes(self) -> tuple[type, ...]:
+        return type(self), *self.predicted.family.classes()
+
+    def guaranteed(self, quality: Any) -> bool:
+        return self.predicted.guaranteed(quality)
+
+    def problems(self, theta: Named, free: Collection[str]) -> Sequence[str]:
+        return self.predicted.family.problems(theta, free) if self.predicted.cuts else ()
+
+    def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Values:
+        return self._drawn(rng, theta, size, {})
+
+    def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
+        return self._drawn(rng, theta, shape_of(design), vars(design))
+
+    def logpdf(self, data: Named, theta: Named) -> Array:
+        return self.predicted.logpdf(self.fitting.reader.prepared(vars(data)), theta)
+
+    def _drawn(
+        self, rng: np.random.Generator, theta: Named, size: Size, given: Mapping[str, Array]
+    ) -> Values:
+        columns = dict(given)
+        for covariate in self.covariates:
+            if not set(covariate.columns) <= set(given):
+                columns = columns | covariate.draw(rng, size) | dict(given)
+        design = self.fitting.reader.design_arrays(columns, size)
+        drawn = dict(self.predicted.sample_given(rng, theta, design))
+        return {self.response: drawn.pop("y"), **columns, **drawn}

@@ -1,0 +1,92 @@
+"""How a fitted formula stands to the true one, and what its estimates are then judged against."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from math import isfinite
+
+from simstudy.formulas.parsing import INTERCEPT, term_key
+from simstudy.formulas.reading import MAIN
+from simstudy.generators.scenario import Scenario
+from simstudy.models.composed.fitting import Fitting
+from simstudy.models.regression import Regression
+from simstudy.records import Estimand
+
+NONCOLLAPSIBLE = ("logit", "probit", "cloglog", "hazard")
+
+
+def true_fitting(generating: Scenario) -> Fitting:
+    assert isinstance(generating.model, Regression)
+    return generating.model.fitting
+
+
+def omitted(generating: Scenario, fitting: Fitting) -> list[str]:
+    """The true terms that aren't 0 and that the fit lacks, besides the main intercept."""
+    fitted = {term_key(name) for own in fitting.reader.coefficients.values() for name in own}
+    true = [name for own in true_fitting(generating).reader.coefficients.values() for name in own]
+    lacking = (name for name in true if term_key(name) not in fitted and name != INTERCEPT)
+    return [name for name in lacking if generating.truth.get(name)]
+
+
+def holds_the_truth(generating: Scenario, fitting: Fitting) -> bool:
+    """Whether the formulas alone show that the true law is among the fitted ones."""
+    true = true_fitting(generating)
+    ours, theirs = fitting.reader, true.reader
+    lacks_intercept = generating.truth.get(INTERCEPT) and INTERCEPT not in ours.coefficients[MAIN]
+    return (
+        fitting.family == true.family
+        and (ours.response, ours.roles) == (theirs.response, theirs.roles)
+        and {k: f.offsets for k, f in ours.formulas.items()}
+        == {k: f.offsets for k, f in theirs.formulas.items()}
+        and not (omitted(generating, fitting) or lacks_intercept)
+        and all(generating.truth.get(name, 0) == value for name, value in fitting.known.items())
+        and all(term.scale == 1 for f in (ours, theirs) for term in f.formulas[MAIN].terms)
+    )
+
+
+def departures(generating: Scenario, fitting: Fitting) -> str:
+    """A sentence on why the fit is not the true model."""
+    true, lacking = true_fitting(generating), omitted(generating, fitting)
+    ways = [f"leaves out {_listed(lacking)}"] if lacking else []
+    if fitting.family and fitting.family != true.family:
+        is_same = type(fitting.family) is type(true.family)
+        ways.append("takes another link" if is_same else "takes another family")
+    if "weights" in fitting.reader.roles:
+        ways.append("is weighted")
+    return (
+        f"The fit {_listed(ways) or 'is not the true model'}, so the estimates tend to its closest "
+        "member in Kullback-Leibler divergence."
+    )
+
+
+def against_true_terms(
+    estimands: Mapping[str, Estimand], generating: Scenario, fitting: Fitting, scale: str
+) -> tuple[dict[str, Estimand], list[str]]:
+    """Of a wrong model's limits, those of true terms on the same `scale` get these as targets.
+
+    Also gives a sentence where marginal and conditional effects must be told apart.
+    """
+    true, judged = true_fitting(generating), dict(estimands)
+    if scale != true.scale or fitting.reader.response.value != true.reader.response.value:
+        return judged, []
+    terms = {term_key(name): name for name in true.reader.coefficients[MAIN]}
+    for name, estimand in estimands.items():
+        if (target := generating.truth.get(terms.get(term_key(name), ""))) is not None:
+            is_off = estimand.target != target and isfinite(estimand.target)
+            limit = estimand.target if is_off else None
+            judged[name] = replace(estimand, target=target, tends_to=limit, pseudo_true=False)
+    lacking = [name for name in omitted(generating, fitting) if term_key(name) in terms]
+    moved = [e for e in judged.values() if e.tends_to is not None and e.name != INTERCEPT]
+    if not (lacking and scale in NONCOLLAPSIBLE):
+        return judged, []
+    values = [
+        f"{e.name} tends to {e.tends_to:.3g}, where the model's is {e.target:.3g}" for e in moved
+    ]
+    return judged, [
+        f"The fit leaves out {_listed(lacking)}{', so ' if moved else ''}{'; '.join(values[:3])}. "
+        f"On the {scale} scale, marginal and conditional effects differ even without confounding."
+    ]
+
+
+def _listed(items: Sequence[str]) -> str:
+    items = items if len(items) < 6 else [*items[:4], f"{len(items) - 4} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
