@@ -157,6 +157,12 @@ def _logaddexp(a: Node, b: Node) -> Node:
     return where(a > b, a, b) + _log_near_one(_lesser_odds(a, b), 1 / 9, 10)
 
 
+def _total(x: Node) -> Node:
+    if x is ONE:
+        return make("count", x)
+    return make("across", make("lane_sum", *(x.args if x.op == "multiply" else [x])))
+
+
 def _total_log1p(x: Node) -> Node:
     """For x in [0, 1], from the product of 1 + x. That is kept less 1, for the sake of tiny x."""
     product = make("lane_product", x)
@@ -298,7 +304,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "log1p": _log1p,
     "logaddexp": _logaddexp,
     "lesser_odds": _lesser_odds,
-    "total": lambda x: make("count", x) if x is ONE else make("across", make("lane_sum", x)),
+    "total": _total,
     "total_log1p": _total_log1p,
     "expit": _expit,
     "power": _power,

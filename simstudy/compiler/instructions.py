@@ -1,0 +1,151 @@
+"""Single nodes as LLVM instructions on vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from simstudy.compiler.graph import ONE, Node
+from simstudy.compiler.library import C_NAMES
+from simstudy.compiler.plan import WIDTH, Plan
+
+REAL, WHOLE, SHORT, POINTER = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.PointerType()
+REALS, WHOLES = ir.VectorType(REAL, WIDTH), ir.VectorType(WHOLE, WIDTH)
+ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
+INTRINSICS = {"absolute": "fabs", "fma": "fmuladd"}
+ORDERS = {"less": "<", "less_equal": "<=", "equal": "=="}
+LONGEST_BLOCK = 400  # instructions
+MOST_SHUFFLED = 8  # entries of an observation that are loaded as a block, and then sorted out
+
+
+class Instructions:
+    """Writes into one function, `kernel`, which takes the arguments that `Kernel` passes."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.module = plan, ir.Module()
+        signature = ir.FunctionType(ir.VoidType(), [WHOLE] * 3 + [POINTER] * 5)
+        function = ir.Function(self.module, signature, "kernel")
+        self.count, self.n, self.parameters, *pointers = function.args
+        self.rows, self.theta, self.settings, self.arrays, self.out = pointers
+        self.code = ir.IRBuilder(function.append_basic_block())
+        self.values: dict[Node, Any] = {}
+        self.point: Any = None  # the counter of the loop over points
+        self.starts: dict[str, Any] = {}  # of the arrays of that point's data set
+
+    def _computed(self, node: Node) -> Any:
+        self._shorten_block()
+        code, op, args = self.code, node.op, node.args
+        match op:
+            case "constant":
+                return REALS(node.detail)
+            case "setting":
+                return self._spread(self._load(self.settings, WHOLE(node.detail), REAL))
+            case "parameter":
+                place = code.add(code.mul(self.point, self.parameters), WHOLE(node.detail))
+                return self._spread(self._load(self.theta, place, REAL))
+            case "where":
+                return code.select(self._truth(args[0]), *map(self._real, args[1:]))
+            case "logical_and" | "logical_or":
+                return (code.and_ if op == "logical_and" else code.or_)(*map(self._truth, args))
+            case "logical_not":
+                return code.not_(self._truth(args[0]))
+            case "count":
+                return self._spread(code.sitofp(self.n, REAL))
+            case "across":
+                return self._spread(self._across(self._real(args[0])))
+            case "call":
+                return self._called(node)
+        reals = [self._real(arg) for arg in args]
+        if op in ARITHMETIC:
+            return getattr(code, ARITHMETIC[op])(*reals)
+        if op in ORDERS:
+            return code.fcmp_ordered(ORDERS[op], *reals)
+        match op:
+            case "not_equal":
+                return code.fcmp_unordered("!=", *reals)
+            case "negative":
+                return code.fneg(*reals)
+            case "bits":
+                instruction, whole = node.detail
+                bits = getattr(code, instruction)(code.bitcast(*reals, WHOLES), WHOLES(whole))
+                return code.bitcast(bits, REALS)
+        return self._call(f"llvm.{INTRINSICS.get(op, op)}.v{WIDTH}f64", REALS, reals)
+
+    def _fma(self, *operands: Any) -> Any:
+        return self._call(f"llvm.fmuladd.v{WIDTH}f64", REALS, operands)
+
+    def _called(self, node: Node) -> Any:
+        """A library's function, lane by lane, and only if some lane needs it."""
+        code, (needed, *args), name = self.code, node.args, node.detail
+        reals, before = [self._real(arg) for arg in args], code.block
+        mask = code.bitcast(self._truth(needed), ir.IntType(WIDTH))
+        with code.if_then(code.icmp_unsigned("!=", mask, mask.type(0)), likely=needed is ONE):
+            result = REALS(0.0)
+            for lane in map(SHORT, range(WIDTH if node.has_data else 1)):
+                numbers = [code.extract_element(real, lane) for real in reals]
+                if name in C_NAMES:
+                    number = self._call(C_NAMES[name], REAL, numbers)
+                else:
+                    number = self._call(f"scipy.{name}", REAL, [*numbers, SHORT(0)])
+                result = code.insert_element(result, number, lane)
+            result, inside = result if node.has_data else self._spread(number), code.block
+        merged = code.phi(REALS)
+        merged.add_incoming(REALS(0.0), before)
+        merged.add_incoming(result, inside)
+        return merged
+
+    def _datum(self, at: Any, array: str, place: int) -> Any:
+        code, (dtype, entries), start = self.code, self.plan.arrays[array], self.starts[array]
+        kind = REAL if np.dtype(dtype).kind == "f" else ir.IntType(8 * np.dtype(dtype).itemsize)
+        first = code.mul(at, WHOLE(entries))
+        places = range(place, WIDTH * entries, entries)
+        if entries <= MOST_SHUFFLED:
+            block = self._load(start, first, kind, WIDTH * entries)
+            lanes = code.shuffle_vector(block, block, ir.VectorType(SHORT, WIDTH)(list(places)))
+        else:
+            lanes = ir.VectorType(kind, WIDTH)(None)
+            for lane, offset in enumerate(places):
+                entry = self._load(start, code.add(first, WHOLE(offset)), kind)
+                lanes = code.insert_element(lanes, entry, SHORT(lane))
+        if kind is REAL:
+            return lanes
+        return (code.sitofp if np.dtype(dtype).kind == "i" else code.uitofp)(lanes, REALS)
+
+    def _real(self, node: Node) -> Any:
+        value = self.values[node]
+        return value if value.type == REALS else self.code.select(value, REALS(1.0), REALS(0.0))
+
+    def _truth(self, node: Node) -> Any:
+        value = self.values[node]
+        return self.code.fcmp_unordered("!=", value, REALS(0.0)) if value.type == REALS else value
+
+    def _spread(self, number: Any) -> Any:
+        lanes = self.code.insert_element(ir.VectorType(number.type, WIDTH)(None), number, SHORT(0))
+        return self.code.shuffle_vector(lanes, lanes, ir.VectorType(SHORT, WIDTH)(None))
+
+    def _across(self, lanes: Any) -> Any:
+        total = self._call(f"llvm.vector.reduce.fadd.v{WIDTH}f64", REAL, [REAL(-0.0), lanes])
+        total.fastmath.add("reassoc")
+        return total
+
+    def _load(self, start: Any, place: Any, kind: Any, count: int | None = None) -> Any:
+        address = self.code.gep(start, [place], source_etype=kind)
+        return self.code.load(address, align=1, typ=ir.VectorType(kind, count) if count else kind)
+
+    def _shorten_block(self) -> None:
+        """LLVM's time grows faster than a block's length, so a test that never holds ends it."""
+        if len(self.code.block.instructions) > LONGEST_BLOCK:
+            with self.code.if_then(self.code.icmp_signed("<", self.n, WHOLE(0)), likely=False):
+                self.code.ret_void()
+
+    def _store(self, value: Any, place: Any, start: Any = None) -> None:
+        self._shorten_block()
+        self.code.store(
+            value, self.code.gep(start or self.out, [place], source_etype=REAL), align=8
+        )
+
+    def _call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
+        if name not in self.module.globals:
+            ir.Function(self.module, ir.FunctionType(result, [arg.type for arg in args]), name)
+        return self.code.call(self.module.globals[name], args)
