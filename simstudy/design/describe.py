@@ -10,12 +10,14 @@ import numpy as np
 from simstudy.design.survey import survey
 from simstudy.design.trial import offer_of
 from simstudy.engine.cell import Cell
+from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.multistart import Maximiser
 from simstudy.generators.estimands import Truth
 from simstudy.methods.base import Offer
 from simstudy.methods.matching import MATCHED, may_hide_mirror_images
 from simstudy.provenance.recording import Trace, recording
 from simstudy.records import Assumption, CellRecord, Estimand
+from simstudy.theory.coefficients import law_of_coefficients
 from simstudy.theory.law import Law, estimands_of, law_of
 from simstudy.theory.regression import law_of_fit
 from simstudy.theory.regularity import likelihood_of
@@ -36,7 +38,7 @@ def describe(cell: Cell) -> CellRecord:
     levels, notices = survey(cell)
     if cell.regression and law:
         notices += cell.regression.notes
-        if cell.fitting and cell.fitting.family and _is_wrong(law):
+        if cell.fitting and _is_predicted(cell) and _is_wrong(law):
             judged, said = against_true_terms(
                 by_law, cell.scenario, cell.fitting, cell.fitting.scale
             )
@@ -67,14 +69,19 @@ def describe(cell: Cell) -> CellRecord:
     if law is None:
         return record
     has_target = [e for e in offered if e.estimated and (not declared or e.variance is not None)]
-    if not (has_target or (cell.estimator.maximises_likelihood and not declared)):
+    if not (has_target or (_is_predicted(cell) and not declared)):
         maximises = cell.estimator.maximises_likelihood
         return replace(record, centre=law.theta.tolist() if maximises else None)
-    return replace(record, **_about_the_law(law, has_target, cell))
+    return replace(record, **_about_the_law(law, list(by_law), has_target, cell))
 
 
 def _likelihood(cell: Cell) -> Any:
     return cell.estimator.likelihood(likelihood_of(cell.fitted))
+
+
+def _is_predicted(cell: Cell) -> bool:
+    """Whether theory gives the estimator's own law, and not just the MLE's as a yardstick."""
+    return cell.estimator.maximises_likelihood or isinstance(cell.estimator, FitsCoefficients)
 
 
 def _is_wrong(law: Law) -> bool:
@@ -83,13 +90,16 @@ def _is_wrong(law: Law) -> bool:
 
 def _theory(cell: Cell) -> tuple[Law | None, dict[str, Estimand]]:
     """The law of the maximum of the fitted likelihood, with each quantity that it reports."""
-    maximises = cell.estimator.maximises_likelihood
+    maximises = _is_predicted(cell)
     # A declared estimand needs no law, and one of a wrong model would be no yardstick for it.
     is_idle = cell.naming.declared and not maximises and cell.assumed is not None
     if not cell.has_theory or is_idle:
         return None, {}
     if cell.regression and (fitting := cell.fitting if maximises else cell.models_fitting):
-        found = law_of_fit(cell.scenario, fitting)
+        if isinstance(cell.estimator, FitsCoefficients):
+            found = law_of_coefficients(cell.scenario, fitting, cell.estimator)
+        else:
+            found = law_of_fit(cell.scenario, fitting)
         return found.law, {estimand.name: estimand for estimand in found.estimands(cell.n)}
     likelihood = _likelihood(cell)
     law = law_of(cell.scenario, cell.fitted, likelihood, cell.n)
@@ -108,7 +118,7 @@ def _declared(
     if fitted is None or law is None or truth.varies:
         return bare
     is_on_target = isclose(fitted.target, target, rel_tol=1e-12)
-    if not (is_on_target or cell.estimator.maximises_likelihood):
+    if not (is_on_target or _is_predicted(cell)):
         return bare
     return replace(
         bare,
@@ -145,9 +155,11 @@ def _offered(
     return offered
 
 
-def _about_the_law(law: Law, estimands: Sequence[Estimand], cell: Cell) -> dict[str, Any]:
+def _about_the_law(
+    law: Law, names: Sequence[str], estimands: Sequence[Estimand], cell: Cell
+) -> dict[str, Any]:
     likelihood, maximises = _likelihood(cell), cell.estimator.maximises_likelihood
-    parameters = likelihood.space.names
+    parameters = names[: len(law.theta)]
     labels = cell.naming.matches(parameters)
     own = [labels.get(estimand.name) for estimand in estimands if not estimand.derived]
     covariance = None
@@ -157,7 +169,7 @@ def _about_the_law(law: Law, estimands: Sequence[Estimand], cell: Cell) -> dict[
     return {
         "covariance": covariance,
         "no_law": law.no_law,
-        "maximises_likelihood": maximises,
+        "maximises_likelihood": _is_predicted(cell),
         "misspecified": _is_wrong(law),
         "broken": {str(assumption): how for assumption, how in law.broken.items()},
         "other_mode": likelihood.model.other_mode,

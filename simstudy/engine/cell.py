@@ -9,6 +9,7 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.estimators.base import Estimator
+from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.formula import FitsFormula
 from simstudy.estimators.function import FunctionEstimator
 from simstudy.generators.base import Generator
@@ -23,6 +24,7 @@ from simstudy.likelihood.estimands import estimand_values
 from simstudy.methods.base import Method, Question
 from simstudy.methods.batched import BatchedMethod
 from simstudy.methods.bootstrap import BootstrapMethod, Resampling
+from simstudy.methods.coefficients import CoefficientMethod
 from simstudy.methods.formula import FormulaMethod
 from simstudy.methods.function import FunctionMethod
 from simstudy.methods.likelihood import LikelihoodMethod
@@ -34,7 +36,7 @@ from simstudy.numerics.domains import Simplex
 from simstudy.provenance.surroundings import Surroundings
 from simstudy.records import WHOLE_VECTOR, CellRecord
 from simstudy.theory.fitted import scenario_of, suits_the_data, surveyed_on
-from simstudy.theory.modality import has_one_mode
+from simstudy.theory.modality import with_modes
 from simstudy.theory.pairing import mismatch
 from simstudy.theory.regularity import likelihood_of
 from simstudy.theory.sizing import at_size
@@ -125,12 +127,11 @@ class Cell:
         return self._likelihood_of(self.fitted)
 
     def _likelihood_of(self, fitted: Scenario) -> Likelihood:
-        one_mode = self.estimator.maximises_likelihood and not self.real_data
-        if self.fitting:
-            one_mode = one_mode and has_one_mode(fitted, fitted)
-        else:
-            one_mode = one_mode and self.has_theory and has_one_mode(self.scenario, fitted)
-        return self.estimator.likelihood(replace(likelihood_of(fitted), one_mode=one_mode))
+        likelihood = likelihood_of(fitted)
+        searches = self.estimator.maximises_likelihood and not self.real_data
+        if searches and (self.fitting or self.has_theory):
+            likelihood = with_modes(likelihood, fitted if self.fitting else self.scenario, fitted)
+        return self.estimator.likelihood(likelihood)
 
     @property
     def method(self) -> Method:
@@ -150,7 +151,8 @@ class Cell:
         if self.resampling is None:
             return method
         refit = method
-        if isinstance(method, LikelihoodMethod):  # as if declared: no resample is held to the law
+        # As if declared, so that no resample is held to the law.
+        if isinstance(method, LikelihoodMethod | CoefficientMethod):
             refit = replace(method, kinds=["wald"], naming=replace(naming, declared=True))
             method = (
                 method
@@ -164,6 +166,10 @@ class Cell:
         estimator = self.estimator
         if isinstance(estimator, FunctionEstimator):
             return FunctionMethod(estimator, naming)
+        if isinstance(estimator, FitsCoefficients):
+            assert self.fitting is not None
+            own = estimator.inference or (estimator.real_data_kinds if self.real_data else ["wald"])
+            return CoefficientMethod(estimator, self.fitting, naming, list(dict.fromkeys(own)))
         if not estimator.maximises_likelihood:
             return BatchedMethod(estimator, fitted and self._likelihood_of(fitted), naming)
         assert fitted is not None
@@ -198,6 +204,8 @@ class Cell:
             return Naming(names, names, declared=True, aliases=aliases)
         if not isinstance(self.generator, ModelGenerator):
             return Naming(names, ())
+        if self.regression and self.fitting and not self.fitting.family:
+            return Naming(self.fitting.names(), self.fitting.names())
         space = self.generator.scenario.space
         if self.has_theory:
             space = self.fitted.space
@@ -264,6 +272,8 @@ class Cell:
                 return (
                     f"one data set would hold {values:,} numbers, and the limit is {MOST_VALUES:,}"
                 )
+        if isinstance(self.estimator, FitsCoefficients) and self.fitting is None:
+            return "it needs model=regression, or a formula of its own in estimator.formula"
         is_assumed = self.has_theory and self.assumed and not self.fitting
         if is_assumed and (reason := mismatch(self.scenario, self.fitted)):
             return reason

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.arrays import Array, Named
+from simstudy.estimators.base import Fits
 from simstudy.formulas.basis import Basis
 from simstudy.numerics.linalg import diagonal, product, transposed
 from simstudy.records import Status
@@ -51,6 +52,13 @@ class Solution:
         """(R, p)"""
         is_solved = np.isin(self.status, (Status.CONVERGED, Status.SINGULAR))
         return np.asarray(is_solved[:, None] & self.basis.estimable)
+
+    @property
+    def fits(self) -> Fits:
+        estimate, se = (
+            np.where(self.has_estimate, own, np.nan) for own in (self.estimate, self.se)
+        )
+        return Fits(estimate, self.status, se, self.names, self.loglik, df=self.df)
 
     @property
     def scores(self) -> Array:

@@ -7,9 +7,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from simstudy.arrays import Array
+from simstudy.errors import InputError, unknown_name
+from simstudy.estimators.solution import Solution
 from simstudy.generators.datasets import Batch
 from simstudy.generators.guard import Guard
 from simstudy.methods.maxima import Maxima
+from simstudy.methods.naming import Naming
 from simstudy.records import CellRecord, Replicates
 
 EVERY = ""  # names what a fit says of itself, such as an extra, and of no estimand in particular
@@ -26,6 +29,27 @@ class Question:
     record: CellRecord | None = None
     levels: Mapping[str, Sequence[Any]] | None = None  # of a formula's factors, as in the record
 
+    def answered_by(
+        self, names: Sequence[str], parameters: Sequence[str], naming: Naming
+    ) -> dict[str, str]:
+        """Each estimand's estimate among `names`. Refuses hypotheses on other than `parameters`."""
+        if not (matches := naming.matches(names)):
+            raise InputError(
+                f"The estimator estimates {', '.join(names)}, but {naming.wording}. Give an "
+                "estimand the name of its estimate, as in "
+                f"estimands.{names[0]}=VALUE: a number, setting or function."
+            )
+        for label, terms in self.hypotheses.items():
+            if label in names:
+                raise InputError(
+                    f"The hypothesis '{label}' needs another label than a parameter's."
+                )
+            if unknown := [term for term in terms if term not in parameters]:
+                raise InputError(
+                    unknown_name(f"term in hypotheses.{label}", unknown[0], parameters)
+                )
+        return matches
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -37,6 +61,7 @@ class Answers:
     # What came as a bare pair, and so may be something else than (estimate, se).
     pairs: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
     maxima: Maxima | None = None  # of a likelihood, for whoever looks at one fit closely
+    solution: Solution | None = None  # likewise, of `ols` or `cox`
 
     def of(self, names: Sequence[str]) -> Replicates:
         """With these columns instead, empty where there is no answer."""

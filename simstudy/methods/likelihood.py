@@ -36,21 +36,7 @@ class LikelihoodMethod:
         if unknown := [kind for kind in self.kinds if kind not in KINDS]:
             raise InputError(unknown_name("kind in estimator.inference", unknown[0], KINDS))
         self._refuse_kinds()
-        if not (matches := self.naming.matches(names)):
-            raise InputError(
-                f"The estimator estimates {', '.join(names)}, but {self.naming.wording}. Give an "
-                "estimand the name of its estimate, as in "
-                f"estimands.{names[0]}=VALUE: a number, setting or function."
-            )
-        for label, terms in question.hypotheses.items():
-            if label in names:
-                raise InputError(
-                    f"The hypothesis '{label}' needs another label than a parameter's."
-                )
-            if unknown := [term for term in terms if term not in parameters]:
-                raise InputError(
-                    unknown_name(f"term in hypotheses.{label}", unknown[0], parameters)
-                )
+        matches = question.answered_by(names, parameters, self.naming)
         all_columns = {kind: kind_columns(kind) for kind in self.kinds}
         all_columns[self.kinds[0]] += INFERENCE
         narrow = [

@@ -36,6 +36,9 @@ class Fitting:
     covariates: Sequence[str] | None = None
     declared: Levels = field(default_factory=dict)
     is_surveyed: bool = False  # whether the reader has its levels
+    # Without a family: the scale of the coefficients, and the columns that don't get one.
+    own_scale: str = ""
+    absorbed: tuple[str, ...] = ()
 
     @property
     def key(self) -> Hashable:
@@ -75,13 +78,15 @@ class Fitting:
     def names(self, aliasing: Aliasing | None = None) -> list[str]:
         """What is estimated."""
         if self.family is None:
-            dropped = aliasing.dropped if aliasing else ()
+            dropped = (*self.absorbed, *(aliasing.dropped if aliasing else ()))
             return [name for name in self.reader.coefficients[MAIN] if name not in dropped]
         return [name for name in self.model(aliasing).parameters if name not in self.known]
 
     @property
     def scale(self) -> str:
         """Two fits' coefficients can be compared if they have the same."""
+        if self.family is None:
+            return self.own_scale
         return self.family.scale if isinstance(self.family, Family) else type(self.family).__name__
 
     def reading(self, reader: Reader) -> Self:
