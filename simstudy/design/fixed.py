@@ -51,7 +51,7 @@ def read_design(path: Path) -> DesignFile:
     from simstudy.datafiles.reading import PARQUET, read_table
 
     table = read_table(path)
-    columns, levels, unreadable = {}, {}, {}
+    columns, levels, unreadable = {}, dict[str, list[str]](), {}
     for name in filter(None, table.columns):
         try:
             columns[name], order = _column(table, name)

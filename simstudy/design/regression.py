@@ -31,5 +31,5 @@ def regression_scenario(
 
 def with_family(values: Mapping[str, Any], code: UserCode) -> dict[str, Any]:
     """With the class in place of file.py:Class."""
-    name = values.get(FAMILY)
-    return {**values, FAMILY: code.load(name)} if is_code(str(name)) else dict(values)
+    name = str(values.get(FAMILY))
+    return {**values, FAMILY: code.load(name)} if is_code(name) else dict(values)

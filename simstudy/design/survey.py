@@ -17,7 +17,7 @@ def survey(cell: Cell) -> tuple[Levels | None, list[str]]:
     """Also counts the rows with missing values. Refuses data that can never be fitted."""
     if cell.fitting is None or cell.fitting.is_surveyed:
         return None, []
-    samples, declared, rows = [], {}, 0
+    samples, declared, rows = [], dict[str, list[Any]](), 0
     with cell.guard(strict=True).on_duty() as guard:
         for batch in cell.generator.batches(cell.seed, cell.n, range(MOST_DATA_SETS), 1, guard):
             for (_, data_set), (_, data) in zip(batch.each(), batch.stacks(), strict=True):

@@ -67,7 +67,7 @@ class FitsFormula(Estimator):
         if self.formula is None:
             assert theirs is not None
             return theirs
-        formula = parse(self.formula, "estimator.formula", own and own.covariates)
+        formula = parse(self.formula, "estimator.formula", own.covariates if own else None)
         if not (response := formula.response or (theirs and theirs.response)):
             raise InputError(f"estimator.formula needs a response, as in y ~ {formula.text[:60]}.")
         return replace(formula, response=response)
@@ -98,7 +98,7 @@ class FitsFamily(FitsFormula):
             family = family_of(kind, self.link, {}, "estimator")
         texts = mapping_of(self.formulas, "estimator.formulas", "{sigma: '~ z'}")
         others = {
-            name: parse(text, f"estimator.formulas.{name}", own and own.covariates)
+            name: parse(text, f"estimator.formulas.{name}", own.covariates if own else None)
             for name, text in texts.items()
         }
         if same and self.formulas is None:

@@ -28,10 +28,11 @@ def aliasings(data: Named, names: Sequence[str]) -> dict[int, Aliasing]:
     """For the data sets whose columns are not clearly independent."""
     if not names:
         return {}
-    gram = gram_matrix(data, names)
-    inverted, pivot = inverse(gram)
-    is_clear = (pivot > 0) & (diagonal(gram) * diagonal(inverted) < WORST_INFLATION).all(axis=1)
-    if not len(rows := np.flatnonzero(~is_clear)):
+    # A few rows usually show it.
+    glance = Named(**{name: array[:, : 3 * len(names) + 8] for name, array in vars(data).items()})
+    if len(rows := _unclear(glance, names)):
+        rows = rows[_unclear(take(data, rows), names)]
+    if not len(rows):
         return {}
     dependent, involved, inflation = dependencies(design_matrix(take(data, rows), names))
     labels = np.array(names, object)
@@ -41,6 +42,13 @@ def aliasings(data: Named, names: Sequence[str]) -> dict[int, Aliasing]:
             rows.tolist(), dependent, involved, inflation, strict=True
         )
     }
+
+
+def _unclear(data: Named, names: Sequence[str]) -> Array:
+    gram = gram_matrix(data, names)
+    inverted, pivot = inverse(gram)
+    is_clear = (pivot > 0) & (diagonal(gram) * diagonal(inverted) < WORST_INFLATION).all(axis=1)
+    return np.flatnonzero(~is_clear)
 
 
 def dependencies(design: Array) -> tuple[Array, Array, Array]:

@@ -21,7 +21,7 @@ Levels = Mapping[str, Sequence[Any]]
 BASIS = "columns of "
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Part:
     """One column of a factor."""
 
@@ -49,13 +49,13 @@ class Design:
 
     def columns(self, data: Columns) -> dict[str, Array]:
         """(R, n) for each coefficient. A plain covariate is its own column, and isn't copied."""
-        values = {factor: factor.value(data) for factor in self.formula.factors}
-        made = {p: p.column(values[p.factor]) for _, own in self.parts.values() for p in own}
-        ones = np.broadcast_to(True, next(iter(data.values())).shape)
-        return {
-            name: reduce(_times, [made[part] for part in parts] + [scale][: scale != 1] or [ones])
-            for name, (scale, parts) in self.parts.items()
-        }
+        values = {factor.name: factor.value(data) for factor in self.formula.factors}
+        made = {p: p.column(values[p.factor.name]) for _, own in self.parts.values() for p in own}
+        ones, columns = np.broadcast_to(True, next(iter(data.values())).shape), {}
+        for name, (scale, parts) in self.parts.items():
+            column = reduce(_times, [made[part] for part in parts] or [ones])
+            columns[name] = column if scale == 1 else scale * column
+        return columns
 
     def offset(self, data: Columns) -> Array | None:
         offsets = [offset(data) for offset in self.formula.offsets]
@@ -64,8 +64,8 @@ class Design:
         return reduce(np.add, (np.asarray(o, float) for o in offsets)) if offsets else None
 
 
-def _times(left: Array, right: Any) -> Array:
-    both = left.dtype == bool and np.asarray(right).dtype == bool
+def _times(left: Array, right: Array) -> Array:
+    both = left.dtype == right.dtype == bool
     return np.asarray(left & right if both else np.multiply(left, right, dtype=float))
 
 

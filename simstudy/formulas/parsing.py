@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import inf
 from typing import Any, Self
 
@@ -59,7 +59,7 @@ class Formula:
     offsets: tuple[Expression, ...] = ()
     groups: tuple[Group, ...] = ()
 
-    @property
+    @cached_property
     def factors(self) -> list[Factor]:
         return list(dict.fromkeys(factor for term in self.terms for factor in term.factors))
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -45,7 +46,7 @@ class Reader:
         ]
         return list(dict.fromkeys(factor for formula in parts for factor in formula.factors))
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         names = [name for formula in self.formulas.values() for name in formula.columns]
         names += [name for name in self.roles.values() if isinstance(name, str)]
@@ -59,11 +60,11 @@ class Reader:
     def without_terms(self) -> dict[str, Formula]:
         return {MAIN: replace(self.formulas[MAIN], terms=(), offsets=())}
 
-    @property
+    @cached_property
     def designs(self) -> dict[str, Design]:
         return {key: design_of(formula, self.levels) for key, formula in self.formulas.items()}
 
-    @property
+    @cached_property
     def coefficients(self) -> dict[str, list[str]]:
         """For each formula."""
         return {
@@ -126,7 +127,7 @@ class Reader:
         if len({array.shape for array in own.values()}) > 1:
             lengths = ", ".join(f"{name} has {array.shape[1]}" for name, array in own.items())
             raise InputError(f"The columns of a formula must be equally long, but {lengths}.")
-        gaps = [is_missing(array) for array in own.values() if array.dtype.kind in "fU"]
+        gaps = [is_missing(array) for array in own.values() if _may_miss(array)]
         if isinstance(weights := self.roles.get("weights"), str):
             gaps.append(own[weights] == 0)
         if not any(gap.any() for gap in gaps):
@@ -173,7 +174,7 @@ class Reader:
         data = self.prepared(columns)
         found: dict[int, Any] = {}
         for name, array in vars(data).items():
-            if array.dtype.kind == "f" and name != LIMIT and not np.isfinite(array.sum()):
+            if array.dtype.kind == "f" and name != LIMIT and not np.isfinite(_total(array)):
                 label = self.response.name if name == "y" else name.removeprefix(array_name(""))
                 spoilt = np.flatnonzero(~np.isfinite(array).all(axis=1)).tolist()
                 found |= dict.fromkeys(spoilt, f"{label} is not a finite number in every row")
@@ -220,6 +221,15 @@ def flat_columns(arrays: Mapping[str, Any]) -> dict[str, Array]:
 
 def is_missing(values: Array) -> Array:
     return np.asarray(values == "" if values.dtype.kind == "U" else np.isnan(values))
+
+
+def _may_miss(values: Array) -> bool:
+    return values.dtype.kind == "U" or (values.dtype.kind == "f" and np.isnan(_total(values)))
+
+
+def _total(values: Array) -> float:
+    """Not finite if some value isn't. A product is several times quicker than a sum."""
+    return float(np.vdot(values, values) if values.flags.c_contiguous else values.sum())
 
 
 def _typed(name: str, values: Array) -> Array:

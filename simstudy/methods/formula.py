@@ -7,16 +7,22 @@ import numpy as np
 
 from simstudy.arrays import Array, take
 from simstudy.errors import InputError
+from simstudy.formulas.aliasing import Aliasing
 from simstudy.formulas.reading import Stack, flat_columns
 from simstudy.generators.datasets import Batch, Stacked
 from simstudy.generators.guard import Guard
 from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.core import Likelihood
 from simstudy.methods.base import EVERY, Answers, Method, Offer, Question
+from simstudy.methods.maxima import Maxima
 from simstudy.methods.naming import Naming
-from simstudy.models.composed.families import Ordinal
+from simstudy.models.composed.families import Family, Ordinal
 from simstudy.models.composed.fitting import Fitting
 from simstudy.records import Replicates, Status
 from simstudy.theory.fitted import scenario_of
+
+UNFINISHED = (Status.ITERATION_LIMIT, Status.SINGULAR, Status.NO_MAXIMUM)
+NEARLY_INFINITE = 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +79,34 @@ class FormulaMethod:
             return
         if lost or names != usual.names():
             question = _without(question, lost)
-        method = self.method_for(scenario_of(fitting, stack.aliasing))
-        for answers in method.answer(Stacked(replicates, data), question, guard):
+        for answers in self._fits(
+            fitting, stack.aliasing, Stacked(replicates, data), question, guard
+        ):
             yield self._less(answers, lost, Status.SINGULAR, message) if lost else answers
+
+    def _fits(
+        self, fitting: Fitting, aliasing: Aliasing, batch: Stacked, question: Question, guard: Guard
+    ) -> Iterator[Answers]:
+        """Where the best fit is a family's limit, as Poisson's is, that gives the coefficients."""
+        limit = _limit_of(fitting)
+        for answers in self.method_for(scenario_of(fitting, aliasing)).answer(
+            batch, question, guard
+        ):
+            fits, full = answers.fits, answers.maxima
+            failed = fits.replicate[np.isin(fits.status, UNFINISHED)]
+            if not (limit and full and len(failed)):
+                yield answers
+                continue
+            (name, simpler), rows = limit, np.flatnonzero(np.isin(batch.replicates, failed))
+            rest, kept = Stacked(failed, take(batch.data, rows)), np.ones(len(fits.status), bool)
+            method = self.method_for(scenario_of(simpler, aliasing))
+            for found in method.answer(rest, _without(question, [name]), guard):
+                if found.maxima and (best := _is_best(found.maxima, full.likelihood, name)).any():
+                    found = replace(found, fits=found.fits.take(best))
+                    kept &= ~np.isin(fits.replicate, found.fits.replicate)
+                    yield self._less(found, [name], Status.BOUNDARY, f"{name} is infinite")
+            if kept.any():
+                yield replace(answers, fits=fits.take(kept), maxima=full if kept.all() else None)
 
     def _less(self, answers: Answers, lost: list[str], status: Status, message: str) -> Answers:
         """Without these estimates. The fits that had gone well get the status and the message."""
@@ -90,6 +121,23 @@ class FormulaMethod:
             message=np.where(is_well, message, said),
         )
         return replace(answers, names=names, fits=fits)
+
+
+def _limit_of(fitting: Fitting) -> tuple[str, Fitting] | None:
+    """A parameter that may grow without bound, and the fit of the family that then remains."""
+    if not (isinstance(fitting.family, Family) and fitting.family.limit):
+        return None
+    name, family = fitting.family.limit
+    is_plain = name not in (*fitting.known, *fitting.reader.formulas)
+    return (name, replace(fitting, family=family())) if is_plain else None
+
+
+def _is_best(limit: Maxima, full: Likelihood, name: str) -> Array:
+    """(R,): whether the likelihood falls as a parameter comes in from infinity."""
+    theta = np.insert(limit.theta, full.space.names.index(name), NEARLY_INFINITE, axis=1)
+    return np.asarray(
+        limit.has_estimate & (full.loglik(limit.data, theta) < limit.inference.loglik)
+    )
 
 
 def _without(question: Question, lost: list[str]) -> Question:

@@ -140,7 +140,7 @@ def _start(generating: Scenario, fitting: Fitting, likelihood: Likelihood) -> Ar
 
 def _mcse(by_group: Array) -> Array:
     count = len(by_group)
-    return by_group.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else by_group[0] * 0
+    return np.asarray(by_group.std(axis=0) / np.sqrt(max(count - 1, 1)))
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,9 @@ def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
     used = [name for own in reader.formulas.values() for name in own.covariates]
     if not (covariates or file.columns):
         covariates = [Covariate((name,), Gaussian()) for name in dict.fromkeys(used)]
-    used += [source for role, source in roles.items() if role != "event" and _is_a_name(source)]
+    used += [
+        str(source) for role, source in roles.items() if role != "event" and _is_a_name(source)
+    ]
     given, notes = _given(file, used, [reader.response.name, "event"])
     names = [*given, *(name for c in covariates for name in c.columns if name not in given)]
     if censoring and (not family.offers("logsf") or "event" in (*names, *formula.columns)):

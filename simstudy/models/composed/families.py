@@ -98,7 +98,7 @@ class Normal(Family):
         return log_normal_density((data.y - theta.eta) / theta.sigma) - np.log(theta.sigma)
 
     def logsf(self, data: Named, theta: Named) -> Array:
-        return special.log_ndtr((theta.eta - data.y) / theta.sigma)
+        return np.asarray(special.log_ndtr((theta.eta - data.y) / theta.sigma))
 
     def rough(self, data: Named) -> Array:
         return data.y
@@ -161,14 +161,14 @@ class Binomial(Family):
         terms = log_factorial(data.trials) - log_factorial(y) - log_factorial(failures)
         for count, success in ((y, 1), (failures, 0)):
             terms = terms + np.where(count > 0, count * link.log_chance(theta.eta, success), 0)
-        return terms
+        return np.asarray(terms)
 
     def rough(self, data: Named) -> Array:
         return LINKS[self.scale].quantile(_share(data.y, data.trials.sum(axis=1, keepdims=True)))
 
 
 class Poisson(Family):
-    parameters = {"eta": Real()}
+    parameters: Mapping[str, Interval] = {"eta": Real()}
     support = COUNTS
     formula = r"Y \sim \mathrm{Poisson}(e^{\eta})"
     links = ("log",)
@@ -180,7 +180,7 @@ class Poisson(Family):
         return np.asarray(data.y * theta.eta - np.exp(theta.eta) - log_factorial(data.y))
 
     def rough(self, data: Named) -> Array:
-        return np.log(data.y + np.minimum(0.5, _mean(data.y) + 0.01))
+        return np.asarray(np.log(data.y + np.minimum(0.5, _mean(data.y) + 0.01)))
 
 
 class NegativeBinomial(Poisson):
@@ -228,7 +228,7 @@ class Gamma(Family):
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         draws = rng.standard_gamma(1 / theta.dispersion, size)
-        return np.maximum(np.exp(theta.eta) * theta.dispersion * draws, TINY)
+        return np.asarray(np.maximum(np.exp(theta.eta) * theta.dispersion * draws, TINY))
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         shape, ratio = 1 / theta.dispersion, np.log(data.y) - theta.eta
@@ -237,7 +237,7 @@ class Gamma(Family):
 
     def logsf(self, data: Named, theta: Named) -> Array:
         shape = 1 / theta.dispersion
-        return np.log(special.gammaincc(shape, shape * data.y * np.exp(-theta.eta)))
+        return np.asarray(np.log(special.gammaincc(shape, shape * data.y * np.exp(-theta.eta))))
 
     def rough(self, data: Named) -> Array:
         return np.log(data.y + 1e-3 * _mean(data.y))
@@ -311,7 +311,7 @@ class Ordinal(Family):
             below = np.where(is_last, 0, link.log_chance(upper, 1))
             above = np.where(is_first, 0, link.log_chance(lower, 0))
             gap = np.where(is_first | is_last, 0, _log_one_less_exp(lower - upper))
-            return below + above + gap
+            return np.asarray(below + above + gap)
         # A difference of the smaller tails keeps its digits.
         from_below = is_first | (~is_last & (upper + lower < 0))
         outer = link.log_chance(np.where(from_below, upper, lower), from_below)
@@ -327,7 +327,7 @@ class Ordinal(Family):
 
 
 class Exponential(Family):
-    parameters = {"eta": Real()}
+    parameters: Mapping[str, Interval] = {"eta": Real()}
     support: Interval = NonNegative()
     formula = r"h(t) = e^{\eta}"
     links = ("log",)
@@ -356,7 +356,7 @@ class Weibull(Exponential):
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         log_time = (np.log(rng.standard_exponential(size)) - theta.eta) / theta.shape
-        return np.maximum(np.exp(log_time), TINY)
+        return np.asarray(np.maximum(np.exp(log_time), TINY))
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         log_hazard = np.log(theta.shape) + _log_cumulative(data, theta) - np.log(data.y)
@@ -367,7 +367,7 @@ class Weibull(Exponential):
 
     def rough(self, data: Named) -> Array:
         shape, longest = _shape(data), data.y.max(axis=1, keepdims=True)
-        return _log_rate(data, (data.y / longest) ** shape) - shape * np.log(longest)
+        return np.asarray(_log_rate(data, (data.y / longest) ** shape) - shape * np.log(longest))
 
     def others(self, data: Named, spread: Array) -> Values:
         return {"shape": _shape(data)}
@@ -379,7 +379,7 @@ def _log_cumulative(data: Named, theta: Named) -> Array:
 
 def _log_rate(data: Named, exposure: Array) -> Array:
     events = np.maximum(_mean(vars(data).get("event", np.ones((1, 1)))), 0.5 / data.y.shape[1])
-    return np.log(events / _mean(exposure))
+    return np.asarray(np.log(events / _mean(exposure)))
 
 
 def _shape(data: Named) -> Array:

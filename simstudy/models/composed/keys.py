@@ -108,7 +108,7 @@ def mapping_of(value: Any, key: str, example: str) -> dict[str, Any]:
 
 
 def covariate_of(name: str, given: Any, key: str) -> Covariate:
-    entry = {"name": given} if isinstance(given, str) else mapping_of(given, key, "{name: norm}")
+    entry = mapping_of({"name": given} if isinstance(given, str) else given, key, "{name: norm}")
     count, correlation = entry.pop("columns", None), entry.pop("correlation", None)
     levels = entry.pop("levels", None)
     columns: tuple[str, ...] = (name,)

@@ -6,7 +6,7 @@ response has a quadrature rule that needs only the family's `sample` and `logpdf
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil, log2
+from math import ceil, log2, prod
 
 import numpy as np
 from scipy.special import expit, logit
@@ -49,13 +49,13 @@ def covariate_points(
     shares, listed, drawn = [cells], [], []
     for covariate in covariates:
         atoms = None if covariate.correlation or equal_weights else covariate.law.atoms(n)
-        count = np.prod([len(own) for own in shares[1:]])
+        count = prod(map(len, shares[1:]))
         if atoms and count * len(atoms[0]) ** len(covariate.columns) <= MOST_CELLS:
             shares += [atoms[1]] * len(covariate.columns)
             listed.append((covariate, atoms[0]))
         else:
             drawn.append(covariate)
-    count = int(np.prod([len(own) for own in shares]))
+    count = prod(map(len, shares))
     each = 1 << max(0, ceil(log2((points if drawn else FEWEST_POINTS) / count)))
     groups = GROUPS if count <= POINTS else 1
     _, *places, _ = np.indices((groups, *map(len, shares), each)).reshape(len(shares) + 2, -1)
