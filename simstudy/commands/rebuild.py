@@ -8,6 +8,7 @@ from simstudy.design.plan import Plan, make_plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
 from simstudy.invocation import Reopening
+from simstudy.provenance.ledger import Sources
 from simstudy.provenance.places import file_digest
 from simstudy.provenance.projects import Projects, read_name
 from simstudy.records import CellRecord
@@ -74,13 +75,16 @@ def changed_versions(folder: StudyFolder) -> str:
 
 
 def changed_inputs(folder: StudyFolder, plan: Plan) -> str:
-    """A sentence on the files that the folder has only a hash of, if any is not as it was."""
+    """A sentence on the files and variables that the folder has only hashes of, if any changed."""
     ledger = plan.config.code.ledger
     names = [
         ledger.projects.shown(name)
         for name, hash_ in folder.manifest.get("inputs", {}).items()
         if ledger.digest_of(read_name(name, folder.path.resolve())) != hash_
     ]
+    for document in folder.sources.values():
+        names += Sources.read(document, folder.path.resolve()).changed_variables
+    names = list(dict.fromkeys(names))
     return f"Changed or gone, with no copy in the folder: {', '.join(names[:5])}." if names else ""
 
 

@@ -188,13 +188,14 @@ def _valid_again(
     by_recipe = defaultdict(list)
     for earlier in folder.superseded() if lacking else ():
         for stored in _stored_in(earlier, folder):
-            if stored.sources.environment == environment() and stored.count:
+            if stored.count:
                 by_recipe[stored.recipe].append(stored)
     valid: dict[Cell, list[Stored]] = defaultdict(list)
     for cell in lacking:
         recipe = plan.recipes[cell]
         for stored in by_recipe[recipe.key]:
-            is_alike = cell not in kept or kept[cell].sources.environment == environment()
+            both = [stored, kept.get(cell, stored)]
+            is_alike = all(own.sources.is_from_here(recipe) for own in both)
             if is_alike and not (
                 ledger.changed(stored.sources, recipe) or ledger.gone(stored.sources)
             ):

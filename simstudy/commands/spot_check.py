@@ -32,7 +32,9 @@ def spot_check(folder: StudyFolder, plan: Plan, found: Review) -> None:
         cell for cell in plan.cells if cell not in kept or kept[cell].count < cell.replicates
     }
     upgraded = changed_versions(folder)
-    doubted = [c for c, own in kept.items() if upgraded or own.sources.environment != environment()]
+    doubted = [
+        c for c, own in kept.items() if upgraded or not own.sources.is_from_here(plan.recipes[c])
+    ]
     sizes = dict.fromkeys(_ends(doubted), FEW)
     # A new simstudy may have changed a rule that only one fit in a thousand meets.
     ours = environment()["simstudy"]

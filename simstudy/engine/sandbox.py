@@ -83,7 +83,7 @@ class Sandbox:
             except Empty:
                 pass
             if (code := self._process.poll()) is not None:
-                raise Died(_how(code))
+                raise Died(pulse.ending(code))
             if self._output.tell() > OUTPUT_BYTES:
                 self._output.truncate(self._output.seek(OUTPUT_BYTES))
             watch()
@@ -213,10 +213,3 @@ def _watchdog(pid: int) -> "subprocess.Popen[bytes]":
         stderr=subprocess.DEVNULL,
         **_OWN_GROUP,
     )
-
-
-def _how(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
-    return f"was killed by {name}" + (", as when memory runs out" if name == "SIGKILL" else "")

@@ -41,6 +41,7 @@ class DataCall:
         self._function, self._given = function, given
         arguments = arguments_of(function)
         self.takes_rng = any(argument.name == "rng" for argument in arguments)
+        self._takes_data_sets = getattr(function, "takes_data_sets", False)  # and converts them
         self._first = arguments[0] if arguments else None
         self._open = [
             argument
@@ -70,7 +71,9 @@ class DataCall:
         for argument in self._open:
             name, is_first = argument.name, argument is self._open[0]
             if name in names:
-                source = _array(name)
+                source = _column(name) if self._takes_data_sets else _array(name)
+            elif self._takes_data_sets and (is_first or name == "data"):
+                source = _whole
             elif is_first or name == "data":
                 is_whole = "y" not in names or (name in _WHOLE_DATA and len(names) > 1)
                 source = DataSet.frame if is_whole else _array("y")
@@ -88,6 +91,14 @@ class DataCall:
 
 def _array(name: str) -> Source:
     return lambda data: data.array(name)
+
+
+def _column(name: str) -> Source:
+    return lambda data: data.columns[name]
+
+
+def _whole(data: DataSet) -> Any:
+    return data
 
 
 def _is_required(argument: inspect.Parameter) -> bool:

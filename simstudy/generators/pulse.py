@@ -3,6 +3,7 @@
 A process that crashes or hangs can't say where, so it says so beforehand.
 """
 
+import signal
 from collections.abc import Mapping
 from mmap import mmap
 from typing import NamedTuple
@@ -57,3 +58,11 @@ def read(memory: mmap) -> tuple[int, Call]:
 
 def about(role: str, message: str) -> str:
     return message if role == ESTIMATOR else f"In the {role}, {message}"
+
+
+def ending(code: int) -> str:
+    """Completes 'the process …', given its return code."""
+    if code >= 0:
+        return f"exited with code {code}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    return f"was killed by {name}" + (", as when memory runs out" if name == "SIGKILL" else "")

@@ -14,11 +14,18 @@ from simstudy.generators.datasets import Batch, DataSet, form_of
 from simstudy.generators.guard import ESTIMATOR, FAILED, Guard
 from simstudy.methods.base import Answers, Question
 from simstudy.methods.foreign import Context
+from simstudy.methods.from_r import FORMS_IN_R, from_r
 from simstudy.methods.naming import Naming
 from simstudy.methods.reading import Reading, read
 from simstudy.methods.tabulation import tabulate
+from simstudy.rlang.script import RFunction
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+
+_FORMS = (
+    "a number, a pair (estimate, se), a simstudy.Result, a dict of those by estimand, or a result "
+    "of statsmodels, lifelines or SciPy"
+)
 
 Row = tuple[int, Reading]
 
@@ -52,6 +59,8 @@ class FunctionMethod:
 
     def _form_and_reading(self, returned: Any, context: Context) -> tuple[tuple[Any, ...], Reading]:
         try:
+            if isinstance(self.estimator.function, RFunction):
+                returned = from_r(returned, context)
             reading = read(returned, context)
             sizes = []
             for key, value in reading.items():
@@ -59,11 +68,13 @@ class FunctionMethod:
                     array = _as_numbers(value)
                     reading[key] = array.item() if array.size == 1 else array
                     sizes += [(key, array.size)] if array.size != 1 else []
+        except WrongForm:
+            raise
         except (TypeError, ValueError) as error:
+            in_r = isinstance(self.estimator.function, RFunction)
             raise WrongForm(
-                f"{self._name} returned {form_of(returned)}, which can't be read ({error}). Return "
-                "a number, a pair (estimate, se), a simstudy.Result, a dict of those by estimand, "
-                "or a result of statsmodels, lifelines or SciPy."
+                f"{self._name} returned {'something' if in_r else form_of(returned)}, which can't "
+                f"be read ({error}). Return {FORMS_IN_R if in_r else _FORMS}."
             ) from None
         return (*reading, *sizes), reading
 

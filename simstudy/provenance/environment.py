@@ -11,7 +11,9 @@ from simstudy.provenance.places import digest
 @cache
 def environment() -> dict[str, str]:
     """A version number can stay while the code changes, as in a checkout."""
-    ours = sorted(Path(__file__).parents[1].rglob("*.py"))
+    ours = sorted(
+        own for own in Path(__file__).parents[1].rglob("*") if own.suffix in (".py", ".R")
+    )
     folders = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
     libraries = sorted({path.name for folder in folders for path in folder.glob("*-info")})
     return {

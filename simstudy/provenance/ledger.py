@@ -1,5 +1,6 @@
 """What each cell's fits were made from: its recipe, and the files that its code has used."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from simstudy.errors import StudyError
 from simstudy.provenance.environment import environment
 from simstudy.provenance.fingerprint import Fingerprint, fingerprint
 from simstudy.provenance.modules import modules_digest
-from simstudy.provenance.places import digest, file_digest
+from simstudy.provenance.places import digest, file_digest, variable_digest
 from simstudy.provenance.projects import Projects, read_name, stored_name
 from simstudy.provenance.recording import UNSTEADY, Trace
 from simstudy.provenance.surroundings import Surroundings
@@ -19,6 +20,7 @@ SMALL_BYTES = 2**20  # of a data file that is copied
 COPIES_BYTES = 2**25  # of all of them
 # These open files from compiled code, where no audit hook sees it.
 _SILENT_READERS = {"pyarrow", "polars", "duckdb", "h5py", "tables", "netCDF4", "xarray", "rpy2"}
+_SILENT_READERS |= {"R"}  # whose packages may
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Code:
     fingerprint: Fingerprint
     surroundings: Surroundings
     is_object: bool  # passed from Python, so that no folder has a copy
+    nameable: Mapping[str, Fingerprint] = field(default_factory=dict)  # functions, by a setting
+    installation: str = ""  # a hash of its own libraries, if they are not Python's
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,19 @@ class Recipe:
         return digest(" ".join(digests).encode())[:32]
 
     @property
+    def installation(self) -> str:
+        return "".join(dict.fromkeys(code.installation for code in self.code))
+
+    @property
     def names(self) -> set[str]:
         names = {name for code in self.code for name in code.fingerprint.names}
         return names | self.texts
+
+    @cached_property
+    def remembering(self) -> set[str]:
+        """The functions that could carry what they read from one call to the next."""
+        prints = (code.fingerprint for code in self.code if code.fingerprint.remembers)
+        return {function for own in prints for function in own.functions}
 
     @property
     def texts(self) -> set[str]:
@@ -61,12 +75,21 @@ class Sources:
     environment: dict[str, str]  # of the first fits
     reads: dict[str, str | None] = field(default_factory=dict)
     imports: dict[str, str | None] = field(default_factory=dict)
+    variables: dict[str, str | None] = field(default_factory=dict)  # hashes, and never values
+    installation: str = ""  # of R
     imported: str = ""  # a hash of what counts in `imports`
     checked: str = ""  # the last simstudy that was found to give these fits too
 
     @property
     def files(self) -> dict[str, str | None]:
         return self.reads | self.imports
+
+    @property
+    def changed_variables(self) -> list[str]:
+        return [f"${name}" for name, own in self.variables.items() if variable_digest(name) != own]
+
+    def is_from_here(self, recipe: Recipe) -> bool:
+        return (self.environment, self.installation) == (environment(), recipe.installation)
 
     @property
     def is_of_format_1(self) -> bool:
@@ -111,7 +134,14 @@ class Ledger:
         things = list(things)
         code = [code for thing in things if (code := self.code_of(thing))]
         others = [fingerprint(thing).digest for thing in things if not self.code_of(thing)]
-        return Recipe(fingerprint((_frozen(settings), tuple(others))), code)
+        given = fingerprint((_frozen(settings), tuple(others)))
+        words = {word for text in given.texts for word in re.findall(r"[\w.]+", text)}
+        code += [
+            replace(own, name=name, fingerprint=own.nameable[name])
+            for own in code
+            for name in sorted(words & own.nameable.keys())
+        ]
+        return Recipe(given, code)
 
     def surroundings(self, recipe: Recipe | None = None) -> Surroundings | None:
         """For one recipe's code, or for all; None if the user has no part in it."""
@@ -131,7 +161,9 @@ class Ledger:
     def sources_of(self, recipe: Recipe) -> Sources:
         if recipe.key not in self.sources:
             code = {code.name: code.fingerprint.digest for code in recipe.code}
-            self.sources[recipe.key] = Sources(code, environment())
+            self.sources[recipe.key] = Sources(
+                code, environment(), installation=recipe.installation
+            )
         return self.sources[recipe.key]
 
     def keep_files(self, trace: Trace) -> None:
@@ -153,13 +185,16 @@ class Ledger:
                 if (name := name_of(Path(path))) not in self._written:
                     getattr(used, kind)[name] = getattr(self._seen, kind)[name] = hash_
                     self._seen.readers.setdefault(name, set()).update(trace.readers.get(path, ()))
+        for name, readers in trace.variables.items():
+            self._seen.variables.setdefault(name, set()).update(readers)
         if recipe:
+            self._hold_to_variables(recipe, trace)
             self._hold(recipe, self._remembered(recipe, "reads") | used.reads, is_code=False)
             self._hold(recipe, self._remembered(recipe, "imports") | used.imports, is_code=True)
         self.keep_files(trace if not recipe else Trace(relative=trace.relative))
 
     def changed(self, sources: Sources, recipe: Recipe) -> list[str]:
-        """The files that are there, and would now give the recipe other fits."""
+        """The files that are there and the variables that would now give the recipe other fits."""
 
         def differing(files: Mapping[str, str | None]) -> list[str]:
             return [name for name in files if self.digest_of(name) not in (files[name], None)]
@@ -167,7 +202,7 @@ class Ledger:
         modules = differing(sources.imports)
         if modules and self._imported(sources.imports, recipe) == sources.imported:
             modules = []
-        return [*differing(sources.reads), *modules]
+        return [*differing(sources.reads), *modules, *sources.changed_variables]
 
     def gone(self, sources: Sources) -> list[str]:
         return [name for name, hash_ in sources.files.items() if hash_ and not self.digest_of(name)]
@@ -177,6 +212,7 @@ class Ledger:
         fresh = self.sources_of(recipe)
         own = replace(sources, code=fresh.code)
         own.reads = fresh.reads | sources.reads
+        own.variables = fresh.variables | sources.variables
         own.imports = fresh.imports | {
             n: self.digest_of(n) or h for n, h in sources.imports.items()
         }
@@ -202,13 +238,17 @@ class Ledger:
 
     def _remembered(self, recipe: Recipe, kind: str) -> dict[str, str | None]:
         """A function with a cache reads a file for one cell, and serves the others from memory."""
-        prints = [code.fingerprint for code in recipe.code if code.fingerprint.remembers]
         return {
             name: hash_
             for name, hash_ in getattr(self._seen, kind).items()
-            if any(own.functions & self._seen.readers[name] for own in prints)
-            and name not in self._written
+            if recipe.remembering & self._seen.readers[name] and name not in self._written
         }
+
+    def _hold_to_variables(self, recipe: Recipe, trace: Trace) -> None:
+        held = self.sources_of(recipe).variables
+        for name, readers in self._seen.variables.items():
+            if name not in held and (name in trace.variables or recipe.remembering & readers):
+                held[name], self.is_saved = variable_digest(name), False
 
     def _hold(self, recipe: Recipe, files: Mapping[str, str | None], is_code: bool) -> None:
         sources = self.sources_of(recipe)

@@ -1,10 +1,13 @@
 """Whose a file is, and how to speak of it without giving away where it lies."""
 
+import atexit
 import hashlib
 import os
+import shutil
 import site
 import sys
 import sysconfig
+import tempfile
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -29,6 +32,28 @@ def file_digest(path: Path) -> str | None:
     except OSError:
         pass
     return None
+
+
+def variable_digest(name: str) -> str | None:
+    """Of an environment variable. It may be a password, so the hash is slow to guess from."""
+    return _slow_digest(name, os.environ[name]) if name in os.environ else None
+
+
+@cache
+def _slow_digest(name: str, value: str) -> str:
+    return hashlib.pbkdf2_hmac("sha256", os.fsencode(value), os.fsencode(name), 10**5).hex()[:12]
+
+
+def temporary_folder() -> Path:
+    """It lasts as long as this process."""
+    folder, owner = Path(tempfile.mkdtemp(prefix="simstudy-")).resolve(), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # and not a worker that was forked from it
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return folder
 
 
 def mark_of(path: Path) -> str:

@@ -4,7 +4,6 @@ A file is known by a name that outlives a move: its place in the study's folder,
 or, outside every project, its full path, which is stored as `./../k.csv` or `~/k.csv`.
 """
 
-import atexit
 import json
 import os
 import re
@@ -19,11 +18,17 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.errors import InputError
-from simstudy.provenance.places import from_portable, mark_of, portable, under_marked
+from simstudy.provenance.places import (
+    from_portable,
+    mark_of,
+    portable,
+    temporary_folder,
+    under_marked,
+)
 from simstudy.provenance.surroundings import Surroundings
 
 _PLACE = re.compile(r"code(-\d+)?")
-_DEFINITION = re.compile(rb"^(?:def|class) +(\w+)", re.MULTILINE)
+_DEFINITION = re.compile(rb"^(?:(?:def|class) +\w+|[\w.]+(?= *(?:<-|=) *function))", re.MULTILINE)
 
 
 @dataclass
@@ -293,9 +298,7 @@ class Projects:
 
     @cached_property
     def _stage(self) -> Path:
-        stage = Path(tempfile.mkdtemp(prefix="simstudy-")).resolve()
-        atexit.register(_remove, stage, os.getpid())
-        return stage
+        return temporary_folder()
 
 
 def stored_name(name: str, folder: Path) -> str:
@@ -326,8 +329,3 @@ def _link(link: Path, original: Path) -> None:
         with suppress(OSError):  # not everyone may make links on Windows
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(original, original.is_dir())
-
-
-def _remove(stage: Path, owner: int) -> None:
-    if os.getpid() == owner:  # and not a worker that was forked from it
-        shutil.rmtree(stage, ignore_errors=True)

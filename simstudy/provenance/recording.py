@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -26,6 +26,7 @@ from simstudy.provenance.surroundings import Surroundings, entered
 
 UNSTEADY = "changed while it was in use"
 _READERS = (__name__, "simstudy.datafiles")  # the rest of simstudy reads only its own caches
+_GO_BETWEENS = (__name__, "os", "collections.abc", "posixpath", "ntpath")
 _LAUNCHES = ("subprocess.Popen", "os.system")
 _OPENINGS = ("open", "import", "ctypes.dlopen", "sqlite3.connect")
 _EVENTS = {*_OPENINGS, *_LAUNCHES, "os.rename", "os.listdir", "os.scandir"}
@@ -41,6 +42,7 @@ class Trace:
     reads: dict[str, str | None] = field(default_factory=dict)
     imports: dict[str, str | None] = field(default_factory=dict)
     readers: dict[str, set[str]] = field(default_factory=dict)  # the functions that were running
+    variables: dict[str, set[str]] = field(default_factory=dict)  # of the environment, likewise
     written: set[str] = field(default_factory=set)
     relative: bool = False  # whether the working directory mattered
 
@@ -57,6 +59,7 @@ class _Listener:
         self._written: set[str] = set()
         self._may_write: set[str] = set()  # a change to one of these is the code's own doing
         self._first_launch: int | None = None
+        self._copying: set[str] = set()  # variables that are about to be read only to be passed on
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "os.rename":
@@ -77,6 +80,31 @@ class _Listener:
             for word in filter(os.path.isfile, _words(arguments[event == "subprocess.Popen"])):
                 self._read(word, may_write=not word.lower().endswith(_PROGRAMS))
 
+    def hear_of(self, use: str, name: str, readers: Iterable[str]) -> None:
+        path = _full(name)
+        if use == "variable":
+            self._trace.variables.setdefault(name, set()).update(readers)
+        elif use == "write":
+            self._written.add(path)
+        elif use == "list":
+            self._listed.add(path)
+        elif use == "changed":
+            self._stamps[path] = 0, 0, 0
+        elif not is_installed(path):
+            self._read(name, may_write=use == "open", opener="user")
+            self._trace.relative |= not os.path.isabs(name)
+            self._trace.readers.setdefault(path, set()).update(readers)
+
+    def hear_variable(self, name: str, reader: FrameType) -> None:
+        """`reader` is the user's: libraries look at many variables that no fit depends on."""
+        if name in self._copying and name not in reader.f_code.co_consts:
+            self._copying.remove(name)
+        elif name not in self._trace.variables:
+            self._trace.variables[name] = _users_functions()
+
+    def hear_copying(self, names: Iterable[str]) -> None:
+        self._copying = set(names)
+
     def _read(self, name: Any, may_write: bool = False, opener: str = "") -> None:
         path = _full(name)
         if may_write:
@@ -93,8 +121,7 @@ class _Listener:
         if stamp and self._first_launch and stamp[0] > self._first_launch and not may_write:
             self._written.add(path)  # by the program that was launched
         self._trace.relative |= not os.path.isabs(name)
-        own = (frame for frame in _stack() if is_users_namespace(frame.f_globals))
-        self._trace.readers.setdefault(path, set()).update(f.f_code.co_qualname for f in own)
+        self._trace.readers.setdefault(path, set()).update(_users_functions())
 
     def finish(self) -> None:
         """What the code itself writes or removes is its output, and no input."""
@@ -137,6 +164,16 @@ def recording(surroundings: Surroundings | None) -> Iterator[Trace]:
     listener.finish()
 
 
+def report(use: str, name: str, readers: Iterable[str] = ()) -> None:
+    """What code in another language has done, on behalf of its functions `readers`.
+
+    The uses of a file are read, write, open (for either), list, and changed (since it was loaded).
+    An environment variable's is variable.
+    """
+    for listener in _listeners:
+        listener.hear_of(use, name, readers)
+
+
 @cache
 def _install_hook() -> None:
     """A hook can't be removed, so there is one for all recordings."""
@@ -147,7 +184,35 @@ def _install_hook() -> None:
                 for listener in _listeners:
                     listener.hear(event, arguments)
 
+    is_installed(__file__)  # its first call lists a folder, which the hook would ask it about
     sys.addaudithook(hook)
+    _watch_variables()
+
+
+def _watch_variables() -> None:
+    """Reading `os.environ` raises no audit event, but every way to do so ends in these two."""
+    kind: Any = type(os.environ)
+    get, iterate = kind.__getitem__, kind.__iter__
+
+    def get_heard(mapping: Any, name: Any) -> Any:
+        if _listeners and isinstance(name, str | bytes):
+            frames = (own for own in _stack() if own.f_globals.get("__name__") not in _GO_BETWEENS)
+            if (reader := next(frames, None)) and is_users_namespace(reader.f_globals):
+                for listener in _listeners:
+                    listener.hear_variable(os.fsdecode(name), reader)
+        return get(mapping, name)
+
+    def iterate_heard(mapping: Any) -> Any:
+        for listener in _listeners:
+            listener.hear_copying(map(os.fsdecode, iterate(mapping)))
+        return iterate(mapping)
+
+    kind.__getitem__, kind.__iter__ = get_heard, iterate_heard
+
+
+def _users_functions() -> set[str]:
+    """Those that are running."""
+    return {own.f_code.co_qualname for own in _stack() if is_users_namespace(own.f_globals)}
 
 
 def _stack() -> Iterator[FrameType]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simstudy.errors import InputError, unknown_name
 from simstudy.provenance.fingerprint import fingerprint
@@ -21,8 +21,11 @@ from simstudy.provenance.recording import recording
 from simstudy.provenance.surroundings import Surroundings
 from simstudy.spec.locations import EXPERIMENTS
 
+if TYPE_CHECKING:
+    from simstudy.rlang.definitions import Definitions
+
 OBJECT = "object:"  # names what was passed from Python, and is in no file
-_REFERENCE = re.compile(r"(.+\.py):(.*)")
+_REFERENCE = re.compile(r"(.+\.(?:py|R|r)):(.*)")
 _MAX_BYTES = 2**24
 
 
@@ -89,6 +92,8 @@ class UserCode:
             return self._enrolled(self.objects[name], name)
         file, attribute = self._file(Path(match[1])), match[2]
         module = file.module
+        if not isinstance(module, ModuleType):
+            return self._of_r(module, attribute, file)
         if not hasattr(module, attribute):
             own = [
                 key
@@ -121,12 +126,23 @@ class UserCode:
             own, marks, opaque = Surroundings(), {}, None
             if file:
                 own, project, opaque = file.surroundings, file.project, file.digest
-                marks = dict.fromkeys([*project.marks, mark_of(project.running)], "<project>")
+                marks = _marks(project)
             with recording(own):
                 self.ledger.enrol(
                     thing, Code(name, fingerprint(thing, marks, opaque), own, not file)
                 )
         return thing
+
+    def _of_r(self, definitions: "Definitions", name: str, file: "_File") -> Any:
+        if not (function := definitions.functions.get(name)):
+            hint = unknown_name("function", name, definitions.functions)
+            raise InputError(f"{self._projects.shown(file.place)}: {hint}")
+        if not self.ledger.code_of(function):
+            own = name, definitions.fingerprints[name], file.surroundings
+            self.ledger.enrol(
+                function, Code(*own, False, definitions.fingerprints, definitions.installation)
+            )
+        return function
 
     def _admit_file(self, path: Path, trusted: bool) -> Path:
         if path not in self._sources:
@@ -155,31 +171,42 @@ class UserCode:
             if not (self._trust_all or path in self._trusted):
                 files = [f"  {file}" for file in self._sources if file not in self._trusted]
                 raise InputError(
-                    "This study runs Python code from:",
+                    "This study runs code from:",
                     *files,
                     "If you trust it, add --trust-code.",
                 )
             project, running = self._projects.open(path)
             place = f"{project.place}/{running.relative_to(project.running).as_posix()}"
             own = Surroundings(last=[str(running.parent), str(project.running)])
-            with recording(self._projects.surroundings() | own) as trace:
-                module, own = _execute(running, self._sources[path], own, shown=path)
-            _publish(module, own)
-            self.ledger.copies[place] = self._sources[path]
+            source, among = self._sources[path], self._projects.surroundings() | own
+            module: ModuleType | Definitions
+            if path.suffix.lower() == ".r":
+                from simstudy.rlang.definitions import load  # it imports NumPy
+
+                module, trace = load(path, source, among, _marks(project))
+            else:
+                with recording(among) as trace:
+                    module, own = _execute(running, source, own, shown=path)
+                _publish(module, own)
+            self.ledger.copies[place] = source
             self.ledger.keep_files(trace)
             used = sorted(map(str, (trace.reads | trace.imports).values()))
-            whole = " ".join([modules_digest([self._sources[path]]), *used])
+            whole = " ".join([modules_digest([source]), *used])
             self._files[path] = _File(module, place, project, own, whole)
         return self._files[path]
 
 
 @dataclass(frozen=True)
 class _File:
-    module: ModuleType
+    module: "ModuleType | Definitions"
     place: str  # of its copy
     project: Project
     surroundings: Surroundings
     digest: str  # of the whole file, and of all that it used while it was loaded
+
+
+def _marks(project: Project) -> dict[str, str]:
+    return dict.fromkeys([*project.marks, mark_of(project.running)], "<project>")
 
 
 def _execute(

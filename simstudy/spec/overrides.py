@@ -159,7 +159,7 @@ def _value(key: str, text: str) -> Any:
         return {name: _value(f"{key}.{name}", item) for name, item in map(_entry, parts)}
     if (call := _CALL.fullmatch(text)) and call[1] == "choice":
         return Sweep(_value(key, part) for part in _split(text[text.index("(") + 1 : -1]))
-    is_escaped = "\\" in text and ".py:" not in text
+    is_escaped = "\\" in text and not re.search(r"\.(py|[Rr]):", text)
     if text[0] in "'\"" or call or is_escaped:
         return _by_hydra(text)
     if is_label(key) and text != "null":

@@ -277,3 +277,29 @@ def test_an_upgrade_that_changes_every_fingerprint_recomputes_nothing(capsys):
     assert "Checking that 4 stored fits" in capsys.readouterr().err
     assert shifts("a") == {3}
     assert superseded("a") == ["f"] * 8
+
+
+@pytest.mark.parametrize(
+    "shift",
+    [
+        "def shift(): return len(os.environ['STUDY_' + 'KEY'.upper()]) % 7",
+        "def shift(): return len(dict(os.environ)['STUDY_KEY']) % 7",
+        "@functools.cache\ndef shift(): return len(os.getenv('STUDY_KEY', '')) % 7",
+    ],
+)
+def test_a_variable_that_a_fit_reads_counts_and_is_not_kept(shift, monkeypatch, capsys):
+    copies = "import os\nenviron = lambda: {**os.environ}\n"
+    named = methods(f"{copies}{shift}\ninner = shift\nshift = lambda: environ() and inner()")
+    monkeypatch.setenv("STUDY_KEY", "password")
+    monkeypatch.setenv("STUDY_UNREAD", "1")
+    assert cli(f"{SMALL} n=5,6 {named} out=a".replace("n=5 ", "")) == 0
+    monkeypatch.setenv("STUDY_UNREAD", "2")
+    assert cli("resume a replicates=10 --trust-code") == 0
+    assert not superseded("a")
+    monkeypatch.setenv("STUDY_KEY", "passwords")
+    assert cli("verify a --trust-code") == 1
+    assert "$STUDY_KEY" in capsys.readouterr().out
+    assert cli("resume a --trust-code") == 0
+    assert set(superseded("a")) == {"f"}
+    assert shifts("a") == {2}
+    assert b"password" not in contents("a")
