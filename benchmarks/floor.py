@@ -2,7 +2,8 @@
 
     python benchmarks/floor.py [--rounds=3] [STUDY …]
 
-It needs statsmodels, and exits with 1 if a study is over its limit. `scipy` names all the families.
+It needs statsmodels, and exits with 1 if a study is over its limit.
+`scipy` and `held_out` name groups of studies.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import held_out
 import numpy as np
 import user_models as users
 from scipy import stats
@@ -76,6 +78,12 @@ STUDIES = {
     "mixture_1000": Study("mixture", 1000, 30_000, 3.2),
     "free_mixture": Study("free_mixture", 200, 6000, 60),
     "median": Study(users.MedianRegression, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit()),
+    # Each has the limit of the study above that it is most like.
+    "held_out.kumaraswamy": Study(held_out.Kumaraswamy, 100, 50_000, 8),
+    "held_out.betabinom": Study(held_out.BetaBinomial, 100, 20_000, 8),
+    "held_out.poisson": Study(held_out.PoissonRates, 200, 20_000, 4),
+    "held_out.lognormal": Study(held_out.CensoredLognormal, 200, 20_000, 4),
+    "held_out.poissons": Study(held_out.TwoPoissons, 100, 10_000, 100),
     **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
 }
 
@@ -103,7 +111,7 @@ def is_within_limit(name, study, rounds):
     theirs = others["theirs"]
     within = ours <= max(study.limit * theirs, study.allowance)
     print(
-        f"{name:18}{1e6 * ours:8.1f} µs   {'its fit' if study.rival else 'drawing'}"
+        f"{name:22}{1e6 * ours:8.1f} µs   {'its fit' if study.rival else 'drawing'}"
         f"{1e6 * theirs:10.1f} µs   ratio {ours / theirs:7.3g}   limit {study.limit:<4g}"
         f"{'' if within else ' OVER'}",
         flush=True,
@@ -117,7 +125,7 @@ if __name__ == "__main__":
     parser.add_argument("studies", nargs="*")
     given = parser.parse_args()
     wanted = set(given.studies or STUDIES)
-    if wanted - {*STUDIES, "scipy"}:
+    if wanted - {*STUDIES, "scipy", "held_out"}:
         parser.error(f"The studies are: {', '.join(STUDIES)}")
     chosen = {name: own for name, own in STUDIES.items() if wanted & {name, name.split(".")[0]}}
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):

@@ -35,6 +35,8 @@ LOG_TWO = 0.6931471803691238, 1.9082149292705877e-10  # multiples of the first p
 ROUNDER = 1.5 * 2**52  # a sum with it holds the nearest whole number in its last bits
 FRACTION_BITS = 52
 STIRLING_FROM = 8
+MOST_CANCELLED = 500
+FOR_AWKWARD_ARGUMENTS = {"gammaln": 1, "psi": 1, "betaln": 2}  # SciPy's, with their arity
 FAR_GAP = (1, -2, 10, -74, 706, -8162, 110410, -1708394)  # of −1/x, −1/x³, …
 RESCALED = 2.0**500  # a running product is divided by it before it overflows
 
@@ -219,6 +221,13 @@ def _gammaln(x: Node) -> Node:
     return _library("gammaln", x < 0, where(equal(x, 1) | equal(x, 2), 0, value), x)
 
 
+def _betaln(a: Node, b: Node) -> Node:
+    """The three terms cancel for a large argument, which is left to the library."""
+    plain = _gammaln(a) + _gammaln(b) - _gammaln(a + b)
+    awkward = reduce(Node.__or__, ((x > MOST_CANCELLED) | make("less_equal", x, 0) for x in (a, b)))
+    return _library("betaln", awkward, plain, a, b)
+
+
 def _polygamma(x: Node, order: int) -> Node:
     """For x ≥ 0, but for the digamma function itself."""
     small, z, steps = _shifted(x)
@@ -312,6 +321,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "xlogy": lambda x, y: _unless_zero(x, y, _log(y)),
     "xlog1py": lambda x, y: _unless_zero(x, y, _log1p(y)),
     "gammaln": _gammaln,
+    "betaln": _betaln,
     "polygamma": _polygamma,
     "ndtr": _ndtr,
     "log_ndtr": _log_ndtr,

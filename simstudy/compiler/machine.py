@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any
 
 from simstudy.compiler.cache import cached
-from simstudy.compiler.elementary import FORMULAS, NATIVE
+from simstudy.compiler.elementary import FOR_AWKWARD_ARGUMENTS, FORMULAS, NATIVE
 from simstudy.compiler.library import C_NAMES, scipy_address
 from simstudy.compiler.plan import Plan
 
@@ -45,9 +45,9 @@ def function_for(plan: Plan) -> Callable[..., None]:
 
 
 def _scipy_functions(plan: Plan) -> dict[str, int]:
-    ours = {*FORMULAS, *NATIVE, *C_NAMES} - {"gammaln"}
+    ours, ops = {*FORMULAS, *NATIVE, *C_NAMES}, {node.op for node in plan.nodes}
     calls = {node.op: len(node.args) for node in plan.nodes if node.args and node.op not in ours}
-    return calls | ({"psi": 1} if any(node.op == "polygamma" for node in plan.nodes) else {})
+    return calls | (FOR_AWKWARD_ARGUMENTS if ops & {"gammaln", "betaln", "polygamma"} else {})
 
 
 def _machine() -> Any:

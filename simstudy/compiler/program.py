@@ -14,7 +14,7 @@ from simstudy.compiler.predictors import in_predictors
 from simstudy.compiler.rules import Differentiator, product
 from simstudy.compiler.sums import of_terms, over_observations
 
-MOST_UNROLLED = 16  # parameters whose Hessian a kernel sums itself; BLAS contracts longer designs
+MOST_UNROLLED = 40  # parameters whose Hessian a kernel sums itself; BLAS contracts longer designs
 CACHED_VALUES = 1 << 16
 NUDGE, NUDGE_FROM_ZERO = 1e-13, 1e-15
 

@@ -35,6 +35,11 @@ FUNCTIONS = {
     "log_expit": (special.log_expit, lambda x: -mp.log1p(mp.exp(-x)), MODERATE),
     "softplus": (lambda x: np.logaddexp(0, x), lambda x: mp.log1p(mp.exp(x)), MODERATE),
     "gammaln": (special.gammaln, mp.loggamma, POSITIVE),
+    "betaln": (
+        lambda x: special.betaln(x, 2.5),
+        lambda x: mp.log(mp.beta(x, 2.5)),
+        WIDE[WIDE < 500],
+    ),
     "digamma": (special.digamma, mp.digamma, POSITIVE),
     "ndtr": (special.ndtr, mp.ncdf, MODERATE),
     "log_ndtr": (special.log_ndtr, mp_log_ndtr, np.r_[MODERATE, -1e4, -1e8]),
@@ -44,7 +49,7 @@ FUNCTIONS = {
 }
 # The normal's tail inherits the rounding of x², and the gamma functions have zeros.
 RELATIVE = {"ndtr": 3e-13, "log_ndtr": 3e-13, "erfc": 5e-13, "gammaln": 2e-15, "digamma": 2e-15}
-ABSOLUTE = {"gammaln": 2e-14, "digamma": 2e-15}
+ABSOLUTE = {"betaln": 2e-12, "gammaln": 2e-14, "digamma": 2e-15}
 
 
 def of_a(function):
@@ -65,7 +70,7 @@ def test_a_function_is_good_to_the_last_places(name):
     tolerances = RELATIVE.get(name, 1e-15), ABSOLUTE.get(name, 2 * TINY)
     np.testing.assert_allclose(likelihood.loglik(data, at(points)), wanted, *tolerances)
     wanted = function(np.array(SPECIAL))
-    if name == "gammaln":  # SciPy's overflows for subnormal numbers
+    if name in ("gammaln", "betaln"):  # SciPy's overflows for subnormal numbers
         wanted = [
             -np.log(x) if 0 < x < 1e-308 else own for x, own in zip(SPECIAL, wanted, strict=True)
         ]
@@ -79,7 +84,7 @@ def test_three_derivatives_keep_their_digits_in_the_tails(name):
     likelihood, data = of_a(function)
     terms = likelihood.terms(data, at(points), 3)
     for order, tolerance in ((1, 1e-12), (2, 1e-11), (3, 1e-7)):
-        with mp.workdps(40 if "gamma" in name else 350):
+        with mp.workdps(40 if name in ABSOLUTE else 350):
             wanted = [float(mp.diff(precise, x, order, h=mp.mpf(10) ** -20)) for x in points]
         found = terms.by_theta(order).reshape(len(points), -1)[:, 0]
         np.testing.assert_allclose(found, wanted, tolerance, 1e-250, err_msg=f"order {order}")

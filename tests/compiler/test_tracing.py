@@ -80,7 +80,7 @@ def test_a_regression_has_one_predictor_however_it_is_written(predictor):
     assert_like_differences(likelihood, data)
 
 
-@pytest.mark.parametrize("k", [2, 9, 30])
+@pytest.mark.parametrize("k", [2, 9, 45])
 def test_long_designs_with_known_coefficients_give_the_textbook_formulas(k):
     def logpdf(data, theta):
         return stats.norm.logpdf(data.y, (data.x * theta.beta).sum(-1), theta.sd)
@@ -235,7 +235,7 @@ def test_a_trace_tells_which_parameters_may_move_a_kink():
     assert likelihood.compilation(data_sets()).branching == {"a"}
 
 
-@pytest.mark.parametrize(("k", "n"), [(3, 1), (3, 7), (3, 37), (30, 37)])
+@pytest.mark.parametrize(("k", "n"), [(3, 1), (3, 7), (3, 37), (45, 37)])
 def test_no_bit_depends_on_the_batch_or_on_how_arrays_lie_in_memory(k, n):
     data, u = data_sets(k, (50, n)), np.random.default_rng(2).normal(size=(50, k))
     data.x[7] = np.nan
