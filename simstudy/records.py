@@ -60,6 +60,7 @@ class Estimand:
     variance_mcse: float = 0.0  # above 0 where the information was simulated
     target_mcse: float = 0.0  # above 0 where a pseudo-true value was simulated
     model_variance: float | None = None  # what the squared Wald SE tends to
+    second_order: float | None = None  # Cox and Snell's bias of the MLE
     derived: bool = False  # a function of the parameters
     limit: Limit | None = None
     pseudo_true: bool = False  # the target is only what a wrong model's fit tends to

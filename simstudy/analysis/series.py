@@ -6,7 +6,7 @@ No trend is read from a cell in which many fits failed: the others are no random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from math import erf, sqrt
+from math import erf, inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,18 @@ class Series:
         if abs(slope.value + 1) < 0.2 and slope.high < -0.6 and slope.used >= FEWEST_ESTIMATES:
             return biases[-1].scaled(cells[-1].n or 1)
         return None
+
+    def predicted_bias(self, parameter: str) -> tuple[float, float] | None:
+        """c in Cox and Snell's bias c/n, and the n from which that is within its band."""
+        cell = self.cells[-1]
+        estimand = next(e for e in cell.record.estimands if e.name == parameter)
+        check, bias = cell.check(parameter, "bias"), estimand.second_order
+        if not (bias and check and estimand.variance and cell.n):
+            return None
+        allowed = check.band[bias > 0]
+        return bias * cell.n, cell.n * bias**2 / (
+            allowed**2 * estimand.variance
+        ) if allowed else inf
 
     def small_sample_bias(self, cell: CellAnalysis) -> Explanation:
         """It accounts for the biases of this cell of which c/n takes away at least half."""

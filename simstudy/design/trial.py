@@ -14,6 +14,7 @@ from simstudy.generators.datasets import DataSet
 from simstudy.generators.guard import Guard
 from simstudy.generators.pilot import pilot
 from simstudy.methods.base import EVERY, Answers, Offer
+from simstudy.methods.kinds import takes_expectations
 from simstudy.records import WHOLE_VECTOR, Replicates, Status
 
 MOST_TRIALS = 20
@@ -24,7 +25,8 @@ def offer_of(cell: Cell, targets: Mapping[str, float], levels: Levels | None = N
     """Code of the wrong form is refused here. Its exceptions are left for the study to count."""
     question = replace(cell.question(), levels=levels)
     promised = cell.method.offer(question)
-    if promised and cell.has_theory and not any(truth.varies for truth in cell.truths):
+    is_open = takes_expectations(cell.estimator) or any(truth.varies for truth in cell.truths)
+    if promised and cell.has_theory and not is_open:
         return promised
     found: list[Answers] = []
     with cell.guard(strict=True).on_duty() as guard:

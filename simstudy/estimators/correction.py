@@ -10,7 +10,7 @@ from simstudy.estimators.base import Fits
 from simstudy.estimators.mle import MLE
 from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.cumulants import Cumulants, cumulants_at, of_rows
+from simstudy.likelihood.cumulants import Cumulants, cumulants_at
 from simstudy.likelihood.estimands import estimand_values
 from simstudy.likelihood.nodes import Expectations
 from simstudy.likelihood.outcomes import irregularity, require_expectations
@@ -119,7 +119,7 @@ class AdjustedScore(Correction):
             score = likelihood.provider(data).gradient(data, theta, own)[1]
 
             def wanted(cumulants: Cumulants, some: Array) -> Array:
-                these = of_rows(centring, own[some])
+                these = centring.of_rows(own[some])
                 contrasts = these.by_centred(np.tile(np.eye(size), (len(some), 1, 1)))
                 step = dot(cumulants.covariance, (score[some] + cumulants.adjustment())[:, None])
                 step += these.inward(self.shift(cumulants, contrasts) + 0 * step)

@@ -31,6 +31,12 @@ class Centring:
         """Other data, centred by the same amounts."""
         return _moved(data, self.origins)
 
+    def of_rows(self, rows: Array) -> "Centring":
+        """For the points of these data sets."""
+        if self.shear is None or self.back is None:
+            return self
+        return Centring(self.data, self.shear[rows], back=self.back[rows])
+
     def inward(self, points: Array) -> Array:
         """Points (…, R, p) for the centred data, from those for the data as given."""
         return points if self.shear is None else points + _added(self.shear, points)

@@ -105,7 +105,7 @@ def cumulants_at(
     for start in range(0, len(rows), step):
         some = np.arange(start, min(start + step, len(rows)))
         data = take(expectations.data, rows[some])
-        terms = split_terms(likelihood, outcomes, data, theta[some], 3, (1, n))
+        terms = split_terms(likelihood, data, theta[some], 3, (1, n))
         assert terms.design is not None
         own = Cumulants(terms.design, -terms.by[1][..., 0, :], -terms.by[2][..., 0, :], 0.0)
         found[some] = function(own, some).reshape(len(some), width)
@@ -134,11 +134,18 @@ def second_order_bias(likelihood: Likelihood, data: Named, theta: Array) -> Arra
     expectations, rows = Expectations(likelihood, centring.data), np.arange(len(theta))
     found = cumulants_at(expectations, wanted, rows, centring.inward(theta), size * (size + 1))
     found = found.reshape(-1, size + 1, size)
-    bias = centring.outward(found[:, 0])
+    return reported_bias(likelihood, centring, theta, found[:, 0], found[:, 1:])
+
+
+def reported_bias(
+    likelihood: Likelihood, centring: Centring, theta: Array, bias: Array, covariance: Array
+) -> Array:
+    """(R, q), from the bias and covariance of the centred parameters."""
+    bias = centring.outward(bias)
     if not likelihood.model.offers("derived"):
         return bias
-    back = centring.by_centred(np.tile(np.eye(size), (len(theta), 1, 1)))
-    return np.hstack([bias, _derived_bias(likelihood, theta, bias, back, found[:, 1:])])
+    back = centring.by_centred(np.tile(np.eye(theta.shape[1]), (len(theta), 1, 1)))
+    return np.hstack([bias, _derived_bias(likelihood, theta, bias, back, covariance)])
 
 
 def _derived_bias(
@@ -202,8 +209,3 @@ def bartlett_factor(nodes: Nodes, contrasts: Array) -> Array:
     precision = inverse(product(columns, transposed(contrasts)))[0]
     nuisance = whole - product(transposed(columns), precision, columns)
     return np.asarray(1 + (excess(whole) - excess(nuisance)) / tested)
-
-
-def of_rows(centring: Centring, rows: Array) -> Centring:
-    """For the points of these data sets."""
-    return centring if centring.shear is None else Centring(centring.data, centring.shear[rows])

@@ -14,7 +14,7 @@ from scipy.special import expit, logit
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.outcomes import WEIGHTS, Outcomes, draws, outcomes_of
+from simstudy.likelihood.outcomes import WEIGHTS, draws, outcomes_of
 from simstudy.likelihood.terms import Terms
 from simstudy.numerics.domains import Interval
 from simstudy.numerics.linalg import diagonal
@@ -22,12 +22,19 @@ from simstudy.numerics.linalg import diagonal
 DRAWS = 1 << 15  # for a data set's n observations together
 CHANCE = 6  # Monte Carlo SEs by which simulated nodes may miss an identity
 TOLERANCE = {True: 1e-6, False: 1e-4}  # for a grid, by whether the derivatives are exact
-# A grid is bend·sinh(x/bend) spreads from its centre, for x evenly spaced: nodes, step and bend.
-GRIDS = ((24, 0.6, 8.0), (56, 0.29, 2.5), (144, 0.13, 1.0), (1024, 0.03, 1.0))
+# Grids in the order of trial: nodes, and in spreads their bend, their ends and their finest place.
+# The first suits a law like the normal on the line, or like the gamma on a half-line.
+FIRST_GRIDS = {0: [(26, 5, -9.5, 9.5, 0)], 1: [(42, 1.5, -27, 9, 2)], 2: []}  # by finite ends
+LATER_GRIDS = [
+    (64, 1.5, -300, 300, 0),
+    (128, 3, -60, 60, 0),
+    (208, 0.7, -1e8, 1e8, 0),
+    (1024, 2, -500, 500, 0),
+]
 LATTICES = (24, 64, 256, 2048)  # numbers of whole values
 MOST_MOVES = 12  # of one grid
 NEGLIGIBLE = -70.0  # a node's log weight, beside the greatest
-CACHED_NODES = 1 << 14
+CACHED_NODES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -38,16 +45,15 @@ class Nodes:
     """
 
     likelihood: Likelihood
-    outcomes: Outcomes
     data: Named  # (R, K·N)
     weights: Array  # (R, K, N)
     terms: Terms  # with K·N split likewise, and a `design` (R, m, p, N)
+    by_theta: bool = False  # the parameters themselves serve as predictors
 
     def elsewhere(self, theta: Array) -> Terms:
         """The same outcomes' terms and scores under other values."""
-        return split_terms(
-            self.likelihood, self.outcomes, self.data, theta, 1, self.weights.shape[1:]
-        )
+        shape = self.weights.shape[1:]
+        return split_terms(self.likelihood, self.data, theta, 1, shape, self.by_theta)
 
     def mean(self, first: Array, second: Array) -> Array:
         """(R, a, b, N): each observation's mean product of (R, a, K, N) and (R, b, K, N)."""
@@ -98,16 +104,16 @@ def summed_by_theta(matrices: Array, left: Array, right: Array) -> Array:
 
 def split_terms(
     likelihood: Likelihood,
-    outcomes: Outcomes,
     data: Named,
     theta: Array,
     order: int,
     shape: tuple[int, ...],
+    by_theta: bool = False,
 ) -> Terms:
     """The last axis is split into `shape`. Derivatives past all use, as in a far tail, are 0."""
     terms, size = likelihood.terms(data, theta, order), likelihood.space.size
     by, design = list(terms.by), terms.design
-    if design is not None and outcomes.design_varies and not outcomes.covariates:
+    if design is not None and by_theta:
         by, design = [terms.by_theta(k + 1) for k in range(order)], None
     if design is None:
         design = np.broadcast_to(np.eye(size)[..., None], (len(theta), size, size, shape[1]))
@@ -129,8 +135,10 @@ class _Grid:
 
     support: Interval
     size: int
-    step: float = 1.0
-    bend: float = np.inf
+    bend: float = 1.0  # from here on the steps grow geometrically
+    first: float = -1.0
+    last: float = 1.0
+    finest: float = 0.0
 
     @property
     def is_fixed(self) -> bool:
@@ -138,7 +146,13 @@ class _Grid:
 
     @cached_property
     def x(self) -> Array:
-        return self.step * (np.arange(self.size) - (self.size - 1) / 2)[:, None]
+        """(K, 1): even steps, which `_stretched` maps to spreads from the centre."""
+        ends = self.bend * np.arcsinh((np.array([self.first, self.last]) - self.finest) / self.bend)
+        return np.linspace(ends[0], ends[1], self.size)[:, None]
+
+    @property
+    def step(self) -> float:
+        return float(self.x[1, 0] - self.x[0, 0])
 
     def inward(self, y: Array) -> Array:
         low, high = self.support.low, self.support.high
@@ -183,12 +197,13 @@ class _Grid:
         return np.where(is_seen, found[0], centre), np.where(is_seen, found[1], 10 * spread)
 
     def _stretched(self, x: Array) -> Array:
-        return np.asarray(self.bend * np.sinh(x / self.bend))
+        return np.asarray(self.finest + self.bend * np.sinh(x / self.bend))
 
 
 def _grids(support: Interval) -> list[_Grid]:
     if not support.whole:
-        return [_Grid(support, *grid) for grid in GRIDS]
+        first = FIRST_GRIDS[int(np.isfinite([support.low, support.high]).sum())]
+        return [_Grid(support, *grid) for grid in (*first, *LATER_GRIDS)]
     sizes = (int(min(size, support.high - support.low + 1)) for size in LATTICES)
     return [_Grid(support, size) for size in dict.fromkeys(sizes)]
 
@@ -201,6 +216,7 @@ class Expectations:
         self.outcomes = outcomes = outcomes_of(likelihood, data)
         count, self._n = shape_of(data)
         self._width = self._n if outcomes.covariates else 1
+        self._by_theta = outcomes.design_varies and not outcomes.covariates
         self._grids = [grid for support in outcomes.supports for grid in _grids(support)]
         self._rule = np.full(count, -1)  # the first that served; past the grids comes simulation
         self._places: dict[Interval, Array] = {}
@@ -235,7 +251,8 @@ class Expectations:
                 continue
             places = self._place(grid)
             centre, spread = places[:, rows]
-            step = max(1, CACHED_NODES // (grid.size * self._width))
+            # Without a design, tensors of fourth order in the parameters may outweigh the nodes.
+            step = max(1, CACHED_NODES // max(grid.size * self._width, theta.shape[1] ** 4 // 16))
             for _ in range(MOST_MOVES):
                 is_moving = np.zeros(len(rows), bool)
                 for start in range(0, len(trying), step):
@@ -329,13 +346,12 @@ class Expectations:
             arrays[name] = array.reshape(len(rows), size * self._width, *array.shape[3:])
         is_flat = outcomes.design_varies and outcomes.covariates  # each node has its own design
         data, shape = Named(**arrays), (1, size * self._width) if is_flat else (size, self._width)
-        return data, split_terms(self.likelihood, outcomes, data, theta, 2, shape)
+        return data, split_terms(self.likelihood, data, theta, 2, shape, self._by_theta)
 
     def _nodes(self, rows: Array, data: Named, terms: Terms, weights: Array) -> Nodes:
         if not self.outcomes.covariates:
             weights = weights * self._n
         elif self.outcomes.weighted:
             weights = weights * self.data.weights[rows, None]
-        return Nodes(
-            self.likelihood, self.outcomes, data, weights.reshape(terms.value.shape), terms
-        )
+        weights = weights.reshape(terms.value.shape)
+        return Nodes(self.likelihood, data, weights, terms, self._by_theta)

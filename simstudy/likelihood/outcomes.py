@@ -103,7 +103,8 @@ def _pilots(likelihood: Likelihood, covariates: Mapping[str, Array]) -> list[dic
 def _from_draws(likelihood: Likelihood, data: Named) -> Outcomes:
     model, arrays = likelihood.model, vars(data)
     given = {name: array[0] for name, array in arrays.items() if name in model.design}
-    pilots = _pilots(likelihood, given if model.offers("sample_given") else {})
+    at_design = _pilots(likelihood, given) if given and model.offers("sample_given") else []
+    pilots = _pilots(likelihood, {}) or at_design
     covariates = list(given)
     if not model.design and len(arrays) > 1 and len(pilots) > 1:
         # What a sampler draws in the same way whatever the parameters is a covariate.
@@ -115,7 +116,7 @@ def _from_draws(likelihood: Likelihood, data: Named) -> Outcomes:
         covariates = [name for name in arrays if name in steady and name not in ("y", EVENT)]
     responses = [name for name in arrays if name not in covariates]
     can_draw = not covariates or (bool(given) and model.offers("sample_given"))
-    can_draw &= all(name in pilot for pilot in pilots for name in responses)
+    can_draw &= all(name in pilot for pilot in at_design or pilots for name in responses)
     if len(responses) == 1 and arrays[responses[0]].ndim == 2:
         drawn = [pilot[responses[0]].ravel() for pilot in pilots if responses[0] in pilot]
         return Outcomes(responses, covariates, *_supports(model.support, drawn), can_draw)
@@ -174,18 +175,12 @@ def _with_the_density(likelihood: Likelihood, data: Named, outcomes: Outcomes) -
 def _with_derivatives(
     likelihood: Likelihood, data: Named, theta: Array, outcomes: Outcomes
 ) -> Outcomes:
-    if not outcomes.supports:
+    arrays, support = vars(data), next(iter(outcomes.supports), Real())
+    others = {name: _another(arrays[name], support) for name in outcomes.responses}
+    try:
+        here, there = (likelihood.terms(own, theta, 2) for own in (data, Named(**arrays | others)))
+    except (IndexError, ValueError):  # a table or a check in `logpdf`
         return replace(outcomes, design_varies=True)
-    (name,), support = outcomes.responses, outcomes.supports[0]
-    y = vars(data)[name]
-    if support.whole:
-        other = np.where(y > support.low, y - 1.0, y + 1.0).astype(y.dtype)
-    else:
-        inner = np.clip(y + 1 + np.abs(y), support.low, support.high)
-        other = np.where(y < support.high, (y + inner) / 2, y - 0.1).astype(float)
-    here, there = (
-        likelihood.terms(Named(**vars(data) | {name: values}), theta, 2) for values in (y, other)
-    )
     varies = here.design is not None and not np.array_equal(here.design, there.design)  # type: ignore[arg-type]
     bends = [
         each.by_theta(2) if varies or likelihood.space.known else each.by[1]
@@ -193,5 +188,15 @@ def _with_derivatives(
     ]
     tolerance = 1e-9 if likelihood.compilation(data).program else 1e-4
     size = np.abs(bends[0]).max(axis=-1, keepdims=True)
-    canonical = bool((np.abs(bends[0] - bends[1]) <= tolerance * size).all())
+    canonical = bool(outcomes.supports) and bool(
+        (np.abs(bends[0] - bends[1]) <= tolerance * size).all()
+    )
     return replace(outcomes, canonical=canonical, design_varies=varies)
+
+
+def _another(y: Array, support: Interval) -> Array:
+    """Other values for a response, in its support if that is known."""
+    if support.whole:
+        return np.where(y > support.low, y - 1.0, y + 1.0).astype(y.dtype)
+    higher = np.minimum(y + 1 + np.abs(y), support.high)
+    return np.where(y < support.high, (y + higher) / 2, y - 0.1)

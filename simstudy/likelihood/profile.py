@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.arrays import Array, Named, take
+from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.held import Climb, HeldMaxima, held_maximum
 from simstudy.numerics.crossing import limits
@@ -72,8 +73,9 @@ class Profiles:
         heights = np.full(self.modes.shape[:2], np.nan)
         found = np.isfinite(self.modes).all(axis=2)
         if (found := found & found[0]).any():
-            theta = self.likelihood.space.computable(self.modes[found])
-            heights[found] = self.likelihood.loglik(self.data, theta, np.nonzero(found)[1])
+            centring = centred(self.likelihood, self.data)
+            theta = self.likelihood.space.computable(centring.inward(self.modes)[found])
+            heights[found] = self.likelihood.loglik(centring.data, theta, np.nonzero(found)[1])
         return heights
 
     @cached_property

@@ -9,6 +9,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from simstudy.arrays import Array
+from simstudy.estimators.base import Estimator
+from simstudy.estimators.correction import Correction
 from simstudy.likelihood.profile import Intervals, Restricted, Statistic, likelihood_root
 from simstudy.methods.maxima import Maxima
 from simstudy.methods.roots import ModifiedRoot, bartlett_root, score_root
@@ -129,3 +131,13 @@ KINDS: Mapping[str, Kind] = {
     "bartlett": _root_kind(bartlett_root, Need.EXPECTATIONS, one_mode=False),
     "rstar": Kind(_rstar, None, serves_derived=False, needs=Need.EXPECTATIONS),
 }
+
+
+def takes_expectations(estimator: Estimator) -> bool:
+    """If so, it needs the whole law of the data, and only a fit can tell whether it applies."""
+    kinds = (KINDS.get(kind) for kind in getattr(estimator, "inference", None) or ())
+    return (
+        isinstance(estimator, Correction)
+        or getattr(estimator, "information", None) == "expected"
+        or any(kind and kind.needs is Need.EXPECTATIONS for kind in kinds)
+    )

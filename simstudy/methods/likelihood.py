@@ -57,15 +57,6 @@ class LikelihoodMethod:
         }
         return Offer(lacks, self.kinds)
 
-    @property
-    def takes_expectations(self) -> bool:
-        """If so, only a fit can tell whether the method applies."""
-        return (
-            isinstance(self.estimator, Correction)
-            or getattr(self.estimator, "information", None) == "expected"
-            or any(KINDS[kind].needs is Need.EXPECTATIONS for kind in self.kinds)
-        )
-
     def _refuse_kinds(self) -> None:
         for kind in self.kinds:
             needs = KINDS[kind].needs
@@ -83,7 +74,7 @@ class LikelihoodMethod:
                 require_expectations(self.likelihood, maxima.data, f"The kind {kind}")
         if maxima.objective is not None or "profile" not in self.kinds:
             return self.kinds
-        if getattr(self.estimator, "inference", None):
+        if "profile" in (getattr(self.estimator, "inference", None) or ()):
             raise NotApplicable(
                 "The kind profile doesn't apply here: this corrected estimate maximises no "
                 "penalised likelihood. Only firth's does, for the natural parameters of an "

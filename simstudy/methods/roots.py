@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.likelihood.cumulants import bartlett_factor, expected_information, of_rows
+from simstudy.likelihood.cumulants import bartlett_factor, expected_information
 from simstudy.likelihood.nodes import Nodes, summed_by_theta
+from simstudy.likelihood.outcomes import EVENT, outcomes_of
 from simstudy.likelihood.profile import Restricted, Ridges, likelihood_root
 from simstudy.methods.maxima import Maxima
 from simstudy.numerics.linalg import diagonal, dot, inverse
@@ -20,12 +21,15 @@ BEYOND_DOUBT = 6.0  # a root so large that a correction which can't be had there
 
 
 def score_root(maxima: Maxima, fits: Restricted) -> Array:
-    """By the expected information, unless the observed one is asked for or the law is unknown."""
+    """By the expected information where there is one, except under censoring."""
     likelihood, data = maxima.likelihood, maxima.centring.data
     space, theta = likelihood.space, _centred(maxima, fits.rows, fits.theta)
     _, score, hessian = likelihood.provider(data).hessian(data, theta, fits.rows)
     information, on_edge = -hessian, space.on_closed_edge(space.unconstrain(fits.theta))
-    if maxima.information != "observed" and not maxima.expectations.outcomes.obstacle:
+    usual = (
+        "observed" if EVENT in vars(data) or outcomes_of(likelihood, data).obstacle else "expected"
+    )
+    if (maxima.information or usual) == "expected":
         information = expected_information(maxima.expectations, fits.rows, theta)
     on_edge[:, fits.places] = False  # a nuisance parameter on its edge counts as known
     across = on_edge[:, :, None] | on_edge[:, None]
@@ -136,7 +140,7 @@ def _bordered(matrix: Array, column: Array, row: Array, scale: Array) -> tuple[A
 
 
 def _centred(maxima: Maxima, rows: Array, theta: Array) -> Array:
-    return of_rows(maxima.centring, rows).inward(theta)
+    return maxima.centring.of_rows(rows).inward(theta)
 
 
 def _if_regular(maxima: Maxima, fits: Restricted) -> Array:

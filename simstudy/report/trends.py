@@ -1,6 +1,7 @@
 """Sentences about a series as a whole: what happens as n grows, and what theory assumes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from math import ceil, inf
 
 from simstudy.analysis.checks import MOST_FAILURES, TOO_MANY_FAILURES, Check, Verdict, overall
 from simstudy.analysis.series import Series, Stall
@@ -43,6 +44,22 @@ def trends(series: Series) -> Iterator[str]:
         yield (
             f"The bias falls like 1/n (about {listed(constants)}), faster than the standard error."
         )
+    yield from _predicted_bias(series, names)
+
+
+def _predicted_bias(series: Series, names: Sequence[str]) -> Iterator[str]:
+    """Only where it matters at some size of the study."""
+    predicted = {name: found for name in names if (found := series.predicted_bias(name))}
+    if predicted:
+        worst = max(predicted, key=lambda name: predicted[name][1])
+        constant, size = predicted[worst]
+        if (series.cells[0].n or 0) < size < inf:
+            digits = 10 ** max(len(str(ceil(size))) - 2, 0)
+            others = ", as do the others" if len(names) == len(predicted) > 1 else ""
+            yield (
+                f"To second order the bias of {worst} is {short(constant, 2)}/n. It becomes "
+                f"negligible by n = {key_text(ceil(size / digits - 1e-6) * digits)}{others}."
+            )
 
 
 def background(series: Series) -> Iterator[str]:

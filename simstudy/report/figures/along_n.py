@@ -51,6 +51,8 @@ def _measure(axes: Axes, lines: Lines, group: Sequence[Track], name: str) -> Non
         y = [sharpest_bias(m) if name == "bias" else m.get(name, Measured()) for m in measures]
         lines.draw(axes, track, x, y)
         drawn += [point.value for point in y if point.value > 0]
+        if name == "bias":
+            _second_order(axes, lines, track, x)
         if name == "coverage" and track.cells[0].record.misspecified:
             sandwich = [m.get("sandwich_coverage", Measured()) for m in measures]
             lines.draw(axes, track, x, sandwich, "sandwich")
@@ -63,6 +65,21 @@ def _measure(axes: Axes, lines: Lines, group: Sequence[Track], name: str) -> Non
     if name in ("variance_ratio", "emp_se") and drawn and max(drawn) > 10 * min(drawn):
         axes.set_yscale("log")
         log_ticks(axes.yaxis, min(drawn), max(drawn))
+
+
+def _second_order(axes: Axes, lines: Lines, track: Track, x: Sequence[float]) -> None:
+    """Cox and Snell's prediction: a curve like 1/n, or a dash where there is one size."""
+    estimands = (e for c in track.cells for e in c.record.estimands if e.name == track.parameter)
+    biases = np.array([estimand.second_order for estimand in estimands], float)
+    if not (np.isfinite(biases).all() and biases.any()):
+        return
+    style: dict[str, Any] = {"color": lines.colour(track), "lw": 1, "ls": (0, (1, 1))}
+    if len(x) > 1:
+        sizes = np.geomspace(x[0], x[-1], 60)
+        axes.plot(sizes, np.interp(sizes, x, biases * x) / sizes, **style)
+    else:
+        axes.plot(x, biases, marker="_", markersize=16, **style)
+    axes.plot([], [], **style | {"color": INK, "label": "second-order bias"})
 
 
 def _tolerance(axes: Axes, analysis: Analysis, group: Sequence[Track], name: str) -> None:
