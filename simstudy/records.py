@@ -69,6 +69,7 @@ class Estimand:
     estimated: bool = True  # false for a test, and for an interval that comes without an estimate
     lacks: Sequence[str] = field(default_factory=list)  # columns given only for other estimands
     definition: str = ""  # how the study declared it, in words
+    power: float | None = None  # of a joint test, by the noncentral χ²
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ class CellRecord:
     extras: Sequence[str] = field(default_factory=list)  # the names of other numbers that fits give
     notices: Sequence[str] = field(default_factory=list)  # doubts that the trial fits raised
     centre: Sequence[float] | None = None  # what a likelihood's parameters tend to, all of them
+    omitted: Sequence[str] = field(default_factory=list)  # true terms that the fit leaves out
+    events: Mapping[str, float] | None = None  # a data set's `expected`, `terms` and `censored`
     levels: Mapping[str, Sequence[Any]] | None = None  # of a formula's factors in a function's data
 
 

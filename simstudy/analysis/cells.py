@@ -129,7 +129,7 @@ def analyse_cell(
         whole_vector=measure_whole_vector(samples),
         checks=checks,
         explanations=[],
-        failures=explain_failures(fits, unanswered),
+        failures=explain_failures(fits, unanswered, record),
         missed_maxima=explain_missed_maxima(fits),
         rejected_peaks=0 if fits.peak_rejected is None else int(fits.peak_rejected.sum()),
     )

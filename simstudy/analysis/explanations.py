@@ -5,6 +5,7 @@ works out what the checks would be without its cause, and only a cause that take
 half of a discrepancy is given as the reason for it. Where many fits failed, no numbers show that.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,14 +24,16 @@ from simstudy.analysis.montecarlo import (
     variance_of,
 )
 from simstudy.analysis.sample import Sample
-from simstudy.analysis.wording import percent, rounded, share_of_fits, short
+from simstudy.analysis.wording import listed, percent, rounded, sentence, share_of_fits, short
 from simstudy.arrays import Array
 from simstudy.numerics.wald import critical_value
-from simstudy.records import Replicates, Status
+from simstudy.records import SEPARATION, CellRecord, Replicates, Status
 
 IDEAL = {"bias": 0, "variance": 1, "coverage": 1, "normality": 0}
 NORMAL_QUARTILE_RANGE = 1.349
 FEWEST_DF = 2  # of a t interval that still counts as made from its standard error
+FEWEST_EVENTS = 10  # for each coefficient: the usual rule of thumb
+HEAVY_CENSORING = 0.6
 GRID = np.linspace(-6, 6, 241)
 FAILURES = {
     Status.ITERATION_LIMIT: "reached the iteration limit",
@@ -169,7 +172,7 @@ def _shown(finder: Finder, suspect: Suspect) -> Explanation | None:
     return found and replace(found, evidence="", accounts_for=frozenset())
 
 
-def explain_failures(fits: Replicates, failed: Array) -> Explanation | None:
+def explain_failures(fits: Replicates, failed: Array, cell: CellRecord) -> Explanation | None:
     if not failed.sum() > MOST_FAILURES * len(failed):
         return None
     status = Status(int(np.bincount(fits.status[failed]).argmax()))
@@ -181,6 +184,15 @@ def explain_failures(fits: Replicates, failed: Array) -> Explanation | None:
     if (such == failed).all():
         how_many = "All"
     evidence = f"{how_many} of the failed fits {FAILURES.get(status, 'gave none')}."
+    said = [] if fits.message is None else list(filter(None, fits.message[such]))
+    if separated := [text for text in said if text.startswith(SEPARATION)]:
+        terms = Counter(separated).most_common(1)[0][0].removeprefix(SEPARATION).strip()
+        evidence += (
+            f" In {len(separated):,} the responses are separated, most often by {terms}, so that "
+            "the likelihood rises for ever. estimator=firth gives finite estimates."
+        )
+    if status is Status.NO_MAXIMUM and (scarce := _scarcity(cell)):
+        evidence += f" {sentence(scarce[1])}"
     if not failed.all():
         evidence += " The measures describe only the others, which are no random sample."
     return Explanation("failures", clause, int(fits.replicate[such][0]), evidence)
@@ -227,13 +239,53 @@ def _strays(suspect: Suspect, kind: str, flags: Array | None, what: str) -> Expl
     return Explanation(kind, clause, first, evidence, suspect.mended_among(~stray))
 
 
+def omitted_terms(suspect: Suspect) -> Explanation | None:
+    """Theory gives the shift, so the checks can be made again without it."""
+    sample, estimand = suspect.sample, suspect.sample.estimand
+    if not sample.cell.omitted or estimand.tends_to is None:
+        return None
+    mended = suspect.mended_by(
+        bias=(suspect.measures["bias"].value - sample.offset) / suspect.scale,
+        coverage=suspect.miss_ratio(sample.holds(estimand.tends_to)),
+    )
+    clause = (
+        f"the fit leaves out {listed(sample.cell.omitted)}, so that its estimates of "
+        f"{estimand.name} tend to {short(estimand.tends_to)}, not to {short(estimand.target)}"
+    )
+    return Explanation("omitted terms", clause, None, "", mended) if mended else None
+
+
+def few_events(suspect: Suspect) -> Explanation | None:
+    """A circumstance, which no numbers of one cell can show to be the cause."""
+    scarce = _scarcity(suspect.sample.cell)
+    return Explanation(*scarce) if scarce else None
+
+
+def _scarcity(cell: CellRecord) -> tuple[str, str] | None:
+    """Its kind and a clause, where heavy censoring or a rare outcome leave little to learn from."""
+    if not cell.events:
+        return None
+    events, terms, censored = (cell.events[key] for key in ("expected", "terms", "censored"))
+    is_few = events < FEWEST_EVENTS * max(terms, 1)
+    count = f"about {short(events, 2) if events < 100 else f'{events:,.0f}'} events"
+    if is_few and terms > 1:
+        count += f", only {short(events / terms, 2)} for each coefficient"
+    if censored >= HEAVY_CENSORING and events < 5 * FEWEST_EVENTS * max(terms, 1):
+        share = f"{short(100 * censored, 2 if censored < 0.99 else 3)}%"
+        return (
+            "heavy censoring",
+            f"censoring is heavy: it hides {share} of responses, leaving {count}",
+        )
+    return ("few events", f"there are few events: a data set has {count}") if is_few else None
+
+
 def off_centre(suspect: Suspect) -> Explanation | None:
     """Only where the mean agrees with the median: that of discrete estimates sits on a step."""
     sample = suspect.sample
     median, bias = suspect.measures["median_bias"], suspect.measures["bias"]
     is_far = abs(median.value) > quartile_range(sample.ordered)
     is_shared = bias.value * median.value > median.value**2 / 2 > 0
-    if not is_shared or sample.estimand.limit or np.ndim(sample.target):
+    if not is_shared or sample.estimand.limit or np.ndim(sample.target) or omitted_terms(suspect):
         return None
     if suspect.scale > 0 and not is_far:
         return None  # the bias has a check of its own
@@ -453,6 +505,7 @@ FINDERS: list[Finder] = [
     other_mode,
     rejected_peak,
     lower_peak,
+    omitted_terms,
     off_centre,
     boundary,
     missing_intervals,
@@ -460,5 +513,6 @@ FINDERS: list[Finder] = [
     wrong_widths,
     unsteady_standard_errors,
     shape,
+    few_events,
 ]
 COUNTS = {other_mode, rejected_peak, boundary, missing_intervals}

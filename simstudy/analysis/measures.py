@@ -271,6 +271,9 @@ def rejection_rate(sample: Sample, inference: Inference) -> Measured | None:
     null = sample.estimand.null_value
     distance = nan if null is None else sample.mean_target + sample.offset - null
     theory = 1 - _coverage(sample, _factor(sample, inference), distance)
+    if sample.estimand.power is not None:  # under a wrong model only Wald's has that law
+        is_like_wald = inference.kind in (PLAIN, "wald") or not sample.cell.misspecified
+        theory = sample.estimand.power if is_like_wald else nan
     return share_of(inference.rejected).expecting(theory)
 
 

@@ -25,8 +25,9 @@ def with_separation(likelihood: Likelihood, data: Named, fits: Fits) -> Fits:
     rows = np.flatnonzero((fits.status > Status.BOUNDARY) | (fits.iterations >= QUICK))
     space, data, theta = likelihood.space, take(data, rows), fits.estimate[rows]
     demands = likelihood.model.demands(data, space.named(theta), space.known) if len(rows) else None
-    if demands is None:
+    if demands is None or not len(open_ := np.flatnonzero(demands.any(axis=(1, 2)))):
         return fits
+    rows, data, theta, demands = rows[open_], take(data, open_), theta[open_], demands[open_]
     centring = centred(likelihood, data)
     u = centring.inward(space.unconstrain(theta))
     _, gradient, hessian, _ = likelihood.derivatives_by_u(centring.data, u)

@@ -13,6 +13,7 @@ from simstudy.generators.datasets import Batch, Stacked
 from simstudy.generators.guard import Guard
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.maxima import ROUGHLY, same_height
 from simstudy.methods.base import EVERY, Answers, Method, Offer, Question
 from simstudy.methods.maxima import Maxima
 from simstudy.methods.naming import Naming
@@ -22,7 +23,7 @@ from simstudy.records import Replicates, Status
 from simstudy.theory.fitted import scenario_of
 
 UNFINISHED = (Status.ITERATION_LIMIT, Status.SINGULAR, Status.NO_MAXIMUM)
-NEARLY_INFINITE = 1e5
+NEARLY_INFINITE = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +95,18 @@ class FormulaMethod:
         ):
             fits, full = answers.fits, answers.maxima
             failed = fits.replicate[np.isin(fits.status, UNFINISHED)]
-            if not (limit and full and len(failed)):
+            if not (limit and full and len(failed)) or (heights := full.fits.loglik) is None:
                 yield answers
                 continue
             (name, simpler), rows = limit, np.flatnonzero(np.isin(batch.replicates, failed))
             rest, kept = Stacked(failed, take(batch.data, rows)), np.ones(len(fits.status), bool)
             method = self.method_for(scenario_of(simpler, aliasing))
             for found in method.answer(rest, _without(question, [name]), guard):
-                if found.maxima and (best := _is_best(found.maxima, full.likelihood, name)).any():
+                reached = heights[np.isin(fits.replicate, found.fits.replicate)]
+                if (
+                    found.maxima
+                    and (best := _is_best(found.maxima, full.likelihood, name, reached)).any()
+                ):
                     found = replace(found, fits=found.fits.take(best))
                     kept &= ~np.isin(fits.replicate, found.fits.replicate)
                     yield self._less(found, [name], Status.BOUNDARY, f"{name} is infinite")
@@ -132,12 +137,12 @@ def _limit_of(fitting: Fitting) -> tuple[str, Fitting] | None:
     return (name, replace(fitting, family=family())) if is_plain else None
 
 
-def _is_best(limit: Maxima, full: Likelihood, name: str) -> Array:
-    """(R,): whether the likelihood falls as a parameter comes in from infinity."""
+def _is_best(limit: Maxima, full: Likelihood, name: str, reached: Array) -> Array:
+    """(R,): whether the likelihood falls as a parameter comes in from infinity, or barely rises."""
     theta = np.insert(limit.theta, full.space.names.index(name), NEARLY_INFINITE, axis=1)
-    return np.asarray(
-        limit.has_estimate & (full.loglik(limit.data, theta) < limit.inference.loglik)
-    )
+    height = limit.inference.loglik
+    falls = full.loglik(limit.data, theta) < height
+    return np.asarray(limit.has_estimate & (falls | same_height(reached, height, ROUGHLY)))
 
 
 def _without(question: Question, lost: list[str]) -> Question:

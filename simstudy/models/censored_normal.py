@@ -12,8 +12,8 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
 from simstudy.models.censoring import (
+    CENSORED_NORMAL,
     censored_information,
-    censored_logpdf,
     censored_moments,
 )
 from simstudy.numerics.domains import Positive, Real
@@ -41,7 +41,7 @@ class CensoredNormal(Model):
         return {"y": np.minimum(latent, self.limit), "event": (latent < self.limit).astype(np.int8)}
 
     def logpdf(self, data: Named, theta: Named) -> Array:
-        return censored_logpdf(*_standardised(data, theta), theta.sigma)
+        return CENSORED_NORMAL.logpdf(data, Named(eta=theta.theta, sigma=theta.sigma))
 
     def information(self, theta: Named) -> Matrix:
         limit = (self.limit - theta.theta) / theta.sigma

@@ -6,16 +6,14 @@ log-likelihood log(1 − Φ(z)), mean h and mean square 1 + zh.
 """
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
+from scipy.special import ndtr
 
 from simstudy.arrays import Array
+from simstudy.models.composed.families import Normal
+from simstudy.models.composed.wrappers import Censored
 from simstudy.numerics.special import log_normal_density, normal_hazard
 
-
-def censored_logpdf(z: Array, censored: Array, sigma: Array) -> Array:
-    terms = log_normal_density(z) - np.log(sigma)
-    terms[censored] = log_ndtr(-z[censored])
-    return terms
+CENSORED_NORMAL = Censored(Normal())
 
 
 def censored_moments(z: Array, censored: Array) -> tuple[Array, Array]:

@@ -14,8 +14,8 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
 from simstudy.models.censoring import (
+    CENSORED_NORMAL,
     censored_information,
-    censored_logpdf,
     censored_moments,
 )
 from simstudy.numerics.domains import Interval, NonNegative, Positive, Real
@@ -50,7 +50,10 @@ class Tobit(Model):
         return {"y": np.maximum(rng.normal(_index(design, theta.beta), theta.sigma), 0)}
 
     def logpdf(self, data: Named, theta: Named) -> Array:
-        return censored_logpdf(*_standardised(data, theta), theta.sigma)
+        turned = Named(y=-data.y, event=data.y > 0)  # as the wrapper censors from above
+        return CENSORED_NORMAL.logpdf(
+            turned, Named(eta=-_index(data, theta.beta), sigma=theta.sigma)
+        )
 
     def information(self, theta: Named) -> Matrix:
         # The covariates are t·(the slopes' direction), plus a part that the censoring ignores.

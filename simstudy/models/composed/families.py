@@ -15,9 +15,10 @@ from scipy import special
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Model, Size, Values
 from simstudy.numerics.domains import COUNTS, Interval, NonNegative, Positive, Real
-from simstudy.numerics.special import log_factorial, log_normal_density
+from simstudy.numerics.special import LOG_ROOT_TWO_PI, log_factorial, log_normal_density
 
 TINY = np.finfo(float).tiny  # in place of a positive draw that underflows
+STIRLING = 1000  # from here on the series has more digits than a difference of log Γ
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,9 @@ class Student(Family):
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         z, df = (data.y - theta.eta) / theta.sigma, theta.df
-        constant = special.betaln(df / 2, 0.5) + np.log(df) / 2 + np.log(theta.sigma)
+        direct = special.betaln(df / 2, 0.5) + np.log(df) / 2
+        stirling = LOG_ROOT_TWO_PI + (1 - 1 / (6 * df * df)) / (4 * df)
+        constant = np.where(df < STIRLING, direct, stirling) + np.log(theta.sigma)
         return np.asarray(-(df + 1) / 2 * np.log1p(z * z / df) - constant)
 
     def logsf(self, data: Named, theta: Named) -> Array:
@@ -192,9 +195,12 @@ class NegativeBinomial(Poisson):
         return rng.poisson(np.exp(theta.eta) / theta.size * rng.standard_gamma(theta.size, size))
 
     def logpdf(self, data: Named, theta: Named) -> Array:
-        y, size, odds = data.y, theta.size, theta.eta - np.log(theta.size)
-        ways = special.gammaln(y + size) - special.gammaln(size) - log_factorial(y)
-        return np.asarray(ways + y * odds - (y + size) * np.logaddexp(0, odds))
+        y, size = data.y, theta.size
+        # log Γ(y + size)/(Γ(size)·size^y), which vanishes as the law tends to Poisson's.
+        direct = special.gammaln(y + size) - special.gammaln(size) - y * np.log(size)
+        stirling = (size + y - 0.5) * np.log1p(y / size) - y - y / (12 * size * (size + y))
+        ways = np.where(size < STIRLING, direct, stirling) - log_factorial(y)
+        return np.asarray(ways + y * theta.eta - (y + size) * np.log1p(np.exp(theta.eta) / size))
 
     def others(self, data: Named, spread: Array) -> Values:
         return {"size": 2.0}

@@ -18,7 +18,7 @@ from simstudy.models.base import Known, Size, Values
 from simstudy.models.composed.families import Family, Ordinal
 from simstudy.models.composed.wrappers import Censored, Wrapper, responses
 from simstudy.numerics.domains import Interval, Real
-from simstudy.numerics.linalg import dot, inverse
+from simstudy.numerics.linalg import dot, inverse, product
 
 FAR = (700, 1e100)  # predictors that stand for infinity: through a link, and without one
 
@@ -172,6 +172,9 @@ class Predicted(Wrapper):
                 return None
             sides = [np.where(down, up - 1.0, 1), -1.0 * ~(up | down)]
         design = design_matrix(data, free)
+        if not self.cuts and (held := design * sides[1][:, None]).any():
+            # The observations that allow no move at all usually pin every coefficient.
+            design[inverse(product(held, held.mT))[1] > 1e-9] = 0
         demands = np.zeros((len(design), len(names), len(sides), design.shape[2]))
         demands[:, [names.index(name) for name in free]] = (
             design[:, :, None] * np.stack(sides, 1)[:, None]
