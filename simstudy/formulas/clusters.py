@@ -1,0 +1,56 @@
+"""Which rows of a data set belong together, and sums over them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from simstudy.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """Of R data sets with N rows and G clusters each, in any order and of any sizes."""
+
+    codes: Array  # (R, N): each of 0 … G − 1 occurs in every data set
+
+    @cached_property
+    def count(self) -> int:
+        return int(self.codes[0].max()) + 1
+
+    @cached_property
+    def _places(self) -> Array:
+        """(R·N,): each row's cluster among those of all the data sets."""
+        return np.asarray(self.codes + self.count * np.arange(len(self.codes))[:, None]).ravel()
+
+    @cached_property
+    def sizes(self) -> Array:
+        """(R, G)"""
+        return np.bincount(self._places).reshape(len(self.codes), self.count)
+
+    def sums(self, values: Array) -> Array:
+        """(R, …, N) to (R, …, G)."""
+        count, *middle, n = values.shape
+        columns = values.reshape(count, prod(middle), n)
+        sums = np.empty((count, prod(middle), self.count))
+        for j in range(prod(middle)):
+            sums[:, j] = np.bincount(self._places, columns[:, j].ravel()).reshape(count, -1)
+        return sums.reshape(count, *middle, self.count)
+
+    def spread(self, values: Array) -> Array:
+        """(R, G) to (R, N): each row gets its cluster's value."""
+        return np.asarray(values.take(self._places).reshape(self.codes.shape))
+
+
+def cluster_codes(labels: Array) -> Array:
+    """(R, N): each data set's labels, of any type, as 0, 1, … in their sorted order."""
+    if not labels.strides[0] and len(labels) > 1:  # every data set has the same
+        return np.broadcast_to(cluster_codes(labels[:1]), labels.shape)
+    codes, is_new = np.zeros(labels.shape, np.intp), labels[:, 1:] > labels[:, :-1]
+    if (is_new | (labels[:, 1:] == labels[:, :-1])).all():
+        np.cumsum(is_new, axis=1, out=codes[:, 1:])
+    else:
+        order = np.argsort(labels, axis=1)
+        np.put_along_axis(codes, order, cluster_codes(np.take_along_axis(labels, order, 1)), 1)
+    return codes

@@ -1,0 +1,58 @@
+"""A formula's random effects, and the parameters of their normal law."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from simstudy.arrays import Array
+from simstudy.numerics.domains import Interval, NonNegative
+
+MOST_EFFECTS = 8
+
+
+@dataclass(frozen=True)
+class Effects:
+    """(1 + time | clinic) is one block of two, and (1 + time || clinic) is two blocks of one."""
+
+    names: tuple[str, ...]
+    blocks: tuple[range, ...]  # of places. Effects are correlated only within a block
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return [pair for block in self.blocks for pair in combinations(block, 2)]
+
+    @property
+    def sds(self) -> list[str]:
+        return [f"sd_{name}" for name in self.names]
+
+    @property
+    def correlations(self) -> list[str]:
+        return [f"cor_{self.names[a]}_{self.names[b]}" for a, b in self.pairs]
+
+    @property
+    def parameters(self) -> dict[str, Interval]:
+        sds: dict[str, Interval] = dict.fromkeys(self.sds, NonNegative(1))
+        return sds | dict.fromkeys(self.correlations, Interval(-1, 1, default=0))
+
+    @property
+    def units(self) -> Array:
+        """(m, q, q): a symmetric matrix of ones and zeros for each parameter's entries."""
+        entries = [*((a, a) for a in range(len(self.names))), *self.pairs]
+        units = np.zeros((len(entries), len(self.names), len(self.names)))
+        for j, (a, b) in enumerate(entries):
+            units[j, a, b] = units[j, b, a] = 1
+        return units
+
+    def correlation(self, values: Mapping[str, Any]) -> Array:
+        """(q, q)"""
+        entries = [*[1.0] * len(self.names), *(values[name] for name in self.correlations)]
+        return np.tensordot(entries, self.units, 1)
+
+    def factor(self, values: Mapping[str, Any]) -> Array:
+        """(q, q): F such that F·Fᵀ is their covariance."""
+        variances, axes = np.linalg.eigh(self.correlation(values))
+        root = (axes * np.sqrt(np.where(variances > 1e-14, variances, 0))) @ axes.T
+        return np.asarray(np.array([values[name] for name in self.sds])[:, None] * root)
