@@ -7,6 +7,8 @@ model:
   formulas: {}
   covariates: {}
   beta: {}
+  groups: {}
+  random: {}
   mean: null
   fixed: false
   censoring: {}

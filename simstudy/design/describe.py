@@ -17,6 +17,7 @@ from simstudy.methods.base import Offer
 from simstudy.methods.matching import MATCHED, may_hide_mirror_images
 from simstudy.provenance.recording import Trace, recording
 from simstudy.records import Assumption, CellRecord, Estimand
+from simstudy.theory.clusters import law_over_clusters
 from simstudy.theory.coefficients import law_of_coefficients
 from simstudy.theory.law import Law, estimands_of, law_of
 from simstudy.theory.regression import law_of_fit
@@ -68,6 +69,8 @@ def describe(cell: Cell) -> CellRecord:
     )
     if law is None:
         return record
+    if cell.regression and Assumption.FIXED_DIMENSION in law.broken:
+        return replace(record, **_about_the_law(law, [], [], cell) | {"centre": None})
     has_target = [e for e in offered if e.estimated and (not declared or e.variance is not None)]
     if not (has_target or (_is_predicted(cell) and not declared)):
         maximises = cell.estimator.maximises_likelihood
@@ -96,7 +99,9 @@ def _theory(cell: Cell) -> tuple[Law | None, dict[str, Estimand]]:
     if not cell.has_theory or is_idle:
         return None, {}
     if cell.regression and (fitting := cell.fitting if maximises else cell.models_fitting):
-        if isinstance(cell.estimator, FitsCoefficients):
+        if cell.scenario.groups or fitting.reader.group:
+            found = law_over_clusters(cell.scenario, fitting, cell.estimator)
+        elif isinstance(cell.estimator, FitsCoefficients):
             found = law_of_coefficients(cell.scenario, fitting, cell.estimator)
         else:
             found = law_of_fit(cell.scenario, fitting)

@@ -87,9 +87,15 @@ def at_fixed_design(generator: Generator, n: int, seed: int) -> Generator:
     if not (scenario and isinstance(scenario.model, Regression)):
         return generator
     keys: Mapping[str, Any] = scenario.model.keys
-    if not (keys.get("fixed") and scenario.model.covariates):
+    if not (keys.get("fixed") and (scenario.model.covariates or scenario.groups)):
         return generator
     rng = stream("design", seed, key_of([keys.get("covariates")]), n)
+    if groups := scenario.groups:
+        given = scenario.design and {k: a[None] for k, a in scenario.design_at(n).items()}
+        given = given or {groups.column: groups.labels(rng, (1, n))}
+        columns = scenario.model.drawn_covariates(rng, (1, n), given)
+        design = Named(**{name: array[0] for name, array in columns.items()})
+        return ModelGenerator(replace(scenario, design=design))
     drawn = {k: a for own in scenario.model.covariates for k, a in own.draw(rng, (n,)).items()}
     given = {name: np.resize(array, n) for name, array in vars(scenario.design or Named()).items()}
     return ModelGenerator(replace(scenario, design=Named(**drawn | given)))

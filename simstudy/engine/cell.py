@@ -12,6 +12,7 @@ from simstudy.estimators.base import Estimator
 from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.formula import FitsFormula
 from simstudy.estimators.function import FunctionEstimator
+from simstudy.formulas.prepared import CLUSTER
 from simstudy.generators.base import Generator
 from simstudy.generators.estimands import Source, Truth, declared_truths, numbers_in
 from simstudy.generators.guard import Guard
@@ -35,6 +36,7 @@ from simstudy.models.regression import Regression
 from simstudy.numerics.domains import Simplex
 from simstudy.provenance.surroundings import Surroundings
 from simstudy.records import WHOLE_VECTOR, CellRecord
+from simstudy.theory.clusters import for_each_group
 from simstudy.theory.fitted import scenario_of, suits_the_data, surveyed_on
 from simstudy.theory.modality import with_modes
 from simstudy.theory.pairing import mismatch
@@ -99,12 +101,20 @@ class Cell:
                 fitting = estimator.fitting(own)
             if fitting and self.assumed and not own:
                 raise InputError("Give either assume= or estimator.formula, not both.")
-            if fitting and self.resampling and (cluster := self.resampling.cluster):
-                roles = {cluster: cluster, **fitting.reader.roles}
+            if fitting and self.resampling and (cluster := self._resampling_of(fitting).cluster):
+                if fitting.reader.group not in (None, cluster):
+                    raise InputError(f"Resample the formula's own groups, {fitting.reader.group}.")
+                roles = {CLUSTER: cluster, **fitting.reader.roles}
                 fitting = replace(fitting, reader=replace(fitting.reader, roles=roles))
             return surveyed_on(self.scenario, fitting) if fitting and self.regression else fitting
         except InputError as error:
             raise InputError(f"estimator={self.keys.get('estimator')}: {error}") from None
+
+    def _resampling_of(self, fitting: Fitting | None) -> Resampling:
+        assert self.resampling is not None
+        groups = self.regression.groups if self.regression else None
+        group = fitting.reader.group if fitting else None
+        return self.resampling.among(group or (groups.column if groups else None))
 
     @cached_property
     def scenario(self) -> Scenario:
@@ -159,8 +169,11 @@ class Cell:
                 if getattr(self.estimator, "inference", None)
                 else replace(method, kinds=["wald"])
             )
-        has_model = self.resampling.resample == "model"
-        return BootstrapMethod(method, refit, self.resampling, fitted if has_model else None)
+        resampling = self._resampling_of(self.fitting)
+        if self.fitting and resampling.cluster:
+            resampling = replace(resampling, cluster=CLUSTER)
+        has_model = resampling.resample == "model"
+        return BootstrapMethod(method, refit, resampling, fitted if has_model else None)
 
     def _without_resampling(self, naming: Naming, fitted: Scenario | None) -> Method:
         estimator = self.estimator
@@ -204,8 +217,11 @@ class Cell:
             return Naming(names, names, declared=True, aliases=aliases)
         if not isinstance(self.generator, ModelGenerator):
             return Naming(names, ())
-        if self.regression and self.fitting and not self.fitting.family:
-            return Naming(self.fitting.names(), self.fitting.names())
+        if self.regression and self.fitting:
+            idle = for_each_group(self.scenario, self.fitting)
+            if idle or not self.fitting.family:
+                names = [name for name in self.fitting.names() if name not in idle]
+                return Naming(names, names)
         space = self.generator.scenario.space
         if self.has_theory:
             space = self.fitted.space
@@ -280,6 +296,11 @@ class Cell:
         has_family = self.fitting.family is not None if self.fitting else self.has_likelihood
         if self.resampling and self.resampling.resample == "model" and not has_family:
             return "resample=model needs a model with `logpdf` to fit. Name one with assume="
+        resample = self._resampling_of(self.fitting).resample if self.resampling else None
+        if self.fitting and self.fitting.reader.group:
+            if resample == "rows":
+                return "resample=rows would break up the formula's groups. Use clusters or model"
+            return "it can't fit random effects"
         if self.has_likelihood:
             return self.estimator.refusal(likelihood_of(self.fitted))
         if self.estimator.maximises_likelihood and not has_family:

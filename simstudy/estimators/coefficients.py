@@ -34,6 +34,10 @@ class FitsCoefficients(FitsFormula):
         return self.solve(data).fits
 
     def fitting_of(self, formula: Formula, own: Fitting | None) -> Fitting:
-        if formula.groups:
-            raise InputError("The formula has a (… | group) term, which this estimator can't fit.")
-        return replace(super().fitting_of(formula, own), own_scale=self.scale)
+        """Of a regression's own formula, it fits the fixed part."""
+        if formula.groups and self.formula is not None:
+            raise InputError(
+                "The formula has a (… | group) term, which this estimator can't fit. Leave that "
+                "out, or use reml or mle."
+            )
+        return replace(super().fitting_of(replace(formula, groups=()), own), own_scale=self.scale)

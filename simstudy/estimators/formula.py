@@ -86,8 +86,6 @@ class FitsFamily(FitsFormula):
         return super().roles() | {"trials": self.trials}
 
     def fitting_of(self, formula: Formula, own: Fitting | None) -> Fitting:
-        if formula.groups:
-            raise InputError("The formula has a (… | group) term, which can't be fitted.")
         theirs = own.family if own else None
         kind = type(theirs) if theirs else family_class("normal", "")
         kind = kind if self.family is None else family_class(self.family, "estimator.family")

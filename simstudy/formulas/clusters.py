@@ -1,5 +1,6 @@
 """Which rows of a data set belong together, and sums over them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -38,9 +39,25 @@ class Clusters:
             sums[:, j] = np.bincount(self._places, columns[:, j].ravel()).reshape(count, -1)
         return sums.reshape(count, *middle, self.count)
 
+    def positions(self) -> Array:
+        """(R, N): 0, 1, … within each cluster, in the order of the rows."""
+        starts, order = self.sizes.cumsum().reshape(self.sizes.shape) - self.sizes, self._places
+        ranks = np.empty(len(order), int)
+        ranks[np.argsort(order, kind="stable")] = np.arange(len(order))
+        return np.asarray(ranks.reshape(self.codes.shape) - self.spread(starts))
+
     def spread(self, values: Array) -> Array:
         """(R, G) to (R, N): each row gets its cluster's value."""
         return np.asarray(values.take(self._places).reshape(self.codes.shape))
+
+
+def by_cluster_count(labels: Array) -> Iterator[tuple[Array | slice, Clusters]]:
+    """The places of the data sets that have equally many clusters, with those clusters."""
+    codes = cluster_codes(labels)
+    last = codes.max(axis=1)
+    for own in (distinct := np.unique(last)):
+        rows = np.flatnonzero(last == own) if len(distinct) > 1 else slice(None)
+        yield rows, Clusters(codes[rows])
 
 
 def cluster_codes(labels: Array) -> Array:

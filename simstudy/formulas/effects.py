@@ -1,6 +1,6 @@
 """A formula's random effects, and the parameters of their normal law."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.arrays import Array
+from simstudy.errors import InputError
 from simstudy.numerics.domains import Interval, NonNegative
 
 MOST_EFFECTS = 8
@@ -56,3 +57,23 @@ class Effects:
         variances, axes = np.linalg.eigh(self.correlation(values))
         root = (axes * np.sqrt(np.where(variances > 1e-14, variances, 0))) @ axes.T
         return np.asarray(np.array([values[name] for name in self.sds])[:, None] * root)
+
+
+def effects_of(terms: Sequence[tuple[Sequence[str], bool]]) -> Effects:
+    """From the columns of each (… | group) term, with whether they are correlated."""
+    names: list[str] = []
+    blocks: list[range] = []
+    for own, correlated in terms:
+        if twice := [name for name in own if name in names]:
+            raise InputError(
+                f"The formula has the random effect {twice[0]} twice. Write (0 + x | group) for a "
+                "slope without an intercept."
+            )
+        places = range(len(names), len(names) + len(own))
+        blocks += [places] if correlated else [range(j, j + 1) for j in places]
+        names += own
+    if not (all(blocks) and 0 < len(names) <= MOST_EFFECTS):
+        raise InputError(
+            f"Each (… | group) term needs an effect, and together they may have {MOST_EFFECTS}."
+        )
+    return Effects(tuple(names), tuple(blocks))

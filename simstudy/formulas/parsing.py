@@ -17,6 +17,10 @@ CONTRASTS = {
     **{f"contr.{name}": name for name in ("treatment", "sum", "helmert", "diff", "poly", "SAS")},
     **{name.title(): name for name in ("treatment", "sum", "helmert", "diff", "poly")},
 }
+ONE_FACTOR = (
+    "It has two grouping factors, and built-in models and estimators take one. For nested or "
+    "crossed groups, give a function as estimator, such as one that calls statsmodels' MixedLM."
+)
 _GROUP = "(group)"  # stands in the text for a term that formulaic doesn't know
 
 
@@ -183,10 +187,14 @@ def _without_groups(text: str) -> tuple[str, list[Group]]:
         inner = text[start + 1 : end]
         if bar := re.search(r"\|\|?", _masked(inner, brackets=True)):
             effects, column = _parsed(f"~ {inner[: bar.start()]}", None), inner[bar.end() :].strip()
+            if re.search(r"[\w`] ?[/:*+] ?[\w`]", _masked(column)):
+                raise InputError(ONE_FACTOR)
             if effects.groups or effects.offsets or not re.fullmatch(r"[\w.]+|`[^`]+`", column):
                 raise InputError(f"In ({inner}), one column must name the groups after the |.")
             groups.append(Group(effects, column.strip("`"), len(bar[0]) == 1))
             text = f"{text[:start]}`{_GROUP}`{text[end + 1 :]}"
+    if len({group.column for group in groups}) > 1:
+        raise InputError(ONE_FACTOR)
     return text, groups[::-1]
 
 

@@ -1,7 +1,8 @@
 """The data that a formula's estimator gets: (R, n) arrays without missing values.
 
 They are `y`; those of the roles `event`, `trials`, `weights` and so on; `offset`, if there is
-one; and a column for each coefficient, which may hold integers or flags.
+one; and a column for each coefficient, which may hold integers or flags. With a (… | group) term
+they also have a column for each random effect, and the group's own labels as `cluster`.
 """
 
 from collections.abc import Sequence
@@ -11,10 +12,15 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 
 _TERM = "term "  # so that no coefficient takes the name of a role
+CLUSTER = "cluster"  # the role of the labels; `clusters.by_cluster_count` reads them
 
 
 def array_name(coefficient: str) -> str:
     return _TERM + coefficient
+
+
+def effect_name(effect: str) -> str:
+    return f"effect {effect}"
 
 
 def offset_name(parameter: str = "") -> str:

@@ -13,9 +13,10 @@ from simstudy.arrays import Array, Named, take
 from simstudy.errors import InputError, unknown_name
 from simstudy.formulas.aliasing import Aliasing, aliasings
 from simstudy.formulas.design import Design, Levels, design_of, distinct, levels_in
+from simstudy.formulas.effects import Effects, effects_of
 from simstudy.formulas.expressions import Columns
 from simstudy.formulas.parsing import Factor, Formula
-from simstudy.formulas.prepared import array_name, offset_name
+from simstudy.formulas.prepared import CLUSTER, array_name, effect_name, offset_name
 
 MAIN = ""  # the key of the main formula, beside those of other parameters
 LIMIT = "limit"  # the role of a column that says where each row is censored; it may be infinite
@@ -72,6 +73,17 @@ class Reader:
             for key, design in self.designs.items()
         }
 
+    @property
+    def group(self) -> str | None:
+        """The column after the | of the random effects."""
+        return next((group.column for group in self.formulas[MAIN].groups), None)
+
+    @cached_property
+    def effects(self) -> Effects | None:
+        groups = self.formulas[MAIN].groups
+        names = [(design_of(own.formula, self.levels).names, own.correlated) for own in groups]
+        return effects_of(names) if groups else None
+
     def among(self, names: Sequence[str]) -> Self:
         """For data with these columns. Refuses them if one is lacking."""
         if absent := [name for name in self.columns if name not in names]:
@@ -100,6 +112,10 @@ class Reader:
                 arrays[offset_name(key)] = offset
             for name, column in design.columns(columns).items():
                 arrays[array_name(coefficient(key, name))] = column
+        for group in self.formulas[MAIN].groups:
+            arrays[CLUSTER] = columns[group.column]
+            for name, column in design_of(group.formula, self.levels).columns(columns).items():
+                arrays[effect_name(name)] = column
         return Named(**arrays)
 
     def prepared(self, columns: Columns) -> Named:

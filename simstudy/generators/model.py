@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import Named, take
+from simstudy.arrays import Array, Named, shape_of, take
 from simstudy.errors import WrongForm
-from simstudy.generators.datasets import Stacked, joined
+from simstudy.generators.datasets import Batch, Stacked, joined
 from simstudy.generators.guard import FAILED, GENERATOR, Guard
 from simstudy.generators.pilot import observation_width
+from simstudy.generators.resamples import Merged
 from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key, stream
 from simstudy.settings import plain
 
 BLOCK_VALUES = 1 << 16
 BATCH_BLOCKS = 32  # a batch shares the interpreter's cost of an iteration, within bounded memory
+
+Stacks = list[tuple[Array, Named]]  # places in a block, and those data sets
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +54,7 @@ class ModelGenerator:
 
     def batches(
         self, seed: int, n: int, replicates: range, most: int, guard: Guard
-    ) -> Iterator[Stacked]:
+    ) -> Iterator[Batch]:
         block, start, stop = self.block_size(n), replicates.start, replicates.stop
         most = min(BATCH_BLOCKS * block, most)
         size = most // block * block or most
@@ -59,31 +62,33 @@ class ModelGenerator:
             parts = [
                 part
                 for number in range(first // block, (last - 1) // block + 1)
-                for part in self._block(seed, n, number, range(first, last), guard)
+                for part in self._block(seed, n, block, number, range(first, last), guard)
             ]
-            if parts:
+            if len({shape_of(part.data)[1] for part in parts}) > 1:
+                yield Merged(parts)
+            elif parts:
                 yield Stacked(*joined([(part.replicates, part.data) for part in parts]))
 
     def _block(
-        self, seed: int, n: int, number: int, wanted: range, guard: Guard
+        self, seed: int, n: int, size: int, number: int, wanted: range, guard: Guard
     ) -> Iterator[Stacked]:
         """Blocks are always drawn whole, then cut."""
-        size = self.block_size(n)
         start = number * size
         numbers = np.arange(start, start + size)
-        rows = slice(max(wanted.start - start, 0), min(wanted.stop - start, size))
         key = ("data", seed, self.key, n, number)
         whole = partial(self._sample, key, size, n)
-        if (data := guard.together(GENERATOR, numbers, whole)) is not FAILED:
-            yield Stacked(numbers[rows], take(data, rows))
+        if (stacks := guard.together(GENERATOR, numbers, whole)) is not FAILED:
+            yield from _cut(stacks, start, wanted)
             return
         # The block's first replicate takes the blame, and the others get streams of their own.
-        for replicate in numbers[rows].tolist():
+        for replicate in range(max(wanted.start, start), min(wanted.stop, start + size)):
             own = whole if replicate == start else partial(self._sample, (*key, replicate), 1, n)
-            if (data := guard.call(GENERATOR, replicate, own)) is not FAILED:
-                yield Stacked(np.array([replicate]), take(data, slice(1)))
+            if (stacks := guard.call(GENERATOR, replicate, own)) is not FAILED:
+                yield from _cut(stacks, replicate, range(replicate, replicate + 1))
 
-    def _sample(self, key: tuple[str | int, ...], count: int, n: int) -> Named:
+    def _sample(self, key: tuple[str | int, ...], count: int, n: int) -> Stacks:
+        if self.scenario.groups:
+            return list(self.scenario.samples(stream(*key), (count, n)))
         data = self.scenario.sample(stream(*key), (count, n))
         shapes = {name: array.shape for name, array in vars(data).items()}
         if any(shape[:2] != (count, n) for shape in shapes.values()):
@@ -91,7 +96,14 @@ class ModelGenerator:
                 f"For the size {(count, n)}, {self.code.__name__}.sample gave the shapes {shapes}. "
                 "Each array must begin with that size: replicates, then observations."
             )
-        return data
+        return [(np.arange(count), data)]
+
+
+def _cut(stacks: Stacks, first: int, wanted: range) -> Iterator[Stacked]:
+    for places, data in stacks:
+        rows = slice(*np.searchsorted(first + places, [wanted.start, wanted.stop]))
+        if len(numbers := first + places[rows]):
+            yield Stacked(numbers, take(data, rows))
 
 
 def with_density(generator: object) -> Scenario | None:

@@ -61,7 +61,7 @@ def long_pilot(scenario: Scenario, values: int, purpose: str | int = "pilot") ->
     if scenario.n:
         arrays = vars(pilot(scenario, (max(1, n // scenario.n), scenario.n), purpose))
         return Named(
-            **{k: a.reshape(1, len(a) * scenario.n, *a.shape[2:]) for k, a in arrays.items()}
+            **{k: a.reshape(1, len(a) * a.shape[1], *a.shape[2:]) for k, a in arrays.items()}
         )
     if scenario.design is not None:
         rows = len(next(iter(vars(scenario.design).values())))

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from heapq import merge
 from itertools import chain
 from math import ceil
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -128,7 +130,7 @@ class Merged:
     parts: Sequence[Batch]
 
     def each(self) -> Iterator[tuple[int, DataSet]]:
-        return chain.from_iterable(part.each() for part in self.parts)
+        return merge(*(part.each() for part in self.parts), key=itemgetter(0))
 
     def stacks(self) -> Iterator[tuple[Array, Named]]:
         alike: dict[tuple[Any, ...], list[tuple[Array, Named]]] = defaultdict(list)

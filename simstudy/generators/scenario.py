@@ -1,6 +1,6 @@
 """A model with its true values: what generates the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,8 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.errors import InputError, unknown_name
 from simstudy.models.base import Model, Size
+from simstudy.models.composed.groups import Groups
+from simstudy.models.regression import Regression
 from simstudy.numerics.domains import Interval, Simplex
 from simstudy.numerics.space import Space
 from simstudy.settings import number, plain, unknown_key
@@ -43,16 +45,36 @@ class Scenario:
         """The same scenario with other true values of the estimated parameters."""
         return replace(self, truth=plain(vars(self.space.single(theta))))
 
+    @property
+    def groups(self) -> Groups | None:
+        """If there are any, they are what n counts."""
+        return self.model.groups if isinstance(self.model, Regression) else None
+
+    def design_at(self, n: int) -> dict[str, Array]:
+        """The fixed design, repeated or cut to n rows or groups."""
+        assert self.design is not None
+        if self.groups:
+            return self.groups.repeated(self.design, n)
+        return {k: a[np.arange(n) % len(a)] for k, a in vars(self.design).items()}
+
+    def samples(self, rng: np.random.Generator, size: Size) -> Iterator[tuple[Array, Named]]:
+        """Independent data sets of groups, with their places: a stack for each number of rows."""
+        assert self.groups is not None
+        if self.design is not None or not self.groups.vary:
+            yield np.arange(size[0]), self.sample(rng, size)
+            return
+        theta = self.space.single(self.theta)
+        for places, labels in self.groups.each_own_labels(rng, size):
+            design = Named(**{self.groups.column: labels})
+            yield places, Named(**self.model.sample_given(rng, theta, design))
+
     def sample(self, rng: np.random.Generator, size: Size) -> Named:
-        """Draw data sets. A fixed design is repeated, or cut, to n rows."""
+        """Draw data sets. Groups of random sizes have the same sizes in each."""
         theta = self.space.single(self.theta)
         if self.design is None:
             drawn = self.model.sample(rng, theta, size)
         else:
-            rows = {
-                name: array[np.arange(size[1]) % len(array)]
-                for name, array in vars(self.design).items()
-            }
+            rows = self.design_at(size[1])
             design = {name: np.repeat(array[None], size[0], axis=0) for name, array in rows.items()}
             drawn = {**self.model.sample_given(rng, theta, Named(**design)), **design}
         drawn = vars(drawn) if isinstance(drawn, Named) else drawn

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 
@@ -31,8 +31,18 @@ class Resampling(Configurable):
 
     inference: tuple[str, ...] = ()  # all its kinds, in order
     resamples: Annotated[int, Interval(2, 1e6)] = 999
-    resample: Literal["rows", "clusters", "model"] = "rows"
+    resample: Literal["rows", "clusters", "model"] | None = None  # clusters, if there are any
     cluster: str | None = None
+
+    def among(self, group: str | None) -> Self:
+        """For data that the model or the formula puts in groups by this column, if any."""
+        cluster = self.cluster or group
+        resample = self.resample or ("clusters" if cluster else "rows")
+        if resample == "clusters" and not cluster:
+            raise InputError(
+                "resample=clusters needs the column of labels: estimator.cluster=NAME."
+            )
+        return replace(self, resample=resample, cluster=cluster if resample == "clusters" else None)
 
     @property
     def kinds(self) -> list[str]:
@@ -63,8 +73,6 @@ def apart_from_resampling(
         settings["inference"] = others or None
     shared = {k: v for k, v in keys.items() if k not in own or k in ("inference", "cluster")}
     resampling = Resampling.from_settings(shared, "estimator")
-    if resampling.resample == "clusters" and not resampling.cluster:
-        raise InputError("resample=clusters needs the column of labels: estimator.cluster=NAME.")
     return settings, resampling
 
 

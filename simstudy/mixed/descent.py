@@ -96,7 +96,9 @@ def descend(surface: Surface, rows: Array, start: Array) -> Bottoms:
     first = _planned(surface, rows, start)
     outcome = iterate(first, partial(_stepped, surface), _judged, MOST_ITERATIONS)
     end = outcome.state
-    return Bottoms(end.point + end.step, end.deviance - end.gain, outcome.status, outcome.iterations)
+    return Bottoms(
+        end.point + end.step, end.deviance - end.gain, outcome.status, outcome.iterations
+    )
 
 
 def _planned(surface: Surface, rows: Array, point: Array) -> Descent:

@@ -16,6 +16,7 @@ from simstudy.models.base import Model, Size, Values
 from simstudy.models.composed.building import parts_of
 from simstudy.models.composed.covariates import Covariate
 from simstudy.models.composed.fitting import Fitting
+from simstudy.models.composed.groups import Groups
 from simstudy.models.composed.predicted import Predicted
 from simstudy.numerics.domains import Interval
 
@@ -29,6 +30,7 @@ class Regression(Model):
     keys: Mapping[str, Any]  # the settings, in one spelling
     given: Named | None = None  # the columns of a design's file, for the scenario to hold fixed
     notes: Sequence[str] = ()  # on the rows of that file
+    groups: Groups | None = None  # if so, n counts them
 
     @classmethod
     def split_values(cls, values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -52,7 +54,8 @@ class Regression(Model):
     @property
     def formula(self) -> str:  # type: ignore[override]
         law = self.predicted.family.formula
-        return rf"{law}, \quad \eta = x^{{\top}}\beta" if r"\eta" in law else law
+        effects = r" + z^{\top}b, \quad b \sim N(0, D)" if self.fitting.reader.group else ""
+        return rf"{law}, \quad \eta = x^{{\top}}\beta{effects}" if r"\eta" in law else law
 
     @property
     def parameters(self) -> Mapping[str, Interval]:
@@ -76,6 +79,9 @@ class Regression(Model):
         return self.predicted.family.problems(theta, free) if self.predicted.cuts else ()
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Values:
+        if self.groups:
+            labels = {self.groups.column: self.groups.labels(rng, size)}
+            return self.sample_given(rng, theta, Named(**labels))
         return self._drawn(rng, theta, size, {})
 
     def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
@@ -84,13 +90,24 @@ class Regression(Model):
     def logpdf(self, data: Named, theta: Named) -> Array:
         return self.predicted.logpdf(self.fitting.reader.prepared(vars(data)), theta)
 
+    def drawn_covariates(
+        self, rng: np.random.Generator, size: Size, given: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """With those that are `given`, among which are the labels of any groups."""
+        columns, groups = dict(given), self.groups
+        for covariate in self.covariates:
+            if set(covariate.columns) <= set(given):
+                continue
+            if groups:
+                columns |= groups.drawn(covariate, rng, given[groups.column])
+            else:
+                columns |= covariate.draw(rng, size)
+        return columns | dict(given)
+
     def _drawn(
         self, rng: np.random.Generator, theta: Named, size: Size, given: Mapping[str, Array]
     ) -> Values:
-        columns = dict(given)
-        for covariate in self.covariates:
-            if not set(covariate.columns) <= set(given):
-                columns = columns | covariate.draw(rng, size) | dict(given)
+        columns = self.drawn_covariates(rng, size, given)
         design = self.fitting.reader.design_arrays(columns, size)
         drawn = dict(self.predicted.sample_given(rng, theta, design))
         return {self.response: drawn.pop("y"), **columns, **drawn}

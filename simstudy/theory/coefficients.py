@@ -21,7 +21,7 @@ from simstudy.theory.law import Law
 from simstudy.theory.population import Population, population_of
 from simstudy.theory.regression import FitLaw
 from simstudy.theory.sandwich import SINGULAR, mcse_of, sandwich_over, settled
-from simstudy.theory.terms import omitted, true_fitting
+from simstudy.theory.terms import omitted, omitted_effects, true_fitting
 
 MOST_VALUES = 1 << 21  # nodes × coefficients
 
@@ -38,13 +38,10 @@ def law_of_coefficients(
 
     true = {term_key(name): value for name, value in generating.truth.items()}
     claimed = np.array([true.get(term_key(name), 0.0) for name in names])
-    ways, known = _departures(generating, fitting), solution.has_estimate[0]
+    ways, known = unmet_assumptions(generating, fitting), solution.has_estimate[0]
     broken = {}
     if ways:
-        broken[Assumption.RIGHT_MODEL] = (
-            f"The fit {' and '.join(ways)}, so the estimates tend to the root of its expected "
-            "estimating equations, with a sandwich variance."
-        )
+        broken[Assumption.RIGHT_MODEL] = ways
     if lost := [
         name for name, own in zip(names, solution.basis.estimable[0], strict=True) if not own
     ]:
@@ -87,8 +84,8 @@ def _thinned(population: Population, size: int) -> Population:
     )
 
 
-def _departures(generating: Scenario, fitting: Fitting) -> list[str]:
-    """How the data break what the estimator assumes."""
+def unmet_assumptions(generating: Scenario, fitting: Fitting) -> str:
+    """A sentence on how the data break what the estimator assumes, if they do."""
     true = true_fitting(generating)
     ours, theirs = fitting.reader, true.reader
     lacking = omitted(generating, fitting)
@@ -109,9 +106,14 @@ def _departures(generating: Scenario, fitting: Fitting) -> list[str]:
             t.scale != 1 for r in (ours, theirs) for t in r.formulas[MAIN].terms
         ),
         "ignores the censoring": ours.roles.get("event") != theirs.roles.get("event"),
+        "ignores the random effects": omitted_effects(generating, fitting),
         "is weighted": "weights" in ours.roles,
         f"takes the {'hazards as proportional' if is_cox else 'errors as normal and alike'}": (
             others or not is_its_family
         ),
     }
-    return [way for way, holds in ways.items() if holds]
+    found = " and ".join(way for way, holds in ways.items() if holds)
+    return found and (
+        f"The fit {found}, so the estimates tend to the root of its expected estimating "
+        "equations, with a sandwich variance."
+    )

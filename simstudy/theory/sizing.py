@@ -15,7 +15,9 @@ DISTANCE = 0.05  # between distribution functions; chance reaches it once in 10â
 
 def at_size(scenario: Scenario, n: int) -> Scenario:
     """The scenario, with its expectations taken over data sets of size n if that matters."""
-    if scenario.design is not None:
+    if scenario.groups:
+        matters = True
+    elif scenario.design is not None:
         matters = n % len(next(iter(vars(scenario.design).values()))) != 0
     else:
         matters = not scenario.model.no_law and _depends_on_place(scenario)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import isfinite
 
 from simstudy.formulas.parsing import INTERCEPT, term_key
+from simstudy.formulas.prepared import CLUSTER
 from simstudy.formulas.reading import MAIN
 from simstudy.generators.scenario import Scenario
 from simstudy.models.composed.fitting import Fitting
@@ -27,17 +28,27 @@ def omitted(generating: Scenario, fitting: Fitting) -> list[str]:
     return [name for name in lacking if generating.truth.get(name)]
 
 
+def omitted_effects(generating: Scenario, fitting: Fitting) -> list[str]:
+    """The SDs and correlations of random effects that aren't 0 and that the fit lacks."""
+    true, ours = true_fitting(generating).reader, fitting.reader
+    fitted = ours.effects.parameters if ours.effects and ours.group == true.group else {}
+    names = true.effects.parameters if true.effects else {}
+    return [name for name in names if generating.truth[name] and name not in fitted]
+
+
 def holds_the_truth(generating: Scenario, fitting: Fitting) -> bool:
     """Whether the formulas alone show that the true law is among the fitted ones."""
     true = true_fitting(generating)
     ours, theirs = fitting.reader, true.reader
     lacks_intercept = generating.truth.get(INTERCEPT) and INTERCEPT not in ours.coefficients[MAIN]
+    roles = {role: source for role, source in ours.roles.items() if role != CLUSTER}
     return (
         fitting.family == true.family
-        and (ours.response, ours.roles) == (theirs.response, theirs.roles)
+        and (ours.response, roles) == (theirs.response, theirs.roles)
         and {k: f.offsets for k, f in ours.formulas.items()}
         == {k: f.offsets for k, f in theirs.formulas.items()}
         and not (omitted(generating, fitting) or lacks_intercept)
+        and not omitted_effects(generating, fitting)
         and all(generating.truth.get(name, 0) == value for name, value in fitting.known.items())
         and all(term.scale == 1 for f in (ours, theirs) for term in f.formulas[MAIN].terms)
     )
@@ -46,6 +57,7 @@ def holds_the_truth(generating: Scenario, fitting: Fitting) -> bool:
 def departures(generating: Scenario, fitting: Fitting) -> str:
     """A sentence on why the fit is not the true model."""
     true, lacking = true_fitting(generating), omitted(generating, fitting)
+    lacking += omitted_effects(generating, fitting)
     ways = [f"leaves out {_listed(lacking)}"] if lacking else []
     if fitting.family and fitting.family != true.family:
         is_same = type(fitting.family) is type(true.family)
@@ -75,6 +87,7 @@ def against_true_terms(
             limit = estimand.target if is_off else None
             judged[name] = replace(estimand, target=target, tends_to=limit, pseudo_true=False)
     lacking = [name for name in omitted(generating, fitting) if term_key(name) in terms]
+    lacking += omitted_effects(generating, fitting)
     moved = [e for e in judged.values() if e.tends_to is not None and e.name != INTERCEPT]
     if not (lacking and scale in NONCOLLAPSIBLE):
         return judged, []

@@ -17,6 +17,7 @@ from simstudy.models.composed.calibration import intercept_for, scale_for
 from simstudy.models.composed.covariates import Covariate, EachOwn, Gaussian
 from simstudy.models.composed.families import FAMILIES, Family, Ordinal
 from simstudy.models.composed.fitting import Fitting
+from simstudy.models.composed.groups import Groups, groups_of, random_truth
 from simstudy.models.composed.keys import (
     censoring_of,
     covariate_of,
@@ -32,7 +33,7 @@ from simstudy.validation import as_number
 
 KEYS = (
     *("family", "link", "formula", "formulas", "covariates", "beta", "mean", "fixed"),
-    *("censoring", "trials", "params"),
+    *("censoring", "trials", "params", "groups", "random"),
 )
 GIVEN = "given design"  # among the values: the `Given` of `design=FILE`
 EXAMPLE_ROWS = 4096
@@ -55,6 +56,8 @@ def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
     params = {key: value for key, value in values.items() if key not in (*KEYS, GIVEN)}
     params |= mapping_of(values.get("params"), "model.params", "{shape: 2}")
     params = {key: value for key, value in params.items() if value is not None}
+    is_mixed = "|" in str(values.get("formula"))
+    spreads = {k: params.pop(k) for k in list(params) if is_mixed and re.match("sd_|cor_", k)}
     family = _family(values.get("family", "normal"), values.get("link"), params)
 
     entries = mapping_of(values.get("covariates"), "model.covariates", "{x: {name: norm}}")
@@ -65,13 +68,18 @@ def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
     roles |= {LIMIT: censoring["at"]} if _is_a_name(censoring.get("at")) else {}
     reader = reader_of(family, formula, others, roles, "model")
     used = [name for own in reader.formulas.values() for name in own.covariates]
+    groups = groups_of(values.get("groups"), formula, covariates, list(file.columns))
+    labels = [groups.column] if groups else []
     if not (covariates or file.columns):
-        covariates = [Covariate((name,), Gaussian()) for name in dict.fromkeys(used)]
+        covariates = [Covariate((n,), Gaussian()) for n in dict.fromkeys(used) if n not in labels]
+    used += labels
     used += [
         str(source) for role, source in roles.items() if role != "event" and _is_a_name(source)
     ]
     given, notes = _given(file, used, [reader.response.name, "event"])
     names = [*given, *(name for c in covariates for name in c.columns if name not in given)]
+    names += [name for name in labels if name not in given]
+    covariates = [groups.counted(each, given) if groups else each for each in covariates]
     if censoring and (not family.offers("logsf") or "event" in (*names, *formula.columns)):
         raise InputError(
             "model.censoring adds a column `event`, and there is one already."
@@ -83,7 +91,7 @@ def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
     reader = replace(reader, usual_roles=family.design)
     reader = reader.among([*names, reader.response.name, *(["event"] if censoring else [])])
 
-    example = _example(covariates, given)
+    example = _example(covariates, given, groups)
     declared = {name: c.sorted_levels for c in covariates if c.levels for name in c.columns}
     declared = {name: own for name, own in declared.items() if name not in given}
     for name in file.levels.keys() & given.keys():
@@ -93,9 +101,17 @@ def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(family, Ordinal):
         levels[reader.response.name] = list(range(len(family.cuts) + 1))
     fitting = Fitting(reader, family, covariates=names, declared=declared).with_levels(levels)
+    if groups and groups.sizes and any(groups.column in f.value.columns for f in reader.factors):
+        raise InputError(
+            f"The labels in {groups.column} are no covariate. For an effect of each group, write "
+            f"(1 | {groups.column})."
+        )
     _check_example(fitting, example)
 
     truth = _truth(fitting, values.get("beta"), params)
+    truth |= random_truth(values.get("random"), fitting.reader.effects, groups, spreads)
+    if unknown := [key for key in spreads if key not in truth]:
+        raise InputError(*(unknown_key("model", key, list(truth)) for key in unknown))
     design = Named(**given) if given else None
     if values.get("mean") is not None:
         mean = number(values["mean"], Real(), "model.mean")
@@ -117,6 +133,7 @@ def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
         "formula": formula.text,
         "formulas": {name: own.text for name, own in others.items()},
         "covariates": {k: {"name": v} if isinstance(v, str) else v for k, v in entries.items()},
+        "groups": values.get("groups") and {k: v for k, v in values["groups"].items() if v},
         "censoring": censoring,
         "trials": values.get("trials"),
         "fixed": converted(values.get("fixed", False), bool, "model.fixed"),
@@ -124,7 +141,7 @@ def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
     settings = {key: value for key, value in settings.items() if value or type(value) is float}
     fitting = replace(fitting, limit=limit, typical=typical)
     fields = {"fitting": fitting, "covariates": covariates, "keys": settings}
-    return fields | {"given": design, "notes": notes}, truth
+    return fields | {"given": design, "notes": notes, "groups": groups}, truth
 
 
 def _is_a_name(value: Any) -> bool:
@@ -191,8 +208,6 @@ def _formulas(
             f"model.formula is '{formula.text}'. It must begin with a plain name for the response "
             "that is drawn, as in y ~ x. An estimator's own formula may then transform that."
         )
-    if formula.groups:
-        raise InputError("model.formula has a (… | group) term, which can't be simulated.")
     if formula.response.name in drawn:
         raise InputError(f"{formula.response.name} is the response, so it can't be a covariate.")
     texts = mapping_of(values.get("formulas"), "model.formulas", "{sigma: '~ z'}")
@@ -201,10 +216,13 @@ def _formulas(
     return formula, others
 
 
-def _example(covariates: Sequence[Covariate], given: Mapping[str, Array]) -> dict[str, Array]:
+def _example(
+    covariates: Sequence[Covariate], given: Mapping[str, Array], groups: Groups | None
+) -> dict[str, Array]:
     """(1, n) columns that show the levels of any C(…)."""
     rng, rows = np.random.default_rng(0), max([EXAMPLE_ROWS, *map(len, given.values())])
     drawn = {name: own for c in covariates for name, own in c.draw(rng, (1, rows)).items()}
+    drawn |= {groups.column: np.zeros((1, rows), int)} if groups else {}
     return drawn | {name: np.resize(own, (1, rows)) for name, own in given.items()}
 
 

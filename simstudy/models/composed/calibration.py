@@ -8,8 +8,9 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.errors import InputError
 from simstudy.formulas.parsing import INTERCEPT
-from simstudy.models.composed.covariates import Covariate
+from simstudy.models.composed.covariates import Constant, Covariate, Gaussian
 from simstudy.models.composed.fitting import Fitting
+from simstudy.models.composed.mixed import Mixed
 from simstudy.models.composed.population import POINTS, Points, covariate_points, response_nodes
 
 DIGITS = 8  # that are kept, so that the last bits of a machine don't reach the random streams
@@ -28,7 +29,7 @@ def intercept_for(
         raise InputError("model.mean solves for the intercept, and this model has none.")
 
     def excess(count: int) -> Callable[[float], float]:
-        points = covariate_points(covariates, design, None, fitting.reader.pools_rows, count)
+        points = _points(fitting, covariates, design, count)
 
         def at(intercept: float) -> float:
             y, weights = _responses(fitting, {**truth, INTERCEPT: intercept}, points)
@@ -57,7 +58,7 @@ def scale_for(
     design: Named | None,
 ) -> float:
     """The mean of exponential censoring times that censor this share."""
-    points = covariate_points(covariates, design, None, fitting.reader.pools_rows)
+    points = _points(fitting, covariates, design, POINTS)
     y, weights = _responses(fitting, truth, points)
     times, weights = y[y > 0], weights[y > 0]
     root = _root(lambda log_rate: -np.expm1(-times * np.exp(log_rate)) @ weights - share)
@@ -69,11 +70,26 @@ def scale_for(
     return float(f"{np.exp(-root):.{DIGITS}g}")
 
 
+def _points(
+    fitting: Fitting, covariates: Sequence[Covariate], design: Named | None, count: int
+) -> Points:
+    """For a row on its own, random effects are further covariates."""
+    reader = fitting.reader
+    if effects := reader.effects:
+        labels = [] if design else [Covariate((str(reader.group),), Constant(0))]
+        covariates = [Covariate(tuple(effects.sds), Gaussian()), *covariates, *labels]
+    return covariate_points(covariates, design, None, reader.pools_rows, count)
+
+
 @np.errstate(all="ignore")
 def _responses(fitting: Fitting, truth: Mapping[str, Any], points: Points) -> tuple[Array, Array]:
     model = fitting.model()
     design = fitting.reader.design_arrays(points.columns, (1, len(points.weights)))
-    nodes, chances = response_nodes(model.family, model.linked(design, Named(**truth)), design)
+    theta = model.linked(design, Named(**truth))
+    if isinstance(model, Mixed):
+        standard = [points.columns[name] for name in model.effects.sds]
+        theta = model.given_effects(design, Named(**truth), standard)
+    nodes, chances = response_nodes(model.family, theta, design)
     return nodes.y, chances * points.weights
 
 

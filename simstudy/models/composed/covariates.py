@@ -82,6 +82,30 @@ class Arms(Categorical):
 
 
 @dataclass(frozen=True)
+class Counting(Categorical):
+    """0, 1, … within each group. The groups' sizes tell the shares."""
+
+
+@dataclass(frozen=True)
+class Cycle(Law):
+    """These values in turn, and then again."""
+
+    values: tuple[float, ...]
+
+    def quantile(self, u: Array) -> Array:
+        return np.asarray(np.sort(self.values)[(u * len(self.values)).astype(int)])
+
+    def draw(self, rng: np.random.Generator, size: Shape) -> Array:
+        return np.broadcast_to(np.resize(self.values, size[-1]), size)
+
+    def atoms(self, n: int | None = None) -> tuple[Array, Array]:
+        values, counts = np.unique(
+            np.resize(self.values, n or len(self.values)), return_counts=True
+        )
+        return values, counts / counts.sum()
+
+
+@dataclass(frozen=True)
 class Gaussian(Law):
     """`norm`, without the cost of loading scipy.stats."""
 
@@ -137,6 +161,7 @@ class Covariate:
     law: Law
     correlation: tuple[tuple[float, ...], ...] | None = None
     levels: tuple[Any, ...] | None = None  # labels for the values 0, 1, …
+    per: str | None = None  # the groups whose rows share one value
 
     @property
     def sorted_levels(self) -> list[str]:

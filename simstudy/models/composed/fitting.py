@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from simstudy.formulas.reading import MAIN, Reader
 from simstudy.models.base import Model
 from simstudy.models.composed.covariates import Law
 from simstudy.models.composed.families import Bernoulli, Family, Ordinal
+from simstudy.models.composed.mixed import Mixed
 from simstudy.models.composed.predicted import Predicted
 from simstudy.models.composed.wrappers import Censored, Weighted
 from simstudy.numerics.domains import COUNTS, Interval, NonNegative
@@ -122,13 +124,14 @@ class Fitting:
             key: tuple(name for name in names if name not in absent)
             for key, names in reader.coefficients.items()
         }
-        others = list(self.family.parameters)[1:]
+        effects = reader.effects
+        others = [*list(self.family.parameters)[1:], *(effects.parameters if effects else ())]
         if clash := [name for name in (*others, "all", "known") if name in coefficients[MAIN]]:
             raise InputError(
                 f"The term {clash[0]} has a name with another use. Write I({clash[0]}) in the "
                 "formula."
             )
-        return Predicted(
+        return (partial(Mixed, effects=effects) if effects else Predicted)(
             Weighted(inner) if "weights" in reader.roles else inner,
             coefficients,
             tuple(key for key, formula in reader.formulas.items() if formula.offsets),

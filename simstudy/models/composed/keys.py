@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from simstudy.arrays import Array
 from simstudy.errors import InputError, unknown_name
 from simstudy.formulas.parsing import Formula
 from simstudy.formulas.reading import MAIN, Reader
@@ -14,6 +15,7 @@ from simstudy.models.composed.covariates import (
     Arms,
     Categorical,
     Constant,
+    Counting,
     Covariate,
     Distribution,
     Gaussian,
@@ -110,19 +112,19 @@ def mapping_of(value: Any, key: str, example: str) -> dict[str, Any]:
 def covariate_of(name: str, given: Any, key: str) -> Covariate:
     entry = mapping_of({"name": given} if isinstance(given, str) else given, key, "{name: norm}")
     count, correlation = entry.pop("columns", None), entry.pop("correlation", None)
-    levels = entry.pop("levels", None)
+    levels, per = entry.pop("levels", None), entry.pop("per", None)
     columns: tuple[str, ...] = (name,)
     if count is not None:
         count = converted(count, Annotated[int, Interval(1, MOST_COLUMNS)], f"{key}.columns")
         columns = tuple(f"{name}{j}" for j in range(count))
     if isinstance(levels, list) and entry.get("name") in ("arms", "categorical"):
         entry.setdefault("shares", [1 / max(len(levels), 1)] * len(levels))
-    covariate = Covariate(columns, law_of(entry, key))
+    covariate = Covariate(columns, law_of(entry, key), per=None if per is None else str(per))
     if levels is not None:
         covariate = replace(covariate, levels=_levels(levels, covariate.law, f"{key}.levels"))
     if correlation is None:
         return covariate
-    if len(columns) < 2 or isinstance(covariate.law, Arms):
+    if len(columns) < 2 or isinstance(covariate.law, Arms | Counting):
         raise InputError(f"{key}.correlation ties several `columns`, which can't be arms.")
     return replace(covariate, correlation=_correlation(correlation, len(columns), key))
 
@@ -143,12 +145,15 @@ def law_of(entry: Mapping[str, Any], key: str) -> Law:
     arguments = dict(entry)
     if not isinstance(name := arguments.pop("name", None), str):
         raise InputError(f"{key} needs the `name` of a distribution, such as norm or arms.")
+    if name == "sequence" and ".covariates." in key:
+        _refuse_others(arguments, [], key)
+        return Counting(())
     if name in ("arms", "categorical"):
         shares = arguments.pop("shares", [0.5, 0.5])
         _refuse_others(arguments, ["shares"], key)
         return (Arms if name == "arms" else Categorical)(_shares(shares, f"{key}.shares"))
     usual = {"loc": Real(), "scale": Interval(0, np.inf, closed=False)}
-    domains = usual if name == "norm" else domains_of(name, ("arms", "categorical"))
+    domains = usual if name == "norm" else domains_of(name, ("arms", "categorical", "sequence"))
     _refuse_others({k: v for k, v in arguments.items() if k not in domains}, list(domains), key)
     if missing := [each for each in domains if each not in (*usual, *arguments)]:
         raise InputError(f"{key} needs a value for {' and '.join(missing)}.")
@@ -162,7 +167,7 @@ def law_of(entry: Mapping[str, Any], key: str) -> Law:
 
 
 def _refuse_others(unknown: Mapping[str, Any], own: Sequence[str], key: str) -> None:
-    choices = [*own, "name", "columns", "correlation", "levels"]
+    choices = [*own, "name", "columns", "correlation", "levels", "per"]
     if unknown:
         raise InputError(*(unknown_name(f"key in {key}", name, choices) for name in unknown))
 
@@ -186,15 +191,21 @@ def _levels(given: Any, law: Law, key: str) -> tuple[Any, ...]:
     return tuple(given if all(type(level) in (int, float) for level in given) else labels)
 
 
-def _correlation(given: Any, size: int, key: str) -> tuple[tuple[float, ...], ...] | None:
-    key = f"{key}.correlation"
+def correlations_of(given: Any, size: int, key: str) -> Array:
+    """(size, size), from one number for all pairs or from a matrix."""
     if not isinstance(given, list):
-        common = number(given, Interval(-1 / (size - 1), 1, closed=False), key)
+        common = number(given, Interval(-1 / max(size - 1, 1), 1), key)
         given = np.where(np.eye(size), 1, common).tolist()
     elif not (len(given) == size and all(isinstance(r, list) and len(r) == size for r in given)):
         raise InputError(f"{key} must be one number, or {size} lists of {size}.")
     matrix = np.array([[number(entry, Interval(-1, 1), key) for entry in row] for row in given])
-    is_proper = np.array_equal(matrix, matrix.T) and (np.diag(matrix) == 1).all()
-    if not (is_proper and np.linalg.eigvalsh(matrix)[0] > 1e-12):
+    if not (np.array_equal(matrix, matrix.T) and (np.diag(matrix) == 1).all()):
         raise InputError(f"{key} must be symmetric and positive definite, with a diagonal of 1.")
+    return matrix
+
+
+def _correlation(given: Any, size: int, key: str) -> tuple[tuple[float, ...], ...] | None:
+    matrix = correlations_of(given, size, f"{key}.correlation")
+    if not np.linalg.eigvalsh(matrix)[0] > 1e-12:
+        raise InputError(f"{key}.correlation must be positive definite: no column repeats others.")
     return None if np.array_equal(matrix, np.eye(size)) else tuple(map(tuple, matrix.tolist()))

@@ -1,0 +1,54 @@
+"""Any family, with normal random effects in the predictor of its first parameter."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from simstudy.arrays import Array, Named
+from simstudy.errors import InputError
+from simstudy.formulas.clusters import Clusters, cluster_codes
+from simstudy.formulas.effects import Effects
+from simstudy.formulas.prepared import CLUSTER, effect_name
+from simstudy.models.base import Values
+from simstudy.models.composed.predicted import Predicted
+from simstudy.models.composed.wrappers import responses
+from simstudy.numerics.domains import Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixed(Predicted):
+    """Its independent units are the clusters, so a row has no density of its own."""
+
+    effects: Effects
+
+    @property
+    def parameters(self) -> Mapping[str, Interval]:
+        return {**super().parameters, **self.effects.parameters}
+
+    @property
+    def design(self) -> Sequence[str]:  # type: ignore[override]
+        return (*super().design, CLUSTER, *map(effect_name, self.effects.names))
+
+    @property
+    def conditional(self) -> Predicted:
+        """The model of the rows, given effects of 0."""
+        return Predicted(self.inner, self.coefficients, self.offsets, self.ill_conditioned)
+
+    def logpdf(self, data: Named, theta: Named) -> Array:
+        raise InputError("With random effects the rows are dependent, and have no density each.")
+
+    def given_effects(self, data: Named, theta: Named, standard: Sequence[Array]) -> Named:
+        """The family's parameters, from independent standard normal numbers for each row."""
+        eta: Any = self.predictor(data, theta)
+        for name, shares in zip(self.effects.names, self.effects.factor(vars(theta)), strict=True):
+            effect = sum(share * own for share, own in zip(shares, standard, strict=True))
+            eta = eta + effect * vars(data)[effect_name(name)]
+        return self.linked(data, theta, eta)
+
+    def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
+        clusters = Clusters(cluster_codes(design.cluster))
+        drawn = rng.standard_normal((len(self.effects.names), len(design.cluster), clusters.count))
+        linked = self.given_effects(design, theta, [clusters.spread(own) for own in drawn])
+        return responses(self.inner, rng, linked, design)
