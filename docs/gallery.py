@@ -1,11 +1,15 @@
-"""Run every experiment, and write gallery.md with a small copy of each figure."""
+"""Run the experiments named, or all, and put a small copy of each figure into gallery.md."""
 
+import re
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from PIL import Image
 
 import simstudy
+from simstudy.analysis.vocabulary import Figure
+from simstudy.report.page import figure_names
 from simstudy.spec.locations import option_files
 
 DOCS = Path(__file__).parent
@@ -13,7 +17,7 @@ WIDEST = 1200
 OPENING = """# Gallery
 
 The figures of the [experiments](experiments.md) at their defaults. A run writes them at full size,
-as PNG and PDF, under `figures/`. `python docs/gallery.py` makes this page and its images.
+as PNG and PDF, under `figures/`. `python docs/gallery.py [NAME …]` makes this page and its images.
 """
 
 
@@ -21,7 +25,8 @@ def section(name: str, folder: Path) -> str:
     study = simstudy.run(experiment=name, out=folder / name)
     config = study.folder.config
     parts = [f"## {config['title']}", f"`experiment={name}`. {config['statement'].strip()}"]
-    for figure in study.findings.figures:
+    usual = figure_names((study.path / "report.html").read_text("utf-8"))[:1]
+    for figure in study.findings.figures or [Figure(own, "", "", ()) for own in usual]:
         image = Image.open(study.path / "figures" / f"{figure.name}.png").convert("RGB")
         image.thumbnail((WIDEST, WIDEST), Image.Resampling.LANCZOS)
         place = f"gallery/{name}-{figure.name}.png"
@@ -33,9 +38,13 @@ def section(name: str, folder: Path) -> str:
 
 
 if __name__ == "__main__":
-    (DOCS / "gallery").mkdir(exist_ok=True)
-    for old in (DOCS / "gallery").glob("*.png"):
-        old.unlink()
+    page = DOCS / "gallery.md"
+    stored = re.split(r"\n(?=## )", page.read_text("utf-8"))[1:]
+    sections = {re.findall(r"`experiment=(\w+)`", text)[0]: text for text in stored}
     with TemporaryDirectory() as folder:
-        sections = [section(name, Path(folder)) for name in option_files("experiment")]
-    (DOCS / "gallery.md").write_text("\n".join([OPENING, *sections]), "utf-8")
+        for name in sys.argv[1:] or option_files("experiment"):
+            for old in DOCS.glob(f"gallery/{name}-*.png"):
+                old.unlink()
+            sections[name] = section(name, Path(folder))
+    kept = [sections[name] for name in option_files("experiment") if name in sections]
+    page.write_text("\n".join([OPENING, *kept]), "utf-8")

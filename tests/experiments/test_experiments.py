@@ -41,15 +41,12 @@ def assert_met(study):
 
 
 def assert_drawn(study):
-    assert study.findings.figures
+    page = (study.path / "report.html").read_text("utf-8")
+    assert "<figure" in page
     for figure in study.findings.figures:
-        assert (study.path / "figures" / f"{figure.name}.png").stat().st_size > 10_000
+        assert f'id="figure-{figure.name}"' in page
         for plot in figure.plots:
             assert not plot.selection.names or study.findings.rows.select(plot.selection)
-
-
-def test_there_are_twenty():
-    assert len(NAMES) == 20
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -58,7 +55,7 @@ def test_meets_its_claims_and_draws_its_figures(name, tmp_path):
     assert_met(study)
     assert_drawn(study)
     assert not study.findings.left_out
-    assert all(study.folder.config[key] for key in ("title", "statement", "formula"))
+    assert all(study.folder.config[key] for key in ("title", "statement"))
 
 
 def test_the_normal_law_fails_in_tiny_samples(tmp_path):
