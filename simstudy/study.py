@@ -22,6 +22,7 @@ from simstudy.report.encoding import printable
 from simstudy.report.latex import latex
 from simstudy.report.page import figure_names, render_fragment, render_page
 from simstudy.report.side_by_side import headline_table
+from simstudy.report.solutions import solutions_frame
 from simstudy.report.spreadsheet import to_csv
 from simstudy.report.table import markdown
 from simstudy.report.tables import measured_names
@@ -74,6 +75,11 @@ class Study:
     def remedies(self) -> pd.DataFrame:
         """With `remedies`: each one that was tried where a cell differs, and how it did."""
         return frames.remedies_frame(self.analysis, self.findings.remedies)
+
+    @cached_property
+    def solutions(self) -> pd.DataFrame:
+        """With `solve`: each solution with its 95% interval, or why there is none."""
+        return solutions_frame(self.findings.solutions)
 
     @cached_property
     def claims(self) -> pd.DataFrame:
@@ -143,16 +149,27 @@ class Study:
         return render_fragment(self.analysis, self.findings, self.reopening)
 
 
-def publish(folder: Folder, report: bool, measures: Functions = ()) -> Study:
-    """Write the tables and then, if `report`, the figures and report.html.
-
-    Users' `measures` are computed first, if given; otherwise their stored values serve.
-    """
+def measured(folder: Folder, measures: Functions) -> Study:
+    """Users' `measures` are computed and stored, if given; otherwise their stored values serve."""
     if measures:
         values = compute(folder, measures, folder.config)
         write_measures(folder.path, folder.config, folder.manifest, values)
-    study = Study(folder)
-    for name in ("summary", "checks", "statuses", "comparisons", "claims", "probes", "remedies"):
+    return Study(folder)
+
+
+def publish(folder: Folder, report: bool, measures: Functions = ()) -> Study:
+    """Write the tables and then, if `report`, the figures and report.html."""
+    study = measured(folder, measures)
+    for name in (
+        "summary",
+        "checks",
+        "statuses",
+        "comparisons",
+        "claims",
+        "probes",
+        "remedies",
+        "solutions",
+    ):
         if len(frame := getattr(study, name)):
             write_atomically(study.path / f"{name}.csv", to_csv(frame).encode())
         else:  # from before the study was changed
@@ -186,7 +203,9 @@ def _report_files(study: Study) -> dict[str, bytes]:
         from simstudy.report.figures.kinds import draw_all, draw_listed  # slow to import
 
         findings, folder = study.findings, study.folder
-        pictures = draw_listed(findings.figures, findings.rows) or draw_all(study.analysis)
+        pictures = draw_listed(findings.figures, findings.rows) or draw_all(
+            study.analysis, findings.solutions
+        )
         page = render_page(
             study.analysis, findings, pictures, study.tables, folder.config, folder.manifest
         )

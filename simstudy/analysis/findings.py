@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from simstudy.analysis.claims import Decision, Outcome, decide
+from simstudy.analysis.goal import read_goal
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.own_measures import StoredMeasures
 from simstudy.analysis.remedies import Remedied
 from simstudy.analysis.rows import Rows
+from simstudy.analysis.solutions import Solution, solutions_of
 from simstudy.analysis.vocabulary import Figure, read_claims, read_figures
 from simstudy.analysis.wording import listed
 from simstudy.records import ProbeRecord
@@ -23,6 +25,7 @@ class Findings:
     left_out: Sequence[str]  # the claims about what overrides have removed
     own: StoredMeasures
     remedies: Sequence[Remedied] = ()
+    solutions: Sequence[Solution] = ()
 
     @property
     def all_met(self) -> bool:
@@ -51,4 +54,5 @@ def find(
     decisions = [decide(claim, rows) for claim in read_claims(config.get("claims"))]
     figures = read_figures(config.get("figures"))
     left_out = manifest.get("left_out", ())
-    return Findings(rows, probes or (), decisions, figures, left_out, own, remedies)
+    solutions = solutions_of(analysis, read_goal(config.get("solve")))
+    return Findings(rows, probes or (), decisions, figures, left_out, own, remedies, solutions)

@@ -74,7 +74,7 @@ def checks_frame(analysis: Analysis) -> pd.DataFrame:
 
 def statuses_frame(analysis: Analysis) -> pd.DataFrame:
     rows = ((cell.record.keys, [list(cell.statuses.values())]) for cell in analysis.cells)
-    return _keyed_frame(analysis.keys, STATUSES, rows)
+    return keyed_frame(analysis.keys, STATUSES, rows)
 
 
 def claims_frame(decisions: Sequence[Decision]) -> pd.DataFrame:
@@ -84,7 +84,7 @@ def claims_frame(decisions: Sequence[Decision]) -> pd.DataFrame:
 
 def remedies_frame(analysis: Analysis, remedies: Sequence[Remedied]) -> pd.DataFrame:
     rows = ((found.cell.record.keys, list(map(astuple, found.attempts))) for found in remedies)
-    return _keyed_frame(analysis.keys, [field.name for field in fields(Attempt)], rows)
+    return keyed_frame(analysis.keys, [field.name for field in fields(Attempt)], rows)
 
 
 def probes_frame(records: Sequence[ProbeRecord]) -> pd.DataFrame:
@@ -142,13 +142,13 @@ def _frame_of_estimands(
     groups: Sequence[tuple[CellAnalysis, Mapping[str, Any], Sequence[Sequence[Any]]]],
 ) -> pd.DataFrame:
     """With the column `pseudo_true`, if that holds of any target."""
-    frame = _keyed_frame(analysis.keys, columns, ((keys, rows) for _, keys, rows in groups))
+    frame = keyed_frame(analysis.keys, columns, ((keys, rows) for _, keys, rows in groups))
     at = columns.index("parameter")
     flags = [cell.is_pseudo_true(row[at]) for cell, _, rows in groups for row in rows]
     return frame.assign(pseudo_true=flags) if any(flags) else frame
 
 
-def _keyed_frame(names: Sequence[str], columns: Sequence[str], rows: Rows) -> pd.DataFrame:
+def keyed_frame(names: Sequence[str], columns: Sequence[str], rows: Rows) -> pd.DataFrame:
     pairs = list(rows)
     keys, groups = [keys for keys, _ in pairs], [group for _, group in pairs]
     values = pd.DataFrame([row for group in groups for row in group], columns=list(columns))

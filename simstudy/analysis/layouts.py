@@ -96,7 +96,7 @@ def laid_out(layout: Layout, analysis: Analysis) -> tuple[Layout, list[Value]]:
     def count(keys: Sequence[str]) -> int:
         return len({value.place(keys) for value in values})
 
-    placed, added = [*layout.rows, *layout.columns], []
+    placed, added = [*layout.rows, *layout.columns], list[str]()
     for key in ("scenario", *analysis.keys, "kind", "parameter"):
         # A scenario's label stands for its model and the model's values.
         implying = ["scenario"] if key.startswith("model") and "scenario" in analysis.keys else []

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from threadpoolctl import threadpool_limits
 
@@ -14,8 +14,10 @@ from simstudy.commands.check import check_users_models
 from simstudy.commands.storing import copies_of, store_plan, store_sources
 from simstudy.design.apart import run_apart
 from simstudy.design.describe import described
+from simstudy.design.paper import check_parameters
 from simstudy.design.plan import Plan
 from simstudy.engine import runner
+from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.engine.pools import apart
 from simstudy.engine.worker import Outcome, Piece
@@ -24,13 +26,16 @@ from simstudy.invocation import Reopening, callers_names
 from simstudy.provenance.ledger import Recipe
 from simstudy.records import CellRecord, ProbeRecord
 from simstudy.spec.code import short_name
+from simstudy.spec.compose import Request
 from simstudy.spec.problems import Problems, first_few
 from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied
-from simstudy.store.manifest import FORMAT, this_run
-from simstudy.store.probes import read_probes, write_probes
+from simstudy.store.manifest import FORMAT, SUPERSEDED, this_run
+from simstudy.store.probes import PROBES_FILE, read_probes, write_probes
 from simstudy.store.ranges import cell_id
 
 if TYPE_CHECKING:
+    from simstudy.commands.review import Review
+    from simstudy.store.folder import StudyFolder
     from simstudy.study import Study
 
 
@@ -46,6 +51,7 @@ def start(plan: Plan, command: str) -> "Study":
     list_skipped(plan)
     check_users_models(plan)
     records = describe_cells(plan, {})
+    check_parameters(plan, records)
     with new_folder(out, plan.config.name) as path:
         store_plan(path, plan, records, {"format": FORMAT, **this_run(command), "resumed": []})
         try:
@@ -76,8 +82,88 @@ def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRec
     return records
 
 
+def update(
+    folder: "StudyFolder",
+    plan: Plan,
+    found: "Review",
+    failed: Mapping[Cell, set[int]],
+    manifest: dict[str, Any],
+) -> list[CellRecord]:
+    """Make a locked folder that of a new plan, with the fits that `found` keeps, less `failed`."""
+    from simstudy.commands.review import probes_are_outdated
+    from simstudy.commands.superseding import fetch_back, ids_of, set_aside_damage, snapshot
+    from simstudy.store.folder import StudyFolder
+    from simstudy.store.tidy import tidy
+
+    path = folder.path
+    known = {cell: own[0] for cell, own in found.earlier.items()} | found.kept
+    records = describe_cells(
+        plan,
+        {
+            cell_id(cell.keys): replace(own.record, keys=cell.keys, replicates=cell.replicates)
+            for cell, own in known.items()
+        },
+    )
+    if probes_are_outdated(folder, plan):
+        (path / PROBES_FILE).unlink(missing_ok=True)
+    number, before = snapshot(folder, found.leaving, [found.kept[cell] for cell in failed])
+    ids = ids_of(folder, plan, found)
+    store_plan(path, plan, records, manifest | {SUPERSEDED: number}, ids, before)
+    for name in folder.manifest["code"].keys() - copies_of(plan).keys() if before else ():
+        (path / name).unlink()  # the snapshot has it
+    set_aside_damage(folder)
+    fetch_back(StudyFolder(path), dict(zip(plan.cells, records, strict=True)), found.earlier)
+    tidy(StudyFolder(path), {found.kept[cell].id: own for cell, own in failed.items()})
+    return records
+
+
 def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
     """Run what a locked folder lacks, then write its tables and report."""
+    from simstudy.store.folder import StudyFolder
+
+    code = plan.config.code
+    try:
+        _compute(path, plan, records)
+        plan = _searched(path, plan) if plan.config.keys["solve"] else plan
+
+        from simstudy.study import publish
+
+        keys = plan.config.keys
+        if keys["remedies"]:
+            from simstudy.commands.remedies import try_remedies
+
+            try_remedies(path, plan, machines_of(plan))
+        measures = _own_measures(plan)
+        with code.running() if measures else nullcontext():
+            return publish(StudyFolder(path), keys["report"], measures)
+    except (KeyboardInterrupt, StudyError) as error:
+        error.add_note(f"Finished work is saved. To go on: {_resume_command(path, plan)}")
+        raise
+
+
+def _searched(path: Path, plan: Plan) -> Plan:
+    """Each round of `solve` adds cells as `resume` would."""
+    from simstudy.commands.review import review
+    from simstudy.commands.solving import next_plan
+    from simstudy.store.folder import StudyFolder
+    from simstudy.study import measured
+
+    while True:
+        folder, measures = StudyFolder(path), _own_measures(plan)
+        with plan.config.code.running() if measures else nullcontext():
+            solutions = measured(folder, measures).findings.solutions
+        if not (further := next_plan(plan, solutions, lambda own: describe_cells(own, {}))):
+            return plan
+        plan, found = further, review(folder, further, Request({}))
+        _compute(path, plan, update(folder, plan, found, {}, folder.manifest))
+
+
+def _own_measures(plan: Plan) -> list[tuple[str, Any]]:
+    names = plan.config.keys["measures"] or ()
+    return [(short_name(name), plan.config.code.load(name)) for name in names]
+
+
+def _compute(path: Path, plan: Plan, records: Sequence[CellRecord]) -> None:
     from simstudy.store.folder import StudyFolder
     from simstudy.store.tidy import tidy
     from simstudy.store.writer import FitWriter
@@ -88,40 +174,25 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
         for cell, record in zip(plan.cells, records, strict=True)
         for missing in folder.missing(record)
     ]
-    try:
-        if read_probes(path, folder.manifest) is None:
-            rows = probed(plan, plan.probes_recipe)
+    if read_probes(path, folder.manifest) is None:
+        rows = probed(plan, plan.probes_recipe)
+        store_sources(path, plan, folder.manifest)
+        write_probes(path, folder.manifest["probes"], rows)
+    with FitWriter(path, records, folder.ids) as writer:
+
+        def store(finished: list[tuple[Piece, Outcome]], seconds: float) -> None:
+            for piece, outcome in finished:
+                code.ledger.note(outcome.trace, plan.recipes[piece.cell])
             store_sources(path, plan, folder.manifest)
-            write_probes(path, folder.manifest["probes"], rows)
-        with FitWriter(path, records, folder.ids) as writer:
+            for piece, outcome in finished:
+                fits = outcome.fits
+                if code.ledger.sources_of(plan.recipes[piece.cell]).is_of_format_1:
+                    fits = replace(fits, warning=None)  # a rate would leave out the old fits'
+                writer.add(piece.record, fits)
+            writer.save_if_due(seconds)
 
-            def store(finished: list[tuple[Piece, Outcome]], seconds: float) -> None:
-                for piece, outcome in finished:
-                    code.ledger.note(outcome.trace, plan.recipes[piece.cell])
-                store_sources(path, plan, folder.manifest)
-                for piece, outcome in finished:
-                    fits = outcome.fits
-                    if code.ledger.sources_of(plan.recipes[piece.cell]).is_of_format_1:
-                        fits = replace(fits, warning=None)  # a rate would leave out the old fits'
-                    writer.add(piece.record, fits)
-                writer.save_if_due(seconds)
-
-            runner.run(pieces, machines_of(plan), store, path / "output.log")
-        tidy(StudyFolder(path))  # a late fit may have brought a column that earlier parts lack
-
-        from simstudy.study import publish
-
-        keys = plan.config.keys
-        if keys["remedies"]:
-            from simstudy.commands.remedies import try_remedies
-
-            try_remedies(path, plan, machines_of(plan))
-        measures = [(short_name(name), code.load(name)) for name in keys["measures"] or ()]
-        with code.running() if measures else nullcontext():
-            return publish(StudyFolder(path), keys["report"], measures)
-    except (KeyboardInterrupt, StudyError) as error:
-        error.add_note(f"Finished work is saved. To go on: {_resume_command(path, plan)}")
-        raise
+        runner.run(pieces, machines_of(plan), store, path / "output.log")
+    tidy(StudyFolder(path))  # a late fit may have brought a column that earlier parts lack
 
 
 def machines_of(plan: Plan) -> Machines:

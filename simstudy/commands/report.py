@@ -31,10 +31,11 @@ def main(arguments: list[str], trust_code: bool) -> int:
     changes = dict(override.partition("=")[::2] for override in given.overrides)
     stored = load(given.folder)
     path = stored.path
-    if set(changes) - {"failures"}:
+    if set(changes) - {"failures"} or (changes and stored.folder.config.get("solve")):
         command = replace(stored.reopening, folder=given.folder).line("resume", given.overrides)
         raise InputError(
-            f"report can change only `failures`. For bands, reference or title: {command}"
+            f"report can change only `failures`, and not with `solve`. For bands, reference or "
+            f"title: {command}"
         )
     from simstudy.analysis.rivals import FAILURE_RULES
     from simstudy.commands.conclude import conclude

@@ -3,19 +3,17 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from simstudy.commands.arguments import Parser, StrPath
 from simstudy.commands.check import check_users_models
-from simstudy.commands.conduct import complete, describe_cells, list_skipped
+from simstudy.commands.conduct import complete, list_skipped, update
 from simstudy.commands.rebuild import stored_code
-from simstudy.commands.review import Review, probes_are_outdated, review
+from simstudy.commands.review import Review, review
 from simstudy.commands.spot_check import spot_check
-from simstudy.commands.storing import copies_of, store_plan, users_settings
-from simstudy.commands.superseding import fetch_back, ids_of, set_aside_damage, snapshot
+from simstudy.commands.storing import users_settings
 from simstudy.design.plan import Plan, make_plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
@@ -29,8 +27,7 @@ from simstudy.spec.problems import Problems, first_few
 from simstudy.store.folder import StudyFolder
 from simstudy.store.lock import locked
 from simstudy.store.manifest import FORMAT, SUPERSEDED, this_run
-from simstudy.store.probes import PROBES_FILE
-from simstudy.store.ranges import cell_id, gaps
+from simstudy.store.ranges import gaps
 from simstudy.store.tidy import tidy
 from simstudy.store.update import finish_update
 
@@ -90,26 +87,9 @@ def _resume(
         plan, found, failed = _survey(folder, request, objects, retry)
         if len(found.kept) < len(plan.cells):
             check_users_models(plan)
-        known = {cell: own[0] for cell, own in found.earlier.items()} | found.kept
-        records = describe_cells(
-            plan,
-            {
-                cell_id(cell.keys): replace(own.record, keys=cell.keys, replicates=cell.replicates)
-                for cell, own in known.items()
-            },
-        )
-        if probes_are_outdated(folder, plan):
-            (path / PROBES_FILE).unlink(missing_ok=True)
         history = [*folder.manifest["resumed"], this_run(command)]
         manifest = folder.manifest | {"format": FORMAT, "resumed": history}
-        number, before = snapshot(folder, found.leaving, [found.kept[cell] for cell in failed])
-        ids = ids_of(folder, plan, found)
-        store_plan(path, plan, records, manifest | {SUPERSEDED: number}, ids, before)
-        for name in folder.manifest["code"].keys() - copies_of(plan).keys() if before else ():
-            (path / name).unlink()  # the snapshot has it
-        set_aside_damage(folder)
-        fetch_back(StudyFolder(path), dict(zip(plan.cells, records, strict=True)), found.earlier)
-        tidy(StudyFolder(path), {found.kept[cell].id: own for cell, own in failed.items()})
+        records = update(folder, plan, found, failed, manifest)
         return complete(path, plan, records)
 
 

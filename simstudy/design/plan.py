@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from simstudy.arrays import Named
 from simstudy.design.apart import run_apart
 from simstudy.design.fixed import DesignFile, at_fixed_design, read_design
+from simstudy.design.paper import check_goal, check_tables
 from simstudy.design.planned import Plan as Plan
 from simstudy.design.planned import Setting as Setting
 from simstudy.design.regression import regression_scenario, with_family
+from simstudy.design.search import Grid, Search, search_of
 from simstudy.engine.cell import Aims, Cell
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator
@@ -56,30 +57,33 @@ def _expanded(config: Config, problems: Problems) -> Plan:
         design = read_design(Path(keys["design"]))
         copies[DESIGN_FILE] = design.content
     models = _Models(config, design)
-    settings = _settings(config, models, problems)
+    search = search_of(config)
+    settings = _settings(config, models, search, problems)
     estimators = {id(arm): dict(_estimators(arm, config, problems)) for arm in config.arms}
     labels = {label: None for arm in estimators.values() for label in arm}
     if keys["reference"] and keys["reference"] not in labels and not problems:
         problems.add(unknown_name("reference", keys["reference"], labels))
     problems.raise_any()
 
-    aims, pairings = _aims(config), []
+    aims, pairings, trails = _aims(config), [], {}
     for setting in settings:
-        for (label, method), n in product(estimators[id(setting.arm)].items(), setting.arm.n):
-            estimator = method.estimator
+        methods = estimators[id(setting.arm)]
+        for label, n, replicates, trail in search.cells(setting, methods):
+            method = methods[label]
             cell = Cell(
                 keys={"model": None, "estimator": label, "n": n} | dict(setting.keys),
                 generator=at_fixed_design(setting.generator, n or 1, keys["seed"]),
                 assumed=models.assumed_by(method, setting),
-                estimator=estimator,
+                estimator=method.estimator,
                 n=n or 1,
-                replicates=keys["replicates"],
+                replicates=replicates,
                 seed=keys["seed"],
                 level=keys["level"],
                 aims=aims,
                 resampling=method.resampling,
             )
             pairings.append(cell)
+            trails[tuple(cell.keys.values())] = trail
     classes = (code for cell in pairings for code in cell.code if isinstance(code, type))
     refusals = run_apart(config, "Trying the model", partial(_refusals, pairings, aims), classes)
     skipped = dict.fromkeys(filter(None, refusals))
@@ -96,9 +100,9 @@ def _expanded(config: Config, problems: Problems) -> Plan:
         from simstudy.design.experiment import with_experiment  # most studies needn't load probes
 
         plan = with_experiment(plan)
+    if isinstance(search, Search):
+        check_goal(plan := replace(plan, trails=trails), search.goal)
     if keys["tables"] is not None:
-        from simstudy.design.paper import check_tables
-
         check_tables(plan)
     return plan
 
@@ -178,12 +182,13 @@ def _check_null_values(aims: Aims, cells: Iterable[Cell]) -> None:
             raise InputError(unknown_name("estimand in null_value", unknown[0], sorted(names)))
 
 
-def _settings(config: Config, models: _Models, problems: Problems) -> list[Setting]:
+def _settings(
+    config: Config, models: _Models, search: Grid | Search, problems: Problems
+) -> list[Setting]:
     built = []
     labels = _model_labels(config)
     for arm in config.arms:
-        assumptions = list(arm.assume.settings()) if arm.assume else [{}]
-        for values, changes in product(arm.model.settings(), assumptions):
+        for values, changes, name in search.settings(arm):
             with problems.gathering():
                 generator, assumed = models.generator(arm.model, values), None
                 keys = {"model": labels[arm.model.name], "scenario": arm.label or None}
@@ -199,7 +204,7 @@ def _settings(config: Config, models: _Models, problems: Problems) -> list[Setti
                     | _flat("model", values)
                     | _flat("assume", changes)
                 )
-                built.append(Setting(arm, keys, generator, assumed, values, changes))
+                built.append(Setting(arm, keys, generator, assumed, values, changes, name))
     swept = _swept([setting.keys for setting in built])
     return [replace(s, keys={key: s.keys.get(key) for key in swept}) for s in built]
 

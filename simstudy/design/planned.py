@@ -28,6 +28,7 @@ class Setting:
     assumed: Scenario | None
     values: Mapping[str, Any]  # the model's keys, as configured
     changes: Mapping[str, Any]  # the same of `assume`
+    search: str = ""  # with `solve`, the name that it shares with its other values of that key
 
     @property
     def scenario(self) -> Scenario:
@@ -48,5 +49,6 @@ class Plan:
     copies: Mapping[str, bytes]  # users' files, by their place in the folder
     probes: Sequence["ProbeJob"] = ()
     left_out: Sequence[str] = ()  # the claims about what overrides have removed
+    trails: Mapping[tuple[Any, ...], str] = field(default_factory=dict)  # by a cell's keys' values
     recipes: Mapping[Cell, Recipe] = field(default_factory=dict)
     probes_recipe: Recipe | None = None  # if the probes run users' code

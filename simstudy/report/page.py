@@ -12,7 +12,7 @@ from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import counted, key_text, listed, short
 from simstudy.invocation import Reopening, shell_command
-from simstudy.report import comparison, design, experiment, tables
+from simstudy.report import comparison, design, experiment, solutions, tables
 from simstudy.report.answers import answers, partial_notice, tally
 from simstudy.report.chosen import ChosenTable
 from simstudy.report.mathml import mathml
@@ -107,6 +107,7 @@ def _claims(analysis: Analysis, findings: Findings) -> dict[str, Any]:
     return {
         "analysis": analysis,
         "findings": findings,
+        "solutions": solutions.statements(findings.solutions, analysis, MOST_SERIES),
         "claims": experiment.claim_statements(findings),
         "notices": experiment.notices(findings),
     }
@@ -122,7 +123,7 @@ def _answer(analysis: Analysis, findings: Findings, series: int, rows: int) -> d
         "side_by_side": side_by_side(standings, findings.own.names, rows)
         if analysis.compares
         else None,
-        "only_compares": is_the_whole_story(analysis),
+        "only_compares": is_the_whole_story(analysis) and not findings.solutions,
         "tally": tally(analysis),
         "answers": answers(analysis, series),
         "failures": design.failures(analysis),

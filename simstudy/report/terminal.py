@@ -16,7 +16,7 @@ from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import NO_VALUE, counted, listed
 from simstudy.invocation import Reopening
-from simstudy.report import comparison, design, side_by_side, tables
+from simstudy.report import comparison, design, side_by_side, solutions, tables
 from simstudy.report.answers import Statement, answers, partial_notice, tally
 from simstudy.report.encoding import printable
 from simstudy.report.experiment import claim_statements, notices, probe_descriptions
@@ -70,7 +70,7 @@ def study_lines(study: Shown) -> Iterator[Line]:
     folder = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
     place = replace(study.reopening, folder=folder)
     if analysis.cells:
-        yield from _fits(analysis, findings.own.names, place)
+        yield from _fits(analysis, findings, place)
     if findings.probes:
         labels = (label for label, _, _ in probe_descriptions(findings))
         rows = counted(sum(len(record.rows) for record in findings.probes), "row")
@@ -86,16 +86,13 @@ def study_lines(study: Shown) -> Iterator[Line]:
     yield (f"Report: {Path(folder, report.name)}" if report.exists() else f"Results: {folder}"), ""
 
 
-def _fits(analysis: Analysis, own: Iterable[str], place: Reopening) -> Iterator[Line]:
+def _fits(analysis: Analysis, findings: Findings, place: Reopening) -> Iterator[Line]:
     if notice := partial_notice(analysis):
         yield from _statement(notice, place, "")
         yield "", ""
-    if analysis.compares:
-        yield from _comparison(Standings(analysis), own, place)
-    if not side_by_side.is_the_whole_story(analysis):
-        yield from _verdicts(analysis, place)
-        yield from _main_table(analysis, own)
-    yield from _differences(analysis)
+    for statement in solutions.statements(findings.solutions, analysis, 2 * MOST_SERIES):
+        yield from _statement(statement, place, "")
+    yield from [("", "")] if findings.solutions else _grid(analysis, findings.own.names, place)
     totals = (
         f"{sum(cell.statuses[status] for cell in analysis.cells):,} {status.name.lower()}"
         for status in tables.shown_statuses(analysis)
@@ -105,6 +102,15 @@ def _fits(analysis: Analysis, own: Iterable[str], place: Reopening) -> Iterator[
         yield from wrapped(design.failures(analysis), "  ")
     yield from _counted(analysis.messages, "", "message")
     yield from _counted(analysis.warnings, " warned", "warning")
+
+
+def _grid(analysis: Analysis, own: Iterable[str], place: Reopening) -> Iterator[Line]:
+    if analysis.compares:
+        yield from _comparison(Standings(analysis), own, place)
+    if not side_by_side.is_the_whole_story(analysis):
+        yield from _verdicts(analysis, place)
+        yield from _main_table(analysis, own)
+    yield from _differences(analysis)
 
 
 def _comparison(standings: Standings, own: Iterable[str], place: Reopening) -> Iterator[Line]:

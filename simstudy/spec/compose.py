@@ -9,7 +9,15 @@ from simstudy.errors import InputError
 from simstudy.spec.arms import Arm, ArmBuilder
 from simstudy.spec.code import UserCode, is_code, short_name
 from simstudy.spec.groups import Catalogue
-from simstudy.spec.keys import BY_NAME, GROUPS, MACHINE, NESTED, replicates_for, root_defaults
+from simstudy.spec.keys import (
+    BY_NAME,
+    GROUPS,
+    MACHINE,
+    NESTED,
+    checked,
+    replicates_for,
+    root_defaults,
+)
 from simstudy.spec.layers import Layer, LayerReader
 from simstudy.spec.options import dotted_keys
 from simstudy.spec.overrides import REMOVED, RemovedIf, key_path
@@ -125,6 +133,8 @@ def compose(
         with problems.gathering():
             if is_code(str(name)) and not callable(code.load(name)):
                 raise InputError(f"{name} must be a function.")
+    if keys["solve"] is not None:
+        _open_search(keys, typed)
     arms = ArmBuilder(Catalogue(request.config_dirs, code), problems).build(file, typed)
     own_keys = list(dict.fromkeys(key for arm in arms for key in arm.dotted_keys))
     known = [*root_defaults(), "experiment", *own_keys, *dotted_keys("bands", keys["bands"])]
@@ -161,6 +171,18 @@ def _with_removals_confirmed(
             found = [tree[step] for tree in found if isinstance(tree, dict) and step in tree]
         others[key] = removal.confirm(key, found)
     return replace(request, overrides=others)
+
+
+def _open_search(keys: dict[str, Any], typed: Layer) -> None:
+    """The key to solve for gets one value, as if typed: so it is checked, and sweeps no more."""
+    from simstudy.analysis.goal import read_goal
+
+    goal = read_goal(keys["solve"])
+    assert goal is not None
+    if goal.key == "n":
+        typed.keys["n"] = checked("n", list(goal.between))[:1]
+    else:
+        typed.values.setdefault("model", {})[goal.key.removeprefix("model.")] = goal.between[0]
 
 
 def _stray_keys(null_when: Mapping[str, Any], own_keys: Sequence[str]) -> list[str]:

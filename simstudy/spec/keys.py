@@ -23,7 +23,17 @@ MAX_JOBS = 1024
 GROUPS = ("model", "assume", "estimator")
 PROSE = ("title", "statement", "formula")
 BY_NAME = ("estimands", "null_value", "null_when", "hypotheses")  # whose names may hold dots
-NESTED = ("scenarios", "estimators", "bands", "probes", "claims", "figures", "tables", *BY_NAME)
+NESTED = (
+    "scenarios",
+    "estimators",
+    "bands",
+    "probes",
+    "claims",
+    "figures",
+    "tables",
+    "solve",
+    *BY_NAME,
+)
 MACHINE = ("out", "jobs", "isolate", "backend", "scheduler")  # change no number, and are not stored
 
 _BANDS = {
@@ -166,6 +176,9 @@ class Keys(BaseModel, defer_build=True):
         "each", "Which replicates count: each, common or fallback"
     )
     remedies: Remedies = _key(False, "Whether to try remedies where a cell differs, or which")
+    solve: Any = _key(
+        None, "Find the n, or the value of a model's key, at which a measure is reached"
+    )
     timeout: Annotated[float, Rule("a number of seconds above 0", lambda s: 0 < s < math.inf)] = (
         _key(None, "The seconds that one fit of your own code may take")
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from simstudy.analysis import vocabulary
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.rows import Rows, chosen, model_keys
+from simstudy.analysis.solutions import Solution
 from simstudy.analysis.standings import Standings
 from simstudy.report.figures import (
     along_n,
@@ -17,6 +18,7 @@ from simstudy.report.figures import (
     nested_loop,
     quantiles,
     rejection,
+    solutions,
     standard_errors,
     width,
     zip_plot,
@@ -44,8 +46,10 @@ KINDS: dict[str, Kind] = {
 }
 
 
-def draw_all(analysis: Analysis) -> list[Picture]:
+def draw_all(analysis: Analysis, solved: Sequence[Solution] = ()) -> list[Picture]:
     with house_style():
+        if solved:  # whose cells are no grid for the other figures
+            return list(map(finish, solutions.draw(solved, analysis)))
         kinds = list(KINDS.values()) if analysis.cells else []
         if analysis.has_theory and not (analysis.compares or analysis.rules.null_when):
             kinds.sort(key=lambda kind: kind is rejection.draw)
