@@ -35,7 +35,8 @@ def best_of(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> Fits
 
     order = np.tile(np.arange(count)[:, None], len(rows))
     order[winner, rows], order[0] = 0, winner
-    is_peak, loglik, marks, tied = (a[order, rows] for a in (is_peak, loglik, marks, tied))
+    is_peak, tied = is_peak[order, rows], tied[order, rows]
+    loglik, marks = loglik[order, rows], marks[order, rows]
     for later in np.flatnonzero(is_peak[1:].any(axis=1)) + 1:
         repeated = is_peak[:later] & same_height(loglik[:later], loglik[later], ROUGHLY)
         repeated &= same_height(marks[:later], marks[later], ROUGHLY) | ~tied[later]

@@ -8,7 +8,7 @@ from itertools import cycle
 import numpy as np
 
 from simstudy.arrays import Array, Named, response
-from simstudy.compiler.kernel import WIDTH
+from simstudy.compiler.plan import WIDTH
 from simstudy.estimators.ascent import POLE_DRIFT, Ascent, find_escapes
 from simstudy.estimators.newton import MAX_ITERATIONS
 from simstudy.likelihood.chunks import in_chunks
@@ -50,15 +50,15 @@ class RoughAscent:
             return self._to_edges(rows, start, rivals, history)
         left = np.full(len(rows), self.max_iterations or np.inf)
         if likelihood.fixed_support:
-            is_easy = likelihood.exact(self.data) and start.shape[1] < 3
-            checks = int(not is_easy) if likelihood.one_mode else 2
+            is_easy = likelihood.one_mode and likelihood.exact(self.data)
+            checks = int(start.shape[1] > 2) if is_easy else 2
             return self._restarted(self._along_kinks, rows, start, left, checks)
         return self._restarted(self._by_simplex, rows, start, left, 2)
 
     def _to_edges(
         self, rows: Array, start: Array, rivals: Rivals | None, history: History | None
     ) -> Ends:
-        """The maximum may well be inside, so Newton's method goes first."""
+        """Newton's method, as the maximum may well be inside; then a barrier; then a simplex."""
         limit = self.max_iterations or MAX_ITERATIONS
         ascent = Ascent(self.likelihood, self.data, self.tolerance, limit)
         end = ascent.climb(rows, start, ascent.newton_step, rivals=rivals, history=history)
@@ -114,7 +114,7 @@ class RoughAscent:
             space.high,
             self.tolerance / 10,
         )
-        outcome, touching = barrier.climb(np.minimum(left, 40 + 20 * space.size))
+        outcome, touching = barrier.climb(np.minimum(left, LONGEST_SEARCH * space.size))
         at = outcome.state
         end = Ends.at(space.unconstrain(at.x), at.value, outcome.status, outcome.iterations)
         end.pole = (end.status == Status.NO_MAXIMUM) & (at.receding == 0)
@@ -135,8 +135,8 @@ class RoughAscent:
         se = np.sqrt(np.abs(diagonal(covariance)))
         if turn is not None:  # kinks can make many small peaks, about a standard error apart
             start = start + np.minimum(se, 3 * spread) * turn[0]
-        steps = 1e-7 / np.sqrt(diagonal(products))
-        steps = np.where(np.isfinite(steps), steps, 1e-7 * spread)
+        steps = 2e-9 / np.sqrt(diagonal(products))
+        steps = np.fmax(np.where(np.isfinite(steps), steps, 2e-9 * spread), 1e-14 * np.abs(start))
 
         def sloped(which: Array, u: Array) -> tuple[Array, Array]:
             own, moves = rows[which], steps[which] * np.eye(space.size)[:, None]
@@ -196,15 +196,28 @@ class RoughAscent:
 
     def _judged(self, rows: Array, start: Array, spread: Array, end: Ends) -> Ends:
         space = self.likelihood.space
-        near_edge = space.bounded & (np.abs(end.u - start) > POLE_DRIFT)
-        end.u = np.where(near_edge, np.copysign(space.edge, end.u - start), end.u)
+        drift = end.u - start
+        to_open_edge = space.bounded & ~np.where(drift > 0, space.closed_above, space.closed_below)
+        onwards = 3 * np.sign(drift) * (to_open_edge & (np.abs(drift) > FAR))
+        rise = np.full(len(rows), -np.inf)
+        if len(far := np.flatnonzero(onwards.any(axis=1))):
+            rise[far] = self._height(rows[far], (end.u + onwards)[far]) - end.loglik[far]
+        end.status[(rise > -1e-6) | self._is_spike(rows, start, end)] = Status.NO_MAXIMUM
+        near_edge = space.bounded & (np.abs(drift) > POLE_DRIFT)
+        end.u = np.where(near_edge, np.copysign(space.edge, drift), end.u)
         reached = end.status == Status.CONVERGED
         end.status[reached] = status_by_place(self.likelihood, end.u[reached])
-        end.pole = end.status == Status.NO_MAXIMUM
+        end.pole = (end.status == Status.NO_MAXIMUM) & ~(np.abs(rise) < 1e-2)  # or it levels off
         for j in range(space.size):
             self._centre(rows, spread, end, j)
         find_escapes(self.likelihood, self.data, rows, start, end, self.likelihood.fixed_support)
         return end
+
+    def _is_spike(self, rows: Array, start: Array, end: Ends) -> Array:
+        """Near a pole, each thousandth of the way back to the start loses as much as the last."""
+        back = (end.u + share * (start - end.u) for share in (1e-12, 1e-9, 1e-6))
+        heights = [self._height(rows, u) for u in back]
+        return np.asarray((np.diff(heights, axis=0) < -0.05).all(axis=0))
 
     def _centre(self, rows: Array, spread: Array, end: Ends, j: int) -> None:
         """Take the middle of a level top, such as the gap that holds an even sample's median."""
@@ -236,7 +249,7 @@ class RoughAscent:
     def _precision(self) -> float:
         """Of the height that a search ends at. Differences blur a kink."""
         blurred = self.likelihood.fixed_support and not self.likelihood.exact(self.data)
-        return self.tolerance * (30 if blurred else 1)
+        return self.tolerance * (3 if blurred else 1)
 
     def _height(self, rows: Array, u: Array) -> Array:
         return self._objective(rows, self.likelihood.space.clip(u))

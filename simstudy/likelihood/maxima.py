@@ -73,9 +73,9 @@ def same_law(
     likelihood: Likelihood, data: Named, first: Array, second: Array, rows: Array
 ) -> Array:
     """(R,): whether two values of theta fit each observation alike."""
-    heights = (likelihood.loglik(data, theta, rows) for theta in (first, second))
-    marks = (fingerprint(likelihood, data, theta, rows) for theta in (first, second))
-    return np.asarray(same_height(*heights) & same_height(next(marks), next(marks), ROUGHLY))
+    here, there = (likelihood.loglik(data, theta, rows) for theta in (first, second))
+    mark, other = (fingerprint(likelihood, data, theta, rows) for theta in (first, second))
+    return np.asarray(same_height(here, there) & same_height(mark, other, ROUGHLY))
 
 
 def same_place(first: Array, second: Array, unit: Array | float) -> Array:

@@ -108,16 +108,19 @@ def _swept(likelihood: Likelihood, data: Named, rows: Array, hasty: bool = False
     """A `hasty` search ends if it is enough to move the first parameter, as an intercept."""
     y = _ordered(data, rows)
     usual, unusual = _candidates(likelihood, y)
+    if not likelihood.fixed_support:  # just beyond the data is then as usual as within them
+        usual = [own + far[:2] for own, far in zip(usual, unusual, strict=True)]
     search = _Search(likelihood, data, rows, np.stack([own[0] for own in usual], axis=1))
     open_ = np.arange(len(rows))
-    hasty &= (~likelihood.space.bounded).sum() > 2
-    if hasty:
-        search.u[:, 1:] = 0
+    lines = np.flatnonzero(~likelihood.space.bounded)
+    hasty &= len(lines) > 2
+    if is_regression := hasty or (len(lines) > 1 and len(vars(data)) > 1):
+        search.u[:, lines[1:]] = 0  # slopes, whose units the response doesn't tell
     search.attempt(open_, {})
     search.try_each(open_, [usual[0][1:]])
     if hasty:
         open_ = open_[~_is_fair(likelihood, data, rows, search.u)]
-    search.try_each(open_, [[], *(own[0 if hasty else 1 :] for own in usual[1:])])
+    search.try_each(open_, [[], *(own[0 if is_regression else 1 :] for own in usual[1:])])
     search.try_each(open_, usual[:-1])
     if len(stuck := search.stuck):
         search.find_support(usual, unusual)

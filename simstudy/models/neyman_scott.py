@@ -8,7 +8,7 @@ information of a group is that number over 2·sigma2².
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class NeymanScott(Model):
 
     formula = r"Y_{ij} \sim N(\mu_i, \sigma^2), \quad i \le n, \quad j \le m"
     parameters = {"sigma2": Positive()}
-    guarantees = ("regular", "checked", "identified")
+    guarantees: ClassVar[tuple[str, ...]] = ("regular", "checked", "identified")
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:

@@ -6,6 +6,7 @@ total, such a unit has the term log σ(±beta), whose maximum log(n₀₁/n₁�
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -25,7 +26,7 @@ class PanelLogit(Model):
     support = Interval(0, 1, whole=True)
     no_law = "The likelihood has a parameter for each unit, and no information of a fixed size."
     inflation = 2  # of the estimate, by the profiling
-    guarantees = ("regular", "checked", "identified")
+    guarantees: ClassVar[tuple[str, ...]] = ("regular", "checked", "identified")
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         log_odds = rng.standard_normal((*size, 1)) + np.array([0, 1]) * theta.beta

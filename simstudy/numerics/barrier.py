@@ -24,9 +24,10 @@ Curved = Callable[[Array, Array], tuple[Array, Array, Array]]
 Culprit = Callable[[Array, Array], Function]
 
 FADING = 0.01  # of the barrier, and the most that a step leaves of the way to a plane
-TILT = 1e-2  # the share by which tilting a ray may change its way to the wall
 ENDLESS = 12  # receding steps
 LONGEST_RISE = 1e3  # of one step
+# The share by which tilting a ray may change its way to a wall: much for a flat one, little else.
+FLAT_TILT, CURVED_TILT = 1e-2, 1e-6
 TOUCHING = 1e-6  # a distance from a plane, in units
 
 
@@ -123,6 +124,7 @@ class Barrier:
         value, gradient, hessian = self.derivatives(self.rows[at.index], x)
         barrier = at.weight * across(np.add, np.log1p(-length[:, None] * closing))
         rose = value + barrier >= at.value - 1e-14 * np.abs(at.value) - self.tolerance
+        rose &= across(np.minimum, self._slack(at, x)) > 0  # rounding may have put it on a plane
         beyond = ~(value > -np.inf)
 
         leapt = across(
@@ -133,7 +135,11 @@ class Barrier:
         moved = np.flatnonzero(rose)
         at.x[moved], at.value[moved], at.forces[moved] = x[moved], value[moved], forces[moved]
         at.gradient[moved], at.hessian[moved] = gradient[moved], hessian[moved]
-        at.caution = np.where(rose, 1, at.caution / np.where(beyond, 1, 4))
+        # A new plane mends a step, unless the walls take more planes than there is room for.
+        mended = beyond & (at.planes < at.forces.shape[1])
+        at.caution = np.where(
+            rose, np.minimum(4 * at.caution, 1), at.caution / np.where(mended, 1, 3)
+        )
         centred = rose & (length > 0.5) & (at.decrement < 2 * at.weight / FADING) & (at.planes > 0)
         fading = centred & (at.weight > self.tolerance)
         at.weight = np.where(fading, np.maximum(FADING * at.weight, self.tolerance), at.weight)
@@ -146,11 +152,16 @@ class Barrier:
         index = at.index[lost]
         anchor = self.anchor[index]
         normal = self._normal(index, beyond - anchor)
+        # The climb's own point is inside, whatever the plane's error.
+        way = at.x[lost] - anchor
+        normal /= np.maximum(dot(normal, way) + 1e-12 * dot(np.abs(normal), np.abs(way)), 1)[
+            :, None
+        ]
         unused = ~at.normals[lost].any(axis=2)
         place = np.where(unused, np.inf, slack).argmax(axis=1)
         at.weight[lost] = np.maximum(at.weight[lost], np.minimum(FADING * at.decrement[lost], 1))
         at.normals[lost, place] = normal
-        at.forces[lost, place] = at.weight[lost] / (1 - dot(normal, at.x[lost] - anchor))
+        at.forces[lost, place] = at.weight[lost] / (1 - dot(normal, way))
         at.planes[lost] += 1
         at.decrement[lost] = np.inf
 
@@ -158,7 +169,7 @@ class Barrier:
         """Of the wall that a ray from the anchor meets: tilting the ray shows how the wall lies."""
 
         rows, anchor = self.rows[index], self.anchor[index]
-        everyone, normal, zero = np.arange(len(ray)), np.zeros(ray.shape), np.zeros(len(ray))
+        everyone, zero = np.arange(len(ray)), np.zeros(len(ray))
         first = last_holding(
             lambda t: self.function(rows, anchor + t[:, None] * ray) > -np.inf, zero, zero + 1, 12
         )
@@ -168,30 +179,39 @@ class Barrier:
             origin = anchor[which]
             return lambda t: wall(which, origin + t[:, None] * ray) > -np.inf
 
-        def moves(which: Array, ray: Array, share: float) -> Array:
-            holds, near = inside(which, ray), hit[which]
-            return np.asarray(~holds(near * (1 - share)) | holds(near * (1 + share)))
+        def misses(which: Array, ray: Array, at: Array, share: float) -> Array:
+            holds = inside(which, ray)
+            return np.asarray(~holds(at * (1 - share)) | holds(at * (1 + share)))
+
+        def plane(own: Array, most: float) -> tuple[Array, Array]:
+            normal, tilts = np.zeros(ray.shape), np.zeros(ray.shape)
+            for j, axis in enumerate(np.eye(ray.shape[1])):
+                tilt = self.unit[index, j, None] * most / hit[:, None] * axis
+                if not len(which := own[misses(own, (ray + tilt)[own], hit[own], 1e-12)]):
+                    continue
+                wide = which
+                for _ in range(12):  # a ray that is tilted too far may meet another wall
+                    if not len(wide := wide[misses(wide, (ray + tilt)[wide], hit[wide], most)]):
+                        break
+                    tilt[wide] /= 8
+                holds, near = inside(which, (ray + tilt)[which]), hit[which]
+                there = last_holding(holds, near * (1 - most), near * (1 + most), 45)
+                tilts[which, j] = tilt[which, j]
+                normal[which, j] = (1 / there - 1 / near) / tilt[which, j]
+            return (normal / (dot(normal, ray) * hit)[:, None])[own], tilts[own]
 
         hit = last_holding(inside(everyone, ray), first, first + 2.0**-12, 42)
-        for j, axis in enumerate(np.eye(ray.shape[1])):
-            tilt = self.unit[index, j, None] * TILT / hit[:, None] * axis
-            if not len(which := everyone[moves(everyone, ray + tilt, 1e-12)]):
-                continue
-            wide = which
-            for _ in range(12):  # a ray that is tilted too far may meet another wall
-                if not len(wide := wide[moves(wide, ray[wide] + tilt[wide], TILT)]):
-                    break
-                tilt[wide] /= 8
-            holds, near = inside(which, ray[which] + tilt[which]), hit[which]
-            there = last_holding(holds, near * (1 - TILT), near * (1 + TILT), 45)
-            normal[which, j] = (1 / there - 1 / near) / tilt[which, j]
-        return np.asarray(normal / (dot(normal, ray) * hit)[:, None])
+        normal, tilts = plane(everyone, FLAT_TILT)
+        other = ray - tilts / np.arange(2, 2 + ray.shape[1])
+        if len(curved := everyone[misses(everyone, other, 1 / dot(normal, other), 1e-9)]):
+            normal[curved] = plane(curved, CURVED_TILT)[0]
+        return normal
 
     def _judge(self, at: Walled) -> Array:
         slack = across(np.minimum, self._slack(at, at.x))
         faded = (at.weight <= self.tolerance) | (at.planes == 0)
         status = np.where(faded & (at.decrement < self.tolerance), Status.CONVERGED, RUNNING)
-        lost = (at.planes > 6 * at.x.shape[1]) | (at.caution < 1e-6) | ~(slack > 0)
+        lost = (at.planes > 30 * at.x.shape[1]) | (at.caution < 1e-6) | ~(slack > 0)
         status[lost | np.isnan(at.decrement) | ~np.isfinite(at.value)] = Status.ITERATION_LIMIT
         # Far out along a wall, rounding may end the climb sooner.
         status[at.receding >= np.where(lost, ENDLESS // 3, ENDLESS)] = Status.NO_MAXIMUM

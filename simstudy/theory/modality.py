@@ -36,10 +36,6 @@ def with_modes(likelihood: Likelihood, generating: Scenario, fitted: Scenario) -
     return replace(likelihood, one_mode=modes < Modes.MANY, has_copies=modes is Modes.COPIES)
 
 
-def has_one_mode(generating: Scenario, fitted: Scenario) -> bool:
-    return _modes(generating, fitted) is Modes.ONE
-
-
 @remembered
 def _modes(generating: Scenario, fitted: Scenario) -> Modes:
     likelihood = replace(likelihood_of(fitted), one_mode=True)  # with the first start it would get
@@ -67,7 +63,7 @@ def _shown(likelihood: Likelihood, data: Named, climbs: int) -> Modes:
         return Modes.MANY
     limit = LONGEST_CLIMB if likelihood.regular else None
     end = MLE(max_iterations=limit).climb(likelihood, data, rows, start)
-    peaks = np.flatnonzero(end.is_peak)
+    peaks = np.flatnonzero(end.is_peak & ~end.pole[rows])  # a fit looks past a pole
     found, first = end.take(peaks), end.take(own := rows[peaks])
     if not first.is_peak.all():
         return Modes.MANY
