@@ -19,10 +19,12 @@ from simstudy.provenance.recording import Trace, recording
 from simstudy.records import Assumption, CellRecord, Estimand
 from simstudy.theory.clusters import law_over_clusters
 from simstudy.theory.coefficients import law_of_coefficients
+from simstudy.theory.events import events_in
 from simstudy.theory.law import Law, estimands_of, law_of
+from simstudy.theory.power import joint_power
 from simstudy.theory.regression import law_of_fit
 from simstudy.theory.regularity import likelihood_of
-from simstudy.theory.terms import against_true_terms
+from simstudy.theory.terms import against_true_terms, omitted
 
 
 def described(cell: Cell) -> tuple[CellRecord, Trace]:
@@ -37,15 +39,18 @@ def describe(cell: Cell) -> CellRecord:
         declared = [_declared(t, t.target(guard), by_law, law, cell) for t in cell.truths]
     estimands = {estimand.name: estimand for estimand in declared} or by_law
     levels, notices = survey(cell)
+    fitting, lacking, events = cell.fitting, [], None
     if cell.regression and law:
         notices += cell.regression.notes
-        if cell.fitting and _is_predicted(cell) and _is_wrong(law):
-            judged, said = against_true_terms(
-                by_law, cell.scenario, cell.fitting, cell.fitting.scale
-            )
+        events = events_in(cell.scenario, fitting or cell.regression.fitting, cell.n)
+        if fitting and _is_predicted(cell) and _is_wrong(law):
+            judged, said = against_true_terms(by_law, cell.scenario, fitting, fitting.scale)
+            lacking = omitted(cell.scenario, fitting)
             estimands, notices = estimands if declared else judged, notices + said
     offer = offer_of(cell, {name: estimand.target for name, estimand in estimands.items()}, levels)
     offered = _offered(offer, estimands, by_law if law and not _is_wrong(law) else {}, cell)
+    if law and _is_predicted(cell):
+        offered = [_with_power(estimand, law, list(by_law), cell) for estimand in offered]
     method = cell.estimator.description()
     if isinstance(cell.estimator, Maximiser) and law and may_hide_mirror_images(_likelihood(cell)):
         method += f" {MATCHED}"
@@ -65,6 +70,8 @@ def describe(cell: Cell) -> CellRecord:
         kinds=list(offer.kinds),
         extras=list(offer.extras),
         notices=[*notices, *offer.notices],
+        omitted=lacking,
+        events=events,
         levels=levels,
     )
     if law is None:
@@ -158,6 +165,15 @@ def _offered(
             )
         offered.append(replace(estimand, lacks=list(lacks)))
     return offered
+
+
+def _with_power(estimand: Estimand, law: Law, names: list[str], cell: Cell) -> Estimand:
+    terms = cell.hypotheses.get(estimand.name)
+    if not terms or not set(terms) <= set(names[: len(law.theta)]):
+        return estimand
+    nulls = np.array([cell.question().null_values[term] for term in terms])
+    places = [names.index(term) for term in terms]
+    return replace(estimand, power=joint_power(law, places, nulls, cell.n, cell.level))
 
 
 def _about_the_law(

@@ -12,7 +12,7 @@ from simstudy.design.fixed import DesignFile, at_fixed_design, read_design
 from simstudy.design.paper import check_goal, check_tables
 from simstudy.design.planned import Plan as Plan
 from simstudy.design.planned import Setting as Setting
-from simstudy.design.regression import regression_scenario, with_family
+from simstudy.design.regression import check_hypotheses, regression_scenario, sized_by, with_family
 from simstudy.design.search import Grid, Search, search_of
 from simstudy.engine.cell import Aims, Cell
 from simstudy.errors import InputError, unknown_name
@@ -56,6 +56,7 @@ def _expanded(config: Config, problems: Problems) -> Plan:
     if keys["design"]:
         design = read_design(Path(keys["design"]))
         copies[DESIGN_FILE] = design.content
+        config = sized_by(design, config)
     models = _Models(config, design)
     search = search_of(config)
     settings = _settings(config, models, search, problems)
@@ -289,6 +290,7 @@ def _refusals(cells: Sequence[Cell], aims: Aims) -> list[str]:
         distinct.add(refusals[-1])
     if kept := [cell for cell, refusal in zip(cells, refusals, strict=True) if not refusal]:
         _check_null_values(aims, kept)
+        check_hypotheses(aims, kept)
     return refusals
 
 

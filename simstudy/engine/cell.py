@@ -42,6 +42,7 @@ from simstudy.theory.modality import with_modes
 from simstudy.theory.pairing import mismatch
 from simstudy.theory.regularity import likelihood_of
 from simstudy.theory.sizing import at_size
+from simstudy.theory.terms import has_terms
 
 MOST_VALUES = 10**8  # in one data set
 
@@ -189,7 +190,9 @@ class Cell:
         kinds = list(getattr(estimator, "inference", None) or ())
         kinds = kinds or (["wald", "profile"] if self.real_data else ["wald"])
         # Without the law at the truth, profile intervals have no shortcut.
-        if getattr(estimator, "profile", False) and (naming.declared or not self.has_theory):
+        if getattr(estimator, "profile", False) and (
+            naming.declared or not self.has_theory or self.fitting
+        ):
             kinds.append("profile")
         kinds = list(dict.fromkeys(kinds))
         is_unseen = not (self.has_theory or self.fitting)
@@ -236,9 +239,15 @@ class Cell:
             open_ended=[key for key in space.lengths if isinstance(space.domains[key], Simplex)],
         )
 
+    @property
+    def hypotheses(self) -> Mapping[str, Sequence[str]]:
+        """Without those about terms that the estimator's formula leaves out."""
+        fitting, given = self.fitting, self.aims.hypotheses
+        return {k: own for k, own in given.items() if not fitting or has_terms(fitting, own)}
+
     def question(self, record: CellRecord | None = None) -> Question:
         """A record's null values win, so that a stored study goes on as it began."""
-        nulls, hypotheses = self._null_values(), self.aims.hypotheses
+        nulls, hypotheses = self._null_values(), self.hypotheses
         if record:
             terms = {term: nulls[term] for own in hypotheses.values() for term in own}
             stored = {e.name: e.null_value for e in record.estimands if e.null_value is not None}

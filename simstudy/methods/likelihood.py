@@ -116,7 +116,10 @@ class LikelihoodMethod:
         if record and record.centre is not None and not self.naming.declared:
             columns |= against_the_law(maxima, record)
             can_profile = found.covariance is not None and maxima.objective is not None
-            if getattr(self.estimator, "profile", False) and can_profile:
+            wants_profile = (
+                getattr(self.estimator, "profile", False) and "profile" not in self.kinds
+            )
+            if wants_profile and can_profile:
                 columns["profile_statistic"] = profile_deviances(maxima, np.array(record.centre))
         given = {name: values for name, values in columns.items() if values is not None}
         if found.se is not None:

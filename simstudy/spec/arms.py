@@ -1,7 +1,7 @@
 """Laying the sources of settings over each other: defaults, file, scenario, command line."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from simstudy.errors import InputError
@@ -25,6 +25,7 @@ class Arm:
     assume: Option | None  # without a name, it holds changes to the model's own values
     estimators: Sequence[Option]
     n: Sequence[Any]  # whole numbers, or [None] for a function that takes no n
+    has_usual_n: bool = field(default=False, compare=False)  # the model's own, as none was given
 
     @property
     def cell_count(self) -> int:
@@ -90,6 +91,7 @@ class ArmBuilder:
             assumed if assumed.name or assumed.values else None,
             list(estimators.values()),
             (sizes or checked("n", preset.n)) if preset.takes_n else [None],
+            has_usual_n=not sizes,
         )
 
     def _fitted(self, assume: Choice, otherwise: Preset) -> Preset:

@@ -1,12 +1,13 @@
 """How a fitted formula stands to the true one, and what its estimates are then judged against."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
 
 from simstudy.formulas.parsing import INTERCEPT, term_key
 from simstudy.formulas.prepared import CLUSTER
-from simstudy.formulas.reading import MAIN
+from simstudy.formulas.reading import MAIN, coefficient
 from simstudy.generators.scenario import Scenario
 from simstudy.models.composed.fitting import Fitting
 from simstudy.models.regression import Regression
@@ -34,6 +35,19 @@ def omitted_effects(generating: Scenario, fitting: Fitting) -> list[str]:
     fitted = ours.effects.parameters if ours.effects and ours.group == true.group else {}
     names = true.effects.parameters if true.effects else {}
     return [name for name in names if generating.truth[name] and name not in fitted]
+
+
+def has_terms(fitting: Fitting, coefficients: Sequence[str]) -> bool:
+    """Whether each belongs to a term of the formulas, whatever its level, or to the family."""
+
+    def stem(name: str) -> tuple[str, ...]:
+        return term_key(re.sub(r"\[[^][]*\]", "", name))
+
+    formulas = fitting.reader.formulas
+    names = [coefficient(key, term.name) for key, own in formulas.items() for term in own.terms]
+    names += fitting.names() if fitting.is_surveyed else []
+    names += fitting.family.parameters if fitting.family else []
+    return set(map(stem, coefficients)) <= set(map(stem, names))
 
 
 def holds_the_truth(generating: Scenario, fitting: Fitting) -> bool:
