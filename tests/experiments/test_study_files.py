@@ -172,7 +172,7 @@ def test_an_extension_runs_the_probes_again_and_old_rows_never_pass_for_new(tmp_
     with monkeypatch.context() as patch:
         patch.setattr(ProbeJob, "run", lambda job: 1 / 0)
         simstudy.resume("out", trust_code=True)  # nothing is missing, so nothing runs
-        with pytest.raises(ZeroDivisionError):
+        with pytest.raises(simstudy.StudyError, match="ZeroDivisionError"):
             simstudy.resume("out", "n=64", "replicates=900", trust_code=True)
     assert simstudy.load("out").probes.empty
     extended = simstudy.resume("out", trust_code=True).probes
