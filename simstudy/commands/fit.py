@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,23 +19,29 @@ from simstudy.commands.arguments import (
 )
 from simstudy.commands.check import check_users_models
 from simstudy.commands.conclude import exit_code
-from simstudy.commands.conduct import complete, describe_cells, machines_of
+from simstudy.commands.conduct import complete, describe_cells
 from simstudy.commands.storing import store_plan
+from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.errors import InputError, StudyError, unknown_name
-from simstudy.realdata import follow_up
+from simstudy.realdata import trust
 from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible
-from simstudy.realdata.examination import examine_real_data
+from simstudy.realdata.examination import Examination, examine, examine_real_data
+from simstudy.realdata.follow_up import Obstacle, Sequel, next_size
 from simstudy.realdata.isolated import examined_apart
 from simstudy.realdata.observations import observe
+from simstudy.realdata.regression import mimic
+from simstudy.realdata.regression.case import Case, case_of
+from simstudy.realdata.regression.keys import TOP_KEYS, wants_regression, wishes_of
+from simstudy.realdata.regression.words import case_lines, residual_lines
 from simstudy.realdata.result import Fit
 from simstudy.realdata.rivals import with_rival_maxima
 from simstudy.realdata.subject import Subject, adapt, configure
-from simstudy.realdata.trust import premise, trust_lines
+from simstudy.realdata.trust import trust_lines
 from simstudy.realdata.words import BLANK, WARNING, data_lines, fit_lines
 from simstudy.records import CellRecord, Status
 from simstudy.report.terminal import Line, say, wrapped
-from simstudy.spec.compose import DESIGN_FILE, Request
+from simstudy.spec.compose import DESIGN_FILE, Config, Request
 from simstudy.spec.overrides import parse_overrides, plain
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.files import write_atomically
@@ -47,6 +53,8 @@ from simstudy.study import Study, publish
 HELP = """\
 Fit one real data set, and ask whether its intervals can be trusted.
 
+  simstudy fit data.csv family=bernoulli 'formula=cured ~ arm + log(age)'
+  simstudy fit data.csv estimator=cox 'formula=time ~ arm' event=died replicates=10000
   simstudy fit data.csv model=tobit y=durable x=[age,quant]
   simstudy fit data.csv model=censored_normal y=time event=died
   simstudy fit model=linkage counts=[125,18,20,34]
@@ -60,11 +68,20 @@ The data are CSV, TSV, Parquet, Excel or Stata:
   sheet, encoding      of a workbook; of a text file whose names come out garbled
   counts=[…]           instead of a file: how often 0, 1, 2, … were observed
 
-The fit:
+A regression:
+  formula              names the columns; text makes a factor. With C(…), I(…) and offset(…)
+  family (normal), link, formulas.NAME     as for model=regression
+  event, weights, trials, strata, cluster  the columns with these roles
+  estimator (mle)      ols or cox need no family
+  inference=[…], hypotheses.LABEL=[…], null_value     kinds of interval, and joint tests
+
+Any other model:
   model                see simstudy list
   model.KEY            a setting that the data can't show, such as model.trials
   model.known=[…]      the parameters to hold at their model.KEY values; all others are estimated
   estimator, estimator.KEY     the model's own by default
+
+For both:
   level (0.95)         of the Wald and profile intervals
   out (a new folder under outputs/), report (true; false skips figures and HTML)
 
@@ -81,7 +98,7 @@ _DATA_KEYS = (*SHORT_KEYS, "columns", *_FILE_KEYS, "counts")
 _ASKING_KEYS = ("replicates", "precision")
 _STUDY_KEYS = (
     *("model", "estimator", "level", "out", "report", *_ASKING_KEYS, "n", "seed", "bands"),
-    *("jobs", "timeout", "isolate", "backend", "scheduler", "title"),
+    *("jobs", "timeout", "isolate", "backend", "scheduler", "title", "hypotheses", "null_value"),
 )
 
 
@@ -109,6 +126,7 @@ def fit(
 ) -> Fit:
     """Fit one data set: `fit("data.csv", model="tobit", y="durable", x=["age", "quant"])`.
 
+    A regression is `fit("data.csv", family="poisson", formula="y ~ a + offset(log(t))")`.
     `data` is a file or a DataFrame, whose columns `y`, `x` and `event` name; or it is the array y,
     and they are arrays too. `columns` gives any other arrays that the model draws. `keys` and
     `overrides` are those of `run`. With `replicates`, the result's `study` simulates from the fit.
@@ -121,8 +139,9 @@ def fit(
     reading = {"sheet": sheet, "encoding": encoding}
     subject = _subject(request, data, roles, counts, reading)
     # The manifest names the data's columns, and never holds their values.
-    source = data if isinstance(data, str | Path) else subject.observations.source
-    named = subject.observations.columns if counts is None else {"counts": [*map(int, counts)]}
+    source = data if isinstance(data, str | Path) else subject.source
+    named = roles if isinstance(subject, Case) else subject.observations.columns
+    named = named if counts is None else {"counts": [*map(int, counts)]}
     keys |= {key: value for key, value in reading.items() if value is not None}
     command = python_command("fit", [source, *overrides], {**named, **keys})
     try:
@@ -159,28 +178,44 @@ def main(arguments: list[str], trust_code: bool) -> int:
     request = Request(parse_overrides(words), given.config_dir, trust_code)
     subject = _subject(request, file, roles, counts, reading)
     result = _fit(subject, request, shell_command(["fit", *arguments], trust_code), say)
-    if result.examination.status > Status.BOUNDARY:
+    found = result.examination
+    if found.status > Status.BOUNDARY and not (found.cell.fitting and found.fit.has_estimate.any()):
         raise StudyError(f"The fit ended without an estimate: its status is {result.status}.")
     return exit_code(result.study) if result.study else 0
 
 
 def _subject(
     request: Request, data: Any, roles: Mapping[str, Any], counts: Any, reading: Mapping[str, Any]
-) -> Subject:
-    heads = _heads(request)
-    choices = (*_DATA_KEYS, *_STUDY_KEYS)
-    if unknown := [head for head in heads if head not in _STUDY_KEYS]:
-        raise InputError(*(unknown_name("key of fit", head, choices) for head in unknown))
-    if "model" not in heads:
-        raise InputError("Name the model to fit, as in model=normal. See: simstudy list")
+) -> Subject | Case:
+    heads, is_regression = _heads(request), wants_regression(request.overrides)
+    allowed = (*_STUDY_KEYS, *(TOP_KEYS if is_regression else ()))
+    if unknown := [head for head in heads if head not in allowed]:
+        choices = (*_DATA_KEYS, *_STUDY_KEYS, *TOP_KEYS)
+        raise InputError(
+            *(
+                f"{head}= is for a regression: give formula=, and no other model."
+                if head in TOP_KEYS
+                else unknown_name("key of fit", head, choices)
+                for head in unknown
+            )
+        )
+    if not ("model" in heads or is_regression):
+        raise InputError(
+            "Name the model to fit, as in model=normal, or give a formula, as in "
+            "'formula=y ~ a + b'. See: simstudy list"
+        )
     if "n" in heads and not _asks(request):
         raise InputError("n= gives sizes to simulate at, so it needs replicates= too.")
-    config = configure(request)
+    wishes = wishes_of(request, roles.get("event")) if is_regression else None
+    config = wishes.config if wishes else configure(request)
     if config.keys["out"]:
         refuse_occupied(full_path(config.keys["out"]))
-    observations = observe(data, roles, counts, **reading)
     sizes = config.arms[0].n if "n" in heads else ()
-    return adapt(config, request.overrides, observations, sizes)
+    if wishes is None:
+        return adapt(config, request.overrides, observe(data, roles, counts, **reading), sizes)
+    if idle := [*(role for role in roles if role != "event"), *(["counts"] if counts else [])]:
+        raise InputError(f"The formula names the columns, so {idle[0]}= has no use.")
+    return case_of(wishes, data, reading, sizes)
 
 
 def _heads(request: Request) -> list[str]:
@@ -194,43 +229,38 @@ def _asks(request: Request) -> bool:
 
 
 def _fit(
-    subject: Subject, request: Request, command: str, show: Callable[[Iterable[Line]], None] | None
+    subject: Subject | Case,
+    request: Request,
+    command: str,
+    show: Callable[[Iterable[Line]], None] | None,
 ) -> Fit:
     """With `show`, lines appear as soon as they are known, and files are always written."""
     keys, simulates = subject.config.keys, _asks(request)
-    data = admit(subject)
     if simulates:
-        machines_of(subject.plan)
-    check_users_models(subject.plan)
-    cell = subject.cell  # a likelihood is needed here afterwards, for rival maxima and profiles
-    isolate = keys["isolate"] and not cell.estimator.maximises_likelihood
-    machines = Machines(timeout=keys["timeout"], isolate=isolate)
-    found = examined_apart(partial(examine_real_data, cell, data), cell, machines)
-    refuse_impossible(subject, found)
-    found = with_rival_maxima(found)
-    result = Fit(found, subject.observations.columns)
+        Machines(**{each.name: keys[each.name] for each in fields(Machines)})  # refused early
+    result = _regression(subject) if isinstance(subject, Case) else _model(subject)
+    if show:
+        show(result.lines)
 
     def tell(*lines: Line) -> None:
         result.lines += lines
         if show:
             show(lines)
 
-    tell(*data_lines(subject), *fit_lines(found, result.meanings, {}))
     if not (show or keys["out"] or simulates):
         return result
-    with new_folder(keys["out"] and full_path(keys["out"]), f"fit-{subject.model_name}") as path:
+    name = subject.config.arms[0].model.label
+    with new_folder(keys["out"] and full_path(keys["out"]), f"fit-{name}") as path:
         result.write_tables(path)
         try:
             figures = result.write_figures(path) if keys["report"] else []
             tell(BLANK, (f"Estimates: {shown_path(path / 'fit.csv')}", ""))
             tell(*((f"Figure: {shown_path(figure)}", "") for figure in figures))
             if simulates:
-                if reason := follow_up.obstacle(subject, found):
-                    raise _NotSimulated(reason, result)
-                statement = premise(found, subject.observations.source)
-                tell(BLANK, *wrapped(statement), BLANK)
-                result.study = _simulate(subject, result, path, statement, command)
-                tell(*trust_lines(result.study.analysis, found.cell.n), BLANK)
+                sequel = _sequel(subject, result)
+                tell(BLANK, *wrapped(sequel.statement), BLANK)
+                result.study = _simulate(subject, sequel, path, command)
+                tell(*trust_lines(result.study.analysis, sequel.n), BLANK)
                 place = path / "report.html" if keys["report"] else path
                 tell((f"Bias, variance and the rest: {shown_path(place)}", ""))
         finally:
@@ -238,24 +268,56 @@ def _fit(
     return result
 
 
-def _simulate(subject: Subject, result: Fit, path: Path, statement: str, command: str) -> Study:
+def _model(subject: Subject) -> Fit:
+    data = admit(subject)
+    check_users_models(subject.plan)
+    found = _examined(partial(examine_real_data, subject.cell, data), subject.cell, subject.config)
+    refuse_impossible(subject, found)
+    result = Fit(with_rival_maxima(found), subject.observations.columns)
+    result.lines += [*data_lines(subject), *fit_lines(result.examination, result.meanings, {})]
+    return result
+
+
+def _regression(case: Case) -> Fit:
+    with case.config.code.running():
+        found = _examined(partial(examine, case.cell, case.data), case.cell, case.config)
+        found = with_rival_maxima(found)
+        lines = [*case_lines(case), *fit_lines(found, {}, {}), *residual_lines(found)]
+    return Fit(found, lines=lines)
+
+
+def _examined(fit: Callable[[], Examination], cell: Cell, config: Config) -> Examination:
+    """A likelihood is needed here afterwards, for rival maxima and profiles."""
+    isolate = config.keys["isolate"] and not cell.estimator.maximises_likelihood
+    return examined_apart(fit, cell, Machines(timeout=config.keys["timeout"], isolate=isolate))
+
+
+def _sequel(subject: Subject | Case, result: Fit) -> Sequel:
+    try:
+        if isinstance(subject, Case):
+            return mimic.sequel_of(subject, result.examination)
+        return trust.sequel_of(subject, result.examination)
+    except Obstacle as obstacle:
+        raise _NotSimulated(str(obstacle), result) from None
+
+
+def _simulate(subject: Subject | Case, sequel: Sequel, path: Path, command: str) -> Study:
     """An ordinary study in the fit's folder, which grows by one size at a time."""
-    found, wanted = result.examination, subject.config.keys
-    assert found.theta is not None
-    title = wanted["title"] or f"Simulated from the fit to {subject.observations.source}"
-    keys = {"title": title, "statement": statement}
-    if design := follow_up.design_of(found):
-        write_atomically(path / DESIGN_FILE, follow_up.design_file(design))
+    wanted = subject.config.keys
+    title = wanted["title"] or f"Simulated from the fit to {subject.source}"
+    keys = {"title": title, "statement": sequel.statement}
+    if sequel.design:
+        write_atomically(path / DESIGN_FILE, sequel.design)
         keys["design"] = str(path / DESIGN_FILE)
     manifest = {"format": FORMAT, **this_run(command), "resumed": []}
-    sizes = sorted({found.cell.n, *subject.sizes})
+    sizes = sorted({sequel.n, *subject.sizes})
     records: Sequence[CellRecord] = []
     while True:
-        plan = subject.study(found.theta, sizes, **keys)
+        plan = sequel.plan(sizes, **keys)
         records = describe_cells(plan, {cell_id(record.keys): record for record in records})
         store_plan(path, plan, records, manifest)
         unreported = replace(plan.config, keys={**plan.config.keys, "report": False})
         study = complete(path, replace(plan, config=unreported), records)
-        if subject.sizes or not (larger := follow_up.next_size(study.analysis)):
+        if subject.sizes or not (larger := next_size(study.analysis)):
             return publish(StudyFolder(path), report=True) if wanted["report"] else study
         sizes.append(larger)

@@ -14,7 +14,7 @@ from simstudy.formulas.prepared import design_matrix
 from simstudy.numerics.driver import RUNNING, Batch, Outcome, iterate
 from simstudy.numerics.linalg import diagonal, inverse, product, transposed
 from simstudy.numerics.risk_sets import RiskSets, risk_order
-from simstudy.records import Status
+from simstudy.records import SEPARATION, Status
 
 # A Newton step that moves no two linear predictors apart by 1 proves that there is a maximum: it
 # turns the risks into positive weights under which the score is 0. This one also leaves SEs exact.
@@ -85,8 +85,10 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
             more = _climb(sets, slow, held[slow], end.point[slow], MOST_ITERATIONS, exists=True)
             end.put(slow, more.state)
             status[slow], iterations[slow] = more.status, iterations[slow] + more.iterations
-    status[(status == Status.CONVERGED) & ~basis.estimable.all(axis=1)] = Status.SINGULAR
-    message[~sets.events.any(axis=1)] = "There is no event."
+    for row in np.flatnonzero((status == Status.CONVERGED) & ~basis.estimable.all(axis=1)):
+        terms = ", ".join(np.array(names)[~basis.estimable[row]])
+        status[row], message[row] = Status.SINGULAR, f"the risk sets can't tell {terms}"
+    message[~sets.events.any(axis=1)] = "there is no event"
     return PartialMaximum(
         names,
         data,
@@ -106,7 +108,7 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
 
 def _monotone(names: Sequence[str], runs_off: Array) -> str:
     terms = ", ".join(name for name, own in zip(names, runs_off, strict=True) if own)
-    return f"The partial likelihood is monotone: it rises for ever along {terms}."
+    return f"{SEPARATION} {terms}"
 
 
 def _top(end: Climb) -> Array:

@@ -28,7 +28,7 @@ def admit(subject: Subject) -> Named:
 
     if "event" in given:
         event = given["event"]
-        observations.refuse("event", (event != 0) & (event != 1), _event_advice(event))
+        observations.refuse("event", (event != 0) & (event != 1), event_advice(event))
     support = scenario.model.support
     if support is None and "y" in drawn and (drawn["y"] % 1 == 0).all():
         support = Interval(-np.inf, np.inf, whole=True)
@@ -99,7 +99,7 @@ def _key(role: str) -> str:
     return f"{role}=" if role in SHORT_KEYS else f"columns.{role}="
 
 
-def _event_advice(event: Array) -> str:
+def event_advice(event: Array) -> str:
     advice = "but event= must be 1 where y was seen and 0 where it is censored"
     if set(np.unique(event)) <= {1, 2}:
         advice += ". The column is coded 1 and 2, and which of them means seen varies: recode it"

@@ -17,6 +17,7 @@ from simstudy.engine.replicates import Truths, assembled
 from simstudy.errors import InputError
 from simstudy.estimators.correction import Correction
 from simstudy.estimators.multistart import Maximiser
+from simstudy.estimators.solution import Solution
 from simstudy.generators.datasets import Batch, Stacked
 from simstudy.generators.guard import Guard
 from simstudy.generators.model import ModelGenerator
@@ -50,6 +51,13 @@ class Examination:
     maxima: Maxima | None = None
     loglik: float = nan
     other_modes: Sequence[tuple[Array, float]] = ()  # with their log-likelihoods, highest first
+    solution: Solution | None = None  # of `ols` or `cox`
+
+    @property
+    def prepared(self) -> Named:
+        """The data as the estimator got them, which for a formula are its terms."""
+        fitted = self.maxima or self.solution
+        return fitted.data if fitted else self.data
 
     def column(self, name: str) -> Array:
         """(q,): such as `p_value` or `profile_low`."""
@@ -85,12 +93,12 @@ class Examination:
 
     @cached_property
     def likelihood(self) -> Likelihood:
-        return self.cell.likelihood
+        return self.maxima.likelihood if self.maxima else self.cell.likelihood
 
     @cached_property
     def theta(self) -> Array | None:
         """(p,): the estimate, if there is one of every parameter."""
-        if not self.cell.has_likelihood:
+        if not self.cell.has_likelihood or self.solution:
             return None
         by_name = dict(zip(self.names, self.estimate, strict=True))
         theta = np.array([by_name.get(name, nan) for name in self.likelihood.space.names])
@@ -101,8 +109,12 @@ class Examination:
         """The model at the estimate. It draws covariates of its own, so far ones are centred."""
         assert self.theta is not None
         with as_in_a_worker():
-            theta = centred(self.likelihood, self.data).inward(self.theta[None])[0]
-        return self.cell.fitted.at(theta)
+            theta = centred(self.likelihood, self.prepared).inward(self.theta[None])[0]
+        if (fitted := self.cell.fitted).space.size == len(theta):
+            return fitted.at(theta)
+        model = self.likelihood.model  # the limit of the family, which has a parameter less
+        truth = {name: fitted.truth[name] for name in model.parameters}
+        return replace(fitted, model=model, truth=truth).at(theta)
 
     @property
     def z(self) -> float:
@@ -128,10 +140,10 @@ class Examination:
         estimator, iterations = self.cell.estimator, self.iterations
         if not isinstance(estimator, Maximiser) or isinstance(estimator, Correction):
             return []
-        if iterations is None:
+        if iterations is None or (self.cell.fitting and not self.maxima):
             return []
         with as_in_a_worker():
-            paths = estimator.paths(self.likelihood, self.data)
+            paths = estimator.paths(self.likelihood, self.prepared)
             for number, path in enumerate(paths):
                 path.theta = self.likelihood.relabelled(path.theta, self.target)
                 vars(path)["start"] = number
@@ -189,19 +201,24 @@ def _examined(
             truths |= {t.name: t.each(batch, guard) for t in cell.truths if t.varies}
             found += method.answer(batch, question, guard)
     maxima = found[0].maxima if found and not guard.failures else None
-    if found and (maxima or not record):
+    solution = found[0].solution if found and not guard.failures else None
+    if cell.fitting and cell.real_data:  # a term that can't be estimated keeps its row
+        names = [*cell.naming.order, *question.hypotheses]
+    elif found and (maxima or not record):
         names = [name for name in found[0].names if name != EVERY] or names
     fit = assembled([answers.of(names) for answers in found], names, guard, truths)
     target = None
     if record and cell.has_theory:
         targets = {estimand.name: estimand.target for estimand in record.estimands}
         target = np.array(record.centre or [targets.get(n, nan) for n in cell.fitted.space.names])
-    examination = Examination(cell, data, names, fit, target, maxima)
+    examination = Examination(cell, data, names, fit, target, maxima, solution=solution)
+    if solution:
+        return replace(examination, loglik=float(solution.loglik[0]))
     if maxima:
         with as_in_a_worker():
             modes = maxima.other_modes(0)
         return replace(examination, loglik=float(maxima.inference.loglik[0]), other_modes=modes)
-    if examination.theta is None or not cell.has_theory:
+    if examination.theta is None or not cell.has_theory or cell.fitting:
         return examination
     with as_in_a_worker():
         loglik = examination.likelihood.loglik(data, examination.theta[None])

@@ -1,6 +1,6 @@
 """Simulating from a fit: can its data be mimicked, and do its intervals then cover?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from io import BytesIO
 from math import sqrt
@@ -14,16 +14,32 @@ from simstudy.analysis.grid import Analysis
 from simstudy.analysis.montecarlo import Z99, Measured
 from simstudy.analysis.wording import counted, listed, short
 from simstudy.arrays import Array, Named, response
+from simstudy.design.plan import Plan
 from simstudy.errors import InputError
 from simstudy.generators.pilot import long_pilot
 from simstudy.generators.scenario import Scenario
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.subject import Subject
+from simstudy.realdata.words import kind_title
 
-INTERVALS = {"coverage": "Wald", "profile_coverage": "profile"}  # by the measure of each
+PLAIN_WORDS = ("profile", "score", "sandwich", "percentile", "basic", "studentized")  # of kinds
 MOST_DOUBLINGS = 6
 LARGEST_N = 10_000  # that is tried unasked
 CHANCE = 4  # binomial SEs by which the share censored in the data may differ from the model's
+
+
+class Obstacle(Exception):
+    """Why data like these can't be simulated, to end a sentence."""
+
+
+@dataclass(frozen=True)
+class Sequel:
+    """The study that follows a fit."""
+
+    statement: str  # what it takes from the data, and what on trust
+    n: int  # that is like the data's own
+    design: bytes | None  # the file that holds the covariates
+    plan: Callable[..., Plan]  # of some sizes, and further keys
 
 
 @dataclass(frozen=True)
@@ -48,7 +64,10 @@ def coverages(analysis: Analysis) -> dict[str, list[Coverage]]:
     """For each kind of interval that the estimator gives, by rising n."""
     found: dict[str, list[Coverage]] = {}
     for cell in analysis.cells_by_series:
-        for measure, kind in INTERVALS.items():
+        first, *others = cell.record.kinds or ["wald"]
+        measures = {"profile": "profile_coverage"} | {kind: f"{kind}_coverage" for kind in others}
+        for own_kind, measure in ({first: ""} | measures | {first: "coverage"}).items():
+            kind = own_kind if own_kind in PLAIN_WORDS else kind_title(own_kind)
             own = ((e.name, cell.measures[e.name].get(measure)) for e in cell.main)
             if shares := {name: share for name, share in own if share and share.used}:
                 nominal = 1 - cell.record.level

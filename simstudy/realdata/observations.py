@@ -68,7 +68,7 @@ def observe(
             raise InputError("Give either data or counts=, not both.")
         return _from_counts(counts)
     if isinstance(data, Mapping):
-        data = _frame(data)
+        data = frame_of(data)
     if isinstance(data, str | PathLike | pd.DataFrame):
         columns = {role: _names(role, given) for role, given in roles.items()}
         wanted = [name for names in columns.values() for name in names]
@@ -79,7 +79,7 @@ def observe(
     if not roles or any(isinstance(values, str) for values in roles.values()):
         raise InputError("Give the data: a file, as in fit FILE model=normal y=COLUMN, or counts=.")
     blocks = {role: _columns(role, values) for role, values in roles.items()}
-    frame = _frame({name: values for block in blocks.values() for name, values in block.items()})
+    frame = frame_of({name: values for block in blocks.values() for name, values in block.items()})
     table = DataTable("the arrays", list(frame), frame.set_axis(range(frame.shape[1]), axis=1))
     return _complete_rows(table, {role: list(block) for role, block in blocks.items()})
 
@@ -153,7 +153,7 @@ def _columns(role: str, values: Any) -> dict[str, Any]:
     return {role: array} if array.ndim == 1 else {f"{role}{j}": c for j, c in enumerate(array.T)}
 
 
-def _frame(columns: Mapping[Any, Any]) -> pd.DataFrame:
+def frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:
     arrays = {name: np.asanyarray(values) for name, values in columns.items()}
     if len({array.shape for array in arrays.values()}) > 1 or not all(
         array.ndim == 1 for array in arrays.values()

@@ -64,13 +64,23 @@ class Fit:
     @property
     def _parameters(self) -> Sequence[str]:
         found = self.examination
+        if found.solution:
+            return found.solution.names
         return found.likelihood.space.names if found.cell.has_likelihood else []
 
     @property
     def covariance(self) -> pd.DataFrame:
         """The inverse of the observed information; NaN where there is none."""
-        names = self._parameters
-        return pd.DataFrame(self.examination.covariance, names, names, float)
+        found, names = self.examination, self._parameters
+        if solution := found.solution:
+            matrix = pd.DataFrame(solution.covariance(solution.coefficients)[0], names, names)
+        else:
+            matrix = pd.DataFrame(found.covariance, names, names, float)
+        if found.cell.fitting is None:
+            return matrix
+        known = [name for name, se in zip(found.names, found.se, strict=True) if np.isfinite(se)]
+        terms = [name for name in found.names if name not in found.cell.aims.hypotheses]
+        return matrix.reindex(index=known, columns=known).reindex(index=terms, columns=terms)
 
     @property
     def modes(self) -> pd.DataFrame:

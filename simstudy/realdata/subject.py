@@ -45,6 +45,10 @@ class Subject:
         return replace(self.plan.cells[0], real_data=True)
 
     @property
+    def source(self) -> str:
+        return self.observations.source
+
+    @property
     def model_name(self) -> str:
         return self.config.arms[0].model.label
 

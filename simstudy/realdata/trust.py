@@ -1,22 +1,41 @@
 """The answer to "can these intervals be trusted?", in words and numbers."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 
 from simstudy.analysis.checks import MOST_FAILURES, Verdict
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.wording import NO_VALUE, key_text, listed, percent, short, with_mcse
 from simstudy.realdata.examination import Examination
-from simstudy.realdata.follow_up import Coverage, coverages, design_of
+from simstudy.realdata.follow_up import (
+    Coverage,
+    Obstacle,
+    Sequel,
+    coverages,
+    design_file,
+    design_of,
+    obstacle,
+)
+from simstudy.realdata.subject import Subject
 from simstudy.realdata.words import BLANK, table
 from simstudy.records import Status
 from simstudy.report.terminal import COLOURS, Line, wrapped
 
 
-def premise(found: Examination, source: str) -> str:
+def sequel_of(subject: Subject, found: Examination) -> Sequel:
+    if reason := obstacle(subject, found):
+        raise Obstacle(reason)
+    assert found.theta is not None
+    design, plan = design_of(found), partial(subject.study, found.theta)
+    statement = _premise(found, subject.observations.source)
+    return Sequel(statement, found.cell.n, design_file(design) if design else None, plan)
+
+
+def _premise(found: Examination, source: str) -> str:
     """What the simulation takes from the data, and what it takes on trust."""
     model, design = found.cell.scenario.model, design_of(found)
-    kept = ["n", *["covariates"] * bool(design)]
+    kept = ["n", "covariates"] if design else ["n"]
     sentences = [
         f"Data sets are drawn from the fit to {source}, at the data's own {listed(kept)}. "
         "This takes the model as right, and the estimates as its true values."
@@ -116,7 +135,7 @@ def _table(analysis: Analysis, kinds: dict[str, list[Coverage]], n: int) -> Iter
             rows.append([key_text(cell.n), *entries, f"{cell.failure_share:.1%}"])
     yield from table(rows)
     low, high = (1 - (1 - analysis.cells[0].record.level) * b for b in analysis.bands["coverage"])
-    others = "Other sizes show their worst parameter. " * (len(analysis.cells) > 1)
+    others = "Other sizes show their worst parameter. " if len(analysis.cells) > 1 else ""
     yield from wrapped(
         f"{others}Monte Carlo SEs are in parentheses. A coverage agrees if it surely lies between "
         f"{short(high)} and {short(low)}."

@@ -9,6 +9,7 @@ import numpy as np
 
 from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, rounded, short
 from simstudy.arrays import Array
+from simstudy.estimators.partial_likelihood import PartialMaximum
 from simstudy.likelihood.kinks import source_of_errors
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.subject import Subject
@@ -30,8 +31,12 @@ STATUSES = {
     Status.NO_MAXIMUM: "The likelihood is unbounded, or grows towards infinity, so there is no "
     "estimate.",
     Status.ERROR: "The fit gave no number.",
-    Status.TIMEOUT: "The fit ran for longer than `timeout`.",
     Status.TIMEOUT: "The fit ran for longer than its timeout.",
+}
+REMEDIES = {  # for a formula
+    Status.SINGULAR: "Such a term is constant, or follows from others. The rest are unaffected.",
+    Status.NO_MAXIMUM: "The likelihood is monotone: it rises for ever along these terms, so "
+    "there is no estimate. Leave out such a term, or merge its rare levels.",
 }
 
 
@@ -94,7 +99,7 @@ def fit_lines(
 ) -> Iterator[Line]:
     level, kinds = f"{short(100 * found.cell.level)}%", found.fit.kinds
     limits = {
-        f"{kind[0].upper()}{kind[1:]} {level}": [found.column(c) for c in kind_columns(kind)[:2]]
+        f"{kind_title(kind)} {level}": [found.column(c) for c in kind_columns(kind)[:2]]
         for kind in kinds
     }
     plain = [found.column("low"), found.column("high")]
@@ -124,8 +129,14 @@ def fit_lines(
     if found.iterations is not None:
         status += f", after {counted(found.iterations, 'iteration')}"
     if not isnan(found.loglik):
-        status += f". Log-likelihood: {_loglik(found.loglik)}"
+        is_partial = isinstance(found.solution, PartialMaximum)
+        status += f". {'Log partial ' if is_partial else 'Log-'}likelihood: {_loglik(found.loglik)}"
     yield from wrapped(f"{status}.", "", WARNING if found.status else "")
+    if found.cell.fitting and found.status in REMEDIES:
+        said = f"{found.message[:1].upper()}{found.message[1:500].rstrip('.')}."
+        yield from wrapped(f"{said if found.message else STATUSES[found.status]}", "  ")
+        yield from wrapped(REMEDIES[found.status] if found.message else "", "  ")
+        return
     yield from wrapped(found.message[:500] or _blamed_start(found) or STATUSES[found.status], "  ")
     if found.fit.warning is not None and found.fit.warning[0]:
         yield from wrapped(found.fit.warning[0][:500], "  ", WARNING)
@@ -137,6 +148,13 @@ def fit_lines(
     yield from _rejection_lines(found)
     for caution in _cautions(found):
         yield from wrapped(caution, "", WARNING)
+
+
+def kind_title(kind: str) -> str:
+    """As in Wald, HC3 and Kenward-Roger."""
+    if kind[-1].isdigit():
+        return kind.upper()
+    return {"bca": "BCa", "rstar": "r*"}.get(kind, kind.title().replace("_", "-"))
 
 
 def table(rows: Sequence[Sequence[str]]) -> Iterator[Line]:
@@ -203,7 +221,7 @@ def _cautions(found: Examination) -> Iterator[str]:
             if found.covariance is None:
                 effect = "So the estimate has no standard errors or intervals."
             elif not found.likelihood.smooth:
-                effect = source_of_errors(found.likelihood, found.data, found.theta)
+                effect = source_of_errors(found.likelihood, found.prepared, found.theta)
             yield " ".join([*hows, effect])
     space, profiles = found.likelihood.space, found.profiles
     low, high = (found.column(name)[: space.size] for name in kind_columns("wald")[:2])

@@ -21,17 +21,16 @@ from simstudy.models.composed.fitting import Fitting
 from simstudy.models.composed.predicted import Predicted
 from simstudy.models.composed.wrappers import Weighted
 from simstudy.models.regression import Regression
-from simstudy.numerics.linalg import climbing_inverse, inverse
+from simstudy.numerics.linalg import climbing_inverse
 from simstudy.records import Assumption, Estimand
 from simstudy.theory.fitted import scenario_of
 from simstudy.theory.law import Law
 from simstudy.theory.population import Population, population_of
 from simstudy.theory.regularity import broken_assumptions, likelihood_of
+from simstudy.theory.sandwich import SINGULAR, Sandwich, mcse_of, sandwich_over, settled
 from simstudy.theory.terms import departures, holds_the_truth
 
 MOST_STEPS = 40
-ROUGHEST = 0.1  # relative MCSE of a variance that still counts as known
-NO_VARIANCE = "The scores have no finite variance, or have it from values too rare to compute."
 
 
 @dataclass(frozen=True)
@@ -94,9 +93,9 @@ def law_of_fit(generating: Scenario, fitting: Fitting) -> FitLaw:
     if aliasing.lost:
         broken[Assumption.IDENTIFIABILITY] = f"The design can't tell {', '.join(aliasing.lost)}."
     if not likelihood.fixed_support:
-        found = _Sandwich(no_law="The support moves with a parameter, so there is no I.")
+        found = Sandwich(no_law="The support moves with a parameter, so there is no I.")
     elif not is_peak and not (is_right and np.isfinite(theta).all()):
-        found = _Sandwich(no_law="The closest member lies on an edge, or its density has kinks.")
+        found = Sandwich(no_law="The closest member lies on an edge, or its density has kinks.")
     else:
         found = expected.sandwich(theta, is_right)
 
@@ -113,16 +112,11 @@ def law_of_fit(generating: Scenario, fitting: Fitting) -> FitLaw:
     if found.covariance is None or found.believed is None or found.errors is None:
         return FitLaw(law, names, placed(None), placed(None), mcse)
     covariance, believed = (back @ each @ back.T for each in (found.covariance, found.believed))
-    variance, mcse = placed(np.diag(covariance)), placed(_mcse(found.errors @ back.T), 0)
-    # A limit that the nodes can't tell from the true term, or from a round number, is that.
-    doubt, settled = 5 * mcse + 1e-7 * np.sqrt(variance), law.theta
-    for plain in (np.array([float(f"{x:.3g}") for x in settled]), np.zeros(len(names)), claimed):
-        tight = doubt if plain is claimed else 1e-6 * np.sqrt(variance)
-        is_it = np.abs(law.theta - plain) <= np.where(is_right, np.maximum(tight, doubt), tight)
-        settled, mcse = np.where(is_it, plain, settled), np.where(is_it, 0, mcse)
-    law = replace(law, theta=settled, relative_mcse=found.relative_mcse)
+    variance, mcse = placed(np.diag(covariance)), placed(mcse_of(found.errors @ back.T), 0)
+    limit, mcse = settled(law.theta, mcse, variance, claimed, is_right)
+    law = replace(law, theta=limit, relative_mcse=found.relative_mcse)
     if aliasing.lost:
-        law = replace(law, no_law="The information matrix is singular.")
+        law = replace(law, no_law=SINGULAR)
     else:
         law = replace(law, covariance=covariance, model_covariance=believed)
     return FitLaw(law, names, variance, placed(np.diag(believed)), mcse)
@@ -136,20 +130,6 @@ def _start(generating: Scenario, fitting: Fitting, likelihood: Likelihood) -> Ar
         return fits.estimate
     centring = centred(likelihood, data)
     return space.constrain(centring.outward(starts(likelihood, centring.data, 1)[0]))
-
-
-def _mcse(by_group: Array) -> Array:
-    count = len(by_group)
-    return np.asarray(by_group.std(axis=0) / np.sqrt(max(count - 1, 1)))
-
-
-@dataclass(frozen=True)
-class _Sandwich:
-    covariance: Array | None = None
-    believed: Array | None = None  # what the fitted model takes it to be
-    errors: Array | None = None  # (groups, p): how far each group of points would move the limit
-    relative_mcse: float = 0.0
-    no_law: str = ""
 
 
 class _Expected:
@@ -204,41 +184,16 @@ class _Expected:
         ratio = ratio - self.own.model.logpdf(some(self.data), self.own.space.single(theta))
         return bool((ratio**2 * self.population.chances[:, rows]).sum(axis=0).mean() < 1e-7)
 
-    def sandwich(self, theta: Array, is_right: bool) -> _Sandwich:
-        points, space = self.population.points, self.own.space
-        size, groups = space.size, points.groups
+    def sandwich(self, theta: Array, is_right: bool) -> Sandwich:
+        space = self.own.space
         # Differences, and some formulas, need room on both sides of a value on an edge.
         inside = space.constrain(np.clip(space.unconstrain(theta[None]), -space.edge + 12, None))
-        means = np.zeros((size, len(points.weights)))  # of the score, given each point
-        products, rare = np.zeros((groups, size, size)), np.zeros(size)
-        for k, chances in enumerate(self.population.chances):
-            scores = np.concatenate(self.own.scores(take(self.data, slice(k, k + 1)), inside))
-            scores = np.where(chances > 0, scores, 0)
-            means += scores * chances
-            rooted = scores * np.sqrt(chances * points.weights)
-            rare += np.vecdot(rooted * (chances < 1e-5), rooted)
-            by_group = rooted.reshape(size, groups, -1).swapaxes(0, 1)
-            products += by_group @ by_group.mT * groups
-        meat = products.mean(axis=0)
-        if not np.isfinite(meat).all():
-            return _Sandwich(no_law=NO_VARIANCE)
-        information = meat
-        if not is_right:
-            if len(self.nodes.y) > 8 and (rare > 0.2 * np.diag(meat)).any():
-                return _Sandwich(no_law=NO_VARIANCE)
-            information = -self.weighted.derivatives(self.nodes, inside)[2].sum(axis=0)
-            for codes in points.fixed:  # what the design holds fixed adds no variance
-                shares = np.bincount(codes, points.weights)
-                sums = np.array([np.bincount(codes, row * points.weights) for row in means])
-                meat = meat - (sums / np.where(shares > 0, shares, 1)) @ sums.T
-        inverted, pivot = inverse(information[None], 1e-10)
-        if not pivot[0] > 0:
-            return _Sandwich(no_law="The information matrix is singular.")
-        bread = inverted[0]
-        covariance = bread @ meat @ bread
-        variances = np.einsum("ij,gjk,ik->gi", bread, products, bread)
-        relative_mcse = float((_mcse(variances) / np.diag(covariance)).max())
-        if not relative_mcse < ROUGHEST:
-            return _Sandwich(no_law=NO_VARIANCE)
-        shifts = (means * points.weights).reshape(size, groups, -1).sum(axis=2).T * groups
-        return _Sandwich(covariance, bread, shifts @ bread, relative_mcse * (relative_mcse > 1e-7))
+        scores = (
+            np.concatenate(self.own.scores(take(self.data, slice(k, k + 1)), inside))
+            for k in range(len(self.population.chances))
+        )
+
+        def slope() -> Array:
+            return np.asarray(-self.weighted.derivatives(self.nodes, inside)[2].sum(axis=0))
+
+        return sandwich_over(self.population, scores, None if is_right else slope)

@@ -61,8 +61,7 @@ def sandwich_over(
 
 
 def mcse_of(by_group: Array) -> Array:
-    count = len(by_group)
-    return by_group.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else by_group[0] * 0
+    return np.asarray(by_group.std(axis=0) / np.sqrt(max(len(by_group) - 1, 1)))
 
 
 def settled(

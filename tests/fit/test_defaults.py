@@ -9,10 +9,11 @@ from scipy import stats
 
 import simstudy
 from simstudy.cli import main
+from simstudy.spec.locations import option_files
 
 CENSORED = Path(__file__).with_name("censored.csv")
 SPREAD = [-10, -9, 9, 10, 11]
-MODELS = sorted(path.stem for path in (Path(__file__).parents[2] / "conf/model").glob("*.yaml"))
+MODELS = sorted(set(option_files("model")) - {"regression"})  # which needs a formula
 UNTOLD = {
     "binomial": "model.trials",
     "disequilibrium": "model.sigma_x and model.sigma_y",

@@ -14,6 +14,7 @@ from simstudy.generators.streams import stream
 from simstudy.numerics.domains import Interval
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.follow_up import fitted_scenario
+from simstudy.realdata.regression.survival import kaplan_meier
 from simstudy.report.figures.style import BLUE, ORANGE, Plate, fitted, grid, legend, thinned, view
 
 Panel = Callable[[Axes], None]
@@ -156,12 +157,10 @@ class _Picture:
             tail = self._density(self._theta, at, event=np.zeros(len(at), event.dtype))
             known = tail[np.isfinite(tail)]
             side = -1 if len(known) and known[-1] > known[0] else 1  # censored from below
-        times, which = np.unique(side * y, return_inverse=True)
-        at_risk = np.bincount(which)[::-1].cumsum()[::-1]
-        left = np.cumprod(1 - np.bincount(which, event.astype(float)) / at_risk)
+        times, left = kaplan_meier(side * y, event != 0)
         steps = side * np.r_[times[0], times], np.r_[1, left]
         axes.step(*steps, where="post", color=BLUE, label="data (Kaplan–Meier)")
-        marks = np.unique(which[event == 0])[:MOST_POINTS]
+        marks = np.unique(times.searchsorted(side * y[event == 0]))[:MOST_POINTS]
         if len(marks):
             axes.plot(side * times[marks], left[marks], "|", ms=9, color=BLUE, label="censored")
         if tail is not None:

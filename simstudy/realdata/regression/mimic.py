@@ -1,0 +1,168 @@
+"""A study of data like a regression's own: the same covariates, and the estimates as true."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from io import BytesIO
+from math import log, sqrt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simstudy.analysis.wording import counted
+from simstudy.arrays import Array
+from simstudy.design.plan import Plan, make_plan
+from simstudy.estimators.least_squares import LeastSquares
+from simstudy.formulas.parsing import INTERCEPT, parse
+from simstudy.formulas.reading import MAIN
+from simstudy.generators.streams import stream
+from simstudy.models.composed.families import FAMILIES
+from simstudy.realdata.examination import Examination
+from simstudy.realdata.follow_up import Obstacle, Sequel
+from simstudy.realdata.regression.case import Case
+from simstudy.realdata.regression.survival import baseline_hazard, censoring_times, risk_scores
+from simstudy.realdata.subject import configure
+from simstudy.records import Status
+from simstudy.spec.problems import Problems
+
+LIMIT = "censored at"  # a column of the design
+MOST_ROWS = 10**6  # that weights may stand for
+
+
+def sequel_of(case: Case, found: Examination) -> Sequel:
+    fitting, reader = case.cell.surveyed, case.cell.surveyed.reader
+    estimates = dict(zip(found.names, found.estimate.tolist(), strict=True))
+    values = {name: estimates.get(name, np.nan) for name in fitting.names()} | dict(fitting.known)
+    if found.status > Status.BOUNDARY or not np.isfinite(list(values.values())).all():
+        raise Obstacle("the fit gave no estimate of every parameter to simulate from")
+    formulas = reader.formulas.values()
+    roles = {role: own for role, own in reader.roles.items() if role != "event"}
+    names = [name for formula in formulas for name in formula.covariates]
+    names += [own for own in roles.values() if isinstance(own, str)]
+    design = {name: case.variables.columns[name] for name in names}
+    drawn = next(
+        name for name in (*reader.response.value.columns, "y", "simulated y") if name not in design
+    )
+    right = reader.formulas[MAIN].text.partition("~")[2].strip()
+    drawn = drawn if drawn.isidentifier() else f"`{drawn}`"
+    model: dict[str, Any] = {"formula": f"{drawn} ~ {right}"}
+    model |= {"trials": roles.pop("trials")} if "trials" in roles else {}
+    said = [
+        f"Data sets are drawn from the fit to {case.variables.table.source}, at the data's own n "
+        "and covariates. This takes the model as right, and the estimates as its true values. A "
+        "larger n repeats the covariates."
+    ]
+    copies = _copies(case, roles, said)
+    limits = _limits(case, copies, said)
+    if isinstance(found.solution, LeastSquares):
+        model |= _normal_errors(found.solution, values, roles.get("weights"))
+        said.append("The errors are normal, so this can't show what other errors would do.")
+    elif found.solution:
+        if INTERCEPT not in (term.name for term in parse(model["formula"]).terms):
+            model["formula"] += " + 1"
+        scores, centre = risk_scores(found.solution)
+        model |= {"family": "exponential", "beta": values | {INTERCEPT: -centre}}
+        if limits is not None:
+            limits = baseline_hazard(
+                case.prepared, scores, np.repeat(np.arange(len(scores)), copies), limits
+            )
+        said.append(
+            "Time runs on the scale of the fitted cumulative baseline hazard, which changes no Cox "
+            "fit. The simulated times have no ties."
+        )
+    else:
+        model |= _own_family(case, values)
+    design = {name: np.repeat(column, copies) for name, column in design.items()}
+    if limits is not None:
+        design, model["censoring"] = design | {LIMIT: limits}, {"at": LIMIT}
+    elif case.wishes.values["censoring"]:
+        model["censoring"] = case.wishes.values["censoring"]
+    if found.status is Status.BOUNDARY:
+        said.append("The estimate is on an edge, and says little about true values inside.")
+
+    asked = case.wishes.request.overrides
+    overrides = {k: v for k, v in asked.items() if not k.lower().startswith("model.")}
+    overrides |= {f"model.{key}": value for key, value in model.items()}
+    overrides |= {
+        f"estimator.{role}": own for role, own in roles.items() if role in case.wishes.roles
+    }
+    if found.solution:
+        overrides.setdefault("estimator.inference", found.fit.kinds)
+    elif hasattr(case.cell.estimator, "profile") and "estimator.inference" not in overrides:
+        overrides["estimator.profile"] = "profile" in found.fit.kinds
+    config = configure(replace(case.wishes.request, overrides=overrides))
+
+    def plan(sizes: Sequence[int], **keys: Any) -> Plan:
+        arms = [replace(config.arms[0], n=sizes)]
+        return make_plan(replace(config, arms=arms, keys={**config.keys, **keys}), Problems())
+
+    return Sequel(" ".join(said), int(copies.sum()), _file(design, case), plan)
+
+
+def _copies(case: Case, roles: dict[str, Any], said: list[str]) -> Array:
+    """How many rows each stands for. Weights that are such counts leave the `roles`."""
+    weights = vars(case.prepared).get("weights")
+    if weights is None or case.cell.surveyed.own_scale == "identity":
+        return np.ones(case.cell.n, int)
+    if (weights % 1).any():
+        said.append("Each row is drawn once, and weighted in the fit as yours was.")
+        return np.ones(case.cell.n, int)
+    if weights.sum() > MOST_ROWS:
+        raise Obstacle(f"the weights stand for {weights.sum():,.0f} rows, over {MOST_ROWS:,}")
+    said.append(f"The weights are taken as counts, of {counted(int(weights.sum()), 'row')} in all.")
+    del roles["weights"]
+    return np.asarray(weights[0], int)
+
+
+def _limits(case: Case, copies: Array, said: list[str]) -> Array | None:
+    """Where each row is censored, unless none is or the user has given the law."""
+    arrays = {k: np.repeat(a[0], copies) for k, a in vars(case.prepared).items() if " " not in k}
+    if case.wishes.values["censoring"]:
+        if not case.cell.surveyed.family:
+            raise Obstacle("model.censoring needs a family, whose times it cuts off")
+        return None
+    if "event" not in arrays or arrays["event"].all():
+        return None
+    said.append(
+        "A censored row keeps its limit. Each of the others gets one beyond its time, from the "
+        "Kaplan–Meier estimate of the censoring, which is taken as independent of the covariates."
+    )
+    rng = stream("censoring", case.cell.seed)
+    return censoring_times(arrays["y"], arrays["event"] != 0, arrays.get("strata"), rng)
+
+
+def _normal_errors(solution: LeastSquares, beta: dict[str, float], weights: Any) -> dict[str, Any]:
+    if not (variance := float(solution.dispersion[0])) > 0:
+        raise Obstacle("the fit leaves no residual variance")
+    if weights is None:
+        return {"beta": beta, "params": {"sigma": sqrt(variance)}}
+    formulas = {"sigma": f"~ offset(-log(`{weights}`) / 2)"}
+    return {"beta": beta | {"sigma_Intercept": log(variance) / 2}, "formulas": formulas}
+
+
+def _own_family(case: Case, values: dict[str, float]) -> dict[str, Any]:
+    fitting, wishes = case.cell.surveyed, case.wishes
+    terms = {name for own in fitting.reader.coefficients.values() for name in own}
+    names = (name for name, kind in FAMILIES.items() if kind is type(fitting.family))
+    return {
+        "family": next(names, wishes.request.overrides.get("model.family")),
+        "link": wishes.values["link"],
+        "formulas": {key: own.text for key, own in fitting.reader.formulas.items() if key != MAIN},
+        "beta": {name: value for name, value in values.items() if name in terms},
+        "params": {k: v for k, v in (wishes.parameters | values).items() if k not in terms},
+        "known": list(fitting.known),
+    }
+
+
+def _file(design: dict[str, Array], case: Case) -> bytes | None:
+    """The Parquet file that the key `design` reads."""
+    if not design:
+        return None
+    declared, content = case.variables.declared, BytesIO()
+    factors = {
+        name: pd.Categorical(column, declared.get(name))
+        for name, column in design.items()
+        if column.dtype.kind == "U"
+    }
+    pd.DataFrame(design | factors).to_parquet(content, index=False)
+    return content.getvalue()
