@@ -17,7 +17,7 @@ from simstudy.methods.base import Offer
 from simstudy.methods.matching import MATCHED, may_hide_mirror_images
 from simstudy.provenance.recording import Trace, recording
 from simstudy.records import Assumption, CellRecord, Estimand
-from simstudy.theory.clusters import law_over_clusters
+from simstudy.theory.clusters import law_over_clusters, without_law_of
 from simstudy.theory.coefficients import law_of_coefficients
 from simstudy.theory.events import events_in
 from simstudy.theory.law import Law, estimands_of, law_of
@@ -112,6 +112,8 @@ def _theory(cell: Cell) -> tuple[Law | None, dict[str, Estimand]]:
             found = law_of_coefficients(cell.scenario, fitting, cell.estimator)
         else:
             found = law_of_fit(cell.scenario, fitting)
+        if cell.mixed and not cell.mixed.maximises:
+            found = without_law_of(found, ["tau2"])
         return found.law, {estimand.name: estimand for estimand in found.estimands(cell.n)}
     likelihood = _likelihood(cell)
     law = law_of(cell.scenario, cell.fitted, likelihood, cell.n)

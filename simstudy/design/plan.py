@@ -27,6 +27,7 @@ from simstudy.generators.scenario import Scenario, build_scenario
 from simstudy.methods.bootstrap import Resampling, apart_from_resampling
 from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
+from simstudy.models.meta_analysis import MetaAnalysis
 from simstudy.models.regression import Regression
 from simstudy.records import WHOLE_VECTOR
 from simstudy.spec.arms import Arm
@@ -154,7 +155,7 @@ class _Models:
         return self.config.code.load(name) if is_code(name) else builtin_model(name)
 
     def _scenario(self, option: Option, values: Mapping[str, Any], prefix: str) -> Scenario:
-        if self._code(option) is Regression:
+        if self._code(option) in (Regression, MetaAnalysis):
             return regression_scenario(option, values, self.config.code, self.design)
         scenario = build_scenario(self._code(option), values, prefix=prefix)
         if not self.design:

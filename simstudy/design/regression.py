@@ -10,6 +10,7 @@ from simstudy.errors import InputError, unknown_name
 from simstudy.generators.scenario import Scenario, build_scenario
 from simstudy.models.composed.building import GIVEN, keys_of
 from simstudy.models.composed.keys import family_class
+from simstudy.models.meta_analysis import MetaAnalysis
 from simstudy.models.regression import Regression
 from simstudy.spec.code import UserCode, is_code
 from simstudy.spec.compose import Config
@@ -28,21 +29,26 @@ def regression_scenario(
     others -= {"link", *keys_of(kind, keys)}
     values = {key: value for key, value in values.items() if key not in others}
     values["known"] = values.get("known") or list(kind.known)
-    scenario = build_scenario(Regression, values | ({GIVEN: design.given} if design else {}))
+    model = MetaAnalysis if option.name == "meta_analysis" else Regression
+    scenario = build_scenario(model, values | ({GIVEN: design.given} if design else {}))
     assert isinstance(scenario.model, Regression)
     return replace(scenario, design=scenario.model.given)
 
 
 def sized_by(design: DesignFile, config: Config) -> Config:
-    """Unless n is given, a regression takes all the rows of its design."""
+    """Unless n is given, a regression takes all the rows, or groups, of its design."""
     arms = list(config.arms)
     for place, arm in enumerate(arms):
-        if arm.has_usual_n and arm.model.name == "regression":
+        if arm.has_usual_n and arm.model.name in ("regression", "meta_analysis"):
             scenario = regression_scenario(
                 arm.model, next(arm.model.settings()), config.code, design
             )
-            if scenario.design and not scenario.groups:
-                arms[place] = replace(arm, n=[len(next(iter(vars(scenario.design).values())))])
+            if scenario.design:
+                columns, groups = vars(scenario.design), scenario.groups
+                units = (
+                    set(columns[groups.column].tolist()) if groups else next(iter(columns.values()))
+                )
+                arms[place] = replace(arm, n=[len(units)])
     return replace(config, arms=arms)
 
 

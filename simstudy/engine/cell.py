@@ -12,6 +12,7 @@ from simstudy.estimators.base import Estimator
 from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.formula import FitsFormula
 from simstudy.estimators.function import FunctionEstimator
+from simstudy.estimators.mixed import FitsMixed, MixedModel
 from simstudy.formulas.prepared import CLUSTER
 from simstudy.generators.base import Generator
 from simstudy.generators.estimands import Source, Truth, declared_truths, numbers_in
@@ -30,6 +31,7 @@ from simstudy.methods.formula import FormulaMethod
 from simstudy.methods.function import FunctionMethod
 from simstudy.methods.likelihood import LikelihoodMethod
 from simstudy.methods.maxima import reported_names
+from simstudy.methods.mixed import MixedMethod
 from simstudy.methods.naming import Naming
 from simstudy.models.composed.fitting import Fitting
 from simstudy.models.regression import Regression
@@ -111,6 +113,11 @@ class Cell:
         except InputError as error:
             raise InputError(f"estimator={self.keys.get('estimator')}: {error}") from None
 
+    @cached_property
+    def mixed(self) -> MixedModel | None:
+        """If what is fitted is a linear mixed model or a meta-analysis."""
+        return MixedModel.of(self.estimator, self.fitting)
+
     def _resampling_of(self, fitting: Fitting | None) -> Resampling:
         assert self.resampling is not None
         groups = self.regression.groups if self.regression else None
@@ -163,7 +170,7 @@ class Cell:
             return method
         refit = method
         # As if declared, so that no resample is held to the law.
-        if isinstance(method, LikelihoodMethod | CoefficientMethod):
+        if isinstance(method, LikelihoodMethod | CoefficientMethod | MixedMethod):
             refit = replace(method, kinds=["wald"], naming=replace(naming, declared=True))
             method = (
                 method
@@ -195,6 +202,10 @@ class Cell:
         ):
             kinds.append("profile")
         kinds = list(dict.fromkeys(kinds))
+        if self.mixed:
+            kinds += ["profile"] if getattr(estimator, "profile", False) else []
+            names, kinds = fitted.space.names, list(dict.fromkeys(kinds))
+            return MixedMethod(self.mixed.on(fitted.model), names, naming, kinds)
         is_unseen = not (self.has_theory or self.fitting)
         return LikelihoodMethod(estimator, self._likelihood_of(fitted), naming, kinds, is_unseen)
 
@@ -306,9 +317,13 @@ class Cell:
         if self.resampling and self.resampling.resample == "model" and not has_family:
             return "resample=model needs a model with `logpdf` to fit. Name one with assume="
         resample = self._resampling_of(self.fitting).resample if self.resampling else None
+        if self.fitting and self.fitting.reader.group and resample == "rows":
+            return "resample=rows would break up the formula's groups. Use clusters or model"
+        if self.mixed:
+            return self.mixed.refusal(self.estimator)
+        if isinstance(self.estimator, FitsMixed):
+            return self.estimator.needs
         if self.fitting and self.fitting.reader.group:
-            if resample == "rows":
-                return "resample=rows would break up the formula's groups. Use clusters or model"
             return "it can't fit random effects"
         if self.has_likelihood:
             return self.estimator.refusal(likelihood_of(self.fitted))

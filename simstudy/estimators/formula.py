@@ -8,7 +8,7 @@ from simstudy.errors import InputError
 from simstudy.estimators.base import Estimator
 from simstudy.formulas.parsing import Formula, parse
 from simstudy.formulas.reading import LIMIT, MAIN, Reader
-from simstudy.models.composed.families import Family
+from simstudy.models.composed.families import Family, Studies
 from simstudy.models.composed.fitting import Fitting
 from simstudy.models.composed.keys import family_class, family_of, mapping_of, reader_of
 
@@ -81,13 +81,15 @@ class FitsFamily(FitsFormula):
     link: str | None = None
     formulas: Any = None  # by the other parameter that each predicts
     trials: str | int | None = None
+    variance: str | None = None  # the column of known variances that makes a meta-analysis
 
     def roles(self) -> dict[str, Any]:
-        return super().roles() | {"trials": self.trials}
+        return super().roles() | {"trials": self.trials, "variance": self.variance}
 
     def fitting_of(self, formula: Formula, own: Fitting | None) -> Fitting:
         theirs = own.family if own else None
         kind = type(theirs) if theirs else family_class("normal", "")
+        kind = kind if self.variance is None else Studies
         kind = kind if self.family is None else family_class(self.family, "estimator.family")
         same = own if type(theirs) is kind else None
         if theirs and same and self.link is None:

@@ -20,4 +20,6 @@ class NeymanScott(MLE):
             return str(error)
 
     def likelihood(self, full: Likelihood) -> Likelihood:
+        if not full.model.offers("without_nuisance"):  # a mixed model's is that of `reml`
+            return full
         return replace(full, model=full.model.without_nuisance())

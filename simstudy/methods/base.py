@@ -13,6 +13,7 @@ from simstudy.generators.datasets import Batch
 from simstudy.generators.guard import Guard
 from simstudy.methods.maxima import Maxima
 from simstudy.methods.naming import Naming
+from simstudy.mixed.fit import MixedFit
 from simstudy.records import CellRecord, Replicates
 
 EVERY = ""  # names what a fit says of itself, such as an extra, and of no estimand in particular
@@ -62,6 +63,7 @@ class Answers:
     pairs: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)
     maxima: Maxima | None = None  # of a likelihood, for whoever looks at one fit closely
     solution: Solution | None = None  # likewise, of `ols` or `cox`
+    mixed: MixedFit | None = None  # and of a linear mixed model
 
     def of(self, names: Sequence[str]) -> Replicates:
         """With these columns instead, empty where there is no answer."""

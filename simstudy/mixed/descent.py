@@ -6,6 +6,7 @@ constraint in the way.
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -30,16 +31,19 @@ class Surface:
     restricted: bool
     basis: Array  # (R, f, q, q)
     precision: Array | None = None  # (R,) 1/σ², if it isn't the best for each Δ
-    scales: bool = False  # if so, φ₀² multiplies that precision
+    scale: Literal["free", "given"] | None = None  # if so, φ₀² multiplies that precision
     squared: int = 0  # so many of the first coordinates enter Λ as squares, and so keep their sign
 
     def at(self, rows: Array, point: Array) -> "Place":
-        basis, entries = self.basis[rows], point.copy()
+        entries = point.copy()
         entries[:, : self.squared] **= 2
-        factor = times(entries[:, None], flat(basis)).reshape(basis[:, 0].shape)
-        weighed = Weighed(self.reduced.take(rows), factor)
+        factor = times(entries[:, None], flat(self.basis[rows])).reshape(-1, *self.basis.shape[2:])
+        return self.seen(Weighed(self.reduced.take(rows), factor), point, rows)
+
+    def seen(self, weighed: Weighed, point: Array, rows: Array | slice = slice(None)) -> "Place":
+        basis, factor = self.basis[rows], weighed.factor
         given = None if self.precision is None else self.precision[rows]
-        given = given * point[:, 0] ** 2 if self.scales else given
+        given = given * point[:, 0] ** 2 if self.scale else given
         precision = weighed.best_precision(self.restricted) if given is None else given
 
         half = times(basis, factor.mT[:, None])
@@ -51,7 +55,9 @@ class Surface:
         pull = precision[:, None] * slopes.of_squares
         if given is None:
             hessian -= pull[:, :, None] * (pull / df[:, None])[:, None]
-        elif self.scales:
+        elif self.scale == "given":
+            gradient[:, 0], hessian[:, 0], hessian[:, :, 0], hessian[:, 0, 0] = 0, 0, 0, 1
+        elif self.scale == "free":
             scale, squares = point[:, 0], precision * weighed.fit.squares
             gradient[:, 0] += 2 * (squares - df) / scale
             hessian[:, 0] += 2 * pull / scale[:, None]
@@ -62,12 +68,11 @@ class Surface:
             hessian[:, :, j] *= 2 * point[:, j, None]
             hessian[:, j, j] += 2 * gradient[:, j]
             gradient[:, j] *= 2 * point[:, j]
-        return Place(weighed, slopes, weighed.deviance(self.restricted, given), gradient, hessian)
+        return Place(slopes, weighed.deviance(self.restricted, given), gradient, hessian)
 
 
 @dataclass(frozen=True)
 class Place:
-    weighed: Weighed
     slopes: Slopes
     deviance: Array
     gradient: Array

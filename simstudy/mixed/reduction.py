@@ -38,6 +38,8 @@ class Scaling(Batch):
 
     of_x: Array  # (R, p, p), lower triangular, makes the new columns from the old
     of_z: Array  # (R, q, q) likewise, and so that an average cluster has ZᵀZ = I
+    to_x: Array  # the inverse of each
+    to_z: Array
     origin: Array  # (R, p) the least-squares coefficients of the new columns
 
 
@@ -50,6 +52,12 @@ class Design:
     columns: list[Array]  # (R, N) each: Z, X and y
     weights: Array | None = None
     known_errors: bool = False
+    sigma: float | None = None  # if it is known
+
+    @cached_property
+    def precision(self) -> Array | None:
+        """(R,) 1/σ², if that is known."""
+        return None if self.sigma is None else np.full(len(self.clusters.codes), self.sigma**-2)
 
     @property
     def reduced(self) -> Reduced:
@@ -105,13 +113,14 @@ class Design:
 
     def _scaled(self, block: Array, clusters: int) -> Scaling:
         size = len(self.effects.names)
-        of_z = np.zeros((len(block), size, size))
+        of_z, to_z = np.zeros((2, len(block), size, size))
         for own in (slice(each.start, each.stop) for each in self.effects.blocks):
             basis = basis_of(block[:, own])
+            to_z[:, own, own] = block[:, own] @ basis.vectors.mT / clusters**0.5
             np.multiply(basis.vectors, clusters**0.5, out=block[:, own])
             of_z[:, own, own] = basis.transform * clusters**0.5
         basis = basis_of(block[:, size:-1])
-        origin = np.vecdot(basis.vectors, block[:, -1:])
+        shares = block[:, size:] @ basis.vectors.mT
         block[:, size:-1] = basis.vectors
-        block[:, -1:] -= times(origin[:, None], basis.vectors)
-        return Scaling(basis.transform, of_z, origin)
+        block[:, -1:] -= times(shares[:, -1:], basis.vectors)
+        return Scaling(basis.transform, of_z, shares[:, :-1], to_z, shares[:, -1])

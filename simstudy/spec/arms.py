@@ -75,6 +75,8 @@ class ArmBuilder:
         fitted = self._fitted(assume, preset)
         generating = self._option("model", model, preset, _sources("model", model, layers))
         assumed = self._option("assume", assume, fitted, _sources("assume", assume, layers))
+        if _is_linear_mixed(assumed if assume.name else generating):
+            fitted = replace(fitted, estimator={"name": "reml"})
         estimators: dict[str, Option] = {}
         for choice in _chosen("estimator", layers):
             with self._problems.gathering():
@@ -175,6 +177,17 @@ class ArmBuilder:
         name = choice.name and preset.name
         values = {key: values[key] for key in values if key in kept}
         return Option(name, values, short_name(name), defaults=shapes)
+
+
+def _is_linear_mixed(model: Option) -> bool:
+    """Whether every setting of a regression is one that REML fits."""
+    values = model.values
+    return (
+        model.name == "regression"
+        and all("|" in str(formula) for formula in values["formula"])
+        and all(str(family).lower() == "normal" for family in values["family"])
+        and not any(values["censoring"] + values["formulas"])
+    )
 
 
 def _with_scenarios(*layers: Layer) -> Iterator[Layer]:

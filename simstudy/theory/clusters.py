@@ -4,7 +4,7 @@ Many data sets of the cell's size are fitted as one. That gives the limit, and t
 influence on it the sandwich.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,13 +12,17 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.coefficients import FitsCoefficients
+from simstudy.estimators.mixed import MixedModel
 from simstudy.estimators.mle import MLE
+from simstudy.estimators.reml import REML
 from simstudy.formulas.clusters import Clusters, cluster_codes
 from simstudy.formulas.parsing import INTERCEPT, term_key
 from simstudy.formulas.reading import MAIN
 from simstudy.generators.pilot import observation_width, remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key, stream
+from simstudy.mixed.fit import MixedFit
+from simstudy.mixed.scores import AtValues, Values
 from simstudy.models.composed.covariates import Arms, Cycle
 from simstudy.models.composed.families import Normal
 from simstudy.models.composed.fitting import Fitting
@@ -29,12 +33,17 @@ from simstudy.theory.fitted import scenario_of
 from simstudy.theory.law import Law
 from simstudy.theory.regression import FitLaw
 from simstudy.theory.regularity import likelihood_of
-from simstudy.theory.sandwich import ROUGHEST
+from simstudy.theory.sandwich import ROUGHEST, SINGULAR, mcse_of
 from simstudy.theory.terms import departures, holds_the_truth, true_fitting
 
 MOST_CLUSTERS, MOST_VALUES = 1 << 15, 1 << 21
 OTHER_GROUPS = "The groups of the formula are not those that n counts."
 GROWING = {Assumption.FIXED_DIMENSION: "Each further cluster brings a coefficient of its own."}
+PARTS = 4  # independent sets of designs, whose differences tell the error
+ON_THE_EDGE = (
+    "A random effect has an SD of 0, or two have a correlation of ±1. The coefficients keep their "
+    "normal law, but the variances lose theirs."
+)
 NO_LIMIT = "The fit has no regular limit as the clusters multiply, or none that can be computed."
 
 
@@ -76,16 +85,22 @@ def law_over_clusters(generating: Scenario, fitting: Fitting, estimator: Estimat
         return FitLaw(
             Law(claimed, broken, no_law=OTHER_GROUPS), names, unknown, unknown, 0 * claimed
         )
+    mixed = MixedModel.of(REML(), fitting)  # all its estimators share one law
+    if mixed and is_right:
+        return _by_information(generating, fitting, mixed, claimed)
     with np.errstate(all="ignore"):
-        solved = _solver(fitting, estimator)(pooled := pooled_data(generating))
-    if solved is None or not np.isfinite(solved.influence).all():
+        solved = _solver(fitting, estimator, mixed)(pooled := pooled_data(generating))
+    if solved is None or not np.isfinite(solved.influence).all(axis=1).any():
         return FitLaw(Law(claimed, broken, no_law=NO_LIMIT), names, unknown, unknown, 0 * claimed)
 
     count = pooled.clusters.count
-    influence, df = _varying(solved.influence * count, generating, pooled)
+    has_law = np.isfinite(solved.influence).all(axis=1)
+    influence, df = _varying(np.nan_to_num(solved.influence) * count, generating, pooled)
     covariance, believed = influence @ influence.T / df, solved.believed * count
     variance = np.diag(covariance)
-    relative_mcse = float((np.square(influence).std(axis=1) / variance).max() / df**0.5)
+    relative_mcse = float(
+        (np.square(influence[has_law]).std(axis=1) / variance[has_law]).max() / df**0.5
+    )
     theta, mcse = solved.theta, np.sqrt(variance / count)
     # What can't be told from a true 0 is that. Linear fits are unbiased whatever the covariance.
     is_it = is_right | ((claimed == 0) & (np.abs(theta) < 4 * mcse))
@@ -97,7 +112,40 @@ def law_over_clusters(generating: Scenario, fitting: Fitting, estimator: Estimat
     law = Law(theta, broken, covariance, believed, relative_mcse=relative_mcse)
     if is_right:
         law, variance = replace(law, covariance=believed), np.diag(believed)
-    return FitLaw(law, names, variance, np.diag(believed), mcse)
+    found = FitLaw(law, names, variance, np.diag(believed), mcse)
+    return without_law_of(found, np.array(names)[~has_law].tolist())
+
+
+def without_law_of(found: FitLaw, names: Sequence[str]) -> FitLaw:
+    """Where these estimates have no normal law, or another, and the rest keep theirs."""
+    if not (lost := np.isin(found.names, names)).any():
+        return found
+    law = replace(found.law, covariance=None, model_covariance=None)
+    return replace(found, law=law, variance=np.where(lost, np.nan, found.variance))
+
+
+@np.errstate(all="ignore")
+def _by_information(
+    generating: Scenario, fitting: Fitting, mixed: MixedModel, theta: Array
+) -> FitLaw:
+    """Of a right linear mixed model. It is exact given a design, so only designs are simulated."""
+    names, fits = fitting.names(), []
+    for part in range(PARTS):
+        pooled = _pooled(generating, part, 1 / PARTS**2)
+        [(_, design)] = mixed.designs(pooled.prepared(fitting))
+        fits.append(MixedFit.at_values(design, Values.of(design, theta)))
+    each = np.array([fit.covariance[0] * fit.design.clusters.count for fit in fits])
+    covariance, variances = each.mean(axis=0), each.diagonal(0, 1, 2)
+    variance, size = np.diag(covariance), fits[0].coefficients.shape[1]
+    if not (all(fit.is_identified[0] for fit in fits) and (variance[:size] > 0).all()):
+        broken = {Assumption.IDENTIFIABILITY: "The design can't tell the parameters apart."}
+        return FitLaw(Law(theta, broken, no_law=SINGULAR), names, *[np.nan * theta] * 2, 0 * theta)
+    error = float(np.nanmax(mcse_of(variances) / variance))
+    law = Law(theta, {}, covariance, covariance, relative_mcse=error * (error > 1e-9))
+    if fits[0].is_interior.all():
+        return FitLaw(law, names, variance, variance, 0 * theta)
+    law = replace(law, broken={Assumption.INTERIOR: ON_THE_EDGE})
+    return without_law_of(FitLaw(law, names, variance, variance, 0 * theta), names[size:])
 
 
 def for_each_group(generating: Scenario, fitting: Fitting) -> list[str]:
@@ -109,12 +157,12 @@ def for_each_group(generating: Scenario, fitting: Fitting) -> list[str]:
     return [INTERCEPT, *own] if own else []
 
 
-def _pooled(generating: Scenario) -> Pooled:
+def _pooled(generating: Scenario, part: int = 0, share: float = 1) -> Pooled:
     groups, n = generating.groups, generating.n
     assert groups is not None
     assert n is not None
-    most = min(MOST_CLUSTERS, MOST_VALUES // observation_width(generating))
-    rng, parts, first = stream("clusters", law_key(generating)), [], 0
+    most = int(share * min(MOST_CLUSTERS, MOST_VALUES // observation_width(generating)))
+    rng, parts, first = stream("clusters", law_key(generating), part), [], 0
     for _, data in generating.samples(rng, (max(1, most // n), n)):
         codes = cluster_codes(vars(data)[groups.column])
         labels = first + codes + n * np.arange(len(codes))[:, None]
@@ -168,7 +216,9 @@ def _unbiased(generating: Scenario, fitting: Fitting) -> list[str]:
     return main if is_linear and is_alike and lacking <= set(map(term_key, main)) else []
 
 
-def _solver(fitting: Fitting, estimator: Estimator) -> Callable[[Pooled], Solved | None]:
+def _solver(
+    fitting: Fitting, estimator: Estimator, mixed: MixedModel | None
+) -> Callable[[Pooled], Solved | None]:
     def by_coefficients(pooled: Pooled) -> Solved | None:
         assert isinstance(estimator, FitsCoefficients)
         solution = estimator.solve(pooled.prepared(fitting))
@@ -190,6 +240,28 @@ def _solver(fitting: Fitting, estimator: Estimator) -> Callable[[Pooled], Solved
         scores = np.stack(likelihood.scores(data, fits.estimate), axis=1)
         return Solved(fits.estimate[0], bread @ pooled.clusters.sums(scores)[0], bread)
 
+    def by_clusters(pooled: Pooled) -> Solved | None:
+        assert mixed is not None
+        [(_, design)] = mixed.designs(pooled.prepared(fitting))
+        fit = MixedFit.maximum(design, restricted=False)
+        if fit.status[0] > Status.BOUNDARY:
+            return None
+        theta, influence = np.nan_to_num(fit.estimate[0]), fit.influences[0].copy()
+        if fit.status[0] == Status.BOUNDARY:
+            influence[fit.coefficients.shape[1] :] = np.nan
+            return Solved(theta, influence, fit.covariance[0])
+
+        def at(values: Array) -> AtValues:
+            return AtValues(design, Values.of(design, values))
+
+        # In a wrong model the slope of the score is not the expected information.
+        steps = np.diag(1e-3 * fit.se[0])
+        rises = np.array([(at(theta - step).score - at(theta + step).score)[0] for step in steps])
+        scores = at(theta).cluster_scores[0]
+        return Solved(
+            theta, np.linalg.solve(rises.T / (2 * steps.diagonal()), scores), fit.covariance[0]
+        )
+
     if fitting.reader.group:
-        return lambda pooled: None
+        return by_clusters if mixed else lambda pooled: None
     return by_rows if fitting.family else by_coefficients

@@ -50,8 +50,10 @@ class Given:
     notes: Sequence[str] = ()
 
 
-def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The fields of a `Regression`, and its true values."""
+def parts_of(
+    values: Values, variances: Covariate | str | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of a `Regression`, and its true values. A meta-analysis has `variances`."""
     file: Given = values.get(GIVEN) or Given("", {}, {}, {})
     params = {key: value for key, value in values.items() if key not in (*KEYS, GIVEN)}
     params |= mapping_of(values.get("params"), "model.params", "{shape: 2}")
@@ -66,12 +68,16 @@ def parts_of(values: Values) -> tuple[dict[str, Any], dict[str, Any]]:
     censoring = mapping_of(values.get("censoring"), "model.censoring", "{at: 5}")
     roles = {"trials": values.get("trials"), "event": "event" if censoring else None}
     roles |= {LIMIT: censoring["at"]} if _is_a_name(censoring.get("at")) else {}
+    drawn_variances = [variances] if isinstance(variances, Covariate) else []
+    roles["variance"] = variances.columns[0] if isinstance(variances, Covariate) else variances
     reader = reader_of(family, formula, others, roles, "model")
     used = [name for own in reader.formulas.values() for name in own.covariates]
     groups = groups_of(values.get("groups"), formula, covariates, list(file.columns))
     labels = [groups.column] if groups else []
     if not (covariates or file.columns):
         covariates = [Covariate((n,), Gaussian()) for n in dict.fromkeys(used) if n not in labels]
+    covariates = [c for c in covariates if c.columns != (roles["variance"],) or not drawn_variances]
+    covariates += drawn_variances
     used += labels
     used += [
         str(source) for role, source in roles.items() if role != "event" and _is_a_name(source)

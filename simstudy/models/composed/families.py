@@ -108,6 +108,34 @@ class Normal(Family):
         return {"sigma": spread}
 
 
+class Studies(Family):
+    """Of a meta-analysis: a normal random intercept for each row, beside its known variance."""
+
+    parameters = {"eta": Real(), "tau2": NonNegative(0.1)}
+    design = ("variance",)
+    formula = r"Y \sim N(\eta, \tau^2 + v)"
+
+    def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
+        spread = np.sqrt(theta.tau2 + design.variance)
+        return {"y": theta.eta + spread * rng.standard_normal(spread.shape)}
+
+    def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Values:
+        design = Named(variance=np.ones(size))
+        return {**self.sample_given(rng, theta, design), **vars(design)}
+
+    def logpdf(self, data: Named, theta: Named) -> Array:
+        variance = theta.tau2 + data.variance
+        return np.asarray(
+            -((data.y - theta.eta) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+        )
+
+    def rough(self, data: Named) -> Array:
+        return data.y
+
+    def others(self, data: Named, spread: Array) -> Values:
+        return {"tau2": spread**2 / 2}
+
+
 class Student(Family):
     parameters = {"eta": Real(), "sigma": Positive(1), "df": Positive(5)}
     formula = r"Y = \eta + \sigma T, \quad T \sim t_{\mathrm{df}}"

@@ -16,13 +16,18 @@ from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.reading import MAIN, Reader
 from simstudy.models.base import Model
 from simstudy.models.composed.covariates import Law
-from simstudy.models.composed.families import Bernoulli, Family, Ordinal
+from simstudy.models.composed.families import Bernoulli, Family, Normal, Ordinal, Studies
 from simstudy.models.composed.mixed import Mixed
 from simstudy.models.composed.predicted import Predicted
 from simstudy.models.composed.wrappers import Censored, Weighted
-from simstudy.numerics.domains import COUNTS, Interval, NonNegative
+from simstudy.numerics.domains import COUNTS, Interval, NonNegative, Positive
 
-ROLE_DOMAINS = {"event": Interval(0, 1, whole=True), "weights": NonNegative(), "trials": COUNTS}
+ROLE_DOMAINS = {
+    "event": Interval(0, 1, whole=True),
+    "weights": NonNegative(),
+    "trials": COUNTS,
+    "variance": Positive(),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +53,18 @@ class Fitting:
         family, reader = self.family, self.reader
         settings = repr([family and family.settings(), reader.roles, reader.levels, self.known])
         return family and family.classes(), *reader.formulas.items(), settings
+
+    @property
+    def is_linear_mixed(self) -> bool:
+        return bool(self.reader.group) and self._is_plain(Normal)
+
+    @property
+    def is_meta_analysis(self) -> bool:
+        return self._is_plain(Studies) and not (self.reader.group or "weights" in self.reader.roles)
+
+    def _is_plain(self, family: type[Family]) -> bool:
+        is_alone = len(self.reader.formulas) == 1 and "event" not in self.reader.roles
+        return is_alone and type(self.family) is family
 
     def surveyed(self, samples: Sequence[Columns], declared: Levels, own: Levels) -> Self:
         """For data like these, of which one must suit it. Factors keep their `own` levels."""

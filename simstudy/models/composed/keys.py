@@ -21,7 +21,7 @@ from simstudy.models.composed.covariates import (
     Gaussian,
     Law,
 )
-from simstudy.models.composed.families import FAMILIES, Family, Ordinal
+from simstudy.models.composed.families import FAMILIES, Family, Ordinal, Studies
 from simstudy.models.scipy import domains_of
 from simstudy.numerics.domains import Interval, Real
 from simstudy.settings import converted, number
@@ -96,6 +96,13 @@ def reader_of(
         raise InputError(f"{prefix}.event needs a continuous family.")
     if "trials" in roles and "trials" not in usual:
         raise InputError(f"{prefix}.trials is for the family binomial.")
+    if "variance" in roles and "variance" not in usual:
+        raise InputError(f"{prefix}.variance makes a meta-analysis, which takes no family.")
+    if isinstance(family, Studies) and formula.groups:
+        raise InputError(
+            "A meta-analysis has a random effect for each row, and takes no (… | group) term. For "
+            "two levels, give a function as estimator."
+        )
     if not isinstance(roles.get("trials", ""), str):
         roles["trials"] = number(roles["trials"], Interval(1, 1e15, whole=True), f"{prefix}.trials")
     is_ordinal = isinstance(family, Ordinal)

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.models.base import Model
-from simstudy.models.composed.covariates import Arms, Covariate
+from simstudy.models.composed.covariates import Arms, Covariate, Cycle
 from simstudy.models.composed.wrappers import responses
 from simstudy.numerics.domains import Real
 
@@ -65,7 +65,7 @@ def covariate_points(
     for covariate, values in listed:
         own = [places.pop(0) for _ in covariate.columns]
         columns |= covariate.named(values[np.array(own)])
-        fixed += own if isinstance(covariate.law, Arms) else []
+        fixed += own if isinstance(covariate.law, Arms | Cycle) else []
     uniform = _sobol(sum(len(covariate.columns) for covariate in drawn), groups, count * each)
     for covariate in drawn:
         own_rows, uniform = np.split(uniform, [len(covariate.columns)])

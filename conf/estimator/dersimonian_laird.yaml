@@ -1,0 +1,1 @@
+name: dersimonian_laird

@@ -1,0 +1,1 @@
+name: paule_mandel

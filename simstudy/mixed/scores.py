@@ -1,0 +1,111 @@
+"""The full likelihood's scores: of each cluster for a sandwich, and in total at given values."""
+
+from dataclasses import dataclass
+from math import log, pi
+
+import numpy as np
+
+from simstudy.arrays import Array
+from simstudy.mixed.criterion import Weighed
+from simstudy.mixed.reduction import Design
+from simstudy.mixed.small import each_times, flat, times, traces
+
+
+def cluster_scores(
+    design: Design, weighed: Weighed, residual: Array, precision: Array, directions: Array
+) -> tuple[Array, Array]:
+    """(R, k, G) by the scaled coefficients, and (R, 1 + m, G) by log σ² and the directions."""
+    own = weighed.whitened[:, :, weighed.whitened.shape[1] :]
+    errors = times(residual[:, None, None], own)
+    products = design.within_products(residual) + each_times(own.swapaxes(1, 2), errors)[:, :, 0]
+    products *= precision[:, None, None]
+    by_scale = times(residual[:, None], products) - design.cluster_rows()[:, None]
+    pulls = _pulls(weighed, residual, precision)
+    along = times(flat(directions), pulls.reshape(len(pulls), -1, pulls.shape[-1]))
+    return products, np.concatenate([by_scale, along], axis=1) / 2
+
+
+def _pulls(weighed: Weighed, residual: Array, precision: Array) -> Array:
+    """(R, q, q, G): twice each cluster's score by the entries of Δ."""
+    loadings = times((residual * np.sqrt(precision)[:, None])[:, None, None], weighed.loadings)
+    return np.asarray(loadings * loadings.swapaxes(1, 2) - weighed.precisions)
+
+
+@dataclass(frozen=True)
+class Values:
+    """One set of values of the estimates, as the parts of the model."""
+
+    coefficients: Array  # (p,)
+    sigma: float
+    factor: Array  # (q, q), of the effects' covariance D
+    changes: Array  # (v, q, q): the derivatives of D by its parameters
+
+    @classmethod
+    def of(cls, design: Design, theta: Array, tau2: float = 0.0) -> "Values":
+        """`tau2` stands in where `theta` lacks it."""
+        effects, size = design.effects, design.scaling.origin.shape[1]
+        coefficients, rest = theta[:size], theta[size:].tolist()
+        if design.known_errors:
+            root = np.sqrt([rest or [tau2]])
+            return cls(coefficients, 1.0, root, np.ones((len(rest), 1, 1)))
+        sigma = rest.pop(0) if design.sigma is None else design.sigma
+        named, sds = (
+            dict(zip(effects.parameters, rest, strict=True)),
+            np.array(rest[: len(effects.sds)]),
+        )
+        halves = effects.units[: len(sds)] @ (effects.correlation(named) * sds)
+        changes = np.concatenate(
+            [halves + halves.mT, effects.units[len(sds) :] * np.outer(sds, sds)]
+        )
+        return cls(coefficients, sigma, effects.factor(named), changes)
+
+    def relative_factor(self, design: Design) -> Array:
+        """(R, q, q) Λ"""
+        return times(design.scaling.to_z.mT, self.factor[None] / self.sigma)
+
+
+class AtValues:
+    """The log-likelihood and its score, by the estimates."""
+
+    def __init__(self, design: Design, values: Values) -> None:
+        self._design, self._values, scaling = design, values, design.scaling
+        self._weighed = Weighed(design.reduced, values.relative_factor(design))
+        point = (scaling.to_x * values.coefficients[:, None]).sum(axis=1)
+        self._residual = np.column_stack([scaling.origin - point, np.ones(len(point))])
+        self._precision = np.full(len(point), values.sigma**-2)
+        self._products = (
+            np.vecdot(self._weighed.products, self._residual[:, None]) / values.sigma**2
+        )
+        self._squares = np.vecdot(self._products, self._residual)
+
+    @property
+    def loglik(self) -> Array:
+        design = self._design
+        constant = design.reduced.rows * log(2 * pi * self._values.sigma**2) - design.log_precisions
+        return np.asarray(-(self._weighed.log_det + self._squares + constant) / 2)
+
+    @property
+    def score(self) -> Array:
+        """(R, estimates)"""
+        pulls = _pulls(self._weighed, self._residual, self._precision).sum(axis=-1)
+        by_scale = (self._squares - self._design.reduced.rows)[:, None]
+        variances = np.hstack([by_scale, traces(self._directions(), pulls)]) / 2
+        return self._reported(self._products[:, :, None], variances[:, :, None])[:, :, 0]
+
+    @property
+    def cluster_scores(self) -> Array:
+        """(R, estimates, G)"""
+        parts = self._design, self._weighed, self._residual, self._precision, self._directions()
+        return self._reported(*cluster_scores(*parts))
+
+    def _directions(self) -> Array:
+        """Δ itself, and then its change with each parameter of D."""
+        values, to_z = self._values, self._design.scaling.to_z[:, None]
+        ways = np.concatenate([[values.factor @ values.factor.T], values.changes]) / values.sigma**2
+        return times(times(to_z.mT, ways), to_z)
+
+    def _reported(self, products: Array, variances: Array) -> Array:
+        by_sigma = (variances[:, :1] - variances[:, 1:2]) * (2 / self._values.sigma)
+        own = [by_sigma] if self._design.precision is None else []
+        by_coefficients = times(self._design.scaling.to_x, products[:, :-1])
+        return np.concatenate([by_coefficients, *own, variances[:, 2:]], axis=1)
