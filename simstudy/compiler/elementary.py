@@ -22,6 +22,7 @@ from simstudy.compiler.graph import (
     Operand,
     as_node,
     equal,
+    is_doubled,
     make,
     total,
     where,
@@ -48,6 +49,8 @@ def lowered(node: Node, args: Sequence[Node], careful: bool) -> Node:
         if node.op == "multiply":
             return where(equal(a, 0) | equal(b, 0), 0, a * b)
         return where(equal(a, 0), 0, a / b)
+    if node.op in ("add", "subtract") and is_doubled(args[1]):  # rounds as the two steps do
+        return _fma(args[1].args[0], args[1].args[1] * (1 if node.op == "add" else -1), args[0])
     if node.op in NATIVE:
         return make(node.op, *args)
     if node.op in FORMULAS:

@@ -169,10 +169,10 @@ def _simplified(op: str, a: Node, b: Node = ELSEWHERE, c: Node = ELSEWHERE) -> N
             return a * (1 / b.detail)
         case "multiply" if b.op == "constant" and b.detail < 0:
             return -(a * -b.detail)
-        case "multiply" if _is_doubled(a) and (b.op == "constant" or a.has_data >= b.has_data):
+        case "multiply" if is_doubled(a) and (b.op == "constant" or a.has_data >= b.has_data):
             inner, factor = a.args
             return inner * (factor * b) if b.op == "constant" else (inner * b) * factor
-        case "multiply" if _is_doubled(b) and b.has_data >= a.has_data:
+        case "multiply" if is_doubled(b) and b.has_data >= a.has_data:
             return (a * b.args[0]) * b.args[1]
         case "logaddexp" if a.op == "constant" and a.detail == -np.inf:
             return b
@@ -193,7 +193,7 @@ def _is_power_of_two(node: Node) -> bool:
     return node.op == "constant" and abs(node.detail) in (0.125, 0.25, 0.5, 2, 4, 8)
 
 
-def _is_doubled(node: Node) -> bool:
+def is_doubled(node: Node) -> bool:
     """Or halved: either is exact."""
     return node.op == "multiply" and _is_power_of_two(node.args[1])
 

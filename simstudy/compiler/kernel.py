@@ -16,14 +16,7 @@ class Kernel:
 
     def __call__(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """`theta` has a row for each point, and `rows` tells its data set."""
-        plan, (sets, n) = self._plan, shape_of(data)
-        if rows is None:
-            (count,) = np.broadcast_shapes((sets,), (len(theta),))
-            rows = np.arange(count) if count == sets else np.zeros(count, np.int64)
-        else:
-            rows = np.arange(sets)[rows]  # checks them, as machine code doesn't
-        if len(theta) != len(rows):
-            theta = np.broadcast_to(theta, (len(rows), theta.shape[1]))
+        plan, n, (theta, rows) = self._plan, shape_of(data)[1], paired(data, theta, rows)
         theta, shape = np.ascontiguousarray(theta, float), (len(rows), len(plan.outputs))
         if not (len(rows) and n):
             return np.zeros(shape if plan.summed else (*shape, n))
@@ -33,6 +26,18 @@ class Kernel:
         pointers = (array.ctypes.data for array in (rows, theta, self._settings, places, out))
         self._function(len(rows), n, theta.shape[1], *pointers)
         return out if plan.summed else out[:, :, :n]
+
+
+def paired(data: Named, theta: Array, rows: Array | None) -> tuple[Array, Array]:
+    """As many points as numbers of data sets. A single one of either serves for all."""
+    sets = np.arange(shape_of(data)[0], dtype=np.int64)
+    if rows is not None:
+        sets = sets[rows]  # checks them, as machine code doesn't
+    elif len(sets) == 1:
+        sets = np.zeros(len(theta), np.int64)
+    if len(theta) != len(sets):
+        theta = np.broadcast_to(theta, (len(sets), theta.shape[1]))
+    return theta, sets
 
 
 def _readable(array: Array, dtype: str) -> Array:

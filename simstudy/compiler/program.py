@@ -1,14 +1,14 @@
 """A traced term's value and derivatives, each compiled when it is first wanted."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product as all_of
 
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.graph import ZERO, Node, total, where
-from simstudy.compiler.kernel import Kernel
+from simstudy.compiler.kernel import Kernel, paired
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.predictors import in_predictors
 from simstudy.compiler.rules import Differentiator, product
@@ -39,6 +39,7 @@ class Program:
         self._differentiators = [Differentiator(node, list(designs)) for node in predictors]
         self._kernels: dict[tuple[str, bool], Kernel] = {}
         self._slopes = [self._derivative(a) for a in range(len(predictors))]
+        self._is_long = len(by) > max(MOST_UNROLLED, 2 * len(predictors))
 
     def value(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """(R,): the sum of the terms."""
@@ -64,14 +65,26 @@ class Program:
 
     def hessian(self, data: Named, theta: Array, rows: Array | None) -> list[Array]:
         """As `gradient`, and the Hessian (R, p, p)."""
-        return self._with_matrix("hessian", self._derivative, data, theta, rows)
+        if self._is_long:
+            found = self._by_blas("hessian", self._derivative, data, theta, rows)
+            return [self.value(data, theta, rows), *found]
+
+        def outputs() -> list[Node]:
+            return [*self._scores, *self._matrix(self._derivative)]
+
+        sums, p = self._run("hessian", outputs, True, data, theta, rows), len(self.by)
+        return [sums[:, 0], sums[:, 1 : 1 + p], sums[:, 1 + p :].reshape(-1, p, p)]
 
     def score_products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         """(R, p, p): the sum of the outer products of the terms' gradients."""
-        slopes = self._slopes
-        return self._with_matrix(
-            "products", lambda a, b: product(slopes[a], slopes[b]), data, theta, rows
-        )[2]
+
+        def weight(a: int, b: int) -> Node:
+            return product(self._slopes[a], self._slopes[b])
+
+        if self._is_long:
+            return self._by_blas("products", weight, data, theta, rows)[1]
+        sums = self._run("products", partial(self._matrix, weight), True, data, theta, rows, False)
+        return sums[:, 1:].reshape(-1, len(self.by), len(self.by))
 
     def scores(self, data: Named, theta: Array) -> Array:
         """(R, p, n): the terms' gradients."""
@@ -109,27 +122,12 @@ class Program:
         pairs = zip(by_predictor, self._design, strict=True)
         return total(product(node, row[j]) for node, row in pairs)
 
-    def _with_matrix(
-        self,
-        name: str,
-        weight: Callable[[int, int], Node],
-        data: Named,
-        theta: Array,
-        rows: Array | None,
-    ) -> list[Array]:
-        """As `gradient`, and the sum of designᵀ·weight·design."""
+    def _matrix(self, weight: Callable[[int, int], Node]) -> list[Node]:
+        """designᵀ·weight·design, row by row."""
         m, p = len(self._design), len(self.by)
-        if p > max(MOST_UNROLLED, 2 * m):
-            return self._by_blas(name, weight, data, theta, rows)
-
-        def outputs() -> list[Node]:
-            weights = [[weight(a, b) for a in range(m)] for b in range(m)]
-            half = [[self._contracted(row, i) for row in weights] for i in range(p)]
-            pairs = (sorted(pair) for pair in all_of(range(p), repeat=2))
-            return [*self._scores, *(self._contracted(half[i], j) for i, j in pairs)]
-
-        sums = self._run(name, outputs, True, data, theta, rows)
-        return [sums[:, 0], sums[:, 1 : 1 + p], sums[:, 1 + p :].reshape(-1, p, p)]
+        weights = [[weight(a, b) for a in range(m)] for b in range(m)]
+        half = [[self._contracted(row, i) for row in weights] for i in range(p)]
+        return [self._contracted(half[i], j) for i, j in map(sorted, all_of(range(p), repeat=2))]
 
     def _by_blas(
         self,
@@ -139,6 +137,7 @@ class Program:
         theta: Array,
         rows: Array | None,
     ) -> list[Array]:
+        """The gradient, and the sum of designᵀ·weight·design."""
         m, p = len(self._design), len(self.by)
         columns = [[j for j in range(p) if row[j] is not ZERO] for row in self._design]
         pairs = [(a, b) for a in range(m) for b in range(a, m)]
@@ -148,9 +147,8 @@ class Program:
             design = [factor for row in self._design for factor in row if factor is not ZERO]
             return [*self._slopes, *(weight(a, b) for a, b in pairs), *design]
 
-        rows = np.arange(len(theta)) % shape_of(data)[0] if rows is None else rows
-        value, gradient = self.value(data, theta, rows), np.zeros((len(rows), p))
-        matrix = np.zeros((len(rows), p, p))
+        theta, rows = paired(data, theta, rows)
+        gradient, matrix = np.zeros((len(rows), p)), np.zeros((len(rows), p, p))
         step = max(1, CACHED_VALUES // (ends[-1] * shape_of(data)[1]))
         for start in range(0, len(rows), step):
             part = slice(start, start + step)
@@ -161,7 +159,7 @@ class Program:
             for k, (a, b) in enumerate(pairs):
                 block = (design[a] * weights[:, k, None]) @ design[b].mT
                 matrix[(part, *_block(columns[a], columns[b]))] += block / 2 if a == b else block
-        return [value, gradient, matrix + matrix.mT]
+        return [gradient, matrix + matrix.mT]
 
     def _run(
         self,
@@ -171,18 +169,20 @@ class Program:
         data: Named,
         theta: Array,
         rows: Array | None,
+        with_value: bool = True,
     ) -> Array:
-        """The term and then the derivatives: (R, outputs), or (R, outputs, n) unless `summed`."""
+        """The term (or 0), then the derivatives: (R, outputs) if `summed`, or (R, outputs, n)."""
         has_ties = self._tie is not ZERO
 
         def outputs() -> list[Node]:
             rest = [*derivatives(), self._tie] if has_ties else derivatives()
-            return [self._total, *map(over_observations, rest)] if summed else [self.term, *rest]
+            if not summed:
+                return [self.term, *rest]
+            return [self._total if with_value else ZERO, *map(over_observations, rest)]
 
         def mend(wrong: Array, careful: bool, nudged: bool) -> None:
             if len(again := np.flatnonzero(wrong.reshape(len(found), -1).any(axis=1))):
-                sets = again % shape_of(data)[0] if rows is None else rows[again]
-                point = theta[again % len(theta)]
+                point, sets = (each[again] for each in paired(data, theta, rows))
                 kernel = self._kernel(name, outputs, summed, careful)
                 new = kernel(data, _beside(point) if nudged else point, sets)
                 better = wrong[again] & np.isfinite(new[:, 0])

@@ -10,9 +10,10 @@ import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TypeAlias
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from simstudy.engine.cell import Cell
 from simstudy.engine.replicates import simulate
@@ -69,8 +70,14 @@ def run_piece(piece: Piece) -> Outcome:
 
 def run_pieces(pieces: Sequence[Piece]) -> Outcomes:
     # The last bits of a matrix product depend on the number of threads.
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         return [[run_piece(piece)] for piece in pieces]
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import brings new ones."""
+    return ThreadpoolController()
 
 
 def run_pickled(pieces: bytes) -> Outcomes:

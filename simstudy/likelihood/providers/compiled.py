@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.arrays import Array, Named, take
+from simstudy.compiler.kernel import paired
 from simstudy.compiler.program import Program
 from simstudy.likelihood.chunks import outer_sums
 from simstudy.likelihood.providers.exact import Exact
@@ -80,8 +81,8 @@ class Compiled(Exact):
         if self.program.has_seams:
             near = np.flatnonzero(self.program.near_seam(data, self.space.with_known(theta), rows))
             if len(near):
-                sets = near % shape_of(data)[0] if rows is None else rows[near]
-                yield near, take(data, sets), theta[near % len(theta)]
+                theta, sets = paired(data, theta, rows)
+                yield near, take(data, sets[near]), theta[near]
 
 
 def _put(wholes: Sequence[Array], places: Array, parts: Sequence[Array]) -> None:
