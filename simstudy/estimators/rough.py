@@ -52,7 +52,7 @@ class RoughAscent:
         if likelihood.fixed_support:
             is_easy = likelihood.one_mode and likelihood.exact(self.data)
             checks = int(start.shape[1] > 2) if is_easy else 2
-            return self._restarted(self._along_kinks, rows, start, left, checks)
+            return self._restarted(self._along_kinks, rows, start, left, checks, rivals)
         return self._restarted(self._by_simplex, rows, start, left, 2)
 
     def _to_edges(
@@ -159,12 +159,18 @@ class RoughAscent:
         return Ends.at(best.corners[:, 0], best.values[:, 0], outcome.status, outcome.iterations)
 
     def _restarted(
-        self, search: Search, rows: Array, start: Array, left: Array, checks: int
+        self,
+        search: Search,
+        rows: Array,
+        start: Array,
+        left: Array,
+        checks: int,
+        rivals: Rivals | None = None,
     ) -> Ends:
         """A search can stop short of the maximum, as when a simplex flattens against an edge.
 
         So it starts afresh, turned another way and from further inside, until it has come to the
-        same height `checks` times more.
+        same height `checks` times more. One that ends no higher than a rival is left at that.
         """
         size, spread = start.shape[1], self._spread(rows, start)
         longest = self.max_iterations or LONGEST_SEARCH * size
@@ -174,6 +180,9 @@ class RoughAscent:
         best = search(rows, start, spread, None, np.minimum(left, longest))
         confirmed, idle = np.zeros((2, len(rows)), int)
         confirmed[best.status != Status.CONVERGED] = min(checks - 1, 0)
+        if rivals:
+            beaten = best.loglik < rivals.loglik + self._precision
+            confirmed[beaten & (best.status == Status.CONVERGED)] = checks
         spent = best.iterations.copy()
         for turn, retreat in zip(turns, cycle(RETREATS)):
             unsure = (confirmed < checks) & (idle < PATIENCE) & (spent < left)

@@ -17,7 +17,7 @@ GRID = 64
 FAIR = 1.5  # a squared distance, in the spreads of one observation
 FEW = 12  # observations, and four more for each parameter
 IMPOSSIBLE = 1e290
-STARTS = {True: 15, False: 3}  # by `regular`: a search without derivatives restarts by itself
+STARTS, AT_KINKS, AT_EDGES = 15, 9, 3
 
 
 def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Array:
@@ -43,7 +43,8 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
         count = count or len(points)
     else:
         points = [_searched(likelihood, data, np.arange(rows))]
-        count = count or (1 if likelihood.one_mode else STARTS[likelihood.regular])
+        rough = AT_KINKS if likelihood.fixed_support else AT_EDGES
+        count = count or (1 if likelihood.one_mode else STARTS if likelihood.regular else rough)
     if count > len(points):
         spread = observation_scale(likelihood, data, points[0])
         offsets = _offsets(space.size, count - len(points))

@@ -12,6 +12,7 @@ from simstudy import Model, Positive, Real
 from simstudy.arrays import Named, take
 from simstudy.engine.blocks import draw
 from simstudy.records import Status
+from simstudy.theory.regularity import likelihood_of
 
 
 class Quartile(Model):
@@ -100,7 +101,9 @@ class Disc(Model):
 
 def test_curved_walls_give_the_smallest_enclosing_circle():
     one = cell(scenario(Disc), 20, 8)
-    data, fits = draw(one, 0, 8), fitted(one)
+    data = draw(one, 0, 8)
+    with np.errstate(all="ignore"):
+        fits = one.estimator.fit(likelihood_of(one.scenario), data)
     assert (fits.status == Status.CONVERGED).all()
     for y, x, found in zip(data.y, data.x, fits.estimate, strict=True):
         holds = {"type": "ineq", "fun": lambda t, y=y, x=x: t[2] - np.hypot(y - t[0], x - t[1])}
