@@ -33,7 +33,7 @@ FIT_NAMES = {
 SOURCES = (*FIT_NAMES, "quantity")  # the last is a probe's
 EXTREMES = {"largest": max, "smallest": min}
 STANDARD_KINDS = (
-    *("rejection", "methods", "width", "estimates"),
+    *("factors", "rejection", "methods", "width", "estimates"),
     *("nested_loop", "histograms", "performance", "error_rate"),
     *("quantiles", "joint", "zip_plot", "standard_errors"),
 )

@@ -7,12 +7,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from simstudy.analysis.factors import factors_of
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import counted, key_text, listed, short
 from simstudy.invocation import Reopening, shell_command
-from simstudy.report import comparison, design, experiment, solutions, tables
+from simstudy.report import comparison, design, experiment, factors, solutions, tables
 from simstudy.report.answers import answers, partial_notice, tally
 from simstudy.report.chosen import ChosenTable
 from simstudy.report.mathml import mathml
@@ -24,6 +25,7 @@ MOST_SERIES = 200
 MOST_SERIES_IN_OVERVIEW = 20
 MOST_CELLS = 500
 MOST_CELLS_IN_DETAIL = 50
+MOST_TOPICS = 3
 MOST_MESSAGES = 20
 OF_RIVALS = ("methods", "rejection", "size")
 
@@ -44,6 +46,9 @@ def render_page(
     fitted = [cell.record.keys for cell in analysis.cells if analysis.is_simulated]
     probed = [record.keys for record in findings.probes]
     models = dict.fromkeys(key_text(keys["model"]) for keys in (*fitted, *probed))
+    usual = [] if findings.figures else pictures
+    of_factors = [picture for picture in usual if picture.name.startswith("factors")]
+    usual = [picture for picture in usual if picture not in of_factors]
     return _render(
         "report.html",
         **_claims(analysis, findings),
@@ -57,9 +62,10 @@ def render_page(
         rerun=shell_command(["experiment=./config.yaml"], place.runs_code),
         probes=experiment.probe_descriptions(findings),
         own_pictures=pictures if findings.figures else [],
-        pictures=[] if findings.figures else pictures,
+        factor_pictures=of_factors,
+        pictures=usual,
         # Whether the first figure stands with the comparison, and not with the verdicts.
-        shows_rivals=analysis.compares and any(p.name in OF_RIVALS for p in pictures[:1]),
+        shows_rivals=analysis.compares and any(p.name in OF_RIVALS for p in usual[:1]),
     )
 
 
@@ -68,6 +74,9 @@ def _results(analysis: Analysis, findings: Findings) -> dict[str, Any]:
     cells, detailed = in_order[:MOST_CELLS], in_order[:MOST_CELLS_IN_DETAIL]
     return dict(
         **_answer(analysis, findings, MOST_SERIES, MOST_CELLS),
+        factors=[]
+        if findings.solutions
+        else factors.statements(factors_of(Standings(analysis)), MOST_TOPICS),
         aims=design.aims(Standings(analysis)),
         models=design.models(analysis) if analysis.is_simulated else [],
         sizes=design.sizes(analysis),

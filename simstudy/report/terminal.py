@@ -11,18 +11,20 @@ from typing import Protocol
 
 from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Verdict
+from simstudy.analysis.factors import factors_of
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import NO_VALUE, counted, listed
 from simstudy.invocation import Reopening
-from simstudy.report import comparison, design, side_by_side, solutions, tables
+from simstudy.report import comparison, design, factors, side_by_side, solutions, tables
 from simstudy.report.answers import Statement, answers, partial_notice, tally
 from simstudy.report.encoding import printable
 from simstudy.report.experiment import claim_statements, notices, probe_descriptions
 
 WIDTH = 100
 MOST_SERIES = 8
+MOST_CELLS = 200  # of a study whose verdicts are worth reading one by one
 MOST_ROWS = 60
 MOST_MESSAGES = 5
 MOST_LETTERS = 24  # in a column
@@ -105,6 +107,9 @@ def _fits(analysis: Analysis, findings: Findings, place: Reopening) -> Iterator[
 
 
 def _grid(analysis: Analysis, own: Iterable[str], place: Reopening) -> Iterator[Line]:
+    for statement in (said := factors.statements(factors_of(Standings(analysis)), 2)):
+        yield from wrapped(statement.text)
+    yield from [("", "")] if said else ()
     if analysis.compares:
         yield from _comparison(Standings(analysis), own, place)
     if not side_by_side.is_the_whole_story(analysis):
@@ -124,7 +129,8 @@ def _comparison(standings: Standings, own: Iterable[str], place: Reopening) -> I
 
 
 def _verdicts(analysis: Analysis, place: Reopening) -> Iterator[Line]:
-    for answer in answers(analysis, MOST_SERIES):
+    most = MOST_SERIES if len(analysis.cells) <= MOST_CELLS else 2
+    for answer in answers(analysis, most):
         indent = "  " if answer.label else ""
         yield from wrapped(answer.label, "", "1")
         for statement in answer.statements:
@@ -132,8 +138,8 @@ def _verdicts(analysis: Analysis, place: Reopening) -> Iterator[Line]:
         for remark in answer.remarks:
             yield from wrapped(remark, indent)
         yield "", ""
-    if len(analysis.series) > MOST_SERIES:
-        yield from wrapped(f"These are the first {MOST_SERIES} settings. {tally(analysis)}")
+    if len(analysis.series) > most:
+        yield from wrapped(f"These are the first {most} settings. {tally(analysis)}")
         yield "", ""
 
 

@@ -30,7 +30,7 @@ onload = () => {{
       images: [...page.images].map(i => i.naturalWidth && i.getBoundingClientRect().width),
       hidden: main.scrollWidth - main.clientWidth,
       raised: power.bottom < base.bottom,
-      answer: page.querySelector("#comparison, #verdicts").getBoundingClientRect().top,
+      answer: page.querySelector("#factors, #comparison, #verdicts").getBoundingClientRect().top,
       loaded: frame.contentWindow.performance.getEntriesByType("resource").length,
     }};
   }});

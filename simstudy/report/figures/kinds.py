@@ -12,6 +12,7 @@ from simstudy.report.figures import (
     along_n,
     error_rate,
     estimates,
+    factors,
     histograms,
     joint,
     methods,
@@ -29,8 +30,9 @@ from simstudy.report.picture import Picture
 
 Kind = Callable[[Analysis], Iterable[Plate]]  # it yields nothing for a study that it doesn't suit
 
-# The first figure that is drawn stands with the comparison or the verdicts.
+# `factors` has a section of its own. The next figure stands with the comparison or the verdicts.
 KINDS: dict[str, Kind] = {
+    "factors": factors.draw,
     "methods": methods.draw,
     "rejection": rejection.draw,
     "nested_loop": nested_loop.draw,
