@@ -27,19 +27,21 @@ def quickest(timers, rounds):
     return dict(zip(timers, np.min(times, axis=0), strict=True))
 
 
-def whole_study(model, n, replicates):
+def whole_study(model, n, replicates, *overrides):
     """Drawing, fitting, standard errors, storage and measures."""
     with tempfile.TemporaryDirectory() as out:
-        simstudy.run(model=model, n=n, replicates=replicates, jobs=1, report=False, out=out)
+        simstudy.run(
+            *overrides, model=model, n=n, replicates=replicates, jobs=1, report=False, out=out
+        )
 
 
-def one_more_replicate(model, n, replicates, others, rounds):
+def one_more_replicate(model, n, replicates, others, rounds, overrides=()):
     """Its seconds, from a long study less a short one, and the results of the other timers."""
     few = replicates // 10
     timers = {
-        "short": lambda: timed(whole_study, model, n, few),
-        "long": lambda: timed(whole_study, model, n, few + replicates),
+        "short": lambda: timed(whole_study, model, n, few, *overrides),
+        "long": lambda: timed(whole_study, model, n, few + replicates, *overrides),
     }
-    whole_study(model, n, 10)  # pays for imports and compiling
+    whole_study(model, n, 10, *overrides)  # pays for imports and compiling
     seconds = quickest(timers | others, rounds)
     return (seconds.pop("long") - seconds.pop("short")) / replicates, seconds

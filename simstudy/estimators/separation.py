@@ -35,13 +35,17 @@ def with_separation(likelihood: Likelihood, data: Named, fits: Fits) -> Fits:
     moving = np.flatnonzero(demands.any(axis=(0, 2)) | ~space.bounded)
     names, demands = np.array(space.names)[moving], demands[:, moving]
     runaways = diverging(demands, np.nan_to_num(step[:, moving]))
-    if not len(found := np.flatnonzero(runaways.any(axis=1))):
-        return fits
+    found = np.flatnonzero(runaways.any(axis=1))
     alone = _separating_alone(demands[found], names == INTERCEPT)
     status, message = fits.status.copy(), np.full(len(fits.status), None, object)
+    if likelihood.model.guaranteed("regular") and len(moving) == space.size:
+        # Where the demands cover every parameter, the others have a maximum, however flat.
+        flat = rows[demands.any(axis=2).all(axis=1) & (status[rows] == Status.NO_MAXIMUM)]
+        status[flat], message[flat] = Status.SINGULAR, "so nearly separated that the peak is flat"
     status[rows[found]] = Status.NO_MAXIMUM
+    is_slope = ~np.isin(names, [INTERCEPT, *getattr(likelihood.model, "cuts", ())])
     for row, lost, culprits in zip(rows[found], runaways[found], alone, strict=True):
-        terms = names[lost & (names != INTERCEPT)]
+        terms = names[lost & is_slope]
         terms = names[culprits] if culprits.any() else terms if len(terms) else names[lost]
         more = f" and {len(terms) - MOST_NAMED} more" if len(terms) > MOST_NAMED else ""
         message[row] = f"{SEPARATION} {', '.join(terms[:MOST_NAMED])}{more}"

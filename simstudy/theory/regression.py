@@ -28,9 +28,14 @@ from simstudy.theory.law import Law
 from simstudy.theory.population import Population, population_of
 from simstudy.theory.regularity import broken_assumptions, likelihood_of
 from simstudy.theory.sandwich import SINGULAR, Sandwich, mcse_of, sandwich_over, settled
-from simstudy.theory.terms import departures, holds_the_truth
+from simstudy.theory.terms import departures, holds_the_truth, moved_by_pooling
 
 MOST_STEPS = 40
+POOLED = (
+    "The formula centres, scales or places knots by each data set's own values, so what some "
+    "coefficients stand for changes with the data."
+)
+NEAR_EDGE = 20.0  # in logs or logits
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,7 @@ def law_of_fit(generating: Scenario, fitting: Fitting) -> FitLaw:
     claimed = whole.flatten(truth, 1)[0]
     law, mcse = Law(placed(limit, claimed), broken, no_law=found.no_law), placed(None, 0)
     if found.covariance is None or found.believed is None or found.errors is None:
+        law = replace(law, theta=np.where(np.abs(law.theta - claimed) < 1e-4, claimed, law.theta))
         return FitLaw(law, names, placed(None), placed(None), mcse)
     covariance, believed = (back @ each @ back.T for each in (found.covariance, found.believed))
     variance, mcse = placed(np.diag(covariance)), placed(mcse_of(found.errors @ back.T), 0)
@@ -117,6 +123,9 @@ def law_of_fit(generating: Scenario, fitting: Fitting) -> FitLaw:
     law = replace(law, theta=limit, relative_mcse=found.relative_mcse)
     if aliasing.lost:
         law = replace(law, no_law=SINGULAR)
+    elif unsteady := moved_by_pooling(generating, fitting):
+        variance[np.isin(names, unsteady)] = np.nan
+        law = replace(law, no_law=POOLED)
     else:
         law = replace(law, covariance=covariance, model_covariance=believed)
     return FitLaw(law, names, variance, placed(np.diag(believed)), mcse)
@@ -150,11 +159,19 @@ class _Expected:
 
     def peak(self, u: Array) -> tuple[Array, bool]:
         """By Newton's steps. A parameter that heads for an edge is put there, or at infinity."""
-        space, move = self.own.space, 0 * u
+        space, move, leaving = self.own.space, 0 * u, np.zeros(len(u))
         value, gradient, hessian = self._derivatives(u)
         for _ in range(MOST_STEPS if self.own.regular else 0):
-            move = climbing_inverse(-hessian[None], gradient[None])[0][0] @ gradient
+            free, last, move = np.flatnonzero(leaving == 0), move, 0 * u
+            covariance = climbing_inverse(-hessian[np.ix_(free, free)][None], gradient[None, free])
+            move[free] = covariance[0][0] @ gradient[free]
             move /= max(1, np.abs(move[space.bounded]).max(initial=0) / 2)
+            # On the way to an edge the steps keep their length while the gain vanishes.
+            if (runs := space.bounded & (move * last > 0.1) & (gradient @ move < 1e-6)).any():
+                leaving[runs] = np.sign(move[runs])
+                u = np.where(runs, leaving * NEAR_EDGE, u)
+                value, gradient, hessian = self._derivatives(u)
+                continue
             if not gradient @ move > 1e-10:
                 u = u + np.nan_to_num(move)
                 break
@@ -164,9 +181,8 @@ class _Expected:
                     break
             else:
                 break
-        is_leaving = space.bounded & (np.abs(move) > 0.1)
-        theta = space.constrain(np.where(is_leaving, np.copysign(np.inf, move), u)[None])[0]
-        return theta, self.own.regular and not is_leaving.any() and gradient @ move < 1e-9
+        theta = space.constrain(np.where(leaving, np.copysign(np.inf, leaving), u)[None])[0]
+        return theta, self.own.regular and not leaving.any() and gradient @ move < 1e-9
 
     def is_the_law(self, generating: Scenario, theta: Array) -> bool:
         """Whether the closest member gives each response the true density, given its point."""
@@ -186,8 +202,9 @@ class _Expected:
 
     def sandwich(self, theta: Array, is_right: bool) -> Sandwich:
         space = self.own.space
+        on_edge = space.on_closed_edge(u := space.unconstrain(theta[None]))
         # Differences, and some formulas, need room on both sides of a value on an edge.
-        inside = space.constrain(np.clip(space.unconstrain(theta[None]), -space.edge + 12, None))
+        inside = space.constrain(np.where(on_edge, np.sign(u) * NEAR_EDGE, u))
         scores = (
             np.concatenate(self.own.scores(take(self.data, slice(k, k + 1)), inside))
             for k in range(len(self.population.chances))

@@ -68,6 +68,28 @@ def holds_the_truth(generating: Scenario, fitting: Fitting) -> bool:
     )
 
 
+def moved_by_pooling(generating: Scenario, fitting: Fitting) -> list[str]:
+    """The coefficients whose meaning varies by data set, through a term such as center(x)."""
+    given = vars(generating.design) if generating.design else {}
+    true = {
+        f.name for own in true_fitting(generating).reader.formulas.values() for f in own.factors
+    }
+    moved = []
+    for key, design in fitting.reader.designs.items():
+        pooled = {
+            factor.name
+            for factor in design.formula.factors
+            if factor.value.pools_rows and factor.name not in true
+            if not set(factor.value.columns) <= set(given)
+        }
+        terms = [{factor.name for factor in term.factors} for term in design.formula.terms]
+        for name, (_, parts) in design.parts.items():
+            own = {part.factor.name for part in parts}
+            if any(own <= term and term & pooled for term in terms):
+                moved.append(coefficient(key, name))
+    return [*moved, *(name for name in fitting.names() if moved and name.startswith("cut"))]
+
+
 def departures(generating: Scenario, fitting: Fitting) -> str:
     """A sentence on why the fit is not the true model."""
     true, lacking = true_fitting(generating), omitted(generating, fitting)
