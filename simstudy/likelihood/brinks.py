@@ -33,6 +33,8 @@ def brinks(likelihood: Likelihood, data: Named, theta: Array) -> list[Brink]:
 def _brink(likelihood: Likelihood, data: Named, u: Array, j: int, side: int) -> Brink | None:
     """Most observations' log densities first settle on their limits, and then leave them again."""
     space = likelihood.space
+    if space.closed_above[j]:  # next to the opposite end they would seem to have settled already
+        u = np.where(np.arange(space.size) == j, side * max(side * u[j], 0), u)
     places = np.append(space.clip(u + side * DEPTHS[:, None])[:, j], side * space.edge[j])
     points = np.tile(u, (len(places) + 1, 1))
     points[:, j] = [*places, side * np.inf]
