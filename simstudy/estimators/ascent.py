@@ -23,6 +23,7 @@ NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
 LOSER_TOLERANCE = 1e-3  # a decrement
 WIDEST = 1e6  # variance of a bounded coordinate whose estimate can be told from its edge
 PATIENCE = 4  # iterations of one symptom before it counts
+PROFILE_STEPS = 12  # of half a log each
 SLOW = 8  # iterations
 LONGEST_STAY = 60  # iterations on level ground
 POLE_DRIFT, FAR_DRIFT = 15.0, 60.0  # distance of a bounded coordinate from its start
@@ -79,12 +80,16 @@ class Ascent:
     # Ending with a Newton step squares the distance left, so the climb can stop that much sooner.
     polish: bool = True
     steep: float = np.inf  # a decrement past which only concave ground needs a good direction
+    held: int | None = None  # a coordinate that stays where it starts
     shortcuts: bool = True  # whether a slow climb also tries `straight_step`
 
     def point(self, rows: Array, u: Array, steps: Array | None = None) -> Point:
         loglik, gradient, hessian, steps = self.likelihood.derivatives_by_u(
             self.data, u, rows, steps
         )
+        if (j := self.held) is not None:
+            gradient[:, j] = hessian[:, j] = hessian[:, :, j] = 0
+            hessian[:, j, j] = -1
         covariance, pivot = climbing_inverse(-hessian, gradient, steep=self.steep)
         direction = dot(covariance, gradient[:, None])
         return Point(
@@ -185,6 +190,7 @@ class Ascent:
             end,
             self.likelihood.fixed_support | ~at.blocked,
         )
+        self._find_valleys(rows, start, end)
         self._confirm_edges(rows, start, end)
         return end
 
@@ -327,6 +333,52 @@ class Ascent:
                 there = space.clip(at.u + (sign * reach / variance)[:, None] * column)
                 fall = at.loglik - objective(at.rows, there)
                 end.status[doubtful[fall < 0.05 * reach**2 / variance]] = Status.NO_MAXIMUM
+
+    def _find_valleys(self, rows: Array, start: Array, end: Ends) -> None:
+        """A climb may crawl along a curved valley for ever. The profile tells if it has an end."""
+        crawled = (end.status == Status.ITERATION_LIMIT) & (end.iterations >= LONGEST_STAY)
+        if not (self.shortcuts and start.shape[1] > 1 and crawled.any()):
+            return
+        drift = (end.u - start) * self.likelihood.space.half_line
+        leader = np.abs(drift).argmax(axis=1)
+        crawled &= ~end.merged & (np.abs(drift).max(axis=1) > 1)
+        for j in np.unique(leader[crawled]).tolist():
+            which = np.flatnonzero(crawled & (leader == j))
+            endless = self._rises_on(rows[which], end.u[which], j, np.sign(drift[which, j]) / 2)
+            end.status[which[endless]] = Status.NO_MAXIMUM
+
+    def _rises_on(self, rows: Array, u: Array, j: int, stride: Array) -> Array:
+        """Whether the profile of coordinate j never falls, as far as it can be followed."""
+        held = replace(self, held=j, shortcuts=False, max_iterations=LONGEST_STAY)
+
+        def summit(u: Array, rows: Array) -> Point:
+            at = held.point(rows, u)
+            return iterate(
+                at,
+                held.newton_step,
+                lambda at: np.where((at.decrement > NOISE / 100) & ~at.stalled, RUNNING, 0),
+                LONGEST_STAY,
+            ).state
+
+        at, open_ = summit(u, rows), np.arange(len(rows))
+        (move, last), risen = np.zeros((2, *u.shape)), np.zeros(len(rows), int)
+        move[:, j] = stride
+        for _ in range(PROFILE_STEPS):
+            new = summit(at.u + move, at.rows)
+            found = (new.decrement < NOISE) & (new.pivot > 0)
+            rose = found & (new.loglik > at.loglik - NOISE / 10)
+            risen[open_] = np.where(found & ~rose, 0, risen[open_] + rose)
+            # Along such a valley the coordinates on a line move ever faster.
+            speeding = np.clip(
+                np.nan_to_num((new.u - at.u) / last, nan=1, posinf=1, neginf=1), 1, 2
+            )
+            last = new.u - at.u
+            move = last * np.where(self.likelihood.space.bounded, 1, speeding)
+            going = np.flatnonzero(rose)
+            at, move, last, open_ = new.take(going), move[going], last[going], open_[going]
+            if not len(going):
+                break
+        return np.asarray(risen >= PROFILE_STEPS // 2)
 
     def _confirm_edges(self, rows: Array, start: Array, end: Ends) -> None:
         """A climb held on an edge has found a maximum only if the likelihood falls inwards."""

@@ -199,9 +199,13 @@ def test_a_covariate_far_from_zero_has_the_slope_of_the_centred_one(model, origi
 WEIBULL = "model=scipy", "model.distribution=weibull_min", "model.params={c:1.5,loc:0,scale:1}"
 
 
-def test_a_likelihood_that_rises_for_ever_has_no_maximum():
+@pytest.mark.parametrize(
+    ("family", "shape"), [("weibull_min", "c"), ("lognorm", "s"), ("gamma", "a")]
+)
+def test_a_likelihood_that_rises_for_ever_has_no_maximum(family, shape):
     y = 10 - np.random.default_rng(2).exponential(size=60)
-    assert simstudy.fit(y, *WEIBULL).status == "no_maximum"
+    model = f"model.distribution={family}", f"model.params={{{shape}:1.5,loc:0,scale:1}}"
+    assert simstudy.fit(y, "model=scipy", *model).status == "no_maximum"
 
 
 @pytest.mark.parametrize(
