@@ -12,6 +12,7 @@ from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Check
 from simstudy.analysis.claims import Decision
 from simstudy.analysis.grid import Analysis
+from simstudy.analysis.labels import swept_keys
 from simstudy.analysis.remedies import Attempt, Remedied
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.wording import key_text
@@ -161,5 +162,8 @@ def _key_columns(
     def scalar(value: Any) -> Any:
         return key_text(value) if isinstance(value, list | tuple | Mapping) else value
 
+    keys = [{**swept_keys(one.get("estimator")), **one} for one in keys]
+    swept = (name for one in keys for name in one if name.startswith("estimator."))
+    names = list(dict.fromkeys([*names, *swept]))
     frame = pd.DataFrame({name: [scalar(one.get(name)) for one in keys] for name in names})
     return frame.take(np.arange(len(frame)).repeat(counts)).reset_index(drop=True)

@@ -8,6 +8,7 @@ from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Bands, Check, judge
 from simstudy.analysis.grid import Analysis, flat
 from simstudy.analysis.inference import of_kind
+from simstudy.analysis.labels import swept_keys, without_keys
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.rows import chosen, measure_of
 from simstudy.analysis.vocabulary import BY_KIND, FILTERS, Filter, named_entries
@@ -84,7 +85,10 @@ def read_layouts(value: Any) -> list[Layout]:
 def laid_out(layout: Layout, analysis: Analysis) -> tuple[Layout, list[Value]]:
     """The values, and the layout with every key that it takes to give each a place of its own."""
     models = (key for cell in analysis.cells for key in flat("model", cell.record.model_values))
-    layout = layout.among([*analysis.keys, *models])
+    swept = (
+        key for cell in analysis.cells for key in swept_keys(cell.record.keys.get("estimator"))
+    )
+    layout = layout.among([*analysis.keys, *models, *swept])
     by_kind = "kind" in (*layout.rows, *layout.columns, *layout.where, *layout.unless)
     values = chosen(list(_values(layout, analysis, by_kind)), layout.where, layout.unless)
     if not values:
@@ -113,6 +117,8 @@ def _values(layout: Layout, analysis: Analysis, by_kind: bool) -> Iterator[Value
     for cell in analysis.cells:
         record = cell.record
         about = flat("model", record.model_values) | dict(record.keys)
+        if swept := swept_keys(label := record.keys.get("estimator", "")):
+            about |= swept | {"estimator": without_keys(label, [*layout.rows, *layout.columns])}
         for estimand in record.estimands if "parameter" in layout.where else cell.main:
             kinds = cell.kinds[estimand.name] if by_kind else [""]
             parameter = topics.get((cell, estimand.name), estimand.name)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from simstudy.analysis.labels import swept_keys
 from simstudy.analysis.wording import key_text, listed
 from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path, unquoted
 from simstudy.commands.rebuild import changed_versions, paired, rebuild
@@ -155,7 +156,7 @@ def _chosen(records: Sequence[CellRecord], wanted: Mapping[str, str]) -> CellRec
 def _facts(record: CellRecord) -> dict[str, Any]:
     facts = {f"model.{key}": value for key, value in record.model_values.items()}
     facts |= {f"estimator.{key}": value for key, value in record.estimator_settings.items()}
-    return facts | dict(record.keys)
+    return swept_keys(record.keys["estimator"]) | facts | dict(record.keys)
 
 
 def _as_parsed(key: str, text: str) -> str:

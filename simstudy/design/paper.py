@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from simstudy.analysis.goal import Goal, read_goal
 from simstudy.analysis.grid import flat
+from simstudy.analysis.labels import swept_keys
 from simstudy.analysis.layouts import read_layouts
 from simstudy.analysis.vocabulary import FIT_NAMES, could_be_given
 from simstudy.design.planned import Plan
@@ -14,6 +15,7 @@ from simstudy.records import CellRecord
 def check_tables(plan: Plan) -> None:
     models = (key for setting in plan.settings for key in flat("model", setting.generator.values))
     keys = [*dict.fromkeys(key for cell in plan.cells for key in cell.keys), *models]
+    keys += [key for cell in plan.cells for key in swept_keys(cell.keys["estimator"])]
     for layout in read_layouts(plan.config.keys["tables"]):
         layout.among(keys)
         for name in layout.measures:
