@@ -26,8 +26,8 @@ if (sys.nframe() == 0) {
     spent <- system.time(
       runSimulation(design, replicates, generate, analyse, summarise, verbose = FALSE, save = FALSE)
     )
-    if (replicates > 20) cat(spent[["elapsed"]], "\n")
+    if (replicates > 20) cat(sum(spent[1:2]), "\n")
   }
   data <- replicate(100, generate(design), simplify = FALSE)
-  cat(system.time(for (i in seq_len(replicates)) fit(data[[i %% 100 + 1]]))[["elapsed"]], "\n")
+  cat(sum(system.time(for (i in seq_len(replicates)) fit(data[[i %% 100 + 1]]))[1:2]), "\n")
 }

@@ -2,24 +2,24 @@
 
     python benchmarks/r_functions.py
 
-A figure is the difference in wall time between a long study and a short one, with `jobs=1`.
+A figure is the CPU time of a long study less that of a short one, for Python and R together.
 """
 
 import subprocess
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from timers import timed
+import psutil
+from timers import cpu_seconds, timed
 
 import simstudy
 from simstudy.rlang.session import rscript
 
 FILE = Path(__file__).with_suffix(".R")
 ROUNDS, SHORT, N = 3, 200, 100
-REPLICATES = {"average": 20_000, "t_test": 10_000, "regression": 3000}
+REPLICATES = {"average": 12_000, "t_test": 8000, "regression": 2500}
 
 
 def draw(rng, n):
@@ -29,11 +29,16 @@ def draw(rng, n):
 def study(function, replicates):
     keys = {"n": N, "replicates": replicates, "jobs": 1, "report": False, "estimands": {"m": 0}}
     with tempfile.TemporaryDirectory() as out:
-        simstudy.run(model=draw, estimator=f"{FILE}:{function}", out=out, **keys)
+        simstudy.run(model=draw, estimator=f"{FILE}:{function}", out=out, isolate=False, **keys)
+
+
+def with_r():
+    """R's time can be read only while it runs, which is why the study has no sandbox."""
+    return cpu_seconds() + sum(sum(own.cpu_times()[:2]) for own in psutil.Process().children())
 
 
 def one_round(function, counts):
-    ours = [timed(partial(study, function, count), clock=time.perf_counter) for count in counts]
+    ours = [timed(partial(study, function, count), clock=with_r) for count in counts]
     command = [rscript(), FILE, function, *map(str, (N, *counts))]
     return [*ours, *map(float, subprocess.check_output(command).split())]
 

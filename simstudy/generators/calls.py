@@ -55,15 +55,19 @@ class DataCall:
         return any(a.name in _WHOLE_DATA or _is_required(a) for a in self._open)
 
     def __call__(self, data: DataSet, **more: Any) -> Any:
+        leading, named = self.arguments(data)
+        return self._function(*leading, **named, **more)
+
+    def arguments(self, data: DataSet) -> tuple[list[Any], dict[str, Any]]:
         if data.names not in self._sources:
             self._sources[data.names] = self._sources_in(data.names)
-        leading = []
+        leading, named = [], dict(self._given)
         for name, source in self._sources[data.names]:
             if name is None:
                 leading.append(source(data))
             else:
-                more[name] = source(data)
-        return self._function(*leading, **self._given, **more)
+                named[name] = source(data)
+        return leading, named
 
     def _sources_in(self, names: tuple[str, ...]) -> list[tuple[str | None, Source]]:
         """Each with the name of its argument, or None for one that is passed by position."""

@@ -86,6 +86,14 @@ class Guard:
         """The same by replicate, where their cost matters."""
         return numbered_streams(role, *self._key)
 
+    def seed(self, role: str, replicate: int) -> int:
+        """Of the global generators, for that call."""
+        return (self._seeds[role] + _ODD * replicate) & 0xFFFFFFFF
+
+    def is_lost(self, role: str, replicate: int) -> bool:
+        """Whether that call is known to crash or hang, and so won't be made."""
+        return (role, replicate // self._stride) in pulse.lost
+
     def call(
         self, role: str, replicate: int, function: Callable[..., T], *arguments: Any
     ) -> T | Failed:
@@ -176,7 +184,7 @@ class Guard:
         return muted
 
     def _seed_globals(self, role: str, replicate: int) -> None:
-        seed = (self._seeds[role] + _ODD * replicate) & 0xFFFFFFFF
+        seed = self.seed(role, replicate)
         np.random.seed(seed)  # noqa: NPY002
         random.seed(seed)
 

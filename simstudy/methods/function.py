@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import tee
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from simstudy.methods.from_r import FORMS_IN_R, from_r
 from simstudy.methods.naming import Naming
 from simstudy.methods.reading import Reading, read
 from simstudy.methods.tabulation import tabulate
-from simstudy.rlang.script import RFunction
+from simstudy.rlang.script import Queue, RFunction
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
@@ -44,14 +46,28 @@ class FunctionMethod:
             options["level"] = question.level
         call, context = DataCall(function, options), Context(question, self.naming, guard.heard)
 
+        queue, data_sets = None, batch.each()
+        if isinstance(function, RFunction):
+            data_sets, ahead = tee(data_sets)
+            queue = Queue(
+                function,
+                (
+                    (guard.seed(ESTIMATOR, replicate), partial(call.arguments, data))
+                    for replicate, data in ahead
+                    if not guard.is_lost(ESTIMATOR, replicate)
+                ),
+            )
+
         def fit(replicate: int, data: DataSet) -> tuple[tuple[Any, ...], Reading]:
+            if queue:
+                return self._form_and_reading(queue.next_result(), context)
             rng = {"rng": guard.stream(ESTIMATOR, replicate)} if call.takes_rng else {}
             return self._form_and_reading(call(data, **rng), context)
 
         # Results of one form are completed together, as arrays.
         alike: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
         with guard.loudly():
-            for replicate, data in batch.each():
+            for replicate, data in data_sets:
                 if (found := guard.call(ESTIMATOR, replicate, fit, replicate, data)) is not FAILED:
                     alike[found[0]].append((replicate, found[1]))
         for rows in alike.values():

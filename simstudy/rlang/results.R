@@ -3,10 +3,11 @@
 
 plain <- function(x) {
   if (is.object(x)) return(plain_object(x))
+  if (is.vector(x, "double")) return(x)  # it has no attribute but names
   if (is.list(x)) {
     for (i in seq_along(x)) {
       part <- x[[i]]
-      if (!is.double(part) || !is.null(attributes(part))) x[i] <- list(plain(part))
+      if (!is.vector(part, "double")) x[i] <- list(plain(part))
     }
   } else if (is.null(x)) {
     return(NULL)

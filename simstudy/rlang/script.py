@@ -1,5 +1,6 @@
 """A user's file of R, and its functions as callables that can be sent to other processes."""
 
+import hashlib
 import inspect
 import os
 import random
@@ -7,18 +8,23 @@ import re
 import threading
 import uuid
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from simstudy.provenance import recording
 from simstudy.provenance.places import file_digest, temporary_folder
-from simstudy.rlang.serialization import strings
+from simstudy.rlang.serialization import Encoded, request, strings
 from simstudy.rlang.session import RDied, RError, Session
 
 MOST_SESSIONS = 16  # in one process
+MOST_CALLS, MOST_BYTES = 256, 2**20  # sent at once
+
+Arguments = Callable[[], tuple[Sequence[Any], Mapping[str, Any]]]
 
 _scratch = cache(temporary_folder)
 
@@ -46,8 +52,9 @@ class Script:
             session.close()
 
     def load(self, session: Session, describe: bool = False) -> list[Any]:
-        arguments = {"source": self.source, "name": self.name, "describe": describe}
-        return session.call(".simstudy_load", arguments, untimed=True)
+        return session.set_up(
+            ".simstudy_load", source=self.source, name=self.name, describe=describe
+        )
 
 
 class RFunction:
@@ -64,7 +71,7 @@ class RFunction:
         reaches: Iterable[str],
     ) -> None:
         self.__name__, self.__module__, self.__doc__ = name, script.name, f"The R function {name}."
-        self._script, self._packages, self._reaches = script, list(packages), set(reaches)
+        self._script, self._packages, self.reaches = script, list(packages), set(reaches)
         self._spellings = {re.sub(r"\W|^(?=\d)", "_", own): own for own in arguments}
         self._defaults = [_default(*default) for default in arguments.values()]
 
@@ -79,19 +86,20 @@ class RFunction:
         return inspect.Signature(arguments, __validate_parameters__=False)
 
     def __call__(self, /, *leading: Any, **named: Any) -> Any:
-        """R's seed comes from Python's global generator, which is seeded for each fit."""
+        """R's seed comes from Python's global generator, which is seeded for each call."""
+        return Queue(self, [(random.getrandbits(32), lambda: (leading, named))]).next_result()
+
+    def request(self, seed: int, leading: Sequence[Any], named: Mapping[str, Any]) -> Encoded:
         arguments = dict(zip(self._spellings.values(), leading, strict=False))
         arguments |= {self._spellings[name]: value for name, value in named.items()}
-        seed = random.getrandbits(31)
-        try:
-            answer = self._session().call(self.__name__, arguments, seed)
-        except RDied:  # one death proves nothing: another program may have taken the memory
-            answer = self._session().call(self.__name__, arguments, seed)
-        return _result(answer, self._reaches)
+        # R fills its generator linearly from the seed, and those of neighbours are linear too.
+        scrambled = hashlib.blake2s(seed.to_bytes(4), digest_size=4).digest()
+        return request(self.__name__, arguments, int.from_bytes(scrambled) >> 1)
 
-    def _session(self) -> Session:
+    def session(self) -> Session:
+        """This process's own, which is started if need be."""
         script, key = self._script, (self._script.identity, os.getpid(), threading.get_ident())
-        if not ((running := _running.get(key)) and running.session.close.alive):
+        if not ((running := _running.get(key)) and running.session.is_ready):
             running = _started(script)
             _running[key] = running
             if len(_running) > MOST_SESSIONS:
@@ -102,9 +110,54 @@ class RFunction:
             raise RError(f"{script.name}: {running.error}")
         if self.__name__ not in running.prepared:
             # Loading a package would count towards the time of the fit that first needs it.
-            running.session.call(".simstudy_prepare", {"packages": self._packages}, untimed=True)
+            running.session.set_up(".simstudy_prepare", packages=self._packages)
             running.prepared.add(self.__name__)
         return running.session
+
+
+class Queue:
+    """Calls of one function, sent to R many at a time so that neither process waits for the other.
+
+    Each is a seed, and something that gives the arguments by position and by name.
+    """
+
+    def __init__(self, function: RFunction, calls: Iterable[tuple[int, Arguments]]) -> None:
+        self._function, self._calls = function, iter(calls)
+        self._waiting: deque[Encoded] = deque()  # the first is the one that R is busy with
+        self._refusal: Exception | None = None  # of the call after those
+        self._session: Session | None = None  # that has been sent them
+
+    def next_result(self) -> Any:
+        if not (self._waiting or self._refusal):
+            self._take_more()
+        if self._refusal and not self._waiting:
+            refusal, self._refusal = self._refusal, None
+            raise refusal
+        try:
+            try:
+                answer = self._answer()
+            except RDied:  # one death proves nothing: another program may have taken the memory
+                answer = self._answer()
+        finally:
+            self._waiting.popleft()
+        return _result(answer, self._function.reaches)
+
+    def _take_more(self) -> None:
+        self._session, size = None, 0
+        for seed, arguments in islice(self._calls, MOST_CALLS):
+            try:
+                self._waiting.append(self._function.request(seed, *arguments()))
+            except Exception as error:
+                self._refusal = error
+                return
+            if (size := size + len(self._waiting[-1])) > MOST_BYTES:
+                return
+
+    def _answer(self) -> list[Any]:
+        if not (self._session and self._session.close.alive):
+            self._session = self._function.session()
+            self._session.send(self._waiting)
+        return self._session.receive()
 
 
 @dataclass

@@ -47,11 +47,18 @@ def loads(content: bytes) -> Any:
     return _Reader(content).value()
 
 
+def request(function: str, arguments: Mapping[str, Any], seed: int) -> Encoded:
+    """The list of a call, the values of its arguments, and a seed."""
+    start, end = _around_arguments(function, tuple(arguments))
+    return Encoded(b"".join([start, *map(_encoded, arguments.values()), end, _ONE.pack(seed)]))
+
+
 @lru_cache(maxsize=256)
-def call_of(function: str, arguments: tuple[str, ...]) -> Encoded:
-    """`f(a = a, b = b)`. With the values themselves in it, R would deparse whole data sets."""
-    pairs = {name: _symbol(name) for name in arguments}
-    return Encoded(_ONE.pack(_CALL) + _symbol(function) + _pairs(pairs))
+def _around_arguments(function: str, names: tuple[str, ...]) -> tuple[bytes, bytes]:
+    """The call is `f(a = a, b = b)`. With the values in it, R would deparse whole data sets."""
+    call = _ONE.pack(_CALL) + _symbol(function) + _pairs({name: _symbol(name) for name in names})
+    start = _TWO.pack(_LIST, 3) + call + _TWO.pack(_LIST | _HAS_ATTRIBUTES, len(names))
+    return start, _pairs({"names": _text(names)}) + _TWO.pack(_INTEGER, 1)
 
 
 def _encoded(value: Any) -> bytes:

@@ -14,6 +14,7 @@ local(envir = new.env(parent = .BaseNamespaceEnv), {
     blocking = TRUE, timeout = 30 * 86400, options = "no-delay")
   writeBin(charToRaw(address[2]), channel)
 
+  PLACES <- 256^(0:3)  # of the bytes of a length
   heard <- NULL
   generator <- NULL  # as the user's file left it; a fit may choose another kind
 
@@ -52,17 +53,24 @@ local(envir = new.env(parent = .BaseNamespaceEnv), {
       heard <<- used <<- NULL
     }
     content <- serialize(answer, NULL, xdr = FALSE, version = 2)
-    writeBin(c(writeBin(length(content), raw()), content), channel)
+    writeBin(c(as.raw(length(content) %/% PLACES %% 256), content), channel)
   }
+
+  requests <- list()
+  answered <- 0L
 
   serve <- function() {
     global <- globalenv()
     repeat {
-      start <- readBin(channel, "integer", 2L)
-      if (length(start) < 2L) base::quit("no")
-      request <- unserialize(readBin(channel, "raw", start[1L]))
+      if (answered == length(requests)) {
+        size <- readBin(channel, "integer", endian = "little")
+        if (!length(size)) base::quit("no")
+        requests <<- unserialize(readBin(channel, "raw", size))
+        answered <<- 0L
+      }
+      request <- requests[[answered <<- answered + 1L]]
       if (!is.null(generator)) global$.Random.seed <- generator
-      set.seed(start[2L])
+      set.seed(request[[3L]])
       value <- eval(request[[1L]], request[[2L]], global)
       reply(if (inherits(value, "simstudy_plain")) unclass(value) else plain(value))
     }

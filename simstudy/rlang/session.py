@@ -5,8 +5,9 @@ import secrets
 import shutil
 import socket
 import subprocess
+import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from select import select
@@ -15,11 +16,11 @@ from typing import Any
 
 from simstudy.errors import InputError
 from simstudy.generators import pulse
-from simstudy.rlang.serialization import call_of, dumps, loads
+from simstudy.rlang.serialization import Encoded, dumps, loads, request
 
-_START = Struct("=ii")  # of a request: its length, and the seed
-_LENGTH = Struct("=i")
-_LOOK_SECONDS = 0.005
+_LENGTH = Struct("<i")
+_LOOK_SECONDS = 0.002
+_FEW = 16  # answers
 
 
 class RError(Exception):
@@ -48,6 +49,7 @@ class Session:
 
     def __init__(self, scratch: str) -> None:
         """R's temporary files go under `scratch`, since it can't remove them when it is killed."""
+        self._unread, self._replies = 0, bytearray()
         password = secrets.token_hex(16)
         # A socket is the one binary channel that R has on every platform.
         with socket.create_server(("127.0.0.1", 0)) as server:
@@ -66,31 +68,42 @@ class Session:
             while not self._greeted(server, password):
                 pass
 
-    def call(
-        self, function: str, arguments: Mapping[str, Any], seed: int = 0, untimed: bool = False
-    ) -> list[Any]:
+    @property
+    def is_ready(self) -> bool:
+        """If answers are left unread, as after Ctrl-C, they would be taken for later ones."""
+        return self.close.alive and not self._unread
+
+    def send(self, requests: Collection[Encoded]) -> None:
+        """R reads them all, and then answers each as soon as it can."""
+        content, self._unread = dumps(list(requests)), len(requests)
+        with suppress(ConnectionError):  # the wait for an answer finds out how it died
+            self._socket.sendall(_LENGTH.pack(len(content)) + content)
+
+    def receive(self) -> list[Any]:
         """The result or None; then, if there are any, the error, warnings and things used."""
-        request = dumps([call_of(function, tuple(arguments)), arguments])
+        if self._unread > _FEW and not self._replies:
+            time.sleep(_LOOK_SECONDS)  # waking for each answer would cost more than a small fit
         try:
-            self._socket.sendall(_START.pack(len(request), seed) + request)
-            if untimed:
-                self._await(self._socket)
             reply = self._read(_LENGTH.unpack(self._read(_LENGTH.size))[0])
         except ConnectionError:
             raise self._death() from None
-        except BaseException:  # its answer would be taken for that of the next call
-            self.close()
-            raise
+        self._unread -= 1
         answer: list[Any] = loads(reply)
         return answer
+
+    def set_up(self, function: str, **arguments: Any) -> list[Any]:
+        """The answer of one of server.R's own functions, whose time no fit is charged with."""
+        self.send([request(function, arguments, seed=0)])
+        self._await(self._socket)
+        return self.receive()
 
     def _greeted(self, server: socket.socket, password: str) -> bool:
         self._await(server)
         self._socket = server.accept()[0]
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._replies = self._socket.makefile("rb")
-        weakref.finalize(self, _hang_up, self._replies, self._socket)
-        return secrets.compare_digest(self._replies.read(len(password)), password.encode())
+        weakref.finalize(self, self._socket.close)
+        greeting = self._socket.recv(len(password), socket.MSG_WAITALL)
+        return secrets.compare_digest(greeting, password.encode())
 
     def _await(self, channel: socket.socket) -> None:
         """Starting is no part of a fit's time, or every fit might be the first and time out."""
@@ -100,8 +113,12 @@ class Session:
                 raise self._death()
 
     def _read(self, count: int) -> bytes:
-        if len(content := self._replies.read(count)) < count:
-            raise ConnectionError
+        while len(self._replies) < count:
+            if not (more := self._socket.recv(2**16)):
+                raise ConnectionError
+            self._replies += more
+        content = bytes(self._replies[:count])
+        del self._replies[:count]
         return content
 
     def _death(self) -> RDied:
@@ -115,8 +132,3 @@ def _end(process: "subprocess.Popen[bytes]", owner: int) -> None:
     if os.getpid() == owner:  # and not a process that was forked from it
         process.kill()
         process.wait()
-
-
-def _hang_up(*channels: Any) -> None:
-    for channel in channels:
-        channel.close()

@@ -80,6 +80,8 @@ class Catalogue:
         if not (option := spelled(written, files)):
             if written.endswith(".py"):
                 raise InputError(f"Name the class too: {group}={written}:ClassName.")
+            if written.lower().endswith(".r"):
+                raise InputError(f"Name the function too: {group}={written}:NAME.")
             raise InputError(unknown_name(group, written, files))
         composed = self._compose(group, option, (), [])
         values = composed[group]
@@ -165,6 +167,8 @@ def _parameters(model: Any) -> dict[str, Any]:
 
 def _of_generator(name: str, function: Any) -> Preset:
     arguments = {argument.name: argument for argument in _arguments(function)}
+    if getattr(function, "takes_data_sets", False):
+        raise InputError(f"{short_name(name)} is in R, where estimators can be but models can't.")
     if "rng" not in arguments:
         raise InputError(
             f"The model {short_name(name)} needs an argument `rng`, the random generator to draw "
