@@ -19,8 +19,11 @@ from simstudy.commands.arguments import (
 )
 from simstudy.commands.check import check_users_models
 from simstudy.commands.conclude import exit_code
-from simstudy.commands.conduct import complete, describe_cells
+from simstudy.commands.conduct import complete, describe_cells, machines_of
+from simstudy.commands.remedies import try_remedies
 from simstudy.commands.storing import store_plan
+from simstudy.design.plan import Plan
+from simstudy.design.remedies import Wanted
 from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.errors import InputError, StudyError, unknown_name
@@ -34,6 +37,7 @@ from simstudy.realdata.regression import mimic
 from simstudy.realdata.regression.case import Case, case_of
 from simstudy.realdata.regression.keys import TOP_KEYS, wants_regression, wishes_of
 from simstudy.realdata.regression.words import case_lines, residual_lines
+from simstudy.realdata.remedies import candidates, remedy_columns, remedy_lines
 from simstudy.realdata.result import Fit
 from simstudy.realdata.rivals import with_rival_maxima
 from simstudy.realdata.subject import Subject, adapt, configure
@@ -89,6 +93,7 @@ Can the intervals be trusted?
   replicates, or precision     go on to simulate from the fit, at the data's own n, covariates
                                and censoring, and double n until the intervals cover
   n                            sizes to try instead of doubling
+  remedies (true)              where they don't cover, find intervals that do, and give them
   seed, bands.coverage, jobs, backend, scheduler     as in a study
 
 Exit codes: 0 done; 1 there is no estimate, or the simulation can't be made; 2 bad input.
@@ -98,7 +103,17 @@ _DATA_KEYS = (*SHORT_KEYS, "columns", *_FILE_KEYS, "counts")
 _ASKING_KEYS = ("replicates", "precision")
 _STUDY_KEYS = (
     *("model", "estimator", "level", "out", "report", *_ASKING_KEYS, "n", "seed", "bands"),
-    *("jobs", "timeout", "isolate", "backend", "scheduler", "title", "hypotheses", "null_value"),
+    *(
+        "jobs",
+        "timeout",
+        "isolate",
+        "backend",
+        "scheduler",
+        "title",
+        "hypotheses",
+        "null_value",
+        "remedies",
+    ),
 )
 
 
@@ -206,6 +221,8 @@ def _subject(
         )
     if "n" in heads and not _asks(request):
         raise InputError("n= gives sizes to simulate at, so it needs replicates= too.")
+    if request.overrides.get("remedies") and not _asks(request):
+        raise InputError("Remedies are chosen by simulation, so remedies= needs replicates= too.")
     wishes = wishes_of(request, roles.get("event")) if is_regression else None
     config = wishes.config if wishes else configure(request)
     if config.keys["out"]:
@@ -259,10 +276,8 @@ def _fit(
             if simulates:
                 sequel = _sequel(subject, result)
                 tell(BLANK, *wrapped(sequel.statement), BLANK)
-                result.study = _simulate(subject, sequel, path, command)
-                tell(*trust_lines(result.study.analysis, sequel.n), BLANK)
-                place = path / "report.html" if keys["report"] else path
-                tell((f"Bias, variance and the rest: {shown_path(place)}", ""))
+                wanted = keys["remedies"] if "remedies" in _heads(request) else True
+                _follow_up(subject, sequel, wanted, result, command, tell)
         finally:
             write_atomically(path / "fit.txt", f"{result!r}\n".encode())
     return result
@@ -301,23 +316,61 @@ def _sequel(subject: Subject | Case, result: Fit) -> Sequel:
         raise _NotSimulated(str(obstacle), result) from None
 
 
-def _simulate(subject: Subject | Case, sequel: Sequel, path: Path, command: str) -> Study:
-    """An ordinary study in the fit's folder, which grows by one size at a time."""
-    wanted = subject.config.keys
-    title = wanted["title"] or f"Simulated from the fit to {subject.source}"
-    keys = {"title": title, "statement": sequel.statement}
+def _follow_up(
+    subject: Subject | Case,
+    sequel: Sequel,
+    wanted: Wanted,
+    result: Fit,
+    command: str,
+    tell: Callable[..., None],
+) -> None:
+    """An ordinary study in the fit's folder. Remedies are tried at the data's own n alone."""
+    assert result.path is not None
+    path, found, config = result.path, result.examination, subject.config
+    manifest = {"format": FORMAT, **this_run(command), "resumed": []}
+    plan, records, study = _simulate(subject, sequel, path, manifest)
+    tell(*trust_lines(study.analysis, sequel.n), BLANK)
+
+    def refit(cell: Cell) -> Examination:
+        with config.code.running():
+            return _examined(partial(examine, cell, found.data), cell, config)
+
+    [own] = (cell for cell in study.analysis.cells if cell.n == sequel.n)
+    if fits := candidates(found, own, wanted, refit):
+        plan = _with_keys(plan, remedies=list(fits))
+        store_plan(path, plan, records, manifest)
+        try_remedies(path, plan, machines_of(plan), lambda cell: cell.n == sequel.n)
+    if fits or config.keys["report"]:
+        study = publish(StudyFolder(path), report=config.keys["report"])
+    result.study = study
+    place = path / "report.html" if config.keys["report"] else path
+    tell((f"Bias, variance and the rest: {shown_path(place)}", ""))
+    for remedied in study.findings.remedies:
+        result.remedies = remedy_columns(remedied, fits)
+        result.write_tables(path)
+        tell(BLANK, *remedy_lines(found, remedied, fits))
+
+
+def _simulate(
+    subject: Subject | Case, sequel: Sequel, path: Path, manifest: dict[str, Any]
+) -> tuple[Plan, Sequence[CellRecord], Study]:
+    """The study grows by one size at a time."""
+    title = subject.config.keys["title"] or f"Simulated from the fit to {subject.source}"
+    keys = {"title": title, "statement": sequel.statement, "remedies": False}
     if sequel.design:
         write_atomically(path / DESIGN_FILE, sequel.design)
         keys["design"] = str(path / DESIGN_FILE)
-    manifest = {"format": FORMAT, **this_run(command), "resumed": []}
     sizes = sorted({sequel.n, *subject.sizes})
     records: Sequence[CellRecord] = []
     while True:
         plan = sequel.plan(sizes, **keys)
         records = describe_cells(plan, {cell_id(record.keys): record for record in records})
         store_plan(path, plan, records, manifest)
-        unreported = replace(plan.config, keys={**plan.config.keys, "report": False})
-        study = complete(path, replace(plan, config=unreported), records)
+        study = complete(path, _with_keys(plan, report=False), records)
         if subject.sizes or not (larger := next_size(study.analysis)):
-            return publish(StudyFolder(path), report=True) if wanted["report"] else study
+            return plan, records, study
         sizes.append(larger)
+
+
+def _with_keys(plan: Plan, **keys: Any) -> Plan:
+    return replace(plan, config=replace(plan.config, keys={**plan.config.keys, **keys}))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from simstudy.analysis.remedies import USUAL
 from simstudy.engine.cell import Cell
 from simstudy.estimators.catalogue import builtin_estimator
+from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.methods.bootstrap import Resampling
 from simstudy.numerics.bootstrap import BOOTSTRAPS
 
@@ -14,14 +15,15 @@ _CORRECTIONS = (*USUAL["bias"], "median_firth")
 
 
 def remedies_for(cell: Cell, check: str, wanted: Wanted, own_kind: str) -> list[str]:
-    """Only a bootstrap serves an estimator that maximises no likelihood."""
+    """An estimator that maximises no likelihood has only its own kinds, and bootstraps."""
     names = wanted if isinstance(wanted, list) else USUAL[check]
+    own_kinds = cell.estimator.kinds if isinstance(cell.estimator, FitsCoefficients) else ()
     return [
         name
         for name in names
         if (name in _CORRECTIONS) == (check == "bias")
         and name != own_kind
-        and (name in BOOTSTRAPS or cell.estimator.maximises_likelihood)
+        and (name in BOOTSTRAPS or cell.estimator.maximises_likelihood or name in own_kinds)
     ]
 
 

@@ -32,6 +32,7 @@ class Fit:
     lines: list[Line] = field(default_factory=list)
     path: Path | None = None  # of its files, if any were written
     study: "Study | None" = None  # the simulation that followed it
+    remedies: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # further columns
 
     @property
     def status(self) -> str:
@@ -59,7 +60,11 @@ class Fit:
             "profile_high": [profile.high if profile else nan for profile in profiles],
         }
         further = {name: found.column(name) for name in ("p_value", *found.fit.further)}
-        return pd.DataFrame(table | further)
+        remedies = {
+            column: [own.get(name, nan) for name in found.names]
+            for column, own in self.remedies.items()
+        }
+        return pd.DataFrame(table | further | remedies)
 
     @property
     def _parameters(self) -> Sequence[str]:

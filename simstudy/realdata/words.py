@@ -115,8 +115,8 @@ def fit_lines(
             [
                 f"{name} ({meanings[name][:30]})" if name in meanings else name,
                 short(targets.get(name, nan), 6),
-                *(_number(value, se) for value in (found.estimate[j], se)),
-                *(_interval(low[j], high[j], se) for low, high in limits.values()),
+                *(number_text(value, se) for value in (found.estimate[j], se)),
+                *(interval_text(low[j], high[j], se) for low, high in limits.values()),
                 short(found.column("p_value")[j], 2),
             ]
         )
@@ -248,15 +248,19 @@ def _assigned(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {key_text(value)}" for name, value in values.items())
 
 
-def _number(value: float, se: float) -> str:
+def number_text(value: float, se: float) -> str:
     """Down to the third digit of the standard error."""
     if isinf(value):
         return "∞" if value > 0 else "−∞"
     return rounded(value, se / 100) if se > 0 else short(value, 6)
 
 
-def _interval(low: float, high: float, se: float) -> str:
-    return NO_VALUE if isnan(low) and isnan(high) else f"{_number(low, se)} to {_number(high, se)}"
+def interval_text(low: float, high: float, se: float) -> str:
+    return (
+        NO_VALUE
+        if isnan(low) and isnan(high)
+        else f"{number_text(low, se)} to {number_text(high, se)}"
+    )
 
 
 def _loglik(value: float) -> str:

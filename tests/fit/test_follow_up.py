@@ -12,7 +12,7 @@ from scipy import optimize, stats
 import simstudy
 from simstudy.cli import main
 
-QUICK = {"jobs": 1, "report": False, "out": "o"}
+QUICK = {"jobs": 1, "report": False, "out": "o", "remedies": False}
 Z = stats.norm.ppf(0.975)
 
 
@@ -66,7 +66,9 @@ def test_intervals_that_cover_need_no_larger_n():
 
 def test_the_study_is_an_ordinary_one_at_the_datas_covariates(spending, capsys):
     spending.to_csv("a.csv")
-    arguments = "a.csv model=tobit y=spent x=[year,income] replicates=60 n=45 jobs=1 out=o"
+    arguments = (
+        "a.csv model=tobit y=spent x=[year,income] replicates=60 n=45 jobs=1 out=o remedies=false"
+    )
     assert main(["fit", *arguments.split(), "report=false"]) == 0
     assert Path("o/fit.txt").read_text("utf-8") == capsys.readouterr().out
     Path("a.csv").unlink()
@@ -142,3 +144,18 @@ def test_the_folder_holds_no_response():
     simstudy.fit(np.array([1.25, 271828.5, 3]), model="normal", replicates=10, **QUICK)
     texts = (path.read_text("utf-8") for path in Path("o").glob("*.json"))
     assert not any("271828" in text for text in texts)
+
+
+def test_it_ends_with_intervals_that_cover_for_the_users_data():
+    """For a normal mean, r* is all but the t interval."""
+    y = np.array([4.1, 5.3, 2.2, 6.8, 5.0, 3.9, 4.4, 7.1])
+    keys = QUICK | {"remedies": ["profile", "rstar"], "n": 8, "bands": {"coverage": [0.6, 1.4]}}
+    result = simstudy.fit(y, model="normal", replicates=3000, **keys)
+    mean = pd.read_csv("o/fit.csv").set_index("parameter").loc["mu"]
+    exact = stats.t.interval(0.95, 7, y.mean(), stats.sem(y))
+    assert [mean.rstar_low, mean.rstar_high] == pytest.approx(exact, abs=0.05 * stats.sem(y))
+    assert result.table.rstar_low[0] == pytest.approx(mean.rstar_low)
+    ending = repr(result).split("For your data")[1].splitlines()
+    assert ending[2].startswith("mu")
+    assert "r*" in ending[2]
+    assert set(result.study.remedies.remedy) == {"profile", "rstar"}

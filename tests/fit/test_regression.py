@@ -230,7 +230,9 @@ def test_text_among_numbers_is_no_factor(clinic):
 
 
 def followed(data, folder, **keys):
-    fit = simstudy.fit(data, **keys, n=len(data), jobs=1, report=False, out=folder / "out")
+    fit = simstudy.fit(
+        data, **keys, n=len(data), remedies=False, jobs=1, report=False, out=folder / "out"
+    )
     summary = fit.study.summary
     return fit, {name: own.set_index("parameter") for name, own in summary.groupby("measure")}
 
