@@ -11,12 +11,13 @@ from simstudy.probes import (
     laws,
     likelihoods,
     maxima,
+    orders,
     sufficiency,
 )
 
 PROBES: dict[str, Callable[..., Any]] = {
     name: function
-    for module in (likelihoods, maxima, information, divergence, sufficiency, invariance, em, laws)
+    for module in (likelihoods, maxima, information, divergence, sufficiency, invariance, em, laws, orders)
     for name, function in vars(module).items()
     if hasattr(function, "declaration")
 }
