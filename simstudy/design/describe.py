@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.design.second_order import with_second_order
 from simstudy.design.survey import survey
 from simstudy.design.trial import offer_of
 from simstudy.engine.cell import Cell
@@ -35,6 +36,7 @@ def described(cell: Cell) -> tuple[CellRecord, Trace]:
 
 def describe(cell: Cell) -> CellRecord:
     law, by_law = _theory(cell)
+    by_law = with_second_order(cell, law, by_law)
     with cell.guard(strict=True).on_duty() as guard:
         declared = [_declared(t, t.target(guard), by_law, law, cell) for t in cell.truths]
     estimands = {estimand.name: estimand for estimand in declared} or by_law
@@ -140,6 +142,7 @@ def _declared(
         variance_mcse=fitted.variance_mcse,
         model_variance=fitted.model_variance,
         limit=fitted.limit if is_on_target else None,
+        second_order=fitted.second_order if is_on_target else None,
         tends_to=None if is_on_target else fitted.target,
         target_mcse=0.0 if is_on_target else fitted.target_mcse,
     )

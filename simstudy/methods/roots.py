@@ -30,6 +30,7 @@ def score_root(maxima: Maxima, fits: Restricted) -> Array:
         "observed" if EVENT in vars(data) or outcomes_of(likelihood, data).obstacle else "expected"
     )
     if (maxima.information or usual) == "expected":
+        theta = np.where(np.isfinite(fits.deviance)[:, None], theta, np.nan)
         information = expected_information(maxima.expectations, fits.rows, theta)
     on_edge[:, fits.places] = False  # a nuisance parameter on its edge counts as known
     across = on_edge[:, :, None] | on_edge[:, None]
