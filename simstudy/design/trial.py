@@ -39,7 +39,10 @@ def offer_of(cell: Cell, targets: Mapping[str, float], levels: Levels | None = N
             if found and (promised or len(found) >= _needed(found[0], cell)):
                 break
     if promised:
-        return promised
+        maxima = found[0].maxima if found and takes_expectations(cell.estimator) else None
+        with np.errstate(all="ignore"):
+            notes = maxima.notes_on_expectations() if maxima else []
+        return replace(promised, notices=[*promised.notices, *notes])
     if not found:
         return Offer(dict.fromkeys(cell.naming.order or [WHOLE_VECTOR], ()))
     given = [name for answers in found for name in answers.names if name != EVERY]

@@ -14,14 +14,18 @@ from scipy.special import expit, logit
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.outcomes import WEIGHTS, draws, outcomes_of
+from simstudy.likelihood.outcomes import WEIGHTS, Support, draws, outcomes_of
 from simstudy.likelihood.terms import Terms
-from simstudy.numerics.domains import Interval
 from simstudy.numerics.linalg import diagonal
 
 DRAWS = 1 << 15  # for a data set's n observations together
+SIMULATED = (
+    f"Expectations are simulated from {DRAWS:,} observations. So a standard error that rests on "
+    "them is off by about 0.5%, and a corrected estimate or limit by about 1% of a standard error."
+)
 CHANCE = 6  # Monte Carlo SEs by which simulated nodes may miss an identity
 TOLERANCE = {True: 1e-6, False: 1e-4}  # for a grid, by whether the derivatives are exact
+ROUGH = 1e-3  # where no grid is that good, as at a kink in y; simulation is worse still
 # Grids in the order of trial: nodes, and in spreads their bend, their ends and their finest place.
 # The first suits a law like the normal on the line, or like the gamma on a half-line.
 FIRST_GRIDS = {0: [(26, 5, -9.5, 9.5, 0)], 1: [(42, 1.5, -27, 9, 2)], 2: []}  # by finite ends
@@ -78,7 +82,7 @@ class Nodes:
         """(R, p, p)"""
         return summed_by_theta(self.variances, self.design, self.design)
 
-    def hold_identities(self, simulated: bool) -> Array:
+    def hold_identities(self, tolerance: float, simulated: bool) -> Array:
         """(R,)"""
         slopes, bends = self.terms.by
         means = np.einsum("rkn,rakn->ran", self.weights, slopes)
@@ -86,8 +90,7 @@ class Nodes:
         score = np.vecdot(self.design, means[:, :, None]).sum(axis=1)
         gap = diagonal(summed_by_theta(gaps, self.design, self.design))
         variance, count = diagonal(self.information), self.weights.sum(axis=(1, 2))[:, None]
-        allowed = TOLERANCE[bool(self.likelihood.compilation(self.data).program)]
-        allowed = np.array([allowed * np.sqrt(count * variance), allowed * variance])
+        allowed = tolerance * np.array([np.sqrt(count * variance), variance])
         if simulated:
             scores = np.einsum("rakn,rajn->rjkn", slopes, self.design)
             both = scores**2 + np.einsum("rabkn,rajn,rbjn->rjkn", bends, self.design, self.design)
@@ -133,7 +136,7 @@ def split_terms(
 class _Grid:
     """Values of one response, round a centre on the support's unconstrained scale."""
 
-    support: Interval
+    support: Support
     size: int
     bend: float = 1.0  # from here on the steps grow geometrically
     first: float = -1.0
@@ -200,7 +203,7 @@ class _Grid:
         return np.asarray(self.finest + self.bend * np.sinh(x / self.bend))
 
 
-def _grids(support: Interval) -> list[_Grid]:
+def _grids(support: Support) -> list[_Grid]:
     if not support.whole:
         first = FIRST_GRIDS[int(np.isfinite([support.low, support.high]).sum())]
         return [_Grid(support, *grid) for grid in (*first, *LATER_GRIDS)]
@@ -217,9 +220,12 @@ class Expectations:
         count, self._n = shape_of(data)
         self._width = self._n if outcomes.covariates else 1
         self._by_theta = outcomes.design_varies and not outcomes.covariates
-        self._grids = [grid for support in outcomes.supports for grid in _grids(support)]
+        fine = TOLERANCE[bool(likelihood.compilation(data).program)]
+        each = [_grids(support) for support in outcomes.supports]
+        self._grids = [(grid, fine) for grids in each for grid in grids]
+        self._grids += [(grids[-1], ROUGH) for grids in each]
         self._rule = np.full(count, -1)  # the first that served; past the grids comes simulation
-        self._places: dict[Interval, Array] = {}
+        self._places: dict[Support, Array] = {}
         self._anchor = np.full((count, likelihood.space.size), np.nan)  # where it was simulated
 
     @property
@@ -237,15 +243,15 @@ class Expectations:
         found = np.full((len(rows), width), np.nan)
         is_open, first = np.isfinite(theta).all(axis=1), self._rule[rows]
 
-        def settle(some: Array, nodes: Nodes, rule: int) -> Array:
-            passed = nodes.hold_identities(rule == len(self._grids))
+        def settle(some: Array, nodes: Nodes, rule: int, tolerance: float) -> Array:
+            passed = nodes.hold_identities(tolerance, rule == len(self._grids))
             if passed.any():
                 found[some[passed]] = function(nodes, some).reshape(len(some), width)[passed]
                 is_open[some[passed]] = False
                 self._rule[rows[some[passed & (first[some] < 0)]]] = rule
             return passed
 
-        for rule, grid in enumerate(self._grids):
+        for rule, (grid, tolerance) in enumerate(self._grids):
             trying = np.flatnonzero(is_open & (first <= rule))
             if not len(trying):
                 continue
@@ -259,7 +265,7 @@ class Expectations:
                     some = trying[start : start + step]
                     old = centre[some], spread[some]
                     nodes, y, weights = self._on_grid(grid, rows[some], theta[some], *old)
-                    failed = ~settle(some, nodes, rule)
+                    failed = ~settle(some, nodes, rule, tolerance)
                     if grid.is_fixed or not failed.any():
                         continue
                     some, old = some[failed], (old[0][failed], old[1][failed])
@@ -271,9 +277,10 @@ class Expectations:
             is_new = (first < 0) & np.isfinite(centre + spread).all(axis=1)
             places[:, rows[is_new]] = centre[is_new], spread[is_new]
         if self.outcomes.can_draw:
+            is_open &= (first < 0) | (first == len(self._grids))  # its error would show as a jump
             for one in np.flatnonzero(is_open)[:, None]:
                 if simulated := self._simulated(int(rows[one[0]]), theta[one]):
-                    settle(one, simulated, len(self._grids))
+                    settle(one, simulated, len(self._grids), ROUGH)
         return found
 
     def _place(self, grid: _Grid) -> Array:
@@ -296,7 +303,7 @@ class Expectations:
         """And the grid's own values and weights, without the atoms."""
         y, widths = grid.points(centre, spread)
         values, (name,) = y, self.outcomes.responses
-        if atoms := self.outcomes.atoms:
+        if atoms := grid.support.atoms:
             shape = len(y), len(atoms), self._width
             widths = np.where(np.isin(y, atoms), -np.inf, widths)
             widths = np.concatenate([widths, np.zeros(shape)], axis=1)

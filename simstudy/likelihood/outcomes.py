@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import finalize
 
@@ -25,11 +25,15 @@ _found: dict[int, dict[Any, "Outcomes"]] = {}  # by a model's identity, as it ne
 
 
 @dataclass(frozen=True)
+class Support(Interval):
+    atoms: Sequence[float] = field(default=(), kw_only=True)  # values with a probability
+
+
+@dataclass(frozen=True)
 class Outcomes:
     responses: Sequence[str]  # the arrays that the model describes; the others are covariates
     covariates: Sequence[str]
-    supports: Sequence[Interval]  # of a lone scalar response, the likeliest first; else empty
-    atoms: Sequence[float]  # values of a continuous response that have a probability
+    supports: Sequence[Support]  # of a lone scalar response, the likeliest first; else empty
     can_draw: bool  # given the covariates
     weighted: bool = False  # the array WEIGHTS multiplies each term
     canonical: bool = False  # the Hessian is the same whatever the responses
@@ -119,36 +123,38 @@ def _from_draws(likelihood: Likelihood, data: Named) -> Outcomes:
     can_draw &= all(name in pilot for pilot in at_design or pilots for name in responses)
     if len(responses) == 1 and arrays[responses[0]].ndim == 2:
         drawn = [pilot[responses[0]].ravel() for pilot in pilots if responses[0] in pilot]
-        return Outcomes(responses, covariates, *_supports(model.support, drawn), can_draw)
+        return Outcomes(responses, covariates, _supports(model.support, drawn), can_draw)
     obstacle = (
         f"the model can't draw {' and '.join(responses)} at the data's own covariates. Give it "
         "`design` and `sample_given`"
     )
     if EVENT in responses and (model.offers("sample_given") or not covariates):
         obstacle = "the law of the censoring is not known"
-    return Outcomes(responses, covariates, (), (), can_draw, obstacle="" if can_draw else obstacle)
+    return Outcomes(responses, covariates, (), can_draw, obstacle="" if can_draw else obstacle)
 
 
-def _supports(
-    declared: Interval | None, drawn: Sequence[Array]
-) -> tuple[list[Interval], list[float]]:
+def _supports(declared: Interval | None, drawn: Sequence[Array]) -> list[Support]:
     """Guesses will do, as every rule on them is checked when it is used."""
     y = np.concatenate([[], *drawn])
-    y, whole_line = y[np.isfinite(y)], declared or Real()
-    if not len(y) or (declared and declared.whole):
-        return [whole_line], []
-    low, high = whole_line.low, whole_line.high
+    y, widest = y[np.isfinite(y)], declared or Real()
+    low, high = widest.low, widest.high
+    if not len(y) or widest.whole:
+        return [Support(low, high, whole=widest.whole)]
     if (y == np.round(y)).all():
         low = y.min() if 0 <= y.min() <= 1 else 0 if y.min() > 0 else low
         ends = [y.max(), high] if (y == y.max()).mean() > 0.01 else [high]
-        return [Interval(low, end, whole=True) for end in dict.fromkeys(ends)], []
+        return [Support(low, end, whole=True) for end in dict.fromkeys(ends)]
     values, counts = np.unique(y, return_counts=True)
-    atoms = values[counts > 2 * len(TRIAL_POINTS)][:MOST_ATOMS].tolist()
+    # Draws also pile up where they are rounded, just short of an end.
+    is_rounded = np.isclose(values[:, None], [low, high], atol=1e-9, rtol=1e-9).any(axis=1)
+    is_atom = (counts > 2 * len(TRIAL_POINTS)) & (~is_rounded | np.isin(values, [low, high]))
+    atoms = tuple(values[is_atom][:MOST_ATOMS].tolist())
+    ends = [end for end in (low, high) if atoms and np.isfinite(end)]
+    others = [Support(low, high, atoms=tuple(sorted({*atoms, *ends}))), Support(low, high)]
     if not declared and y.min() >= 0:
         low, high = np.floor(y.min()), 1 if y.max() <= 1 else high
     low, high = y.min() if y.min() in atoms else low, y.max() if y.max() in atoms else high
-    guesses = dict.fromkeys([(low, high), (whole_line.low, whole_line.high)])
-    return [Interval(*ends) for ends in guesses], atoms
+    return list(dict.fromkeys([Support(low, high, atoms=atoms), *others]))
 
 
 def _with_the_density(likelihood: Likelihood, data: Named, outcomes: Outcomes) -> Outcomes:

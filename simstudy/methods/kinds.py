@@ -11,9 +11,9 @@ from scipy.special import ndtr
 from simstudy.arrays import Array
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.correction import Correction
-from simstudy.likelihood.profile import Intervals, Restricted, Statistic, likelihood_root
+from simstudy.likelihood.profile import Intervals, Statistic, likelihood_root
 from simstudy.methods.maxima import Maxima
-from simstudy.methods.roots import ModifiedRoot, bartlett_root, score_root
+from simstudy.methods.roots import BartlettRoot, ModifiedRoot, score_root
 from simstudy.numerics.wald import critical_value, wald_interval, wald_p_value, wald_statistic
 
 Limits = tuple[Array, Array, Array]  # low, high and p-value, each (R, q)
@@ -99,18 +99,27 @@ def _joint_profile(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array
     return _root_at(maxima, likelihood_root, places, nulls) ** 2
 
 
-def _root_kind(root: Callable[[Maxima, Restricted], Array], needs: Need, one_mode: bool) -> Kind:
+def _root_kind(
+    root_for: Callable[[Maxima, Sequence[int]], Statistic], needs: Need, one_mode: bool
+) -> Kind:
     def single(maxima: Maxima, level: float, nulls: Array) -> Limits:
-        z, statistic = float(critical_value(level)), partial(root, maxima)
+        z = float(critical_value(level))
         centre = np.zeros(len(maxima.status)) if one_mode else None
-        return _inverted(
-            maxima, nulls, lambda j: (maxima.profiles.intervals(j, z, statistic, centre), statistic)
-        )
+
+        def interval(j: int) -> tuple[Intervals, Statistic]:
+            root = root_for(maxima, [j])
+            return maxima.profiles.intervals(j, z, root, centre), root
+
+        return _inverted(maxima, nulls, interval)
 
     def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
-        return _root_at(maxima, partial(root, maxima), places, nulls) ** 2
+        return _root_at(maxima, root_for(maxima, places), places, nulls) ** 2
 
     return Kind(single, joint, serves_derived=False, needs=needs)
+
+
+def _score(maxima: Maxima, _: Sequence[int]) -> Statistic:
+    return partial(score_root, maxima)
 
 
 def _rstar(maxima: Maxima, level: float, nulls: Array) -> Limits:
@@ -127,8 +136,8 @@ KINDS: Mapping[str, Kind] = {
     "wald": _wald_kind("se", "covariance", Need.ESTIMATE),
     "sandwich": _wald_kind("sandwich_se", "sandwich", Need.MAXIMUM),
     "profile": Kind(_profile, _joint_profile, serves_derived=False, needs=Need.OBJECTIVE),
-    "score": _root_kind(score_root, Need.DERIVATIVES, one_mode=True),
-    "bartlett": _root_kind(bartlett_root, Need.EXPECTATIONS, one_mode=False),
+    "score": _root_kind(_score, Need.DERIVATIVES, one_mode=True),
+    "bartlett": _root_kind(BartlettRoot, Need.EXPECTATIONS, one_mode=False),
     "rstar": Kind(_rstar, None, serves_derived=False, needs=Need.EXPECTATIONS),
 }
 

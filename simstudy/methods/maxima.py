@@ -15,7 +15,7 @@ from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import derived_names
 from simstudy.likelihood.inference import Inference, infer
-from simstudy.likelihood.nodes import Expectations
+from simstudy.likelihood.nodes import SIMULATED, Expectations
 from simstudy.likelihood.outcomes import require_expectations
 from simstudy.likelihood.profile import Intervals, Profiles
 from simstudy.methods.matching import matched
@@ -91,6 +91,10 @@ class Maxima:
             theta = self.centring.inward(self.theta)[rows]
             expectations.of(lambda _, some: np.zeros((len(some), 0)), rows, theta, 0)
         return expectations
+
+    def notes_on_expectations(self) -> list[str]:
+        """Their error, if they are simulated."""
+        return [SIMULATED] if self.has_estimate.any() and self.expectations.simulated.any() else []
 
     @cached_property
     def observed(self) -> Array:

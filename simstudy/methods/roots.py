@@ -3,6 +3,7 @@
 Each is 0 or nearly so at the estimate, and rises with the value that is held.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,8 @@ from simstudy.methods.maxima import Maxima
 from simstudy.numerics.linalg import diagonal, dot, inverse
 
 NEAR = 0.05  # in standard errors; any nearer to the estimate, and r* is 0/0
+CREDIBLE = (0.5, 4.0)  # Bartlett factors; beyond them the later terms of the series can't be small
+LEEWAY = 1.5
 BEYOND_DOUBT = 6.0  # a root so large that a correction which can't be had there doesn't matter
 
 
@@ -41,18 +44,38 @@ def score_root(maxima: Maxima, fits: Restricted) -> Array:
     return np.asarray(fits.sign * np.sqrt(square))
 
 
-def bartlett_root(maxima: Maxima, fits: Restricted) -> Array:
-    """The factor is that of the hypothesis, at its own fit."""
-    contrasts = maxima.contrasts[fits.rows][:, fits.places]
-    factor = maxima.expectations.of(
-        lambda nodes, some: bartlett_factor(nodes, contrasts[some]),
-        fits.rows,
-        _centred(maxima, fits.rows, _if_regular(maxima, fits)),
-        1,
-    )[:, 0]
-    return _or_plain(
-        maxima, fits, likelihood_root(fits) / np.sqrt(np.where(factor > 0, factor, np.nan))
-    )
+@dataclass(frozen=True)
+class BartlettRoot:
+    """The factor is that of the hypothesis at its own fit, as long as that is like the estimate's.
+
+    Either is right to order 1/n. But the former may grow without bound, as where events become
+    rare, and would then accept values that the data rule out.
+    """
+
+    maxima: Maxima
+    places: Sequence[int]
+
+    def __call__(self, fits: Restricted) -> Array:
+        held, usual = _if_regular(self.maxima, fits), self._at_estimate[fits.rows]
+        held[np.isnan(usual)] = np.nan
+        factor = self._factor(fits.rows, held).clip(usual / LEEWAY, usual * LEEWAY)
+        factor = np.where(np.isnan(factor) & np.isfinite(held[:, 0]), usual, factor)
+        return _or_plain(self.maxima, fits, likelihood_root(fits) / np.sqrt(factor))
+
+    @cached_property
+    def _at_estimate(self) -> Array:
+        theta = np.where(self.maxima.is_interior[:, None], self.maxima.theta, np.nan)
+        factor = self._factor(np.arange(len(theta)), theta)
+        return np.where((CREDIBLE[0] < factor) & (factor < CREDIBLE[1]), factor, np.nan)
+
+    def _factor(self, rows: Array, theta: Array) -> Array:
+        contrasts = self.maxima.contrasts[rows][:, self.places]
+
+        def factor(nodes: Nodes, some: Array) -> Array:
+            return bartlett_factor(nodes, contrasts[some])
+
+        theta = _centred(self.maxima, rows, theta)
+        return self.maxima.expectations.of(factor, rows, theta, 1)[:, 0]
 
 
 @dataclass(frozen=True)

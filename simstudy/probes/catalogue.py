@@ -17,7 +17,17 @@ from simstudy.probes import (
 
 PROBES: dict[str, Callable[..., Any]] = {
     name: function
-    for module in (likelihoods, maxima, information, divergence, sufficiency, invariance, em, laws, orders)
+    for module in (
+        likelihoods,
+        maxima,
+        information,
+        divergence,
+        sufficiency,
+        invariance,
+        em,
+        laws,
+        orders,
+    )
     for name, function in vars(module).items()
     if hasattr(function, "declaration")
 }

@@ -18,6 +18,7 @@ from simstudy.design.plan import Plan
 from simstudy.errors import InputError
 from simstudy.generators.pilot import long_pilot
 from simstudy.generators.scenario import Scenario
+from simstudy.methods.kinds import takes_expectations
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.subject import Subject
 from simstudy.realdata.words import kind_title
@@ -142,6 +143,15 @@ def obstacle(subject: Subject, found: Examination) -> str:
     if (drawn == drawn.flat[0]).all():
         return "the estimate is on an edge, where every data set would be the same"
     return ""
+
+
+def refuse_unknown_law(subject: Subject, found: Examination) -> None:
+    """Corrections are expectations under the model's law, which must then be that of the data."""
+    if not takes_expectations(found.cell.estimator) or found.theta is None:
+        return
+    untold = [f"model.{key}" for key, value in subject.told.items() if value is None]
+    if "event" in vars(found.data) and (problem := _other_censoring(found, found.theta, untold)):
+        raise InputError(f"Corrections need the law of the censoring, but {problem}.")
 
 
 def _other_censoring(found: Examination, theta: Array, untold: Sequence[str]) -> str:
