@@ -13,12 +13,14 @@ import numpy as np
 from scipy.special import expit, logit
 
 from simstudy.arrays import Array, Named, shape_of
+from simstudy.errors import NotApplicable
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.outcomes import WEIGHTS, Support, draws, outcomes_of
 from simstudy.likelihood.terms import Terms
 from simstudy.numerics.linalg import diagonal
 
 DRAWS = 1 << 15  # for a data set's n observations together
+FEWEST_DRAWS = 16  # for one
 SIMULATED = (
     f"Expectations are simulated from {DRAWS:,} observations. So a standard error that rests on "
     "them is off by about 0.5%, and a corrected estimate or limit by about 1% of a standard error."
@@ -39,6 +41,7 @@ LATTICES = (24, 64, 256, 2048)  # numbers of whole values
 MOST_MOVES = 12  # of one grid
 NEGLIGIBLE = -70.0  # a node's log weight, beside the greatest
 CACHED_NODES = 1 << 15
+MOST_ENTRIES = 1 << 27  # of one data set's nodes with their derivatives: a gigabyte
 
 
 @dataclass(frozen=True)
@@ -221,7 +224,9 @@ class Expectations:
         self._width = self._n if outcomes.covariates else 1
         self._by_theta = outcomes.design_varies and not outcomes.covariates
         fine = TOLERANCE[bool(likelihood.compilation(data).program)]
+        self._most = MOST_ENTRIES // (self._width * (2 * likelihood.space.size + 8))
         each = [_grids(support) for support in outcomes.supports]
+        each = [own for grids in each if (own := [g for g in grids if g.size <= self._most])]
         self._grids = [(grid, fine) for grids in each for grid in grids]
         self._grids += [(grids[-1], ROUGH) for grids in each]
         self._rule = np.full(count, -1)  # the first that served; past the grids comes simulation
@@ -240,6 +245,11 @@ class Expectations:
 
         NaN where no rule passes.
         """
+        if not self._grids and (self.outcomes.supports or self._most < FEWEST_DRAWS):
+            raise NotApplicable(
+                f"The expected cumulants of {self._n:,} observations would not fit in memory. At "
+                "that size the plain estimates and intervals need no correction."
+            )
         found = np.full((len(rows), width), np.nan)
         is_open, first = np.isfinite(theta).all(axis=1), self._rule[rows]
 
@@ -320,7 +330,7 @@ class Expectations:
 
     def _simulated(self, row: int, theta: Array) -> Nodes | None:
         """Draws made nearby are reweighted, so that expectations are smooth in theta."""
-        rows, count = np.array([row]), max(16, DRAWS // self._width)
+        rows, count = np.array([row]), max(FEWEST_DRAWS, DRAWS // self._width)
         covariates = {name: vars(self.data)[name][row] for name in self.outcomes.covariates}
         for anchor in (self._anchor[row], theta[0]):
             if np.isfinite(anchor).all():

@@ -1,14 +1,18 @@
 """The bias of order 1/n that Cox and Snell predict for the maximum of a right, regular model."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from simstudy.arrays import Array, Named
-from simstudy.generators.pilot import remembered
+from simstudy.arrays import Array, Named, shape_of
+from simstudy.errors import NotApplicable
+from simstudy.generators.pilot import long_pilot, remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.centring import centred
-from simstudy.likelihood.cumulants import Cumulants, reported_bias
+from simstudy.likelihood.cumulants import Cumulants, reported_bias, second_order_bias
 from simstudy.likelihood.estimands import estimand_values
 from simstudy.likelihood.nodes import Nodes, split_terms
+from simstudy.likelihood.outcomes import outcomes_of
 from simstudy.models.composed.fitting import Fitting
 from simstudy.numerics.linalg import dot, inverse
 from simstudy.theory.expectation import nodes_of
@@ -24,14 +28,20 @@ AT_ONCE = 1 << 18
 @np.errstate(all="ignore")
 def bias_times_n(fitted: Scenario, generating: Scenario, fitting: Fitting | None) -> Array:
     """(q,), averaged over covariates that are random. `fitted` holds the true values."""
+    likelihood, theta = likelihood_of(fitted), fitted.theta[None]
     if fitting:
         population = population_of(generating, fitting.reader.pools_rows)
         arrays, weights = vars(population.prepared(fitting.reader)), population.weights.ravel()
         data = Named(**{name: array.reshape(1, -1) for name, array in arrays.items()})
     else:
+        data = long_pilot(fitted, 256)
+        outcomes = outcomes_of(likelihood, data)
+        is_fixed = fitted.design is not None or not outcomes.covariates
+        if outcomes.supports and is_fixed and not outcomes.obstacle:
+            with suppress(NotApplicable):  # too long a design
+                return np.asarray(shape_of(data)[1] * second_order_bias(likelihood, data, theta)[0])
         law = nodes_of(fitted, values=SIMULATED_VALUES)
         data, weights = law.data, law.weights
-    likelihood, theta = likelihood_of(fitted), fitted.theta[None]
     centring = centred(likelihood, data)
     arrays, inner = vars(centring.data), centring.inward(theta)
 
