@@ -104,11 +104,8 @@ class Cell:
                 fitting = estimator.fitting(own)
             if fitting and self.assumed and not own:
                 raise InputError("Give either assume= or estimator.formula, not both.")
-            if fitting and self.resampling and (cluster := self._resampling_of(fitting).cluster):
-                if fitting.reader.group not in (None, cluster):
-                    raise InputError(f"Resample the formula's own groups, {fitting.reader.group}.")
-                roles = {CLUSTER: cluster, **fitting.reader.roles}
-                fitting = replace(fitting, reader=replace(fitting.reader, roles=roles))
+            if fitting and self.resampling:
+                fitting = fitting.resampled_by(self._resampling_of(fitting).cluster)
             return surveyed_on(self.scenario, fitting) if fitting and self.regression else fitting
         except InputError as error:
             raise InputError(f"estimator={self.keys.get('estimator')}: {error}") from None
@@ -146,7 +143,7 @@ class Cell:
 
     def _likelihood_of(self, fitted: Scenario) -> Likelihood:
         likelihood = likelihood_of(fitted)
-        searches = self.estimator.maximises_likelihood and not self.real_data
+        searches = self.estimator.maximises_likelihood and not (self.real_data or self.mixed)
         if searches and (self.fitting or self.has_theory):
             likelihood = with_modes(likelihood, fitted if self.fitting else self.scenario, fitted)
         return self.estimator.likelihood(likelihood)
@@ -195,7 +192,8 @@ class Cell:
             return BatchedMethod(estimator, fitted and self._likelihood_of(fitted), naming)
         assert fitted is not None
         kinds = list(getattr(estimator, "inference", None) or ())
-        kinds = kinds or (["wald", "profile"] if self.real_data else ["wald"])
+        profiles = self.real_data and (self.mixed is None or self.mixed.maximises)
+        kinds = kinds or (["wald", "profile"] if profiles else ["wald"])
         # Without the law at the truth, profile intervals have no shortcut.
         if getattr(estimator, "profile", False) and (
             naming.declared or not self.has_theory or self.fitting
@@ -203,9 +201,7 @@ class Cell:
             kinds.append("profile")
         kinds = list(dict.fromkeys(kinds))
         if self.mixed:
-            kinds += ["profile"] if getattr(estimator, "profile", False) else []
-            names, kinds = fitted.space.names, list(dict.fromkeys(kinds))
-            return MixedMethod(self.mixed.on(fitted.model), names, naming, kinds)
+            return MixedMethod(self.mixed.on(fitted.model), fitted.space.names, naming, kinds)
         is_unseen = not (self.has_theory or self.fitting)
         return LikelihoodMethod(estimator, self._likelihood_of(fitted), naming, kinds, is_unseen)
 

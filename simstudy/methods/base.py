@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from simstudy.arrays import Array
+from simstudy.arrays import Array, Named
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.solution import Solution
 from simstudy.generators.datasets import Batch
@@ -64,6 +64,7 @@ class Answers:
     maxima: Maxima | None = None  # of a likelihood, for whoever looks at one fit closely
     solution: Solution | None = None  # likewise, of `ols` or `cox`
     mixed: MixedFit | None = None  # and of a linear mixed model
+    prepared: Named | None = None  # the data of that
 
     def of(self, names: Sequence[str]) -> Replicates:
         """With these columns instead, empty where there is no answer."""

@@ -176,6 +176,8 @@ class BootstrapMethod:
         names, model = self.model.space.names, self.model.model
         if answers.maxima:
             theta = answers.maxima.theta[row]
+        elif answers.mixed:  # beside an SD of 0, any correlation will do
+            theta = np.nan_to_num(answers.mixed.estimate[row])
         elif set(names) <= set(answers.names):
             theta = answers.of(names).estimate[row]
         else:

@@ -1,7 +1,7 @@
 """A linear mixed model or a meta-analysis with its kinds of inference, on prepared data."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,12 +73,12 @@ class MixedMethod:
         for replicates, data in batch.stacks():
             step = max(1, CHUNK_VALUES // (data.y[0].size * len(vars(data))))
             for chunk in (slice(start, start + step) for start in range(0, len(replicates), step)):
-                for rows, design in self.model.designs(take(data, chunk)):
+                for rows, design in self.model.designs(own := take(data, chunk)):
                     with np.errstate(all="ignore"):
                         found = self._answers(
                             self.model.solve(design), replicates[chunk][rows], question
                         )
-                    yield found
+                    yield replace(found, prepared=take(own, rows))
 
     def _answers(self, fit: MixedFit, replicates: Array, question: Question) -> Answers:
         matches, status = self.naming.matches(self.names), fit.status

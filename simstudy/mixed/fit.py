@@ -132,6 +132,13 @@ class MixedFit:
         inflation = diagonal(inverted) * diagonal(self._full_information)
         return inverted, (pivot > 0) & (inflation.max(axis=1) < WORST_INFLATION)
 
+    @property
+    def others(self) -> list[str]:
+        """The names of the estimates after the coefficients."""
+        if self.design.known_errors:
+            return ["tau2"] if self.estimates_effects else []
+        return [*(["sigma"] if self.design.sigma is None else []), *self.design.effects.parameters]
+
     @cached_property
     def spreads(self) -> tuple[Array, Array]:
         """(R, v) estimates after the coefficients, and (R, v, 1 + m) their slopes."""

@@ -28,6 +28,7 @@ from simstudy.likelihood.maxima import same_height
 from simstudy.likelihood.profile import Intervals
 from simstudy.methods.base import EVERY, Answers
 from simstudy.methods.maxima import Maxima, reported_names
+from simstudy.mixed.fit import MixedFit
 from simstudy.numerics.wald import critical_value
 from simstudy.records import CellRecord, Replicates, Status
 
@@ -52,12 +53,14 @@ class Examination:
     loglik: float = nan
     other_modes: Sequence[tuple[Array, float]] = ()  # with their log-likelihoods, highest first
     solution: Solution | None = None  # of `ols` or `cox`
+    mixed: MixedFit | None = None  # of a linear mixed model
+    terms: Named | None = None  # the prepared data of that
 
     @property
     def prepared(self) -> Named:
         """The data as the estimator got them, which for a formula are its terms."""
         fitted = self.maxima or self.solution
-        return fitted.data if fitted else self.data
+        return fitted.data if fitted else self.terms or self.data
 
     def column(self, name: str) -> Array:
         """(q,): such as `p_value` or `profile_low`."""
@@ -98,7 +101,7 @@ class Examination:
     @cached_property
     def theta(self) -> Array | None:
         """(p,): the estimate, if there is one of every parameter."""
-        if not self.cell.has_likelihood or self.solution:
+        if not self.cell.has_likelihood or self.solution or self.cell.mixed:
             return None
         by_name = dict(zip(self.names, self.estimate, strict=True))
         theta = np.array([by_name.get(name, nan) for name in self.likelihood.space.names])
@@ -204,7 +207,7 @@ def _examined(
     solution = found[0].solution if found and not guard.failures else None
     if cell.fitting and cell.real_data:  # a term that can't be estimated keeps its row
         names = [*cell.naming.order, *question.hypotheses]
-    elif found and (maxima or not record):
+    elif found and (maxima or found[0].mixed or not record):
         names = [name for name in found[0].names if name != EVERY] or names
     fit = assembled([answers.of(names) for answers in found], names, guard, truths)
     target = None
@@ -214,6 +217,11 @@ def _examined(
     examination = Examination(cell, data, names, fit, target, maxima, solution=solution)
     if solution:
         return replace(examination, loglik=float(solution.loglik[0]))
+    if found and found[0].mixed and fit.loglik is not None:
+        own = found[0]
+        return replace(
+            examination, mixed=own.mixed, terms=own.prepared, loglik=float(fit.loglik[0])
+        )
     if maxima:
         with as_in_a_worker():
             modes = maxima.other_modes(0)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from simstudy.arrays import Array
 from simstudy.errors import StudyError
+from simstudy.formulas.prepared import coefficients_in
 from simstudy.realdata.examination import Examination
 from simstudy.report.encoding import printable
 from simstudy.report.spreadsheet import to_csv
@@ -79,6 +80,11 @@ class Fit:
         found, names = self.examination, self._parameters
         if solution := found.solution:
             matrix = pd.DataFrame(solution.covariance(solution.coefficients)[0], names, names)
+        elif found.mixed:  # a term that repeats others was left out of the fit
+            fitted = [
+                n for n in names if n in (*coefficients_in(found.prepared), *found.mixed.others)
+            ]
+            matrix = pd.DataFrame(found.mixed.covariance[0], fitted, fitted)
         else:
             matrix = pd.DataFrame(found.covariance, names, names, float)
         if found.cell.fitting is None:

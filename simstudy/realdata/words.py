@@ -33,6 +33,15 @@ STATUSES = {
     Status.ERROR: "The fit gave no number.",
     Status.TIMEOUT: "The fit ran for longer than its timeout.",
 }
+MIXED_STATUSES = {
+    Status.BOUNDARY: "A variance is estimated as 0, or a correlation as ±1. That is common with "
+    "few clusters or studies, and the coefficients keep their intervals.",
+    Status.ITERATION_LIMIT: "The search for the variances didn't end, so there is no estimate.",
+    Status.SINGULAR: "These data can't tell the variances apart. There may be too few clusters or "
+    "studies, too few rows in each cluster, or a random slope of what doesn't vary within them.",
+    Status.NO_MAXIMUM: "The data leave no residual variation, or no degrees of freedom, so there "
+    "is no estimate.",
+}
 REMEDIES = {  # for a formula
     Status.SINGULAR: "Such a term is constant, or follows from others. The rest are unaffected.",
     Status.NO_MAXIMUM: "The likelihood is monotone: it rises for ever along these terms, so "
@@ -129,9 +138,13 @@ def fit_lines(
     if found.iterations is not None:
         status += f", after {counted(found.iterations, 'iteration')}"
     if not isnan(found.loglik):
-        is_partial = isinstance(found.solution, PartialMaximum)
-        status += f". {'Log partial ' if is_partial else 'Log-'}likelihood: {_loglik(found.loglik)}"
+        kind = "Log partial " if isinstance(found.solution, PartialMaximum) else "Log-"
+        kind = "Restricted log-" if found.mixed and found.mixed.restricted else kind
+        status += f". {kind}likelihood: {_loglik(found.loglik)}"
     yield from wrapped(f"{status}.", "", WARNING if found.status else "")
+    if found.mixed and found.mixed.status[0] == found.status:
+        yield from wrapped(MIXED_STATUSES.get(found.status, ""), "  ")
+        return
     if found.cell.fitting and found.status in REMEDIES:
         said = f"{found.message[:1].upper()}{found.message[1:500].rstrip('.')}."
         yield from wrapped(f"{said if found.message else STATUSES[found.status]}", "  ")

@@ -13,6 +13,7 @@ from simstudy.formulas.aliasing import Aliasing
 from simstudy.formulas.design import Levels
 from simstudy.formulas.expressions import Columns
 from simstudy.formulas.parsing import INTERCEPT
+from simstudy.formulas.prepared import CLUSTER
 from simstudy.formulas.reading import MAIN, Reader
 from simstudy.models.base import Model
 from simstudy.models.composed.covariates import Law
@@ -65,6 +66,15 @@ class Fitting:
     def _is_plain(self, family: type[Family]) -> bool:
         is_alone = len(self.reader.formulas) == 1 and "event" not in self.reader.roles
         return is_alone and type(self.family) is family
+
+    def resampled_by(self, cluster: str | None) -> Self:
+        """With the labels of the clusters that a bootstrap draws, if it does."""
+        if cluster is None:
+            return self
+        if self.reader.group not in (None, cluster):
+            raise InputError(f"Resample the formula's own groups, {self.reader.group}.")
+        roles = {CLUSTER: cluster, **self.reader.roles}
+        return replace(self, reader=replace(self.reader, roles=roles))
 
     def surveyed(self, samples: Sequence[Columns], declared: Levels, own: Levels) -> Self:
         """For data like these, of which one must suit it. Factors keep their `own` levels."""

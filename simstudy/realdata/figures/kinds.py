@@ -11,7 +11,7 @@ Columns = Mapping[str, Sequence[str]]
 
 
 def plates(found: Examination, columns: Columns) -> list[Plate]:
-    if found.cell.fitting and (found.maxima or found.solution):
+    if found.cell.fitting and (found.maxima or found.solution or found.mixed):
         with as_in_a_worker(), house_style():
             own = regression.data(found), regression.coefficients(found), profiles.draw(found, {})
             return [plate for plate in own if plate]

@@ -13,12 +13,13 @@ from simstudy.estimators.least_squares import LeastSquares
 from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.prepared import array_name, coefficients_in
 from simstudy.generators.streams import stream
+from simstudy.models.composed.mixed import Mixed
 from simstudy.models.composed.predicted import Predicted
 from simstudy.models.composed.wrappers import responses
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.regression.survival import baseline_hazard, kaplan_meier, risk_scores
 from simstudy.realdata.words import kind_title
-from simstudy.records import kind_columns
+from simstudy.records import Status, kind_columns
 from simstudy.report.figures.style import BLUE, GREEN, GREY, ORANGE, Plate, fitted, grid, legend
 
 MOST_TERMS, MOST_KINDS, MOST_POINTS = 30, 3, 2000
@@ -97,7 +98,8 @@ def data(found: Examination) -> Plate | None:
 
 def _sample(found: Examination) -> _Sample | None:
     solution, rng = found.solution, stream("picture", "draws")
-    if not (solution.has_estimate.any() if solution else found.theta is not None):
+    has_estimate = found.status <= Status.BOUNDARY if found.mixed else found.theta is not None
+    if not (solution.has_estimate.any() if solution else has_estimate):
         return None
     whole, n = found.prepared, found.prepared.y.shape[1]
     rows = np.sort(rng.choice(n, min(n, MOST_POINTS), replace=False))
@@ -115,11 +117,16 @@ def _sample(found: Examination) -> _Sample | None:
         hazard = before + rng.random(len(rows)) * (after - before)
         return _Sample(scores[rows], hazard, seen, rng.exponential(np.exp(-scores[rows]), size))
     model = found.likelihood.model
-    if not isinstance(model, Predicted) or found.theta is None:
+    values = np.nan_to_num(found.mixed.estimate[0]) if found.mixed else found.theta
+    if not isinstance(model, Predicted) or values is None:
         return None
     design = Named(**{name: np.broadcast_to(array, size) for name, array in arrays.items()})
-    theta = found.likelihood.space.single(found.theta)
-    draws = responses(model.family, rng, model.linked(design, theta), design)["y"]
+    theta = found.likelihood.space.single(values)
+    linked = model.linked(design, theta)
+    if isinstance(model, Mixed):  # each row as if in a new cluster
+        standard = rng.standard_normal((len(model.effects.names), *size))
+        linked = model.given_effects(design, theta, list(standard))
+    draws = responses(model.family, rng, linked, design)["y"]
     predictor = np.broadcast_to(model.predictor(design, theta), size)[0]
     return _Sample(predictor, y, seen, draws, np.maximum(arrays.get("trials", 1.0), 1))
 

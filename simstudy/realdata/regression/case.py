@@ -23,9 +23,10 @@ from simstudy.formulas.prepared import array_name
 from simstudy.formulas.reading import MAIN, Reader
 from simstudy.generators.datasets import Stacked
 from simstudy.methods.naming import Naming
-from simstudy.models.composed.families import Binomial, Exponential, Lognormal
+from simstudy.models.composed.families import Binomial, Exponential, Lognormal, Studies
 from simstudy.models.composed.fitting import ROLE_DOMAINS, Fitting
 from simstudy.models.composed.keys import reader_of
+from simstudy.models.meta_analysis import COLUMN
 from simstudy.realdata.admission import event_advice
 from simstudy.realdata.observations import frame_of
 from simstudy.realdata.regression.keys import Wishes, without_dot
@@ -97,9 +98,8 @@ def case_of(wishes: Wishes, source: Any, reading: Mapping[str, Any], sizes: Sequ
     own, roles = _own_fitting(wishes, table)
     estimator, resampling = wishes.method(roles)
     fitting = (estimator.fitting(own) if isinstance(estimator, FitsFormula) else None) or own
-    if resampling and (cluster := resampling.cluster):
-        reader = replace(fitting.reader, roles={cluster: cluster, **fitting.reader.roles})
-        fitting = replace(fitting, reader=reader)
+    if resampling:
+        fitting = fitting.resampled_by(resampling.among(fitting.reader.group).cluster)
 
     variables = _variables(table, fitting.reader)
     columns = {name: column[None] for name, column in variables.columns.items()}
@@ -109,7 +109,7 @@ def case_of(wishes: Wishes, source: Any, reading: Mapping[str, Any], sizes: Sequ
     prepared = fitting.reader.prepared(columns)
     _check_values(fitting, prepared, variables.table, wishes)
     if fitting.family:
-        known = wishes.known(fitting.model(), fitting.family)
+        known = dict(fitting.known) | wishes.known(fitting.model(), fitting.family)
         fitting = replace(fitting, known=known, reader=replace(reader, held=tuple(known)))
         fitting = fitting.with_levels(reader.levels)
     elif wishes.parameters or wishes.values["beta"] or wishes.values["known"]:
@@ -145,6 +145,10 @@ def _own_fitting(wishes: Wishes, table: DataTable) -> tuple[Fitting, dict[str, A
     usual = [*(() if is_free else family.design), *(["event"] if is_survival else [])]
     spare = [name for name in table.columns if name and name not in wishes.columns]
     roles = {role: role for role in usual if role in spare} | roles
+    if isinstance(family, Studies) and "variance" not in roles:
+        if COLUMN not in spare:
+            raise InputError("Name the column of the studies' known variances, as in variance=v.")
+        roles["variance"] = COLUMN
     if isinstance(family, Binomial) and "trials" not in roles:  # as R's binomial is
         family = wishes.family("bernoulli")
 

@@ -14,7 +14,7 @@ from simstudy.formulas.expressions import QUOTED
 from simstudy.formulas.parsing import parse, term_key
 from simstudy.methods.bootstrap import Resampling
 from simstudy.models.base import Model
-from simstudy.models.composed.families import Family
+from simstudy.models.composed.families import Family, Studies
 from simstudy.models.composed.keys import family_class, family_of, mapping_of
 from simstudy.realdata.subject import configure
 from simstudy.settings import number, unknown_key
@@ -23,11 +23,13 @@ from simstudy.spec.compose import Config, Request
 from simstudy.spec.overrides import key_path
 from simstudy.spec.problems import Problems
 
+META = "meta_analysis"
+MODELS = ("regression", META)
 MODEL_KEYS = ("formula", "family", "link", "formulas")
-ROLES = ("event", "weights", "trials", "strata", "cluster")
+ROLES = ("event", "weights", "trials", "strata", "cluster", "variance")
 TOP_KEYS = (*MODEL_KEYS, *ROLES, "inference")
 _DOT = re.compile(rf"({QUOTED})|(?<![\w.)\]])\.(?![\w.])")
-_STUDY_ONLY = ("covariates", "mean", "fixed")
+_STUDY_ONLY = ("covariates", "mean", "fixed", "groups", "random", "variances")
 
 
 @dataclass(frozen=True)
@@ -123,12 +125,12 @@ class Wishes:
 def wants_regression(overrides: Mapping[str, Any]) -> bool:
     keys = {key.lower(): value for key, value in overrides.items() if value is not None}
     if "model" not in keys:
-        return any(key.rpartition(".")[2] in ("formula", "family") for key in keys)
+        return any(key.rpartition(".")[2] in ("formula", "family", "variance") for key in keys)
     model = keys["model"]
-    return str(model.get("name") if isinstance(model, dict) else model).lower() == "regression"
+    return str(model.get("name") if isinstance(model, dict) else model).lower() in MODELS
 
 
-def wishes_of(request: Request, event: Any) -> Wishes:
+def wishes_of(request: Request, event: Any, y: Any = None, x: Any = None) -> Wishes:
     """A key may stand at the top, or under `model` or `estimator` as in a study."""
     overrides: dict[str, Any] = {"model": "regression"}
     roles = {} if event is None else {"event": event}
@@ -143,6 +145,11 @@ def wishes_of(request: Request, event: Any) -> Wishes:
             raise InputError(f"{key} is for a study. A fit takes its covariates from the data.")
         else:
             overrides["estimator.inference" if head == "inference" else key] = value
+    if is_meta := "variance" in roles or str(overrides["model"]).lower() == META:
+        if idle := [key for key in MODEL_KEYS[1:] if f"model.{key}" in overrides]:
+            raise InputError(f"A meta-analysis takes no {idle[0]}=: its studies are normal.")
+        overrides["model"] = META
+        overrides.setdefault("model.formula", _formula_of(y, x))
     if not isinstance(formula := overrides.get("model.formula"), str):
         raise InputError("A regression needs one formula, as in 'formula=y ~ a + b'.")
     if call := re.search(r"\b(Surv|cbind|strata|cluster)\(", formula):
@@ -155,7 +162,18 @@ def wishes_of(request: Request, event: Any) -> Wishes:
     request = replace(request, overrides=overrides)
     config = configure(request)
     [values] = config.arms[0].model.settings()
+    if is_meta:
+        own = {key: value for key, value in values.items() if f"model.{key}" in overrides}
+        values = {"family": Studies, "censoring": {}, "beta": {}, "known": []} | own
     return Wishes(request, config, values, roles)
+
+
+def _formula_of(y: Any, x: Any) -> str:
+    names = ["y" if y is None else y, *([] if x is None else x if isinstance(x, list) else [x])]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("In a meta-analysis, y= and x= name columns of a file or a DataFrame.")
+    response, *terms = (name if name.isidentifier() else f"`{name}`" for name in names)
+    return f"{response} ~ {' + '.join(terms) or 1}"
 
 
 def _unfolded(overrides: Mapping[str, Any]) -> list[tuple[str, Any]]:

@@ -33,6 +33,8 @@ def sequel_of(case: Case, found: Examination) -> Sequel:
     fitting, reader = case.cell.surveyed, case.cell.surveyed.reader
     estimates = dict(zip(found.names, found.estimate.tolist(), strict=True))
     values = {name: estimates.get(name, np.nan) for name in fitting.names()} | dict(fitting.known)
+    for name in reader.effects.correlations if reader.effects else ():
+        values[name] = float(np.nan_to_num(values[name]))  # there is none beside an SD of 0
     if found.status > Status.BOUNDARY or not np.isfinite(list(values.values())).all():
         raise Obstacle("the fit gave no estimate of every parameter to simulate from")
     formulas = reader.formulas.values()
@@ -70,8 +72,13 @@ def sequel_of(case: Case, found: Examination) -> Sequel:
             "Time runs on the scale of the fitted cumulative baseline hazard, which changes no Cox "
             "fit. The simulated times have no ties."
         )
+    elif "variance" in roles:
+        tau2, known = values.pop("tau2"), case.wishes.values["known"]
+        model |= {"variances": roles.pop("variance"), "tau2": tau2, "beta": values, "known": known}
     else:
         model |= _own_family(case, values)
+    if reader.group:
+        said.append(f"n counts the groups of {reader.group}, and each draws new random effects.")
     design = {name: np.repeat(column, copies) for name, column in design.items()}
     if limits is not None:
         design, model["censoring"] = design | {LIMIT: limits}, {"at": LIMIT}
@@ -86,7 +93,7 @@ def sequel_of(case: Case, found: Examination) -> Sequel:
     overrides |= {
         f"estimator.{role}": own for role, own in roles.items() if role in case.wishes.roles
     }
-    if found.solution:
+    if found.solution or found.mixed:
         overrides.setdefault("estimator.inference", found.fit.kinds)
     elif hasattr(case.cell.estimator, "profile") and "estimator.inference" not in overrides:
         overrides["estimator.profile"] = "profile" in found.fit.kinds
@@ -96,7 +103,8 @@ def sequel_of(case: Case, found: Examination) -> Sequel:
         arms = [replace(config.arms[0], n=sizes)]
         return make_plan(replace(config, arms=arms, keys={**config.keys, **keys}), Problems())
 
-    return Sequel(" ".join(said), int(copies.sum()), _file(design, case), plan)
+    n = len(np.unique(design[reader.group])) if reader.group else int(copies.sum())
+    return Sequel(" ".join(said), n, _file(design, case), plan)
 
 
 def _copies(case: Case, roles: dict[str, Any], said: list[str]) -> Array:

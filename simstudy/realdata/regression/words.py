@@ -8,7 +8,7 @@ from simstudy.analysis.wording import counted, key_text, listed, short
 from simstudy.estimators.least_squares import LeastSquares
 from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.reading import MAIN
-from simstudy.models.composed.families import FAMILIES, Family
+from simstudy.models.composed.families import FAMILIES, Family, Studies
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.regression.case import Case
 from simstudy.realdata.words import WARNING
@@ -26,6 +26,10 @@ def case_lines(case: Case) -> Iterator[Line]:
     cell, fitting, arrays = case.cell, case.cell.surveyed, vars(case.prepared)
     reader, family = fitting.reader, fitting.family
     size = counted(cell.n, "observation")
+    if reader.group:
+        sizes = np.unique(arrays["cluster"], return_counts=True)[1]
+        each = " to ".join(f"{own:,}" for own in dict.fromkeys([sizes.min(), sizes.max()]))
+        size += f" in {counted(len(sizes), 'group')} of {each}"
     if "event" in arrays:
         size += f", {int((arrays['event'] == 0).sum()):,} censored"
     roles = "; ".join(f"{k} = {key_text(own)}" for k, own in reader.roles.items() if k != own)
@@ -35,6 +39,7 @@ def case_lines(case: Case) -> Iterator[Line]:
     formulas = [f"{key} {own.text}".strip() for key, own in reader.formulas.items()]
     law = next((k for k, kind in FAMILIES.items() if kind is type(family)), type(family).__name__)
     link = f", {family.link or family.links[0]} link" if isinstance(family, Family) else ""
+    law, link = ("meta-analysis", "") if isinstance(family, Studies) else (law, link)
     model = f"{'; '.join(formulas)}{f' ({law}{link})' if family else ''}."
     yield from wrapped(" ".join(["Model:", model, *_meanings(case)]))
     yield from wrapped(f"Estimator: {cell.keys['estimator']}. {cell.estimator.description()}")
