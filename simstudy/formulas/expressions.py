@@ -146,6 +146,8 @@ class Expression:
 
     def __call__(self, columns: Columns) -> Any:
         """(R, n) numbers or labels, or a `Basis`."""
+        if isinstance(self.tree, ast.Name):
+            return columns[self.tree.id]
         try:
             with np.errstate(all="ignore"):
                 value = _value(self.tree, columns)

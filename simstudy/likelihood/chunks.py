@@ -15,12 +15,13 @@ def in_chunks(
     data: Named,
     points: Named,
     rows: Array | None = None,
+    room: int = CACHED_VALUES,
 ) -> list[Array]:
     """Apply `function` to a few data sets and their points at a time, and join its results."""
     if rows is not None and len(rows) and (np.diff(rows) == 1).all():  # no copy is needed
         data, rows = take(data, slice(rows[0], rows[-1] + 1)), None
     width = sum(array[:1].size for array in vars(data).values())
-    chunk = max(1, CACHED_VALUES // max(width, 1))
+    chunk = max(1, room // max(width, 1))
     count = shape_of(data)[0] if rows is None else len(rows)
     parts = []
     for start in range(0, max(count, 1), chunk):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logit
 
 from simstudy.arrays import Array, Named, response, shape_of
-from simstudy.likelihood.chunks import in_chunks
+from simstudy.likelihood.chunks import CACHED_VALUES, in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.differences import SECOND_DIFFERENCE
 from simstudy.numerics.linalg import dot, inverse
@@ -34,7 +34,8 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
         return [space.flatten(values, shape_of(data)[0]) for values in given]
 
     if has_own_starts(likelihood):
-        points = [space.unconstrain(theta) for theta in in_chunks(own, data, Named())]
+        room = CACHED_VALUES * len(vars(data))  # a start seldom reads every covariate
+        points = [space.unconstrain(theta) for theta in in_chunks(own, data, Named(), room=room)]
         reach = np.where(np.isfinite(space.high - space.low), NEAREST_TO_EDGE, np.inf)
         points = [np.where(np.abs(u) < space.edge, u, np.clip(u, -reach, reach)) for u in points]
         lost = np.flatnonzero(~(np.abs(points[0]) < space.edge).all(axis=1))

@@ -8,6 +8,7 @@ from regressions import cell, cells, drawn, estimands, run
 from scipy import stats
 
 import simstudy
+from simstudy.models.composed.normals import normal_quantile, standard_normals
 
 FAMILY = """
 import numpy as np
@@ -27,6 +28,13 @@ class Ageing(Model):
         return -theta.rate * data.y**theta.beta
 """
 QUIET = {"report": False, "jobs": 1}
+
+
+def test_normal_draws_are_the_quantiles_of_uniform_ones():
+    draws = standard_normals(np.random.default_rng(1), (3, 5000))
+    assert draws == pytest.approx(stats.norm.ppf(np.random.default_rng(1).random((3, 5000))), 1e-10)
+    ends = normal_quantile(np.array([0, 2**-40, 1 - 2**-53]))
+    assert ends == pytest.approx(stats.norm.ppf([2**-54, 2**-40 + 2**-54, 2**-54]) * [1, 1, -1])
 
 
 def test_covariates_follow_their_laws():

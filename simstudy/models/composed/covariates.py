@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from simstudy.arrays import Array
+from simstudy.models.composed.normals import standard_normals
 
 Shape = tuple[int, ...]
 MOST_ATOMS = 64
@@ -116,7 +117,7 @@ class Gaussian(Law):
         return self.from_normal(ndtri(u))
 
     def draw(self, rng: np.random.Generator, size: Shape) -> Array:
-        return self.from_normal(rng.standard_normal(size))
+        return self.from_normal(standard_normals(rng, size))
 
     def from_normal(self, z: Array) -> Array:
         return z if (self.loc, self.scale) == (0, 1) else self.loc + self.scale * z
@@ -172,7 +173,7 @@ class Covariate:
         size = (len(self.columns), *size)
         if self.correlation is None:
             return self.named(self.law.draw(rng, size))
-        return self._tied(rng.standard_normal(size))
+        return self._tied(standard_normals(rng, size))
 
     def quantiles(self, u: Array) -> dict[str, Array]:
         """From independent uniform numbers, a row for each column."""

@@ -14,6 +14,7 @@ from scipy import special
 
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Model, Size, Values
+from simstudy.models.composed.normals import standard_normals
 from simstudy.numerics.domains import COUNTS, Interval, NonNegative, Positive, Real
 from simstudy.numerics.special import LOG_ROOT_TWO_PI, log_factorial, log_normal_density
 
@@ -93,7 +94,7 @@ class Normal(Family):
     formula = r"Y \sim N(\eta, \sigma^2)"
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
-        return theta.eta + theta.sigma * rng.standard_normal(size)
+        return theta.eta + theta.sigma * standard_normals(rng, size)
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         return log_normal_density((data.y - theta.eta) / theta.sigma) - np.log(theta.sigma)
