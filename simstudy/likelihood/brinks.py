@@ -33,8 +33,9 @@ def brinks(likelihood: Likelihood, data: Named, theta: Array) -> list[Brink]:
 def _brink(likelihood: Likelihood, data: Named, u: Array, j: int, side: int) -> Brink | None:
     """Most observations' log densities first settle on their limits, and then leave them again."""
     space = likelihood.space
-    if space.closed_above[j]:  # next to the opposite end they would seem to have settled already
-        u = np.where(np.arange(space.size) == j, side * max(side * u[j], 0), u)
+    # From the middle of an interval, and from well inside a half-line, so that the settling shows.
+    begin = 0 if space.closed_above[j] else max(u[j], 0)
+    u = np.where(np.arange(space.size) == j, begin, u)
     places = np.append(space.clip(u + side * DEPTHS[:, None])[:, j], side * space.edge[j])
     points = np.tile(u, (len(places) + 1, 1))
     points[:, j] = [*places, side * np.inf]
@@ -48,7 +49,10 @@ def _brink(likelihood: Likelihood, data: Named, u: Array, j: int, side: int) -> 
     changes = np.nan_to_num(np.abs(np.diff(terms[:-1], axis=0)), nan=np.inf, posinf=np.inf)
     typical = np.median(changes, axis=1)
     turns = np.flatnonzero((typical[:-1] < SETTLED) & (typical[1:] > 0.7 * typical[:-1]))
-    if not len(turns):
+    # On a plateau far from the edge the changes are small too, but they have not been fading.
+    ratios = typical[1:] / typical[:-1]
+    fading = np.convolve((ratios > 0.1) & (ratios < 0.5), np.ones(3))[: len(ratios)] == 3
+    if not len(turns := turns[np.cumsum(fading)[turns] > 0]):
         return None
     turn = turns[0]  # from here on the noise is as large as what is left of the slope
 

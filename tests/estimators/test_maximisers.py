@@ -18,6 +18,7 @@ from simstudy.theory.regularity import likelihood_of
 
 ROUTES = [("newton", {}), ("newton", {"scoring": True}), ("em", {}), ("em", {"accelerate": False})]
 REGULAR = [name for name in MODELS if name not in ("uniform", "ferguson", "sum_of_means")]
+BY_FORMULA = ["regression", "meta_analysis"]  # their likelihoods take prepared data
 HELD = [
     ("normal", {"mu": 1, "known": ["mu"]}),
     ("cauchy", {"known": []}),
@@ -47,7 +48,7 @@ def test_all_routes_agree(name, values):
             assert np.abs(gap).max() < 1e-5
 
 
-@pytest.mark.parametrize("name", [name for name in REGULAR if name != "free_mixture"])
+@pytest.mark.parametrize("name", sorted({*REGULAR} - {"free_mixture", *BY_FORMULA}))
 def test_logpdf_alone_gives_what_the_formulas_give(name):
     one = cell(scenario(name), 400, 12)
     expected = run(one)

@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from engine import assert_mean
+from engine import assert_mean, cell, run, scenario
 from scipy import special, stats
 from user_models import Laplace, Logit, Regression
 
 import simstudy
 from simstudy import Model, NonNegative, Positive, Real, Simplex
+from simstudy.records import Status
 
 NARROW = Path(__file__).with_name("narrow_cluster.csv")
 
@@ -91,6 +92,22 @@ def test_the_dispersion_is_zero_just_where_the_counts_are_underdispersed(model):
     clear = np.abs(excess.estimate.to_numpy()) > 1e-3
     expected = np.where(excess.estimate > 0, "converged", "boundary")
     assert list(mle.status[clear]) == list(expected[clear])
+
+
+class Sized(Model):
+    parameters = {"size": NonNegative(1e6)}
+
+    def sample(self, rng, theta, size):
+        return rng.poisson(rng.gamma(theta.size, 4 / theta.size, size))
+
+    def logpdf(self, data, theta):
+        return stats.nbinom.logpmf(data.y, theta.size, theta.size / (theta.size + 4))
+
+
+def test_a_true_value_on_a_plateau_is_not_taken_for_an_edge():
+    fits = run(cell(scenario(Sized), 30, 50))
+    assert Status.BOUNDARY not in fits.status
+    assert (fits.estimate[fits.status == Status.CONVERGED] < 100).sum() > 5
 
 
 class TwoLaplaces(Model):
