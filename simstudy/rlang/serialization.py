@@ -145,7 +145,7 @@ def _frame(given: Any) -> bytes:
     lengths = {len(values) for values in arrays.values() if getattr(values, "ndim", 0)}
     if len(lengths) != 1:
         return _encoded(arrays)
-    rows, columns = lengths.pop(), {}
+    rows, columns = lengths.pop(), dict[str, Any]()
     for name, values in arrays.items():
         if (rank := getattr(values, "ndim", 0)) > 1:
             columns |= {f"{name}{j}": own for j, own in enumerate(values.reshape(rows, -1).T)}
