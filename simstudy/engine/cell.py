@@ -106,6 +106,10 @@ class Cell:
                 raise InputError("Give either assume= or estimator.formula, not both.")
             if fitting and self.resampling:
                 fitting = fitting.resampled_by(self._resampling_of(fitting).cluster)
+            is_robust = isinstance(estimator, FitsFormula) and estimator.is_cluster_robust
+            if fitting and is_robust and self.regression and self.regression.groups:
+                roles = {CLUSTER: self.regression.groups.column, **fitting.reader.roles}
+                fitting = replace(fitting, reader=replace(fitting.reader, roles=roles))
             return surveyed_on(self.scenario, fitting) if fitting and self.regression else fitting
         except InputError as error:
             raise InputError(f"estimator={self.keys.get('estimator')}: {error}") from None
@@ -186,12 +190,14 @@ class Cell:
             return FunctionMethod(estimator, naming)
         if isinstance(estimator, FitsCoefficients):
             assert self.fitting is not None
-            own = estimator.inference or (estimator.real_data_kinds if self.real_data else ["wald"])
+            own = estimator.listed_kinds() or (
+                estimator.real_data_kinds if self.real_data else ["wald"]
+            )
             return CoefficientMethod(estimator, self.fitting, naming, list(dict.fromkeys(own)))
         if not estimator.maximises_likelihood:
-            return BatchedMethod(estimator, fitted and self._likelihood_of(fitted), naming)
+            return BatchedMethod(estimator, self._likelihood_of(fitted) if fitted else None, naming)
         assert fitted is not None
-        kinds = list(getattr(estimator, "inference", None) or ())
+        kinds = estimator.listed_kinds() if isinstance(estimator, FitsFormula) else []
         profiles = self.real_data and (self.mixed is None or self.mixed.maximises)
         kinds = kinds or (["wald", "profile"] if profiles else ["wald"])
         # Without the law at the truth, profile intervals have no shortcut.
@@ -315,6 +321,10 @@ class Cell:
         resample = self._resampling_of(self.fitting).resample if self.resampling else None
         if self.fitting and self.fitting.reader.group and resample == "rows":
             return "resample=rows would break up the formula's groups. Use clusters or model"
+        is_robust = isinstance(self.estimator, FitsFormula) and self.estimator.is_cluster_robust
+        is_robust &= bool(getattr(self.estimator, "inference", None) or not self.resampling)
+        if is_robust and not (self.fitting and CLUSTER in self.fitting.reader.roles):
+            return "cluster-robust errors need a formula, and the labels in estimator.cluster=NAME"
         if self.mixed:
             return self.mixed.refusal(self.estimator)
         if isinstance(self.estimator, FitsMixed):

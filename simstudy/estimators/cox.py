@@ -17,7 +17,7 @@ class Cox(FitsCoefficients):
 
     strata: str | None = field(default=None, kw_only=True)  # a baseline hazard for each value
 
-    kinds = ("wald", "profile", "score", "sandwich")
+    kinds = ("wald", "profile", "score", "sandwich", "cr0", "cr1", "cr3")
     real_data_kinds = ("wald", "profile")
     scale = "hazard"
     usual_roles = ("event",)

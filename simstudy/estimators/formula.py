@@ -1,5 +1,6 @@
 """The settings by which an estimator says which regression it fits."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
@@ -7,6 +8,7 @@ from typing import Any, ClassVar
 from simstudy.errors import InputError
 from simstudy.estimators.base import Estimator
 from simstudy.formulas.parsing import Formula, parse
+from simstudy.formulas.prepared import CLUSTER
 from simstudy.formulas.reading import LIMIT, MAIN, Reader
 from simstudy.models.composed.families import Family, Studies
 from simstudy.models.composed.fitting import Fitting
@@ -20,9 +22,11 @@ class FitsFormula(Estimator):
     formula: str | None = None
     event: str | int | None = None  # the column that is 0 where a response is censored
     weights: str | None = None
+    cluster: str | None = None  # the column of labels, for robust errors and for resampling
 
     # Roles that the regression's own column fills, or else a column of the role's name.
     usual_roles: ClassVar[Sequence[str]] = ()
+    cluster_kind: ClassVar[str] = "cr1"  # the first kind, if `cluster` comes without `inference`
 
     @classmethod
     def formula_keys(cls) -> list[str]:
@@ -34,14 +38,25 @@ class FitsFormula(Estimator):
         settings = {key: value for key, value in super().settings().items() if key not in unset}
         return {key: v.__name__ if isinstance(v, type) else v for key, v in settings.items()}
 
+    def listed_kinds(self) -> list[str]:
+        """Empty if the user leaves them to the study or to `fit`."""
+        unlisted = [] if self.cluster is None else [self.cluster_kind, "wald"]
+        return list(getattr(self, "inference", None) or unlisted)
+
+    @property
+    def is_cluster_robust(self) -> bool:
+        return any(re.fullmatch(r"cr\d", str(kind)) for kind in self.listed_kinds())
+
     def roles(self) -> dict[str, Any]:
         """By the name of its prepared array, each further column that is read."""
-        return {"event": self.event, "weights": self.weights}
+        cluster = self.cluster if self.is_cluster_robust else None
+        return {"event": self.event, "weights": self.weights, CLUSTER: cluster}
 
     def fitting(self, own: Fitting | None) -> Fitting | None:
         """`own` is that of the data's model, if it is a regression. None if there is no formula."""
         if own is None and self.formula is None:
-            if given := [key for key in self.formula_keys() if getattr(self, key) is not None]:
+            keys = [key for key in self.formula_keys() if key != "cluster"]  # may serve a bootstrap
+            if given := [key for key in keys if getattr(self, key) is not None]:
                 raise InputError(f"estimator.{given[0]} needs estimator.formula, or a regression.")
             return None
         fitting = self.fitting_of(self._formula(own), own)

@@ -13,7 +13,8 @@ from simstudy.formulas.prepared import coefficients_in
 class OLS(FitsCoefficients):
     """Least squares, with the exact t and F tests of normal errors."""
 
-    kinds = ("wald", "hc0", "hc1", "hc2", "hc3")
+    kinds = ("wald", "hc0", "hc1", "hc2", "hc3", "cr0", "cr1", "cr2", "cr3")
+    cluster_kind = "cr2"
     scale = "identity"
 
     def __post_init__(self) -> None:

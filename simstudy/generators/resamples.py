@@ -78,7 +78,7 @@ def _all_but(size: int, groups: int, first: int, count: int) -> Array:
     units = np.arange(size)
     group = np.where(units < size - size % groups, units % groups, -1)
     kept = group != np.arange(first, first + count)[:, None]
-    return np.broadcast_to(units, kept.shape)[kept].reshape(count, -1)
+    return np.asarray(np.broadcast_to(units, kept.shape)[kept].reshape(count, -1))
 
 
 def indices(rng: np.random.Generator, count: int, size: int) -> Array:
@@ -92,7 +92,7 @@ def indices(rng: np.random.Generator, count: int, size: int) -> Array:
     scaled *= np.uint32(size)
     scaled >>= np.uint32(16)
     scaled[uneven] = rng.random(len(uneven)) * size
-    return scaled.reshape(count, size)
+    return np.asarray(scaled.reshape(count, size))
 
 
 def chunks(numbers: Array, values_each: int) -> Iterator[Array]:

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from simstudy.arrays import Array
+from simstudy.arrays import Array, Named
 from simstudy.estimators.least_squares import LeastSquares
-from simstudy.estimators.partial_likelihood import PartialMaximum
+from simstudy.estimators.partial_likelihood import PartialMaximum, partial_maximum
 from simstudy.estimators.solution import Solution
 from simstudy.formulas.basis import basis_of
+from simstudy.formulas.cluster_robust import Leverages, Robust, assembled, from_shifts, jackknifed
+from simstudy.formulas.clusters import Clusters
 from simstudy.numerics.crossing import limits
 from simstudy.numerics.linalg import diagonal, product, transposed
 from simstudy.numerics.wald import critical_value, wald_interval, wald_p_value, wald_statistic
@@ -44,10 +47,8 @@ class ByCovariance:
         return *wald_interval(estimate, se, level, df), wald_p_value(estimate, se, nulls, df)
 
     def joint(self, solution: Solution, places: Sequence[int], nulls: Array) -> Array:
-        # The same hypothesis in orthonormal form, since x and x² may be all but collinear.
-        same = basis_of(solution.coefficients[:, places])
-        error = product((solution.estimate[:, places] - nulls)[:, None], transposed(same.transform))
-        statistic = wald_statistic(error[:, 0], self.covariance(solution, same.vectors))
+        contrasts, error = _orthonormal(solution, places, nulls)
+        statistic = wald_statistic(error, self.covariance(solution, contrasts))
         if solution.df is None:
             return np.asarray(chdtrc(len(places), statistic))
         return np.asarray(fdtrc(len(places), solution.df, statistic / len(places)))
@@ -90,6 +91,77 @@ class ByRestriction:
         return p_value
 
 
+@dataclass(frozen=True)
+class ByClusters:
+    """From a cluster-robust covariance of contrasts, with its degrees of freedom."""
+
+    part: Callable[[Any, Array, Array | slice, Clusters], Robust]
+
+    def single(
+        self, solution: Solution, places: Sequence[int], nulls: Array, level: float
+    ) -> tuple[Array, Array, Array]:
+        robust = self._robust(solution, solution.coefficients[:, places])
+        return robust.limits(solution.estimate[:, places], nulls, level)
+
+    def joint(self, solution: Solution, places: Sequence[int], nulls: Array) -> Array:
+        contrasts, error = _orthonormal(solution, places, nulls)
+        return self._robust(solution, contrasts).p_value(error)
+
+    def _robust(self, solution: Solution, contrasts: Array) -> Robust:
+        part = partial(self.part, solution, contrasts)
+        return assembled(solution.data.cluster, contrasts.shape[1], part)
+
+
+def _orthonormal(solution: Solution, places: Sequence[int], nulls: Array) -> tuple[Array, Array]:
+    """The same hypothesis as contrasts and their errors, as x and x² may be all but collinear."""
+    same = basis_of(solution.coefficients[:, places])
+    error = product((solution.estimate[:, places] - nulls)[:, None], transposed(same.transform))
+    return same.vectors, error[:, 0]
+
+
+def _cr0(solution: Solution, contrasts: Array, rows: Array | slice, clusters: Clusters) -> Robust:
+    return from_shifts(clusters.sums(solution.influence(contrasts)[rows]), 0)
+
+
+def _cr1(solution: Solution, contrasts: Array, rows: Array | slice, clusters: Clusters) -> Robust:
+    factor = 1.0
+    if solution.df is not None:
+        factor = ((solution.df + solution.basis.rank - 1) / solution.df)[rows]
+    return from_shifts(clusters.sums(solution.influence(contrasts)[rows]), 1, factor)
+
+
+def _cr2(solution: Solution, contrasts: Array, rows: Array | slice, clusters: Clusters) -> Robust:
+    leverages = Leverages(solution.basis.vectors[rows], clusters, contrasts[rows])
+    return leverages.bell_mccaffrey(clusters.sums(solution.scores[rows]))
+
+
+def _cr3(solution: Solution, contrasts: Array, rows: Array | slice, clusters: Clusters) -> Robust:
+    leverages = Leverages(solution.basis.vectors[rows], clusters, contrasts[rows])
+    return from_shifts(leverages.shifts(clusters.sums(solution.scores[rows]), 1), -1)
+
+
+class Jackknife:
+    """Least squares knows what each cluster does to it. Cox's is fitted again without each."""
+
+    def single(
+        self, solution: Solution, places: Sequence[int], nulls: Array, level: float
+    ) -> tuple[Array, Array, Array]:
+        if isinstance(solution, LeastSquares):
+            return ByClusters(_cr3).single(solution, places, nulls, level)
+        return self._refitted(solution, places).limits(solution.estimate[:, places], nulls, level)
+
+    def joint(self, solution: Solution, places: Sequence[int], nulls: Array) -> Array:
+        if isinstance(solution, LeastSquares):
+            return ByClusters(_cr3).joint(solution, places, nulls)
+        return self._refitted(solution, places).p_value(solution.estimate[:, places] - nulls)
+
+    def _refitted(self, solution: Solution, places: Sequence[int]) -> Robust:
+        def refit(rest: Named) -> Array:
+            return partial_maximum(rest, solution.names).fits.estimate[:, places]
+
+        return jackknifed(solution.data, solution.estimate[:, places], refit)
+
+
 def _hc1(solution: LeastSquares, contrasts: Array) -> Array:
     assert solution.df is not None
     inflation = (solution.df + solution.basis.rank) / solution.df
@@ -103,6 +175,10 @@ KINDS: Mapping[str, Kind] = {
     "hc1": ByCovariance(_hc1),
     "hc2": ByCovariance(lambda solution, contrasts: solution.robust(contrasts, 1)),
     "hc3": ByCovariance(lambda solution, contrasts: solution.robust(contrasts, 2)),
+    "cr0": ByClusters(_cr0),
+    "cr1": ByClusters(_cr1),
+    "cr2": ByClusters(_cr2),
+    "cr3": Jackknife(),
     "profile": ByRestriction(0),
     "score": ByRestriction(1),
 }

@@ -6,12 +6,14 @@ from enum import IntEnum
 from functools import partial
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import chdtri, ndtr
 
 from simstudy.arrays import Array
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.correction import Correction
+from simstudy.formulas.cluster_robust import Robust
 from simstudy.likelihood.profile import Intervals, Statistic, likelihood_root
+from simstudy.methods.cluster_errors import cluster_jackknife, cluster_sandwich
 from simstudy.methods.maxima import Maxima
 from simstudy.methods.roots import BartlettRoot, ModifiedRoot, score_root
 from simstudy.numerics.wald import critical_value, wald_interval, wald_p_value, wald_statistic
@@ -132,12 +134,29 @@ def _rstar(maxima: Maxima, level: float, nulls: Array) -> Limits:
     return _inverted(maxima, nulls, interval)
 
 
+def _clustered_kind(robust: Callable[[Maxima, Sequence[int]], Robust]) -> Kind:
+    def single(maxima: Maxima, level: float, nulls: Array) -> Limits:
+        found, size = np.full((3, *maxima.inference.estimate.shape), np.nan), maxima.theta.shape[1]
+        own = robust(maxima, list(range(size))).limits(maxima.theta, nulls[:size], level)
+        found[:, :, :size] = np.where(maxima.is_interior[:, None], own, np.nan)
+        return found[0], found[1], found[2]
+
+    def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
+        p_value = robust(maxima, places).p_value(maxima.theta[:, places] - nulls)
+        return np.where(maxima.is_interior, chdtri(len(places), p_value), np.nan)
+
+    return Kind(single, joint, serves_derived=False, needs=Need.DERIVATIVES)
+
+
 KINDS: Mapping[str, Kind] = {
     "wald": _wald_kind("se", "covariance", Need.ESTIMATE),
     "sandwich": _wald_kind("sandwich_se", "sandwich", Need.MAXIMUM),
     "profile": Kind(_profile, _joint_profile, serves_derived=False, needs=Need.OBJECTIVE),
     "score": _root_kind(_score, Need.DERIVATIVES, one_mode=True),
     "bartlett": _root_kind(BartlettRoot, Need.EXPECTATIONS, one_mode=False),
+    "cr0": _clustered_kind(partial(cluster_sandwich, 0)),
+    "cr1": _clustered_kind(partial(cluster_sandwich, 1)),
+    "cr3": _clustered_kind(cluster_jackknife),
     "rstar": Kind(_rstar, None, serves_derived=False, needs=Need.EXPECTATIONS),
 }
 
