@@ -30,6 +30,7 @@ class Rules:
     reference: str | None = None  # the estimator that others are compared with, or the first
     failures: str = "each"
     null_when: Mapping[str, Any] = field(default_factory=dict)
+    solve: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Rules":

@@ -70,6 +70,13 @@ def _preview(plan: "Plan") -> None:
     for line in derivative_routes(plan.cells, machines):
         print(line, flush=True)
     seconds, cores = core_seconds(plan.cells, machines), machines.cores
+    if plan.config.keys["solve"]:
+        fits = sum(cell.replicates for cell in plan.cells)
+        print(
+            f"The search begins with {fits:,} fits, in about {_duration(seconds / cores)}. "
+            "How many follow depends on those."
+        )
+        return
     print(
         f"{cells:,} cell{'s' * (cells != 1)} of {replicates:,} replicates. Fitting takes about "
         f"{_duration(seconds / cores)} on {cores} core{'s' * (cores != 1)}, and the report some "

@@ -121,7 +121,7 @@ def _words(solution: Solution) -> list[str]:
 
 def _interval(crossing: Crossing) -> str:
     value, low, high = crossing.interval
-    mcse = min((high - low) / (2 * Z95), 0.2 if crossing.goal.is_whole else high - low)
+    mcse = min((high - low) / (2 * Z95), 0.5 if crossing.goal.is_whole else high - low)
     value_, low_, high_ = (rounded(number, mcse) for number in (value, low, high))
     return f"{value_} (95% interval {low_} to {high_})"
 

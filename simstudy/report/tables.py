@@ -81,6 +81,7 @@ def main_measures(analysis: Analysis) -> dict[str, str]:
         shown.discard("width")  # which the model SE tells
     if not Standings(analysis).is_about_tests:
         shown.discard("rejection_rate")
+    shown |= {analysis.rules.solve.get("measure", "")}
     return {name: title for name, title in MAIN_MEASURES.items() if name in shown}
 
 

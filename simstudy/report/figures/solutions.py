@@ -34,6 +34,7 @@ def draw(solutions: Sequence[Solution], analysis: Analysis) -> Iterator[Plate]:
         for own in zip(solutions, labels(solutions, analysis), strict=True)
         if own[0].crossing.points
     ]
+    every.sort(key=lambda own: not own[0].is_found)
     if not (shown := every[:MOST_ROWS]):
         return
     columns = 2 if any(solution.is_found for solution, _ in shown) else 1
