@@ -28,7 +28,10 @@ from simstudy.records import (
 
 Rows = Iterable[tuple[Mapping[str, Any], Sequence[Sequence[Any]]]]  # keys, and their rows
 
-SUMMARY = ("parameter", "measure", "value", "mcse", "theory", "used", "low", "high", "target")
+SUMMARY = (
+    *("parameter", "measure", "value", "mcse", "theory", "used", "low", "high", "target"),
+    "second_order",
+)
 COMPARISONS = ("reference", "parameter", "measure", "value", "mcse", "used", "low", "high")
 CHECKS = (
     *("parameter", "check", "value", "low", "high", "verdict"),
@@ -41,8 +44,16 @@ COLUMN_NAMES = frozenset((*SUMMARY, *COMPARISONS, *CHECKS, *STATUSES, *FIT_FIELD
 
 def summary_frame(analysis: Analysis) -> pd.DataFrame:
     def rows(cell: CellAnalysis) -> list[tuple[Any, ...]]:
+        predicted = {
+            (estimand.name, "bias"): estimand.second_order
+            for estimand in cell.record.estimands
+            if estimand.second_order is not None
+        }
         return [
-            (of, name, m.value, m.mcse, m.theory, m.used, m.low, m.high, cell.targets.get(of, nan))
+            (
+                *(of, name, m.value, m.mcse, m.theory, m.used, m.low, m.high),
+                *(cell.targets.get(of, nan), predicted.get((of, name), nan)),
+            )
             for of, measures in cell.every_measure
             for name, m in measures.items()
         ]

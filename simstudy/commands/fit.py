@@ -38,6 +38,7 @@ from simstudy.realdata.regression.case import Case, case_of
 from simstudy.realdata.regression.keys import TOP_KEYS, wants_regression, wishes_of
 from simstudy.realdata.regression.words import case_lines, residual_lines
 from simstudy.realdata.remedies import candidates, remedy_columns, remedy_lines
+from simstudy.realdata.follow_up import refuse_unknown_law
 from simstudy.realdata.result import Fit
 from simstudy.realdata.rivals import with_rival_maxima
 from simstudy.realdata.subject import Subject, adapt, configure
@@ -288,6 +289,7 @@ def _model(subject: Subject) -> Fit:
     check_users_models(subject.plan)
     found = _examined(partial(examine_real_data, subject.cell, data), subject.cell, subject.config)
     refuse_impossible(subject, found)
+    refuse_unknown_law(subject, found)
     result = Fit(with_rival_maxima(found), subject.observations.columns)
     result.lines += [*data_lines(subject), *fit_lines(result.examination, result.meanings, {})]
     return result

@@ -139,7 +139,8 @@ class AdjustedScore(Correction):
         at, status = outcome.state, outcome.status
         # A step that is short in standard errors but long in logs is on its way to an edge.
         heading = space.bounded & (np.abs(at.step) > 0.01) & (status == Status.CONVERGED)[:, None]
-        u = np.where(heading, np.copysign(space.edge, at.step), at.x + at.step)
+        u = at.x + dot(at.gain, at.step[:, None])
+        u = np.where(heading, np.copysign(space.edge, at.step), u)
         status[heading.any(axis=1)] = Status.BOUNDARY
         status[(heading & ~space.on_closed_edge(u)).any(axis=1)] = Status.NO_MAXIMUM
         return u, status, outcome.iterations

@@ -108,7 +108,7 @@ class Profiles:
 
         at_estimate = 0.0 if centre is None else centre[rows]
         estimate, se = self.modes[ranks, rows, j], ridges.se[own]
-        lows, highs = limits(root, estimate, se, z, ridges.domain, at_estimate)
+        lows, highs = limits(root, estimate, se, z, ridges.domain, at_estimate, centre is not None)
         pieces = np.full((2, len(self.modes), count), np.nan)
         pieces[:, ranks, rows] = lows, highs
         low, high = np.fmin.reduce(pieces[0]), np.fmax.reduce(pieces[1])

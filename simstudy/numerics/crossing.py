@@ -21,6 +21,7 @@ Root = Callable[[Array, Array], Array]
 LONGEST_BOUNDED_STEP = 3.0  # in logs or logits
 LEVEL = 1e-4  # a squared root that changes by less in a long step has reached its limit
 CLOSE, ACCURACY = 1e-4, 1e-7  # of the root: at the last point, and where interpolation then leads
+FAR = 4  # standard errors
 MOST_STEPS, MOST_RETREATS = 200, 8
 LINE = Real()
 
@@ -32,11 +33,13 @@ def limits(
     z: float,
     domain: Interval = LINE,
     at_estimate: Array | float = 0.0,
+    fades: bool = False,
 ) -> tuple[Array, Array]:
     """Where the root of each of M problems first reaches −z and z.
 
     Track k seeks the lower limit of problem k, and track M + k the upper. `se` only guides the
     steps. A limit is the end of the domain if the root never gets there, and NaN if it is lost.
+    A root that `fades`, as a score's does, won't rise again once it has turned far out.
     """
     line, count = Space({"t": Interval(domain.low, domain.high)}, {}), len(estimate)
     origin = line.unconstrain(np.tile(estimate, 2)[:, None])
@@ -44,7 +47,7 @@ def limits(
     goal = np.repeat([-z, z], count)
     gap = goal - np.tile(np.broadcast_to(at_estimate, count), 2)
     unit = np.where((unit > 0) & (unit < np.inf), unit, 1)
-    search = _Search(root, line, origin[:, 0], np.where(gap < 0, -1, 1), goal, unit)
+    search = _Search(root, line, origin[:, 0], np.where(gap < 0, -1, 1), goal, unit, fades)
     outcome = iterate(search.start(-np.abs(gap)), search.step, lambda w: w.status, MOST_STEPS)
     walk = outcome.state
     found = search.values(walk.track, walk.next)
@@ -80,6 +83,7 @@ class _Search:
     side: Array
     goal: Array
     unit: Array  # about a standard error
+    fades: bool
 
     @property
     def longest(self) -> float:
@@ -122,6 +126,11 @@ class _Search:
         back.next = back.inner + (back.next - back.inner) / 3
         back.retreats += 1
         back.status[back.retreats > MOST_RETREATS] = Status.ITERATION_LIMIT
+        if self.fades:  # it has all but stopped rising where it can no longer be computed
+            earlier, rise = np.diff(back.excesses).T
+            is_spent = (rise < np.maximum(earlier / 2, 0)) & (back.excesses[:, 2] + 2 * rise < 0)
+            is_far = (back.outer == np.inf) & (back.inner > FAR * self.unit[back.track])
+            back.status[is_spent & is_far] = Status.BOUNDARY
         new.put(lost, back)
         return new
 
@@ -155,8 +164,9 @@ class _Search:
         change = np.abs(square - (before + goal) ** 2)
         from_edge = np.abs(self.origin[tracks]) == self.line.edge[0]
         settling = (square > 100 * LEVEL) | ((change < walk.change + 1e-9) & ~from_edge)
-        is_long = stride > 0.99 * np.minimum(4 * self.unit[tracks], self.longest)
-        level_steps = (walk.level_steps + 1) * ((change < LEVEL) & settling & is_long)
+        is_long = stride > 0.99 * np.minimum(FAR * self.unit[tracks], self.longest)
+        is_level = ((change < LEVEL) & settling) | (self.fades & (excess < before))
+        level_steps = (walk.level_steps + 1) * (is_level & is_long)
         endless = is_open & ((here >= room) | (level_steps == 3))
 
         status = np.select(
