@@ -30,7 +30,7 @@ from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.realdata import trust
 from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible
 from simstudy.realdata.examination import Examination, examine, examine_real_data
-from simstudy.realdata.follow_up import Obstacle, Sequel, next_size
+from simstudy.realdata.follow_up import Obstacle, Sequel, next_size, refuse_unknown_law
 from simstudy.realdata.isolated import examined_apart
 from simstudy.realdata.observations import observe
 from simstudy.realdata.regression import mimic
@@ -38,7 +38,6 @@ from simstudy.realdata.regression.case import Case, case_of
 from simstudy.realdata.regression.keys import TOP_KEYS, wants_regression, wishes_of
 from simstudy.realdata.regression.words import case_lines, residual_lines
 from simstudy.realdata.remedies import candidates, remedy_columns, remedy_lines
-from simstudy.realdata.follow_up import refuse_unknown_law
 from simstudy.realdata.result import Fit
 from simstudy.realdata.rivals import with_rival_maxima
 from simstudy.realdata.subject import Subject, adapt, configure

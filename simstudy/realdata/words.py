@@ -11,6 +11,7 @@ from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, round
 from simstudy.arrays import Array
 from simstudy.estimators.partial_likelihood import PartialMaximum
 from simstudy.likelihood.kinks import source_of_errors
+from simstudy.realdata.corrections import cautions_on_corrections
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.subject import Subject
 from simstudy.records import Assumption, Status, kind_columns
@@ -248,6 +249,7 @@ def _cautions(found: Examination) -> Iterator[str]:
         )
     if names := listed(k for k, p in profiles.items() if isnan(p.low) or isnan(p.high)):
         yield f"The profile of {names} could not be followed to its limit, shown as {NO_VALUE}."
+    yield from cautions_on_corrections(found)
     lowest = min((p.least_deviance for p in profiles.values()), default=0)
     highest = max([found.loglik, *(loglik for _, loglik in found.other_modes)])
     if found.loglik - lowest / 2 > highest + 5e-4:
