@@ -307,7 +307,7 @@ class Crossing:
         if self.brackets and not first < root < last:
             return None
         low, high = _fieller(height, slope, covariance)
-        p_value = special.chdtrc(len(u) - 2, misfit) if len(u) > 2 else 1
+        p_value = float(special.chdtrc(len(u) - 2, misfit)) if len(u) > 2 else 1.0
         return _Line(root, centre + low, centre + high, slope, bend, p_value)
 
     def _side(self, point: Point) -> int:
