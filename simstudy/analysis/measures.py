@@ -345,7 +345,10 @@ def _factor(sample: Sample, inference: Inference) -> float:
     """The half-width that intervals of a kind tend to, in multiples of the right one."""
     if inference.kind in (PLAIN, "wald"):
         return _wald_factor(sample)
-    return sample.by_law(1) if inference.kind == "sandwich" or not sample.cell.misspecified else nan
+    # These allow for a wrong model, as long as its rows are independent.
+    is_robust = inference.kind in ("sandwich", "hc0", "hc1", "hc2", "hc3")
+    is_robust &= not sample.cell.model_values.get("groups")
+    return sample.by_law(1) if is_robust or not sample.cell.misspecified else nan
 
 
 def _miss_above(sample: Sample, factor: float, distance: float) -> float:
