@@ -52,24 +52,14 @@ def variables_in(
     table.require(names)
     columns, declared, notes, gaps = {}, {}, [], {}
     for name in names:
-        if _is_numbers(table, name, name in quantities, name in groupings):
-            columns[name] = table.finite_numbers(name)
-            gaps[name] = np.isnan(columns[name])
-            continue
-        codes, levels, order = _labels(table, name)
-        # A DataFrame or a Stata file has a missing value of its own, so its NA is a label.
-        absent = [
-            k for k in levels if k in NO_LABEL and table.is_typed_in and k not in wanted_levels
-        ]
-        columns[name] = np.array([*("" if k in absent else k for k in levels), ""])[codes]
-        gaps[name] = columns[name] == ""
-        if order:
-            declared[name] = [level for level in order if level not in absent]
-        if absent:
-            notes.append(
-                f"In '{name}', {' or '.join(absent)} is read as missing. If it is a level, list "
-                f"it in C({name}, levels=[…])."
-            )
+        roles = name in quantities, name in groupings
+        columns[name], order, note = variable_in(table, name, *roles, wanted_levels)
+        if is_text := columns[name].dtype.kind == "U":
+            declared |= {name: order} if order else {}
+        else:
+            table.finite_numbers(name)
+        gaps[name] = columns[name] == "" if is_text else np.isnan(columns[name])
+        notes += [note] if note else []
     kept = ~np.logical_or.reduce(list(gaps.values()))
     if not kept.any():
         raise InputError(f"No row of {table.source} has a value in each of: {', '.join(names)}.")
@@ -78,6 +68,27 @@ def variables_in(
     counts = ", ".join(f"{gap.sum():,} in {name}" for name, gap in gaps.items() if gap.any())
     rows = "1 row" if (count := (~kept).sum()) == 1 else f"{count:,} rows"
     return whole.select(kept, f"Left out {rows} with a missing value ({counts}).")
+
+
+def variable_in(
+    table: DataTable,
+    name: str,
+    is_quantity: bool = False,
+    is_grouping: bool = False,
+    wanted_levels: Collection[object] = (),
+) -> tuple[Array, list[str], str]:
+    """Numbers with NaN or labels with "" where one is missing; the levels' own order; a note."""
+    if _is_numbers(table, name, is_quantity, is_grouping):
+        return table.numbers(name), [], ""
+    codes, levels, order = _labels(table, name)
+    # A DataFrame or a Stata file has a missing value of its own, so its NA is a label.
+    absent = [k for k in levels if k in NO_LABEL and table.is_typed_in and k not in wanted_levels]
+    note = (
+        f"In '{name}', {' or '.join(absent)} is read as missing. If it is a level, list it in "
+        f"C({name}, levels=[…])."
+    )
+    labels = np.array([*("" if level in absent else level for level in levels), ""])[codes]
+    return labels, [level for level in order if level not in absent], note if absent else ""
 
 
 def _is_numbers(table: DataTable, name: str, is_quantity: bool, is_grouping: bool) -> bool:

@@ -68,17 +68,15 @@ def read_design(path: Path) -> DesignFile:
 
 
 def _column(table: Any, name: str) -> tuple[Array, list[str]]:
-    cells = table.cells[table.position(name)]
-    if hasattr(cells.dtype, "categories"):
-        codes, labels = cells.cat.codes.to_numpy(), list(cells.cat.categories)
-    elif table.has_numbers(name):
-        numbers = table.numbers(name)
-        is_whole = cells.dtype.kind != "f" and ((numbers % 1 == 0) & (abs(numbers) < 2**53)).all()
-        return numbers.astype(int) if is_whole else numbers, []
-    else:
-        codes, labels = table.labels(name)
-    levels = list(map(str, labels))
-    return np.array([*levels, ""])[codes], levels
+    """As `fit` reads it, so that a study and a fit have the same terms."""
+    from simstudy.datafiles.variables import variable_in
+
+    values, order, _ = variable_in(table, name)
+    if values.dtype.kind == "U":
+        return values, order or [level for level in np.unique(values).tolist() if level]
+    is_whole = ((values % 1 == 0) & (abs(values) < 2**53)).all()
+    is_stored_so = table.cells[table.position(name)].dtype.kind != "f"
+    return values.astype(int) if is_whole and is_stored_so else values, []
 
 
 def at_fixed_design(generator: Generator, n: int, seed: int) -> Generator:

@@ -61,7 +61,7 @@ def _expanded(config: Config, problems: Problems) -> Plan:
     models = _Models(config, design)
     search = search_of(config)
     settings = _settings(config, models, search, problems)
-    estimators = {id(arm): dict(_estimators(arm, config, problems)) for arm in config.arms}
+    estimators = {id(arm): dict(methods_of(arm, config, problems)) for arm in config.arms}
     labels = {label: None for arm in estimators.values() for label in arm}
     if keys["reference"] and keys["reference"] not in labels and not problems:
         problems.add(unknown_name("reference", keys["reference"], labels))
@@ -269,7 +269,7 @@ def _flat(prefix: str, value: Any) -> dict[str, Any]:
     return {prefix: shown(value) if isinstance(value, list | str) else value}
 
 
-def _estimators(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[str, _Method]]:
+def methods_of(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[str, _Method]]:
     for option in arm.estimators:
         name = option.name
         method = config.code.load(name) if is_code(name) else builtin_estimator(name)

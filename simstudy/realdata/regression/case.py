@@ -247,4 +247,5 @@ def _check_cell(cell: Cell) -> None:
         raise InputError(f"estimator={cell.keys['estimator']}: {reason.rstrip('.')}.")
     if cell.aims.hypotheses and cell.fitting is None:
         raise InputError(f"A function makes its own tests, not {listed(cell.aims.hypotheses)}.")
-    cell.method.offer(cell.question())
+    # A study may leave out a test that one of its estimators lacks the terms for. A fit may not.
+    cell.method.offer(replace(cell.question(), hypotheses=cell.aims.hypotheses))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from simstudy.design.plan import _estimators
+from simstudy.design.plan import methods_of
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.catalogue import builtin_estimator
@@ -66,7 +66,7 @@ class Wishes:
         def built(more: Mapping[str, Any]) -> tuple[Estimator, Resampling | None]:
             own = replace(option, values={**option.values, **{k: [v] for k, v in more.items()}})
             arm, problems = replace(self.config.arms[0], estimators=[own]), Problems()
-            methods = [method for _, method in _estimators(arm, self.config, problems)]
+            methods = [method for _, method in methods_of(arm, self.config, problems)]
             problems.raise_any()
             return methods[0].estimator, methods[0].resampling
 
@@ -123,11 +123,10 @@ class Wishes:
 
 
 def wants_regression(overrides: Mapping[str, Any]) -> bool:
-    keys = {key.lower(): value for key, value in overrides.items() if value is not None}
+    keys = {key.lower(): value for key, value in _unfolded(overrides)}
     if "model" not in keys:
         return any(key.rpartition(".")[2] in ("formula", "family", "variance") for key in keys)
-    model = keys["model"]
-    return str(model.get("name") if isinstance(model, dict) else model).lower() in MODELS
+    return str(keys["model"]).lower() in MODELS
 
 
 def wishes_of(request: Request, event: Any, y: Any = None, x: Any = None) -> Wishes:
