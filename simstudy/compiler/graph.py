@@ -166,9 +166,9 @@ def _simplified(op: str, a: Node, b: Node = ELSEWHERE, c: Node = ELSEWHERE) -> N
         case "add" if a is b:
             return 2 * a
         case "divide" | "quotient" if _is_power_of_two(b):
-            return a * (1 / b.detail)
+            return a * (1 / float(b.detail))
         case "multiply" if b.op == "constant" and b.detail < 0:
-            return -(a * -b.detail)
+            return -(a * -float(b.detail))
         case "multiply" if is_doubled(a) and (b.op == "constant" or a.has_data >= b.has_data):
             inner, factor = a.args
             return inner * (factor * b) if b.op == "constant" else (inner * b) * factor
