@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -66,10 +65,14 @@ class Profile:
     serves_variances = True
 
     def single(self, fit: MixedFit, places: Sequence[int], nulls: Array, level: float) -> Columns:
-        found = [
-            self._of_one(fit, *each, level) for each in zip(places, nulls.tolist(), strict=True)
-        ]
-        return dict(zip(("low", "high", "p_value"), np.stack(found, axis=2), strict=True))
+        found, size = np.full((3, len(fit.ended), len(places)), np.nan), fit.contrasts.shape[1]
+        if own := [j for j, place in enumerate(places) if place < size]:
+            full = fit.under(restricted=False)
+            found[:, :, own] = _of_coefficients(full, np.array(places)[own], nulls[own], level)
+        for j in (j for j in range(len(places)) if j not in own):
+            profiled = fit.under(fit.restricted and fit.design.known_errors)
+            found[:, :, j] = _of_spread(profiled, places[j] - size, float(nulls[j]), level)
+        return dict(zip(("low", "high", "p_value"), found, strict=True))
 
     def joint(self, fit: MixedFit, places: Sequence[int], nulls: Array) -> Array:
         fit, p_value = fit.under(restricted=False), np.full(len(fit.ended), np.nan)
@@ -78,48 +81,69 @@ class Profile:
             p_value[rows] = chdtrc(len(places), excess)
         return p_value
 
-    def _of_one(self, fit: MixedFit, place: int, null: float, level: float) -> Array:
-        """(3, R)"""
-        spread = place - fit.contrasts.shape[1]
-        fit = fit.under(fit.restricted and fit.design.known_errors and spread >= 0)
-        found, (domain, tied) = np.full((3, len(fit.ended)), np.nan), _domain(fit, spread)
-        estimate = fit.estimate[:, place]
-        if domain.low == -1:  # beside an SD of 0, every correlation is as likely
-            is_free = np.isnan(estimate) & (fit.status == Status.BOUNDARY)
-            found[:, is_free] = [[-1], [1], [1]]
-        if not len(rows := np.flatnonzero(np.isfinite(estimate) & (fit.ended <= Status.BOUNDARY))):
-            return found
-        excess = partial(_excess, fit, place)
 
-        def root(tracks: Array, values: Array) -> Array:
-            own = rows[tracks % len(rows)]
-            return np.asarray(np.copysign(np.sqrt(excess(own, values)), values - estimate[own]))
+def _of_coefficients(fit: MixedFit, places: Array, nulls: Array, level: float) -> Array:
+    """(3, R, c): low, high and p-value."""
+    found = np.full((3, len(fit.ended), len(places)), np.nan)
+    is_solved = (fit.ended <= Status.BOUNDARY)[:, None] & np.isfinite(fit.se[:, places])
+    rows, own = np.nonzero(is_solved)
+    contrasts = fit.contrasts[rows, places[own], None, :-1]
+    estimate, se = fit.estimate[rows, places[own]], fit.se[rows, places[own]]
 
-        found[:2, rows] = limits(
-            root, estimate[rows], fit.se[rows, place], critical_value(level), domain
-        )
-        if not np.isnan(null):
-            ratio = excess(rows, np.full(len(rows), null))
-            found[2, rows] = chdtrc(1, ratio)
-            if (
-                tied and null == 0
-            ):  # on the boundary: half χ² with that many degrees, half one fewer
-                fewer = chdtrc(tied - 1, ratio) if tied > 1 else 0
-                found[2, rows] = np.where(ratio == 0, 1, (fewer + chdtrc(tied, ratio)) / 2)
+    def root(tracks: Array, values: Array) -> Array:
+        problems = tracks % len(rows)
+        excess = at_coefficients(fit, rows[problems], contrasts[problems], values[:, None])
+        return np.asarray(np.copysign(np.sqrt(excess), values - estimate[problems]))
+
+    if len(rows):
+        found[:2, rows, own] = limits(root, estimate, se, critical_value(level))
+    if len(tested := np.flatnonzero(np.isfinite(nulls[own]))):
+        found[2, rows[tested], own[tested]] = chdtrc(1, root(tested, nulls[own[tested]]) ** 2)
+    return found
+
+
+def _of_spread(fit: MixedFit, place: int, null: float, level: float) -> Array:
+    """(3, R) for one of the estimates after the coefficients."""
+    found, (domain, tied) = np.full((3, len(fit.ended)), np.nan), _domain(fit, place)
+    estimate, se = (own[:, fit.contrasts.shape[1] + place] for own in (fit.estimate, fit.se))
+    if domain.low == -1:  # beside an SD of 0, every correlation is as likely
+        found[:, np.isnan(estimate) & (fit.status == Status.BOUNDARY)] = [[-1], [1], [1]]
+    if not len(rows := np.flatnonzero(np.isfinite(estimate) & (fit.status <= Status.BOUNDARY))):
         return found
+    estimate, z = estimate[rows], critical_value(level)
+    unit = np.fmin(se[rows], 0.5) if domain.low == -1 else se[rows]
+    if tied and not fit.design.known_errors:  # near 0, an SD's standard error is no guide
+        effect = fit.design.scaling.of_z[rows, :, place - (fit.design.precision is None)]
+        unit = np.fmin(unit, estimate + np.sqrt(np.vecdot(effect, effect) / fit.precision[rows]) / 3)
+    closed = [end for end in (domain.low, domain.high) if domain.closed and np.isfinite(end)]
+    at_ends = {end: at_spread(fit, rows, place, np.full(len(rows), end)) for end in closed}
+
+    def root(tracks: Array, values: Array) -> Array:
+        """Past a closed end it goes on as a line, so that such a limit is found like any other."""
+        own, inside = tracks % len(rows), values.clip(domain.low, domain.high)
+        excess = np.full(len(own), np.nan)
+        for end, there in at_ends.items():
+            excess = np.where(inside == end, there[own], excess)
+        if len(rest := np.flatnonzero(~np.isin(inside, closed))):
+            excess[rest] = at_spread(fit, rows[own[rest]], place, values[rest])
+        size = np.sqrt(excess) + np.abs(values - inside) / unit[own]
+        return np.asarray(np.copysign(size, values - estimate[own]))
+
+    ends = limits(root, estimate, unit, z, Real() if closed else domain)
+    found[:2, rows] = np.clip(ends, domain.low, domain.high)
+    if tied and null == 0:  # on the boundary: half χ² with that many degrees, and half one fewer
+        fewer = chdtrc(tied - 1, at_ends[0]) if tied > 1 else 0
+        found[2, rows] = np.where(at_ends[0] == 0, 1, (fewer + chdtrc(tied, at_ends[0])) / 2)
+    elif not np.isnan(null):
+        found[2, rows] = chdtrc(1, root(np.arange(len(rows)), np.full(len(rows), null)) ** 2)
+    return found
 
 
-def _excess(fit: MixedFit, place: int, rows: Array, values: Array) -> Array:
-    if place < (size := fit.contrasts.shape[1]):
-        return at_coefficients(fit, rows, fit.contrasts[rows, place, None, :-1], values[:, None])
-    return at_spread(fit, rows, place - size, values)
-
-
-def _domain(fit: MixedFit, spread: int) -> tuple[Interval, int]:
+def _domain(fit: MixedFit, place: int) -> tuple[Interval, int]:
     """Also how many parameters vanish with this one, if it is an effect's SD or τ²."""
-    effects, place = fit.design.effects, spread - (fit.design.precision is None)
+    effects, place = fit.design.effects, place - (fit.design.precision is None)
     if place < 0:
-        return Real() if spread < 0 else Positive(), 0
+        return Positive(), 0
     if place >= len(effects.names):
         return Interval(-1, 1), 0
     return NonNegative(), next(len(block) for block in effects.blocks if place in block)

@@ -96,14 +96,14 @@ class Bottoms(Batch):
     iterations: Array
 
 
-def descend(surface: Surface, rows: Array, start: Array) -> Bottoms:
+def descend(surface: Surface, rows: Array, start: Array, most: int = MOST_ITERATIONS) -> Bottoms:
     """One descent for each of `rows`. The last step is too small to need a look."""
     first = _planned(surface, rows, start)
-    outcome = iterate(first, partial(_stepped, surface), _judged, MOST_ITERATIONS)
+    outcome = iterate(first, partial(_stepped, surface), _judged, most)
     end = outcome.state
-    return Bottoms(
-        end.point + end.step, end.deviance - end.gain, outcome.status, outcome.iterations
-    )
+    last = outcome.status == Status.CONVERGED
+    point, deviance = end.point + end.step * last[:, None], end.deviance - end.gain * last
+    return Bottoms(point, deviance, outcome.status, outcome.iterations)
 
 
 def _planned(surface: Surface, rows: Array, point: Array) -> Descent:

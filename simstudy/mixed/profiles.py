@@ -27,7 +27,7 @@ def at_coefficients(fit: MixedFit, rows: Array, contrasts: Array, values: Array)
     if not fit.estimates_effects:
         deviance = Weighed(reduced, fit.factor[rows]).deviance(False, precision)
         return np.maximum(deviance - fit.deviance[rows], 0)
-    found = minimum(reduced, design.effects, False, precision)
+    found = minimum(reduced, design.effects, False, precision, near=fit.factor[rows])
     return _excess(fit, rows, found.deviance, found.status)
 
 
@@ -40,12 +40,12 @@ def at_spread(fit: MixedFit, rows: Array, place: int, values: Array) -> Array:
         deviance = Weighed(reduced, factor).deviance(fit.restricted, fit.precision[rows])
         return np.maximum(deviance - fit.deviance[rows], 0)
     if (place := place - (design.precision is None)) < 0:
-        found = minimum(reduced, effects, fit.restricted, values**-2.0)
+        found = minimum(reduced, effects, fit.restricted, values**-2.0, near=fit.factor[rows])
         return _excess(fit, rows, found.deviance, found.status)
     held = [*((a,) for a in range(len(effects.names))), *effects.pairs][place]
     surface, starts = _holding(fit, rows, held, values)
-    ends = descend(surface, np.tile(np.arange(len(rows)), len(starts)), np.concatenate(starts))
-    deviances = np.where(ends.status == Status.CONVERGED, ends.deviance, np.nan)
+    ends = descend(surface, np.tile(np.arange(len(rows)), len(starts)), np.concatenate(starts), 40)
+    deviances = np.where(ends.status != Status.NO_MAXIMUM, ends.deviance, np.nan)
     return _excess(fit, rows, np.fmin.reduce(deviances.reshape(len(starts), -1)), Status.CONVERGED)
 
 
@@ -71,20 +71,22 @@ def _holding(
     covariance = times(own, own.mT)
     ridge = 0.01 + 1e-12 * np.trace(covariance, axis1=1, axis2=2)
     triangle = np.linalg.cholesky(covariance + ridge[:, None, None] * np.eye(size))
-    rest = triangle[:, free[:, 0], free[:, 1]]
+    rest, sds = triangle[:, free[:, 0], free[:, 1]], np.sqrt(np.square(triangle).sum(axis=2))
     precision = None if design.precision is None else design.precision[rows]
     inward = np.linalg.inv(frame).mT[:, None]
     reduced = design.reduced.take(rows)
     if len(held) == 2:
         basis[:, 0, 0, 0], basis[:, 1, 1, 0], basis[:, 1, 1, 1] = 1, values, np.sqrt(1 - values**2)
-        roots = np.square(triangle[:, :2]).sum(axis=2) ** 0.25
+        roots = np.sqrt(sds[:, :2])
         starts = [np.hstack([roots * shares, rest]) for shares in ((1, 1), (1, 0.1), (0.1, 1))]
         return Surface(reduced, fit.restricted, times(inward, basis), precision, squared=2), starts
     # The first coordinate is the fit's σ over the new one.
     basis[:, 0, 0, 0] = values * np.sqrt(fit.precision[rows]) / lengths[:, 0]
     start, basis = np.column_stack([np.ones(len(rows)), rest]), times(inward, basis)
-    flipped = np.where(np.r_[False, free[:, 1] == 0], -start, start)
-    starts = [start, flipped] if (free[:, 1] == 0).any() else [start]
+    starts, is_shared = [start], np.r_[False, free[:, 1] == 0]
+    if is_shared.any():  # a small SD is best at a correlation of ±1, which is a long way round
+        whole = np.column_stack([start[:, 0], np.where(is_shared[1:], sds[:, free[:, 0]], rest / 9)])
+        starts += [whole, np.where(is_shared, -whole, whole)]
     scale = "given" if precision is not None else "free"
     return Surface(reduced, fit.restricted, basis, fit.precision[rows], scale=scale), starts
 

@@ -10,10 +10,11 @@ from simstudy.formulas.effects import Effects
 from simstudy.mixed.criterion import Weighed, misfit, regressed
 from simstudy.mixed.descent import LARGEST, Bottoms, Surface, descend
 from simstudy.mixed.reduction import Reduced
-from simstudy.mixed.small import symmetric_eigen, times
+from simstudy.mixed.small import each_times, symmetric_eigen, times
 from simstudy.numerics.driver import Batch
 from simstudy.records import Status
 
+ENOUGH_CLUSTERS = 7.5  # of equal weight, for each effect
 ZERO = 1e-6  # an eigenvalue of Λ, where the standard error of its square is about 1/√G
 
 
@@ -42,19 +43,22 @@ def coordinates(effects: Effects, factor: Array) -> Array:
 
 
 def minimum(
-    reduced: Reduced, effects: Effects, restricted: bool, precision: Array | None
+    reduced: Reduced,
+    effects: Effects,
+    restricted: bool,
+    precision: Array | None,
+    near: Array | None = None,
 ) -> Minimum:
+    """With several effects, the Λ of a like problem that is `near` saves a wider search."""
     surface, size = surface_of(reduced, effects, restricted, precision), len(effects.names)
-    rows, lengths = _valleys(surface, np.arange(len(reduced.rows)), np.eye(size))
-    starts = coordinates(effects, lengths[:, None, None] * np.eye(size))
-    found = _lowest(effects, rows, descend(surface, rows, starts))
-    if size > 1 and len(doubtful := np.flatnonzero(_is_doubtful(found, reduced))):
+    every = np.arange(len(reduced.rows))
+    rows, starts = _valleys(surface, every, np.broadcast_to(np.eye(size), (len(every), size, size)))
+    if size > 1 and near is not None:
+        rows, starts = np.r_[rows, every], np.concatenate([starts, near])
+    found = _lowest(effects, rows, descend(surface, rows, coordinates(effects, starts)))
+    if size > 1 and near is None and len(doubtful := np.flatnonzero(_is_doubtful(found, reduced))):
         rays = _rays(effects)
-        valleys = [_valleys(surface, doubtful, ray) for ray in rays]
-        rows = np.concatenate([rows for rows, _ in valleys])
-        starts = np.concatenate(
-            [own[:, None, None] * ray for (_, own), ray in zip(valleys, rays, strict=True)]
-        )
+        rows, starts = _valleys(surface, np.tile(doubtful, len(rays)), rays.repeat(len(doubtful), 0))
         again = _lowest(effects, rows, descend(surface, rows, coordinates(effects, starts)))
         better = np.flatnonzero(again.deviance < found.deviance[doubtful] - 1e-9)
         found.put(doubtful[better], again.take(better))
@@ -62,22 +66,27 @@ def minimum(
 
 
 def _is_doubtful(found: Minimum, reduced: Reduced) -> Array:
-    return np.asarray(found.status != Status.CONVERGED)
+    """Minima in other directions arise where a few clusters hold most of the information."""
+    size = reduced.between.shape[1]
+    triangles = reduced.between[:, :, :size]
+    shares = each_times(triangles.swapaxes(1, 2), triangles)  # ZᵀZ, whose mean is about I
+    effective = size * shares.shape[-1] ** 2 / np.square(shares).sum(axis=(1, 2, 3))
+    return np.asarray((effective < ENOUGH_CLUSTERS * size) | (found.status > Status.BOUNDARY))
 
 
-def _rays(effects: Effects) -> list[Array]:
+def _rays(effects: Effects) -> Array:
     """Roots of covariances that lie nearly along one effect, or along the sum of two."""
     axes = np.eye(len(effects.names))
     ways = [*axes, *((axes[a] + s * axes[b]) / 2**0.5 for a, b in effects.pairs for s in (1, -1))]
-    return [np.outer(way, way) + 0.02 * axes for way in ways]
+    return np.array([np.outer(way, way) + 0.02 * axes for way in ways])
 
 
-def _valleys(surface: Surface, rows: Array, ray: Array) -> tuple[Array, Array]:
-    """Each row, once for each t at which the deviance has a minimum among Λ = t·ray, as t doubles.
+def _valleys(surface: Surface, rows: Array, rays: Array) -> tuple[Array, Array]:
+    """Each row with each Λ = t·ray at which its deviance has a minimum, as t doubles.
 
     The walk ends when even a perfect fit between the clusters couldn't beat the best so far.
     """
-    reduced, restricted, size = surface.reduced.take(rows), surface.restricted, len(ray)
+    reduced, restricted, size = surface.reduced.take(rows), surface.restricted, rays.shape[1]
     precision = None if surface.precision is None else surface.precision[rows]
     heaviest = np.square(reduced.between[:, :, :size]).sum(axis=(1, 2)).max(axis=1)
     first, places = np.sqrt(size / heaviest) / 2, np.arange(len(rows))
@@ -86,7 +95,7 @@ def _valleys(surface: Surface, rows: Array, ray: Array) -> tuple[Array, Array]:
     found = []
     for step in count():
         length = first[places] * (step and 2.0 ** (step - 1))
-        weighed = Weighed(reduced, length[:, None, None] * ray)
+        weighed = Weighed(reduced, length[:, None, None] * rays[places])
         deviance = weighed.deviance(restricted, precision)
         bound = weighed.log_dets(restricted) + misfit(fewest, weighed.df(restricted), precision)
         is_falling, best = (deviance < last - 1e-9) | (step == 0), np.fmin(best, deviance)
@@ -102,7 +111,7 @@ def _valleys(surface: Surface, rows: Array, ray: Array) -> tuple[Array, Array]:
                 each[kept] for each in (places, fewest, best, last, was_falling)
             )
     places, lengths = map(np.concatenate, zip(*found, strict=True))
-    return rows[places], np.maximum(lengths, first[places] / 2)
+    return rows[places], np.maximum(lengths, first[places] / 2)[:, None, None] * rays[places]
 
 
 def _lowest(effects: Effects, rows: Array, ends: Bottoms) -> Minimum:
