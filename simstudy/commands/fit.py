@@ -74,9 +74,11 @@ The data are CSV, TSV, Parquet, Excel or Stata:
 
 A regression:
   formula              names the columns; text makes a factor. With C(…), I(…) and offset(…)
+                       A term such as (1 + time | clinic) makes a mixed model
   family (normal), link, formulas.NAME     as for model=regression
   event, weights, trials, strata, cluster  the columns with these roles
-  estimator (mle)      ols or cox need no family
+  variance             the column of known variances, for a meta-analysis
+  estimator (mle)      ols or cox need no family; normal mixed models default to reml
   inference=[…], hypotheses.LABEL=[…], null_value     kinds of interval, and joint tests
 
 Any other model:
@@ -223,15 +225,15 @@ def _subject(
         raise InputError("n= gives sizes to simulate at, so it needs replicates= too.")
     if request.overrides.get("remedies") and not _asks(request):
         raise InputError("Remedies are chosen by simulation, so remedies= needs replicates= too.")
-    wishes = wishes_of(request, roles.get("event")) if is_regression else None
+    wishes = wishes_of(request, roles) if is_regression else None
     config = wishes.config if wishes else configure(request)
     if config.keys["out"]:
         refuse_occupied(full_path(config.keys["out"]))
     sizes = config.arms[0].n if "n" in heads else ()
     if wishes is None:
         return adapt(config, request.overrides, observe(data, roles, counts, **reading), sizes)
-    if idle := [*(role for role in roles if role != "event"), *(["counts"] if counts else [])]:
-        raise InputError(f"The formula names the columns, so {idle[0]}= has no use.")
+    if counts:
+        raise InputError("The formula names the columns, so counts= has no use.")
     return case_of(wishes, data, reading, sizes)
 
 

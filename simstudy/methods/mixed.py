@@ -51,16 +51,22 @@ class MixedMethod:
         if not self.model.maximises:
             narrow += ["sandwich_se", *columns.get("sandwich", ())]
         tests = [column for column in every if column.endswith("p_value")]
+        by_se = [c for k, own in columns.items() if k != "profile" for c in own if c in tests]
         lacks = {
             name: [
                 *([] if label in self.coefficients else narrow),
                 *([] if name in question.null_values else tests),
+                *(by_se if self._is_on_edge(label, question.null_values.get(name)) else []),
             ]
             for name, label in matches.items()
         }
         of_estimates = ["estimate", "se", "sandwich_se", *(c for c in every if c not in tests)]
         lacks |= dict.fromkeys(question.hypotheses, of_estimates)
         return Offer(lacks, self.kinds, [extra for kind in self.kinds for extra in _extras(kind)])
+
+    def _is_on_edge(self, label: str, null: float | None) -> bool:
+        """If so, an estimate over its SE is not normal, and only `profile` gives a test."""
+        return null == 0 and label not in self.coefficients and not label.startswith("cor_")
 
     def _refuse_kinds(self) -> None:
         unfit = ["hartung_knapp"] if self.model.effects else []
@@ -84,6 +90,7 @@ class MixedMethod:
         matches, status = self.naming.matches(self.names), fit.status
         places = np.array([self.names.index(label) for label in matches.values()], int)
         nulls = np.array([question.null_values.get(name, np.nan) for name in matches])
+        is_on_edge = list(map(self._is_on_edge, matches.values(), nulls))
         is_solved, every = fit.ended <= Status.BOUNDARY, np.arange(len(places))
 
         def table(values: Array, own: Array = every) -> Array:
@@ -109,10 +116,9 @@ class MixedMethod:
         for name in self.kinds:
             kind = KINDS[name]
             own = np.flatnonzero(kind.serves_variances | (places < len(self.coefficients)))
+            tested = (nulls if name == "profile" else np.where(is_on_edge, np.nan, nulls))[own]
             found = (
-                kind.single(fit, places[own].tolist(), nulls[own], question.level)
-                if len(own)
-                else {}
+                kind.single(fit, places[own].tolist(), tested, question.level) if len(own) else {}
             )
             for part in (*INFERENCE, *kind.extras):
                 columns[f"{name}_{part}"] = table(found.get(part, np.nan), own)  # type: ignore[arg-type]

@@ -114,7 +114,9 @@ def _of_spread(fit: MixedFit, place: int, null: float, level: float) -> Array:
     unit = np.fmin(se[rows], 0.5) if domain.low == -1 else se[rows]
     if tied and not fit.design.known_errors:  # near 0, an SD's standard error is no guide
         effect = fit.design.scaling.of_z[rows, :, place - (fit.design.precision is None)]
-        unit = np.fmin(unit, estimate + np.sqrt(np.vecdot(effect, effect) / fit.precision[rows]) / 3)
+        unit = np.fmin(
+            unit, estimate + np.sqrt(np.vecdot(effect, effect) / fit.precision[rows]) / 3
+        )
     closed = [end for end in (domain.low, domain.high) if domain.closed and np.isfinite(end)]
     at_ends = {end: at_spread(fit, rows, place, np.full(len(rows), end)) for end in closed}
 

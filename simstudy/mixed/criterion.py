@@ -47,7 +47,8 @@ class Weighed:
         count, size, _, clusters = reduced.between.shape
         moved = each_times(reduced.between[:, :, :size], factor[..., None])
         variance = each_times(moved, moved.swapaxes(1, 2))  # of the reduced rows, less I
-        self.whitened, pivots = np.empty(reduced.between.shape), np.empty((count, size, clusters))
+        self.whitened: Array = np.empty(reduced.between.shape)
+        pivots = np.empty((count, size, clusters))
         for j in range(size):  # Cholesky's method, in every cluster at once
             row = reduced.between[:, j]
             for i in range(j):

@@ -206,7 +206,7 @@ class MixedFit:
 
     @cached_property
     def sandwich_se(self) -> Array:
-        return np.sqrt(np.vecdot(self.influences, self.influences))
+        return np.asarray(np.sqrt(np.vecdot(self.influences, self.influences)))
 
     @classmethod
     def at(cls, design: Design, factor: Array) -> Self:

@@ -26,7 +26,7 @@ def at_coefficients(fit: MixedFit, rows: Array, contrasts: Array, values: Array)
     precision = None if design.precision is None else design.precision[rows]
     if not fit.estimates_effects:
         deviance = Weighed(reduced, fit.factor[rows]).deviance(False, precision)
-        return np.maximum(deviance - fit.deviance[rows], 0)
+        return _excess(fit, rows, deviance)
     found = minimum(reduced, design.effects, False, precision, near=fit.factor[rows])
     return _excess(fit, rows, found.deviance, found.status)
 
@@ -38,7 +38,7 @@ def at_spread(fit: MixedFit, rows: Array, place: int, values: Array) -> Array:
     if design.known_errors:
         factor = np.sqrt(values)[:, None, None] * design.scaling.to_z[rows]
         deviance = Weighed(reduced, factor).deviance(fit.restricted, fit.precision[rows])
-        return np.maximum(deviance - fit.deviance[rows], 0)
+        return _excess(fit, rows, deviance)
     if (place := place - (design.precision is None)) < 0:
         found = minimum(reduced, effects, fit.restricted, values**-2.0, near=fit.factor[rows])
         return _excess(fit, rows, found.deviance, found.status)
@@ -46,7 +46,7 @@ def at_spread(fit: MixedFit, rows: Array, place: int, values: Array) -> Array:
     surface, starts = _holding(fit, rows, held, values)
     ends = descend(surface, np.tile(np.arange(len(rows)), len(starts)), np.concatenate(starts), 40)
     deviances = np.where(ends.status != Status.NO_MAXIMUM, ends.deviance, np.nan)
-    return _excess(fit, rows, np.fmin.reduce(deviances.reshape(len(starts), -1)), Status.CONVERGED)
+    return _excess(fit, rows, np.fmin.reduce(deviances.reshape(len(starts), -1)))
 
 
 def _holding(
@@ -85,12 +85,21 @@ def _holding(
     start, basis = np.column_stack([np.ones(len(rows)), rest]), times(inward, basis)
     starts, is_shared = [start], np.r_[False, free[:, 1] == 0]
     if is_shared.any():  # a small SD is best at a correlation of ±1, which is a long way round
-        whole = np.column_stack([start[:, 0], np.where(is_shared[1:], sds[:, free[:, 0]], rest / 9)])
+        whole = np.column_stack(
+            [start[:, 0], np.where(is_shared[1:], sds[:, free[:, 0]], rest / 9)]
+        )
         starts += [whole, np.where(is_shared, -whole, whole)]
-    scale = "given" if precision is not None else "free"
-    return Surface(reduced, fit.restricted, basis, fit.precision[rows], scale=scale), starts
+    return Surface(
+        reduced,
+        fit.restricted,
+        basis,
+        fit.precision[rows],
+        "free" if precision is None else "given",
+    ), starts
 
 
-def _excess(fit: MixedFit, rows: Array, deviance: Array, status: Array | Status) -> Array:
+def _excess(
+    fit: MixedFit, rows: Array, deviance: Array, status: Array | Status = Status.CONVERGED
+) -> Array:
     excess = deviance - fit.deviance[rows]
     return np.where(status <= Status.BOUNDARY, np.where(excess < 1e-10, 0, excess), np.nan)

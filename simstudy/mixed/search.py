@@ -58,7 +58,9 @@ def minimum(
     found = _lowest(effects, rows, descend(surface, rows, coordinates(effects, starts)))
     if size > 1 and near is None and len(doubtful := np.flatnonzero(_is_doubtful(found, reduced))):
         rays = _rays(effects)
-        rows, starts = _valleys(surface, np.tile(doubtful, len(rays)), rays.repeat(len(doubtful), 0))
+        rows, starts = _valleys(
+            surface, np.tile(doubtful, len(rays)), rays.repeat(len(doubtful), 0)
+        )
         again = _lowest(effects, rows, descend(surface, rows, coordinates(effects, starts)))
         better = np.flatnonzero(again.deviance < found.deviance[doubtful] - 1e-9)
         found.put(doubtful[better], again.take(better))

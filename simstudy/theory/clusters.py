@@ -74,24 +74,21 @@ def law_over_clusters(generating: Scenario, fitting: Fitting, estimator: Estimat
     claimed = np.array([true.get(term_key(name), 0.0) for name in names])
     unknown, group = np.full(len(names), np.nan), generating.groups and generating.groups.column
     if for_each_group(generating, fitting):
-        law = Law(claimed, dict(GROWING), no_law=GROWING[Assumption.FIXED_DIMENSION])
-        return FitLaw(law, names, unknown, unknown, 0 * claimed)
+        return _lawless(names, claimed, dict(GROWING), GROWING[Assumption.FIXED_DIMENSION])
     if fitting.family is None:
         wrong = unmet_assumptions(generating, fitting)
     else:
         wrong = "" if holds_the_truth(generating, fitting) else departures(generating, fitting)
     is_right, broken = not wrong, {Assumption.RIGHT_MODEL: wrong} if wrong else {}
     if not group or fitting.reader.group not in (None, group):
-        return FitLaw(
-            Law(claimed, broken, no_law=OTHER_GROUPS), names, unknown, unknown, 0 * claimed
-        )
+        return _lawless(names, claimed, broken, OTHER_GROUPS)
     mixed = MixedModel.of(REML(), fitting)  # all its estimators share one law
     if mixed and is_right:
         return _by_information(generating, fitting, mixed, claimed)
     with np.errstate(all="ignore"):
         solved = _solver(fitting, estimator, mixed)(pooled := pooled_data(generating))
     if solved is None or not np.isfinite(solved.influence).all(axis=1).any():
-        return FitLaw(Law(claimed, broken, no_law=NO_LIMIT), names, unknown, unknown, 0 * claimed)
+        return _lawless(names, claimed, broken, NO_LIMIT)
 
     count = pooled.clusters.count
     has_law = np.isfinite(solved.influence).all(axis=1)
@@ -114,6 +111,10 @@ def law_over_clusters(generating: Scenario, fitting: Fitting, estimator: Estimat
         law, variance = replace(law, covariance=believed), np.diag(believed)
     found = FitLaw(law, names, variance, np.diag(believed), mcse)
     return without_law_of(found, np.array(names)[~has_law].tolist())
+
+
+def _lawless(names: list[str], theta: Array, broken: dict[Assumption, str], why: str) -> FitLaw:
+    return FitLaw(Law(theta, broken, no_law=why), names, np.nan * theta, np.nan * theta, 0 * theta)
 
 
 def without_law_of(found: FitLaw, names: Sequence[str]) -> FitLaw:
@@ -139,7 +140,7 @@ def _by_information(
     variance, size = np.diag(covariance), fits[0].coefficients.shape[1]
     if not (all(fit.is_identified[0] for fit in fits) and (variance[:size] > 0).all()):
         broken = {Assumption.IDENTIFIABILITY: "The design can't tell the parameters apart."}
-        return FitLaw(Law(theta, broken, no_law=SINGULAR), names, *[np.nan * theta] * 2, 0 * theta)
+        return _lawless(names, theta, broken, SINGULAR)
     error = float(np.nanmax(mcse_of(variances) / variance))
     law = Law(theta, {}, covariance, covariance, relative_mcse=error * (error > 1e-9))
     if fits[0].is_interior.all():

@@ -144,8 +144,8 @@ def _sizes_of(entry: Any, key: str) -> Law:
         sizes = entry if isinstance(entry, list) and entry else [entry]
         return Cycle(tuple(number(size, SIZES, key) for size in sizes))
     law = law_of(entry, key)
-    sizes = np.rint(law.quantile(GRID)) if not isinstance(law, Counting) else 0 * GRID
-    if (sizes < 1).mean() > 0.9 or sizes[-1] > SIZES.high:
+    drawn = np.rint(law.quantile(GRID))
+    if (drawn < 1).mean() > 0.9 or drawn[-1] > SIZES.high:
         raise InputError(f"{key} must give sizes from 1 to {SIZES.high:,.0f}.")
     return law
 

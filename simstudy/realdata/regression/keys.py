@@ -129,10 +129,11 @@ def wants_regression(overrides: Mapping[str, Any]) -> bool:
     return str(keys["model"]).lower() in MODELS
 
 
-def wishes_of(request: Request, event: Any, y: Any = None, x: Any = None) -> Wishes:
+def wishes_of(request: Request, columns: Mapping[str, Any]) -> Wishes:
     """A key may stand at the top, or under `model` or `estimator` as in a study."""
     overrides: dict[str, Any] = {"model": "regression"}
-    roles = {} if event is None else {"event": event}
+    others = dict(columns)
+    roles = {"event": others.pop("event")} if "event" in others else {}
     for key, value in _unfolded(request.overrides):
         path = key_path(key)
         own = path[1:] if path[0].lower() in ("model", "estimator") and path[1:] else path
@@ -148,7 +149,10 @@ def wishes_of(request: Request, event: Any, y: Any = None, x: Any = None) -> Wis
         if idle := [key for key in MODEL_KEYS[1:] if f"model.{key}" in overrides]:
             raise InputError(f"A meta-analysis takes no {idle[0]}=: its studies are normal.")
         overrides["model"] = META
-        overrides.setdefault("model.formula", _formula_of(y, x))
+        if "model.formula" not in overrides:
+            overrides["model.formula"] = _formula_of(others.pop("y", "y"), others.pop("x", []))
+    if others:
+        raise InputError(f"The formula names the columns, so {next(iter(others))}= has no use.")
     if not isinstance(formula := overrides.get("model.formula"), str):
         raise InputError("A regression needs one formula, as in 'formula=y ~ a + b'.")
     if call := re.search(r"\b(Surv|cbind|strata|cluster)\(", formula):
@@ -168,7 +172,7 @@ def wishes_of(request: Request, event: Any, y: Any = None, x: Any = None) -> Wis
 
 
 def _formula_of(y: Any, x: Any) -> str:
-    names = ["y" if y is None else y, *([] if x is None else x if isinstance(x, list) else [x])]
+    names = [y, *(x if isinstance(x, list | tuple) else [x])]
     if not all(isinstance(name, str) for name in names):
         raise InputError("In a meta-analysis, y= and x= name columns of a file or a DataFrame.")
     response, *terms = (name if name.isidentifier() else f"`{name}`" for name in names)
