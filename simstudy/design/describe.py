@@ -53,6 +53,7 @@ def describe(cell: Cell) -> CellRecord:
     offered = _offered(offer, estimands, by_law if law and not _is_wrong(law) else {}, cell)
     if law and _is_predicted(cell):
         offered = [_with_power(estimand, law, list(by_law), cell) for estimand in offered]
+    offered = [e for e in offered if not (e.pseudo_true and np.isnan(e.target))]  # it has no limit
     method = cell.estimator.description()
     if isinstance(cell.estimator, Maximiser) and law and may_hide_mirror_images(_likelihood(cell)):
         method += f" {MATCHED}"

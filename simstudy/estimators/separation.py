@@ -40,7 +40,7 @@ def with_separation(likelihood: Likelihood, data: Named, fits: Fits) -> Fits:
     status, message = fits.status.copy(), np.full(len(fits.status), None, object)
     if likelihood.model.guaranteed("regular") and len(moving) == space.size:
         # Where the demands cover every parameter, the others have a maximum, however flat.
-        flat = rows[demands.any(axis=2).all(axis=1) & (status[rows] == Status.NO_MAXIMUM)]
+        flat = rows[np.all(demands.any(axis=2), axis=1) & (status[rows] == Status.NO_MAXIMUM)]
         status[flat], message[flat] = Status.SINGULAR, "so nearly separated that the peak is flat"
     status[rows[found]] = Status.NO_MAXIMUM
     is_slope = ~np.isin(names, [INTERCEPT, *getattr(likelihood.model, "cuts", ())])

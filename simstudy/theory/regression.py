@@ -27,7 +27,14 @@ from simstudy.theory.fitted import scenario_of
 from simstudy.theory.law import Law
 from simstudy.theory.population import Population, population_of
 from simstudy.theory.regularity import broken_assumptions, likelihood_of
-from simstudy.theory.sandwich import SINGULAR, Sandwich, mcse_of, sandwich_over, settled
+from simstudy.theory.sandwich import (
+    NO_VARIANCE,
+    SINGULAR,
+    Sandwich,
+    mcse_of,
+    sandwich_over,
+    settled,
+)
 from simstudy.theory.terms import departures, holds_the_truth, moved_by_pooling
 
 MOST_STEPS = 40
@@ -111,6 +118,8 @@ def law_of_fit(generating: Scenario, fitting: Fitting) -> FitLaw:
                 full[names.index(name)] = values[j]
         return full
 
+    if found.no_law == NO_VARIANCE and not is_right:  # a spread then grows without bound
+        theta = np.where(space.half_line, np.inf, theta)
     limit = np.where(np.isfinite(theta), back @ np.nan_to_num(theta, posinf=0), np.nan)
     claimed = whole.flatten(truth, 1)[0]
     law, mcse = Law(placed(limit, claimed), broken, no_law=found.no_law), placed(None, 0)

@@ -110,6 +110,12 @@ def test_a_design_is_read_from_a_spreadsheet_by_name_and_kept(tmp_path):
     assert "leaves out the 1 of 20 rows" in " ".join(str(study).split())
 
 
+def test_a_parameter_without_a_finite_limit_is_left_out(tmp_path):
+    overrides = ["model=regression", "model.family=poisson", "estimator.family=negative_binomial"]
+    study = simstudy.run(*overrides, n=40, replicates=50, out=tmp_path, **QUIET)
+    assert set(study.replicates.parameter) == {"Intercept", "x"}
+
+
 def test_how_the_work_is_cut_changes_no_bit():
     rare = {"g": {"name": "categorical", "levels": ["a", "b"], "shares": [0.9, 0.1]}, "x": "norm"}
     one = cell(20, family="negative_binomial", formula="y ~ g + x", covariates=rare)

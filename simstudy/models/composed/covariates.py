@@ -71,7 +71,7 @@ class Arms(Categorical):
         quotas = np.round(n * np.array(self.shares), 9)
         counts = quotas.astype(int)
         counts[np.argsort(counts - quotas, kind="stable")[: n - counts.sum()]] += 1
-        return counts
+        return np.asarray(counts)
 
     def draw(self, rng: np.random.Generator, size: Shape) -> Array:
         arms = np.repeat(np.arange(len(self.shares)), self.counts(size[-1]))

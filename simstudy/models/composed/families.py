@@ -94,7 +94,7 @@ class Normal(Family):
     formula = r"Y \sim N(\eta, \sigma^2)"
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
-        return theta.eta + theta.sigma * standard_normals(rng, size)
+        return np.asarray(theta.eta + theta.sigma * standard_normals(rng, size))
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         return log_normal_density((data.y - theta.eta) / theta.sigma) - np.log(theta.sigma)

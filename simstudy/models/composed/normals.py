@@ -48,7 +48,7 @@ FAR_TAIL = (
 def standard_normals(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
     uniform = Named(u=rng.random(size).reshape(1, -1))
     draws = _kernel()(uniform, np.empty((1, 0))) if CAN_COMPILE else normal_quantile(uniform.u)
-    return draws.reshape(size)
+    return np.reshape(draws, size)
 
 
 def normal_quantile(u: Array) -> Array:
