@@ -7,7 +7,7 @@ from itertools import product as all_of
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
-from simstudy.compiler.graph import ZERO, Node, total, where
+from simstudy.compiler.graph import ZERO, Node, parameter, total, where
 from simstudy.compiler.kernel import Kernel, paired
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.predictors import in_predictors
@@ -85,6 +85,40 @@ class Program:
             return self._by_blas("products", weight, data, theta, rows)[1]
         sums = self._run("products", partial(self._matrix, weight), True, data, theta, rows, False)
         return sums[:, 1:].reshape(-1, len(self.by), len(self.by))
+
+    def hessian_traces(
+        self, data: Named, theta: Array, matrix: Array, rows: Array
+    ) -> tuple[Array, Array]:
+        """For a symmetric `matrix` (R, p, p), and each term's trace of that times its Hessian.
+
+        Gives the gradient of their sum (R, p), and the sum of their fourth powers (R,).
+        """
+        m, p, first = len(self._design), len(self.by), theta.shape[1]
+
+        def outputs() -> list[Node]:
+            def entry(i: int, j: int) -> Node:
+                return parameter(first + min(i, j) * p + max(i, j))
+
+            carried = [
+                [total(product(entry(i, j), row[j]) for j in range(p)) for i in range(p)]
+                for row in self._design
+            ]
+
+            def trace(*last: int) -> Node:
+                return total(
+                    product(
+                        self._derivative(a, b, *last),
+                        total(map(product, carried[a], self._design[b])),
+                    )
+                    for a, b in all_of(range(m), repeat=2)
+                )
+
+            changes, square = [trace(c) for c in range(m)], trace() * trace()
+            return [square * square, *(self._contracted(changes, j) for j in range(p))]
+
+        both = np.hstack([theta, matrix.reshape(len(theta), p * p)])
+        sums = self._run("traces", outputs, True, data, both, rows, False)
+        return sums[:, 2:], sums[:, 1]
 
     def scores(self, data: Named, theta: Array) -> Array:
         """(R, p, n): the terms' gradients."""
@@ -207,7 +241,7 @@ class Program:
 def _beside(theta: Array) -> Array:
     """In a direction along which no likely combination of the parameters stays the same."""
     direction = np.sqrt(np.arange(theta.shape[1]) + np.pi)
-    return theta + direction * np.where(theta == 0, NUDGE_FROM_ZERO, -NUDGE * theta)
+    return np.asarray(theta + direction * np.where(theta == 0, NUDGE_FROM_ZERO, -NUDGE * theta))
 
 
 def _block(first: list[int], second: list[int]) -> tuple[Array | slice, ...]:

@@ -108,30 +108,34 @@ class AdjustedScore(Correction):
         reported = estimand_values(likelihood, space.snapped(centring.outward(u)))
         return Corrected(reported, outcome, reasons, iterations)
 
+    def step(
+        self, expectations: Expectations, centring: Centring, rows: Array, theta: Array
+    ) -> tuple[Array, Array]:
+        """The step of Fisher's scoring on the adjusted score, and the information."""
+        data, size = expectations.data, theta.shape[1]
+        score = expectations.likelihood.provider(data).gradient(data, theta, rows)[1]
+
+        def wanted(cumulants: Cumulants, some: Array) -> Array:
+            these = centring.of_rows(rows[some])
+            contrasts = these.by_centred(np.tile(np.eye(size), (len(some), 1, 1)))
+            step = dot(cumulants.covariance, (score[some] + cumulants.adjustment())[:, None])
+            step += these.inward(self.shift(cumulants, contrasts) + np.zeros(step.shape))
+            return np.concatenate([step[:, None], cumulants.information], axis=1)
+
+        found = cumulants_at(expectations, wanted, rows, theta, size * (size + 1))
+        return found[:, :size], found[:, size:].reshape(-1, size, size)
+
     def _root(
         self, expectations: Expectations, centring: Centring, rows: Array, start: Array
     ) -> tuple[Array, Array, Array]:
-        likelihood, data = expectations.likelihood, expectations.data
-        space, size = likelihood.space, likelihood.space.size
+        space = expectations.likelihood.space
 
         def step_at(which: Array, u: Array) -> tuple[Array, Array]:
-            own, theta = rows[which], space.constrain(u)
-            score = likelihood.provider(data).gradient(data, theta, own)[1]
-
-            def wanted(cumulants: Cumulants, some: Array) -> Array:
-                these = centring.of_rows(own[some])
-                contrasts = these.by_centred(np.tile(np.eye(size), (len(some), 1, 1)))
-                step = dot(cumulants.covariance, (score[some] + cumulants.adjustment())[:, None])
-                step += these.inward(self.shift(cumulants, contrasts) + 0 * step)
-                return np.concatenate([step[:, None], cumulants.information], axis=1)
-
-            found = cumulants_at(expectations, wanted, own, theta, size * (size + 1))
-            found = found.reshape(-1, size + 1, size)
+            step, information = self.step(expectations, centring, rows[which], space.constrain(u))
             if not space.bounded.any():
-                return found[:, 0], found[:, 1:]
-            jacobian = space.jacobian(u)
-            step = dot(space.inverse_jacobian(u), found[:, None, 0])
-            return step, product(transposed(jacobian), found[:, 1:], jacobian)
+                return step, information
+            jacobian, step = space.jacobian(u), dot(space.inverse_jacobian(u), step[:, None])
+            return step, product(transposed(jacobian), information, jacobian)
 
         longest = np.where(space.bounded, 1, np.inf)
         limit, tolerance = self.max_iterations or MAX_ITERATIONS, min(1000 * self.tolerance, 0.01)

@@ -15,12 +15,14 @@ from simstudy.likelihood.providers.exact import Exact
 from simstudy.likelihood.starts import starts
 from simstudy.numerics.domains import Simplex
 from simstudy.numerics.driver import Batch
+from simstudy.numerics.linalg import dot, inverse
 from simstudy.numerics.space import Space
 from simstudy.records import Status
 
 # (likelihood, data, rows, start) → the ends of the climbs, as an estimator's `climb` gives them
 Climb = Callable[[Likelihood, Named, Array, Array], Ends]
 
+NEAR_START, SETTLED = 1.0, 3e-6  # squared distances from the maximum, in standard errors
 VALUES = "held values"  # (R, 1, k): they travel with the data, which climbs cut and reorder
 
 
@@ -39,8 +41,12 @@ def held_maximum(
     values: Array,
     start: Array,
     climb: Climb,
+    insist: Array,
 ) -> HeldMaxima:
-    """Climb from `start` (R, p) with the parameters at `places` held at `values` (R, k)."""
+    """Climb from `start` (R, p) with the parameters at `places` held at `values` (R, k).
+
+    Where the data are then impossible there is no climb, unless it is to `insist` on another start.
+    """
     space, theta = likelihood.space, np.array(start, float)
     theta[:, places] = values
     values = space.computable(theta)[:, places]
@@ -56,16 +62,64 @@ def held_maximum(
         parts=(likelihood, holding),
     )
     centring = centred(held, Named(**vars(take(data, rows)), **{VALUES: values[:, None]}))
-    data, each = centring.data, np.arange(len(rows))
     u = centring.inward(held.space.unconstrain(holding.free_part(start)))
+    loglik, complete = np.full(len(u), np.nan), np.ones(len(u), bool)
+    if held.regular and held.exact(centring.data):
+        _settle(held, centring.data, u, loglik)
+    hard = np.flatnonzero(np.isnan(loglik))
+    heights = held.objective(centring.data)(hard, u[hard]) if len(hard) else np.empty(0)
+    is_possible = np.isfinite(heights)
+    is_wanted = is_possible | insist[hard] | ~(np.abs(u[hard]) < held.space.edge).all(axis=1)
+    if len(blocked := hard[~is_possible & insist[hard]]):
+        pushed = holding.free_part(_in_order(space, start, places, values))
+        u[blocked] = centring.inward(held.space.unconstrain(pushed))[blocked]
+    complete[hard] = False
+    if len(hard := hard[is_wanted]):
+        end = _climbed(held, take(centring.data, hard), u[hard], climb)
+        u[hard], loglik[hard] = end.u, np.where(end.pole, np.nan, end.loglik)
+        is_over = (end.status != Status.ITERATION_LIMIT) | (end.loglik == -np.inf)
+        complete[hard] = is_over & ~end.pole
+    theta = holding.whole(held.space.snapped(centring.outward(u)), values)
+    return HeldMaxima(theta, loglik, complete)
+
+
+def _settle(held: Likelihood, data: Named, u: Array, loglik: Array) -> None:
+    """Fills in the maxima that a few plain Newton steps reach, as most do from a near start."""
+    space = held.space
+    rows = np.flatnonzero((np.abs(u) < space.edge).all(axis=1))
+    at, allowed = u[rows], np.full(len(rows), NEAR_START)
+    while len(rows):
+        height, gradient, hessian, _ = held.derivatives_by_u(data, at, rows)
+        covariance, pivot = inverse(-hessian)
+        step = dot(covariance, gradient[:, None])
+        at, decrement = at + step, dot(step, gradient)
+        reach = np.abs(step[:, space.bounded]).max(axis=1, initial=0)
+        is_sound = (pivot > 0) & (decrement < allowed) & (reach < 0.5) & np.isfinite(height)
+        arrived = is_sound & (decrement < SETTLED) & (reach < 0.01)
+        u[rows[arrived]], loglik[rows[arrived]] = at[arrived], (height + decrement / 2)[arrived]
+        going = is_sound & ~arrived
+        rows, at, allowed = rows[going], at[going], decrement[going] / 10
+
+
+def _in_order(space: Space, start: Array, places: Sequence[int], values: Array) -> Array:
+    """A held value pushes ahead those that it would pass, as thresholds must keep their order."""
+    start = start.copy()
+    for j, value in zip(places, values.T[:, :, None], strict=True):
+        way = value - start[:, [j]]
+        shares = (start - start[:, [j]]) / way
+        is_passed = (shares > 0) & (shares <= 1) & ~space.bounded & ~space.bounded[j]
+        room = np.where(shares > 1, shares - 1, 1).min(axis=1, keepdims=True, initial=1)
+        start = np.where(is_passed, value + way * shares * room / 2, start)
+    return start
+
+
+def _climbed(held: Likelihood, data: Named, u: Array, climb: Climb) -> Ends:
+    each = np.arange(len(u))
     outside = ~(np.abs(u) < held.space.edge)  # a climb that starts on an edge stays there
     outside |= ~np.isfinite(held.objective(data)(each, u))[:, None]  # or in no support
     if len(again := np.flatnonzero(outside.any(axis=1))):
         u[again] = np.where(outside[again], starts(held, take(data, again), 1)[0], u[again])
-    end = climb(held, data, each, u)
-    theta = holding.whole(held.space.snapped(centring.outward(end.u)), values)
-    complete = (end.status != Status.ITERATION_LIMIT) | (end.loglik == -np.inf)
-    return HeldMaxima(theta, np.where(end.pole, np.nan, end.loglik), complete & ~end.pole)
+    return climb(held, data, each, u)
 
 
 def _as_given(likelihood: Likelihood, data: Named, rows: Array, theta: Array) -> list[Array]:

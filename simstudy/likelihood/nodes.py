@@ -30,8 +30,9 @@ TOLERANCE = {True: 1e-6, False: 1e-4}  # for a grid, by whether the derivatives 
 ROUGH = 1e-3  # where no grid is that good, as at a kink in y; simulation is worse still
 # Grids in the order of trial: nodes, and in spreads their bend, their ends and their finest place.
 # The first suits a law like the normal on the line, or like the gamma on a half-line.
-FIRST_GRIDS = {0: [(26, 5, -9.5, 9.5, 0)], 1: [(42, 1.5, -27, 9, 2)], 2: []}  # by finite ends
-LATER_GRIDS = [
+Shapes = list[tuple[int, float, float, float, float]]
+FIRST_GRIDS: list[Shapes] = [[(26, 5, -9.5, 9.5, 0)], [(48, 1.5, -27, 9, 2)], []]  # by finite ends
+LATER_GRIDS: Shapes = [
     (64, 1.5, -300, 300, 0),
     (128, 3, -60, 60, 0),
     (208, 0.7, -1e8, 1e8, 0),
@@ -126,7 +127,7 @@ def split_terms(
     design = design[..., : shape[1]]
     if likelihood.space.known:  # a derivative by a known parameter may not exist
         live = np.flatnonzero(design.any(axis=(0, 2, 3)))
-        by = [each[:, *np.ix_(*[live] * k)] for k, each in enumerate(by, 1)]
+        by = [each[np.ix_(np.arange(len(each)), *[live] * k)] for k, each in enumerate(by, 1)]
         design = design[:, live]
     for each in by:
         if not np.abs(each).max(initial=0) < 1e70:
@@ -209,7 +210,7 @@ class _Grid:
 def _grids(support: Support) -> list[_Grid]:
     if not support.whole:
         first = FIRST_GRIDS[int(np.isfinite([support.low, support.high]).sum())]
-        return [_Grid(support, *grid) for grid in (*first, *LATER_GRIDS)]
+        return [_Grid(support, *grid) for grid in first + LATER_GRIDS]
     sizes = (int(min(size, support.high - support.low + 1)) for size in LATTICES)
     return [_Grid(support, size) for size in dict.fromkeys(sizes)]
 
@@ -251,7 +252,7 @@ class Expectations:
                 "that size the plain estimates and intervals need no correction."
             )
         found = np.full((len(rows), width), np.nan)
-        is_open, first = np.isfinite(theta).all(axis=1), self._rule[rows]
+        is_open, first = np.asarray(np.isfinite(theta).all(axis=1)), self._rule[rows]
 
         def settle(some: Array, nodes: Nodes, rule: int, tolerance: float) -> Array:
             passed = nodes.hold_identities(tolerance, rule == len(self._grids))

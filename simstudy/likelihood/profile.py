@@ -44,17 +44,26 @@ def likelihood_root(fits: Restricted) -> Array:
 
 
 @dataclass(frozen=True)
+class ProfileInterval:
+    """A limit is the end of the domain if it is never reached, and NaN if it is lost."""
+
+    low: float
+    high: float
+    has_gap: bool  # some values between the limits are ruled out
+    least_deviance: float  # met on the way; below 0 if the estimate is not the highest maximum
+
+
+@dataclass(frozen=True)
 class Intervals:
-    """(R,) each. A limit is the end of the domain if it is never reached, and NaN if it is lost."""
+    """A `ProfileInterval` for each of R data sets."""
 
     low: Array
     high: Array
-    has_gap: Array  # some values between the limits are ruled out
-    least_deviance: Array  # met on the way; below 0 if the estimate is not the highest maximum
+    has_gap: Array
+    least_deviance: Array
 
-    def of_row(self, row: int) -> "Intervals":
-        """With plain numbers."""
-        return Intervals(*(values[row].item() for values in vars(self).values()))
+    def of_row(self, row: int) -> ProfileInterval:
+        return ProfileInterval(*(values[row].item() for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class Profiles:
     def heights(self) -> Array:
         """(S, R): the log-likelihood of each mode."""
         heights = np.full(self.modes.shape[:2], np.nan)
-        found = np.isfinite(self.modes).all(axis=2)
+        found = np.asarray(np.isfinite(self.modes).all(axis=2))
         if (found := found & found[0]).any():
             centring = centred(self.likelihood, self.data)
             theta = self.likelihood.space.computable(centring.inward(self.modes)[found])
@@ -132,7 +141,9 @@ class Profiles:
             first = ridges.ahead(np.arange(len(rows)), held[:, 0])
         best = self.held(rows, places, held, first)
         for start in [*self.modes[:, rows], *([] if others is None else [others + 0 * first])]:
-            wanted = np.isfinite(start).all(axis=1) & (start != first).any(axis=1)
+            wanted = np.isfinite(start).all(axis=1) & (
+                (start != first).any(axis=1) | np.isnan(best.loglik)
+            )
             if self.likelihood.one_mode or len(places) == space.size:
                 wanted &= ~best.complete
             self.improve(best, np.flatnonzero(wanted), rows, places, held, start)
@@ -149,8 +160,18 @@ class Profiles:
             deviance = ridges.follow(tracks, origins + share * (values - origins)).deviance
         return np.asarray(np.fmin.reduce(deviance.reshape(len(set(ranks)), -1)))
 
-    def held(self, rows: Array, places: Sequence[int], values: Array, start: Array) -> HeldMaxima:
-        return held_maximum(self.likelihood, self.data, rows, places, values, start, self.climb)
+    def held(
+        self,
+        rows: Array,
+        places: Sequence[int],
+        values: Array,
+        start: Array,
+        insist: Array | bool = False,
+    ) -> HeldMaxima:
+        each = np.broadcast_to(insist, len(rows))
+        return held_maximum(
+            self.likelihood, self.data, rows, places, values, start, self.climb, each
+        )
 
     def improve(
         self,
@@ -163,7 +184,9 @@ class Profiles:
     ) -> None:
         """Climb again for `which` of the fits, and keep the higher end."""
         if len(which):
-            other = self.held(rows[which], places, values[which], start[which])
+            other = self.held(
+                rows[which], places, values[which], start[which], ~best.complete[which]
+            )
             other.complete |= best.complete[which]
             best.complete[which] = other.complete
             higher = (other.loglik > best.loglik[which]) | np.isnan(best.loglik[which])
@@ -220,7 +243,7 @@ class Ridges:
             doubtful = ~best.complete
             if not profiles.likelihood.one_mode:
                 doubtful |= ~(np.abs(way) < SHORT_STEP * self._unit[tracks])
-            doubtful &= self._slopes[tracks].any(axis=1)
+            doubtful &= self._slopes[tracks].any(axis=1) | np.isnan(best.loglik)
             near = self._theta[tracks]
             profiles.improve(best, np.flatnonzero(doubtful), rows, places, held, near)
         fits = profiles.restricted(rows, places, best, self._critical)

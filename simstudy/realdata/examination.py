@@ -25,7 +25,7 @@ from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import same_height
-from simstudy.likelihood.profile import Intervals
+from simstudy.likelihood.profile import ProfileInterval
 from simstudy.methods.base import EVERY, Answers
 from simstudy.methods.maxima import Maxima, reported_names
 from simstudy.mixed.fit import MixedFit
@@ -124,7 +124,7 @@ class Examination:
         return float(critical_value(self.cell.level))
 
     @cached_property
-    def profiles(self) -> dict[str, Intervals]:
+    def profiles(self) -> dict[str, ProfileInterval]:
         """By parameter; empty without a maximum, or where the deviance is not χ²."""
         is_unwanted = self.cell.real_data and "profile" not in self.fit.kinds
         if self.maxima is None or self.theta is None or self.covariance is None or is_unwanted:

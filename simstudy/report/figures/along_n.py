@@ -79,7 +79,8 @@ def _second_order(axes: Axes, lines: Lines, track: Track, x: Sequence[float]) ->
         axes.plot(sizes, np.interp(sizes, x, biases * x) / sizes, **style)
     else:
         axes.plot(x, biases, marker="_", markersize=16, **style)
-    axes.plot([], [], **style | {"color": INK, "label": "second-order bias"})
+    style["color"] = INK
+    axes.plot([], [], label="second-order bias", **style)
 
 
 def _tolerance(axes: Axes, analysis: Analysis, group: Sequence[Track], name: str) -> None:
