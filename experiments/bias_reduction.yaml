@@ -51,7 +51,9 @@ claims:
      where: {estimator: median, parameter: Intercept}, between: [0.9000, 0.9734]}
 
 figures:
-  estimates:
+  dispersion:
     title: Estimates of the dispersion
-    kind: estimates
-    where: {parameter: dispersion}
+    plots:
+      - {measure: bias, where: {parameter: dispersion}, x: estimator, guide: 0, ylabel: bias}
+      - {measure: too_small, where: {parameter: dispersion}, x: estimator, guide: 0.5,
+         ylabel: share that are too small}
