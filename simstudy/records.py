@@ -96,6 +96,7 @@ class CellRecord:
     kinds: Sequence[str] = field(default_factory=list)  # of inference
     extras: Sequence[str] = field(default_factory=list)  # the names of other numbers that fits give
     notices: Sequence[str] = field(default_factory=list)  # doubts that the trial fits raised
+    coverage_only: bool = False  # as in the trial of a remedy: limits needn't be found
     centre: Sequence[float] | None = None  # what a likelihood's parameters tend to, all of them
     omitted: Sequence[str] = field(default_factory=list)  # true terms that the fit leaves out
     events: Mapping[str, float] | None = None  # a data set's `expected`, `terms` and `censored`

@@ -118,7 +118,7 @@ class _Trial:
 def _record_of(cell: Cell) -> CellRecord:
     if reason := cell.refusal():
         raise InputError(reason)
-    return described(cell)[0]
+    return replace(described(cell)[0], coverage_only=True)
 
 
 def _filled(attempt: Attempt, found: CellAnalysis) -> Attempt:

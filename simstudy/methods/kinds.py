@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtri, ndtr
@@ -12,11 +13,17 @@ from simstudy.arrays import Array
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.correction import Correction
 from simstudy.formulas.cluster_robust import Robust
-from simstudy.likelihood.profile import Intervals, Statistic, likelihood_root
+from simstudy.likelihood.profile import Statistic, likelihood_root
 from simstudy.methods.cluster_errors import cluster_jackknife, cluster_sandwich
 from simstudy.methods.maxima import Maxima
 from simstudy.methods.roots import BartlettRoot, ModifiedRoot, score_root
-from simstudy.numerics.wald import critical_value, wald_interval, wald_p_value, wald_statistic
+from simstudy.numerics.wald import (
+    alpha_of,
+    critical_value,
+    wald_interval,
+    wald_p_value,
+    wald_statistic,
+)
 
 Limits = tuple[Array, Array, Array]  # low, high and p-value, each (R, q)
 
@@ -42,6 +49,8 @@ class Kind:
     joint: Callable[[Maxima, Sequence[int], Array], Array] | None
     needs: Need
     serves_derived: bool = True
+    # (R, q): whether each interval holds a value, where that is quicker to tell than its limits
+    holds: Callable[[Maxima, float, Array], Array] | None = None
 
 
 def _wald_kind(se_name: str, covariance_name: str, needs: Need) -> Kind:
@@ -56,19 +65,6 @@ def _wald_kind(se_name: str, covariance_name: str, needs: Need) -> Kind:
         return wald_statistic(maxima.theta[:, places] - nulls, covariance[:, places][:, :, places])
 
     return Kind(single, joint, needs)
-
-
-def _inverted(
-    maxima: Maxima, nulls: Array, interval: Callable[[int], tuple[Intervals, Statistic]]
-) -> Limits:
-    """For each parameter, the values that a test doesn't reject, and the test of its null value."""
-    low, high, roots = np.full((3, *maxima.inference.estimate.shape), np.nan)
-    for j in range(maxima.likelihood.space.size if maxima.has_estimate.any() else 0):
-        found, statistic = interval(j)
-        low[:, j], high[:, j] = found.low, found.high
-        if not np.isnan(nulls[j]):
-            roots[:, j] = _root_at(maxima, statistic, [j], nulls[[j]])
-    return low, high, 2 * ndtr(-np.abs(roots))
 
 
 def _root_at(
@@ -92,48 +88,6 @@ def profile_deviances(maxima: Maxima, target: Array) -> Array:
     return deviances
 
 
-def _profile(maxima: Maxima, level: float, nulls: Array) -> Limits:
-    z = float(critical_value(level))
-    return _inverted(maxima, nulls, lambda j: (maxima.profile_intervals(j, z), likelihood_root))
-
-
-def _joint_profile(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
-    return _root_at(maxima, likelihood_root, places, nulls) ** 2
-
-
-def _root_kind(
-    root_for: Callable[[Maxima, Sequence[int]], Statistic], needs: Need, one_mode: bool
-) -> Kind:
-    def single(maxima: Maxima, level: float, nulls: Array) -> Limits:
-        z = float(critical_value(level))
-        centre = np.zeros(len(maxima.status)) if one_mode else None
-
-        def interval(j: int) -> tuple[Intervals, Statistic]:
-            root = root_for(maxima, [j])
-            return maxima.profiles.intervals(j, z, root, centre), root
-
-        return _inverted(maxima, nulls, interval)
-
-    def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
-        return _root_at(maxima, root_for(maxima, places), places, nulls) ** 2
-
-    return Kind(single, joint, serves_derived=False, needs=needs)
-
-
-def _score(maxima: Maxima, _: Sequence[int]) -> Statistic:
-    return partial(score_root, maxima)
-
-
-def _rstar(maxima: Maxima, level: float, nulls: Array) -> Limits:
-    z = float(critical_value(level))
-
-    def interval(j: int) -> tuple[Intervals, Statistic]:
-        root = ModifiedRoot(maxima, j, z)
-        return maxima.profiles.intervals(j, z, root, root.at_estimate), root
-
-    return _inverted(maxima, nulls, interval)
-
-
 def _clustered_kind(robust: Callable[[Maxima, Sequence[int]], Robust]) -> Kind:
     def single(maxima: Maxima, level: float, nulls: Array) -> Limits:
         found, size = np.full((3, *maxima.inference.estimate.shape), np.nan), maxima.theta.shape[1]
@@ -148,16 +102,61 @@ def _clustered_kind(robust: Callable[[Maxima, Sequence[int]], Robust]) -> Kind:
     return Kind(single, joint, serves_derived=False, needs=Need.DERIVATIVES)
 
 
+def _inverted_kind(
+    root_for: Callable[[Maxima, Sequence[int], float], Statistic],
+    needs: Need,
+    centre: Callable[[Any], Array | float] | None = None,
+    has_joint: bool = True,
+) -> Kind:
+    """Its interval holds the values that its test doesn't reject.
+
+    `centre` gives a root's value at the estimate, if it knows only that one mode.
+    """
+
+    def each(maxima: Maxima, level: float, nulls: Array, with_limits: bool = True) -> Limits:
+        z = float(critical_value(level))
+        low, high, roots = np.full((3, *maxima.inference.estimate.shape), np.nan)
+        for j in range(maxima.likelihood.space.size if maxima.has_estimate.any() else 0):
+            root = root_for(maxima, [j], z)
+            if with_limits:
+                if root is likelihood_root:  # `fit` looks at these again
+                    found = maxima.profile_intervals(j, z)
+                else:
+                    at_estimate = centre(root) + np.zeros(len(low)) if centre else None
+                    found = maxima.profiles.intervals(j, z, root, at_estimate)
+                low[:, j], high[:, j] = found.low, found.high
+            if not np.isnan(nulls[j]):
+                roots[:, j] = _root_at(maxima, root, [j], nulls[[j]])
+        return low, high, 2 * ndtr(-np.abs(roots))
+
+    def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
+        return _root_at(maxima, root_for(maxima, places, np.nan), places, nulls) ** 2
+
+    def holds(maxima: Maxima, level: float, values: Array) -> Array:
+        return each(maxima, level, values, with_limits=False)[2] > alpha_of(level)
+
+    return Kind(each, joint if has_joint else None, needs, serves_derived=False, holds=holds)
+
+
 KINDS: Mapping[str, Kind] = {
     "wald": _wald_kind("se", "covariance", Need.ESTIMATE),
     "sandwich": _wald_kind("sandwich_se", "sandwich", Need.MAXIMUM),
-    "profile": Kind(_profile, _joint_profile, serves_derived=False, needs=Need.OBJECTIVE),
-    "score": _root_kind(_score, Need.DERIVATIVES, one_mode=True),
-    "bartlett": _root_kind(BartlettRoot, Need.EXPECTATIONS, one_mode=False),
+    "profile": _inverted_kind(lambda *_: likelihood_root, Need.OBJECTIVE),
+    "score": _inverted_kind(
+        lambda maxima, *_: partial(score_root, maxima), Need.DERIVATIVES, centre=lambda _: 0.0
+    ),
+    "bartlett": _inverted_kind(
+        lambda maxima, places, _: BartlettRoot(maxima, places), Need.EXPECTATIONS
+    ),
+    "rstar": _inverted_kind(
+        lambda maxima, places, z: ModifiedRoot(maxima, places[0], z),
+        Need.EXPECTATIONS,
+        centre=lambda root: root.at_estimate,
+        has_joint=False,
+    ),
     "cr0": _clustered_kind(partial(cluster_sandwich, 0)),
     "cr1": _clustered_kind(partial(cluster_sandwich, 1)),
     "cr3": _clustered_kind(cluster_jackknife),
-    "rstar": Kind(_rstar, None, serves_derived=False, needs=Need.EXPECTATIONS),
 }
 
 

@@ -1,6 +1,6 @@
 """An estimator that maximises a likelihood, with the inference that follows, as a method."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +17,7 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.outcomes import irregularity, require_expectations
 from simstudy.methods.base import Answers, Offer, Question
 from simstudy.methods.diagnostics import against_the_law
-from simstudy.methods.kinds import KINDS, Need, profile_deviances
+from simstudy.methods.kinds import KINDS, Kind, Limits, Need, profile_deviances
 from simstudy.methods.maxima import Maxima, maximise, reported_names
 from simstudy.methods.naming import Naming
 from simstudy.records import INFERENCE, Replicates, kind_columns
@@ -125,7 +125,7 @@ class LikelihoodMethod:
         if found.se is not None:
             null_values = np.array([nulls.get(name, np.nan) for name in maxima.names])
             for kind in kinds:
-                limits = KINDS[kind].single(maxima, question.level, null_values)
+                limits = _limits(KINDS[kind], maxima, question, null_values, matches)
                 wanted = 3 if question.null_values or question.hypotheses else 2
                 given |= zip(kind_columns(kind)[:wanted], limits, strict=False)
         answers = Answers(maxima.names, Replicates.of(given))
@@ -138,6 +138,20 @@ class LikelihoodMethod:
 
     def _fit(self, numbers: Array, data: Named, question: Question, rows: slice) -> Answers:
         return self._answers(self._maximise(take(data, rows), question), numbers[rows], question)
+
+
+def _limits(
+    kind: Kind, maxima: Maxima, question: Question, nulls: Array, matches: Mapping[str, str]
+) -> Limits:
+    """Where only coverage counts, an interval is the whole line, or missing if it would miss."""
+    record = question.record
+    if kind.holds and record and record.coverage_only:
+        targets = {matches[e.name]: e.target for e in record.estimands if e.name in matches}
+        if np.isfinite(list(targets.values())).all():
+            values = np.array([targets.get(name, np.nan) for name in maxima.names])
+            reach = np.where(kind.holds(maxima, question.level, values), np.inf, np.nan)
+            return -reach, reach, reach * np.nan
+    return kind.single(maxima, question.level, nulls)
 
 
 def _add_joint_tests(
