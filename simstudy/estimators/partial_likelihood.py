@@ -21,7 +21,7 @@ from simstudy.records import SEPARATION, Status
 SETTLED = 1e-5
 FIRST_ITERATIONS, MOST_ITERATIONS = 16, 200  # between them, monotone likelihoods are found out
 LONGEST_STEP = 5  # in the linear predictor, unless that has grown larger
-CACHED_VALUES = 1 << 15
+CACHED_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,9 @@ def _climb(
         is_flat = ((spans[own] > 0) & ~((variances > 0) & (variances < 1e13))).any(axis=1)
         step[is_flat] = slope[is_flat, :, 0] * 1e13
         longest = np.maximum(LONGEST_STEP, reach(own, point))
-        step *= np.minimum(1, np.nan_to_num(longest / reach(own, step)))[:, None]
+        if len(long := np.flatnonzero(reach(own, step) > longest)):  # which is only a bound
+            spread = np.ptp(product(step[long, None], sets.x[own[long]]), axis=2)
+            step[long] *= np.minimum(1, longest[long, None] / spread)
         if not exists:
             information[is_flat] = np.nan
         return Climb(own, held, point, loglik, gradient, information, step)

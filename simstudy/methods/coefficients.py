@@ -36,7 +36,9 @@ class CoefficientMethod:
 
     def answer(self, batch: Batch, question: Question, guard: Guard) -> Iterator[Answers]:
         for replicates, data in batch.stacks():
-            step = max(1, CHUNK_VALUES // (data.y[0].size * len(vars(data))))
+            # Many coefficients need some data sets together, to share the cost of their algebra.
+            columns = len(vars(data))
+            step = max(1, CHUNK_VALUES * (1 + columns // 12) // (data.y[0].size * columns))
             for start in range(0, len(replicates), step):
                 rows = slice(start, start + step)
                 solution = self.estimator.solve(take(data, rows))
