@@ -65,7 +65,7 @@ def growth():
     for name, keys in (("ols", {"family": "normal"}), ("cox", SURVIVAL)):
         for n, slopes, replicates in sizes:
             model = regression(slopes=slopes, **keys)
-            ours, _ = one_more_replicate(model, n, replicates, {}, 1, [f"estimator={name}"])
+            ours, _ = one_more_replicate(model, n, replicates, {}, 2, [f"estimator={name}"])
             show(f"{name}, n = {n:,}, {slopes} slopes", ours, {})
 
 

@@ -50,7 +50,8 @@ def variables_in(
 ) -> Variables:
     """`quantities` are numbers if they can be, yes and no too. `groupings` may mix in text."""
     table.require(names)
-    columns, declared, notes, gaps = {}, {}, [], {}
+    columns, notes, gaps = {}, [], {}
+    declared: dict[str, list[str]] = {}
     for name in names:
         roles = name in quantities, name in groupings
         columns[name], order, note = variable_in(table, name, *roles, wanted_levels)

@@ -118,7 +118,7 @@ def fit_lines(
     if found.profiles and "profile" not in kinds:
         own = [found.profiles.get(name) for name in found.names]
         ends = [(profile.low, profile.high) if profile else (nan, nan) for profile in own]
-        limits[f"Profile {level}"] = list(np.transpose(ends))
+        limits[f"Profile {level}"] = list(np.array(ends, float).T)
     rows = [["Parameter", "Target", "Estimate", "SE", *limits, "p"]]
     for j, (name, se) in enumerate(zip(found.names, found.se, strict=True)):
         rows.append(
@@ -250,7 +250,7 @@ def _cautions(found: Examination) -> Iterator[str]:
     if names := listed(k for k, p in profiles.items() if isnan(p.low) or isnan(p.high)):
         yield f"The profile of {names} could not be followed to its limit, shown as {NO_VALUE}."
     yield from cautions_on_corrections(found)
-    lowest = min((p.least_deviance for p in profiles.values()), default=0)
+    lowest = min((float(p.least_deviance) for p in profiles.values()), default=0)
     highest = max([found.loglik, *(loglik for _, loglik in found.other_modes)])
     if found.loglik - lowest / 2 > highest + 5e-4:
         yield (

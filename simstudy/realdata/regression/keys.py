@@ -166,8 +166,8 @@ def wishes_of(request: Request, columns: Mapping[str, Any]) -> Wishes:
     config = configure(request)
     [values] = config.arms[0].model.settings()
     if is_meta:
-        own = {key: value for key, value in values.items() if f"model.{key}" in overrides}
-        values = {"family": Studies, "censoring": {}, "beta": {}, "known": []} | own
+        typed = {key: value for key, value in values.items() if f"model.{key}" in overrides}
+        values = {"family": Studies, "censoring": {}, "beta": {}, "known": []} | typed
     return Wishes(request, config, values, roles)
 
 
