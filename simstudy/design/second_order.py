@@ -25,6 +25,7 @@ def with_second_order(
         return dict(estimands)
     model, fitting = cell.fitted.model, cell.fitting
     is_plain = not fitting or (isinstance(model, Predicted) and "weights" not in model.design)
+    is_plain &= not (cell.scenario.groups or (fitting and fitting.reader.group))
     if cell.real_data or not is_plain or cell.likelihood.model is not model:
         return dict(estimands)
     fitted = cell.fitted.at(law.theta)

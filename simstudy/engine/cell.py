@@ -13,6 +13,7 @@ from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.formula import FitsFormula
 from simstudy.estimators.function import FunctionEstimator
 from simstudy.estimators.mixed import FitsMixed, MixedModel
+from simstudy.estimators.mle import MLE
 from simstudy.formulas.prepared import CLUSTER
 from simstudy.generators.base import Generator
 from simstudy.generators.estimands import Source, Truth, declared_truths, numbers_in
@@ -329,7 +330,7 @@ class Cell:
             return self.mixed.refusal(self.estimator)
         if isinstance(self.estimator, FitsMixed):
             return self.estimator.needs
-        if self.fitting and self.fitting.reader.group:
+        if self.fitting and self.fitting.reader.group and type(self.estimator) is not MLE:
             return "it can't fit random effects"
         if self.has_likelihood:
             return self.estimator.refusal(likelihood_of(self.fitted))

@@ -1,17 +1,22 @@
 """The maximum-likelihood estimate, by the best route that the model offers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.estimators.base import Fits
 from simstudy.estimators.em import EM
+from simstudy.estimators.intercepts import climb_through_zero, fit_with_intercept, refusal_of
 from simstudy.estimators.multistart import Maximiser
 from simstudy.estimators.newton import Newton
 from simstudy.estimators.rough import RoughAscent, status_by_place
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.integrated import NODES, Integrated
 from simstudy.likelihood.maxima import Ends, History, Rivals
+from simstudy.models.composed.mixed import SD, Mixed
+from simstudy.numerics.domains import Interval
 from simstudy.records import Status
 
 
@@ -19,8 +24,25 @@ from simstudy.records import Status
 class MLE(Maximiser):
     """The global maximum of the likelihood: in closed form, or else from several starts."""
 
+    # Of the quadrature over a random intercept; 1 is Laplace's approximation.
+    nodes: Annotated[int, Interval(1, 200)] | None = field(default=None, kw_only=True)
+
+    def likelihood(self, full: Likelihood) -> Likelihood:
+        return Integrated.of(full, self.nodes or NODES) if isinstance(full.model, Mixed) else full
+
+    def refusal(self, likelihood: Likelihood) -> str | None:
+        if isinstance(likelihood.model, Mixed):
+            return refusal_of(self, likelihood) or super().refusal(likelihood)
+        if self.nodes is not None:
+            return (
+                "estimator.nodes would go unused, as the formula has no term such as (1 | clinic)"
+            )
+        return super().refusal(likelihood)
+
     def fit(self, likelihood: Likelihood, data: Named) -> Fits:
         space = likelihood.space
+        if isinstance(likelihood, Integrated) and self.start is self.starts is None:
+            return fit_with_intercept(self, likelihood, data)
         if space.known or not likelihood.offers("mle") or self.start is not None:
             return super().fit(likelihood, data)
         (estimate,) = likelihood.in_chunks(
@@ -42,6 +64,9 @@ class MLE(Maximiser):
         if likelihood.regular:
             route = EM if likelihood.offers("m_step") else Newton
             climber = route(tolerance=self.tolerance, max_iterations=self.max_iterations)
+            has_sd = isinstance(likelihood.model, Mixed) and SD in likelihood.space.names
+            if has_sd and history is None:
+                return climb_through_zero(climber.climb, likelihood, data, rows, start)
             end = climber.climb(likelihood, data, rows, start, rivals, history)
             # An edge that is regular at some values can be sharp at those that the data favour.
             if len(stuck := _against_an_edge(likelihood, data, rows, start, end)):

@@ -5,6 +5,7 @@ import numpy as np
 from simstudy.arrays import Array, shape_of
 from simstudy.estimators.held import climb_held
 from simstudy.likelihood.estimands import estimand_slopes
+from simstudy.likelihood.integrated import NODES, Integrated
 from simstudy.likelihood.statistics import statistics_at
 from simstudy.methods.maxima import Maxima
 from simstudy.numerics.linalg import dot, inverse
@@ -18,14 +19,16 @@ def against_the_law(maxima: Maxima, record: CellRecord) -> dict[str, Array | Non
     likelihood, target = maxima.likelihood, np.array(record.centre)
     on_edge = Assumption.INTERIOR in record.broken and not likelihood.offers("score")
     has_score = record.covariance is not None and likelihood.smooth and not on_edge
-    covariance = np.array(record.covariance) if has_score else None
+    # With few nodes the score's mean is not 0, so it can't tell an estimate's error.
+    is_rough = isinstance(likelihood, Integrated) and likelihood.nodes < NODES
+    covariance = np.array(record.covariance) if has_score and not is_rough else None
     found = statistics_at(
         target, covariance, likelihood, maxima.data, maxima.theta, maxima.status, maxima.inference
     )
     columns = {"lr_statistic": found.ratio, "wald_statistic": found.wald}
-    if covariance is None or found.step is None:
+    if not has_score:
         columns["sandwich_se"] = None
-    else:
+    if covariance is not None and found.step is not None:
         if not record.misspecified:
             columns["score_statistic"] = found.score
         if not record.broken:

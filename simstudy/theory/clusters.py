@@ -26,10 +26,12 @@ from simstudy.mixed.scores import AtValues, Values
 from simstudy.models.composed.covariates import Arms, Cycle
 from simstudy.models.composed.families import Normal
 from simstudy.models.composed.fitting import Fitting
+from simstudy.models.composed.mixed import SD
 from simstudy.models.regression import Regression
 from simstudy.records import Assumption, Status
 from simstudy.theory.coefficients import unmet_assumptions
 from simstudy.theory.fitted import scenario_of
+from simstudy.theory.intercepts import pooled_fit
 from simstudy.theory.law import Law
 from simstudy.theory.regression import FitLaw
 from simstudy.theory.regularity import likelihood_of
@@ -85,8 +87,11 @@ def law_over_clusters(generating: Scenario, fitting: Fitting, estimator: Estimat
     mixed = MixedModel.of(REML(), fitting)  # all its estimators share one law
     if mixed and is_right:
         return _by_information(generating, fitting, mixed, claimed)
+    if is_right and fitting.reader.effects and SD in names and not claimed[names.index(SD)]:
+        broken[Assumption.INTERIOR] = ON_THE_EDGE
+    solver = _solver(fitting, estimator, mixed, claimed if is_right else None)
     with np.errstate(all="ignore"):
-        solved = _solver(fitting, estimator, mixed)(pooled := pooled_data(generating))
+        solved = solver(pooled := pooled_data(generating))
     if solved is None or not np.isfinite(solved.influence).all(axis=1).any():
         return _lawless(names, claimed, broken, NO_LIMIT)
 
@@ -218,7 +223,7 @@ def _unbiased(generating: Scenario, fitting: Fitting) -> list[str]:
 
 
 def _solver(
-    fitting: Fitting, estimator: Estimator, mixed: MixedModel | None
+    fitting: Fitting, estimator: Estimator, mixed: MixedModel | None, truth: Array | None
 ) -> Callable[[Pooled], Solved | None]:
     def by_coefficients(pooled: Pooled) -> Solved | None:
         assert isinstance(estimator, FitsCoefficients)
@@ -263,6 +268,11 @@ def _solver(
             theta, np.linalg.solve(rises.T / (2 * steps.diagonal()), scores), fit.covariance[0]
         )
 
+    def by_quadrature(pooled: Pooled) -> Solved | None:
+        fitted = scenario_of(fitting)
+        found = fitted and pooled_fit(fitted, estimator, pooled.prepared(fitting), truth)
+        return Solved(*found) if found else None
+
     if fitting.reader.group:
-        return by_clusters if mixed else lambda pooled: None
+        return by_clusters if mixed else by_quadrature
     return by_rows if fitting.family else by_coefficients

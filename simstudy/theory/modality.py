@@ -14,7 +14,7 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import SAME_HEIGHT, same_height, same_law, same_place
 from simstudy.likelihood.starts import has_own_starts, observation_scale, starts
 from simstudy.numerics.linalg import inverse
-from simstudy.theory.regularity import likelihood_of
+from simstudy.theory.regularity import likelihood_of, of_rows
 
 # Data sets, and climbs on each, by `regular`. A few come first, as they show most second modes.
 TRIALS = {True: ((8, 200), 9), False: ((8, 60), 5)}
@@ -32,7 +32,7 @@ class Modes(IntEnum):
 
 def with_modes(likelihood: Likelihood, generating: Scenario, fitted: Scenario) -> Likelihood:
     """The likelihood of `fitted`, knowing what many small samples show."""
-    modes = _modes(generating, fitted)
+    modes = _modes(of_rows(generating), of_rows(fitted))
     return replace(likelihood, one_mode=modes < Modes.MANY, has_copies=modes is Modes.COPIES)
 
 

@@ -1,5 +1,7 @@
 """Which assumptions of the theorem a scenario breaks: as its model says, and as draws show."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from simstudy.arrays import shape_of
@@ -7,6 +9,7 @@ from simstudy.generators.pilot import long_pilot, remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.brinks import brinks
 from simstudy.likelihood.core import Likelihood
+from simstudy.models.composed.mixed import Mixed
 from simstudy.numerics.space import Space
 from simstudy.records import Assumption
 from simstudy.theory.roughness import Roughness, roughness
@@ -35,8 +38,22 @@ def broken_assumptions(scenario: Scenario) -> dict[Assumption, str]:
     return broken
 
 
+def of_rows(scenario: Scenario) -> Scenario:
+    """Without its random effects, if it has any, so that it has a density to probe."""
+    if not isinstance(scenario.model, Mixed):
+        return scenario
+    model, effects = scenario.model.conditional, scenario.model.effects.parameters
+    truth = {name: scenario.truth[name] for name in model.parameters}
+    known = [name for name in scenario.known if name not in effects]
+    return replace(scenario, model=model, truth=truth, known=known)
+
+
 def likelihood_of(scenario: Scenario) -> Likelihood:
     """The likelihood that an estimator is given: it learns the model's kind, not its truth."""
+    if (rows := of_rows(scenario)) is not scenario:
+        own = likelihood_of(rows)
+        space = scenario.space.with_brinks([brink for _, brink in own.space.brinks])
+        return replace(own, model=scenario.model, space=space)
     broken = broken_assumptions(scenario)
     jumps = Assumption.SMOOTHNESS in broken and Roughness.JUMP in _seen(scenario).values()
     kinked: list[str] = []
@@ -64,6 +81,7 @@ def _space_with_brinks(scenario: Scenario) -> Space:
 @remembered
 def _seen(scenario: Scenario) -> dict[str, Roughness]:
     """By parameter. A model that says what it breaks, or that it is regular, is believed."""
+    scenario = of_rows(scenario)
     model, space = scenario.model, scenario.space
     with np.errstate(all="ignore"):
         declared = model.breaks(space.single(scenario.theta), space.names)

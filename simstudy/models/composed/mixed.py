@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,23 @@ from simstudy.formulas.prepared import CLUSTER, effect_name
 from simstudy.models.base import Values
 from simstudy.models.composed.predicted import Predicted
 from simstudy.models.composed.wrappers import responses
-from simstudy.numerics.domains import Interval
+from simstudy.numerics.domains import Interval, Real
+
+SD = "sd_Intercept"
+PRESENT = "is present"  # false in the rows that only pad a cluster
+
+
+@dataclass(frozen=True)
+class Shifted(Predicted):
+    """The rows of one cluster. Its own intercept takes the place of their SD, as last parameter."""
+
+    @property
+    def parameters(self) -> Mapping[str, Interval]:
+        return {**super().parameters, SD: Real(0)}
+
+    def logpdf(self, data: Named, theta: Named) -> Array:
+        linked = self.linked(data, theta, self.predictor(data, theta) + vars(theta)[SD])
+        return np.where(vars(data)[PRESENT], self.inner.logpdf(data, linked), 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +51,17 @@ class Mixed(Predicted):
     @property
     def conditional(self) -> Predicted:
         """The model of the rows, given effects of 0."""
-        return Predicted(self.inner, self.coefficients, self.offsets, self.ill_conditioned)
+        return self._of_rows[0]
+
+    @property
+    def shifted(self) -> Predicted:
+        return self._of_rows[1]
+
+    @cached_property
+    def _of_rows(self) -> list[Predicted]:
+        """Made once, as what is compiled for a model lives as long as that does."""
+        parts = self.inner, self.coefficients, self.offsets, self.ill_conditioned
+        return [Predicted(*parts), Shifted(*parts)]
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         raise InputError("With random effects the rows are dependent, and have no density each.")

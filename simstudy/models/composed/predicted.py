@@ -164,10 +164,10 @@ class Predicted(Wrapper):
         """A predictor may run off only to where it makes its observation certain."""
         names = [name for name in self.parameters if name not in known]
         free = [name for name in self.coefficients[MAIN] if name not in known]
+        up, down = self.certainties(data, theta)
         if self.cuts:
-            sides = [1.0 * (data.y > 0), -1.0 * (data.y < len(self.cuts))]
+            sides = [1.0 * ~down, -1.0 * ~up]
         else:
-            up, down = (self._is_certain(data, theta, sign) for sign in (1, -1))
             if not (up.any() or down.any()):
                 return None
             sides = [np.where(down, up - 1.0, 1), -1.0 * ~(up | down)]
@@ -184,8 +184,13 @@ class Predicted(Wrapper):
                 demands[:, names.index(cut)] = np.stack([-1.0 * (data.y == j + 1), data.y == j], 1)
         return demands[:, :, : 1 + sides[1].any()].reshape(len(design), len(names), -1)
 
+    def certainties(self, data: Named, theta: Named) -> tuple[Array, Array]:
+        """(R, n) each: whose chance tends to 1 as the predictor goes up, and as it goes down."""
+        if self.cuts:
+            return data.y >= len(self.cuts), data.y <= 0
+        return self._is_certain(data, theta, 1), self._is_certain(data, theta, -1)
+
     def _is_certain(self, data: Named, theta: Named, sign: int) -> Array:
-        """(R, n): the observations whose chance tends to 1 as the predictor goes this way."""
         ends = (np.full(shape_of(data), sign * far) for far in FAR)
         terms = [self.inner.logpdf(data, self.linked(data, theta, eta)) for eta in ends]
         return np.asarray(np.logical_or(*(np.abs(own) < 1e-12 for own in terms)))

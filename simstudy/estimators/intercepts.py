@@ -1,0 +1,156 @@
+"""The maximum of a likelihood that is integrated over a random intercept."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.estimators.base import Fits
+from simstudy.estimators.multistart import Maximiser
+from simstudy.formulas.clusters import by_cluster_count
+from simstudy.likelihood.centring import centred
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.held import Climb
+from simstudy.likelihood.integrated import Integrated
+from simstudy.likelihood.maxima import Ends
+from simstudy.likelihood.starts import starts
+from simstudy.models.composed.mixed import SD, Mixed
+from simstudy.numerics.domains import Real
+from simstudy.numerics.space import Space
+from simstudy.records import Status
+
+KINDS = ("wald", "profile", "sandwich")
+LEVEL = 1e-9  # a difference in log-likelihood that rounding may make
+LEAST_START = 0.3  # of the SD, in standard errors of one cluster's intercept
+ONE_CLUSTER = "one cluster can't tell the SD of the clusters"
+ALL_ALIKE = (
+    "no cluster has responses of both kinds, so the SD of the clusters has no finite estimate"
+)
+
+
+def refusal_of(estimator: Maximiser, likelihood: Likelihood) -> str | None:
+    assert isinstance(likelihood.model, Mixed)
+    if list(likelihood.model.effects.parameters) != [SD]:
+        return (
+            "random slopes are fitted only for the family normal, with no censoring and no formula "
+            "for sigma. Fit (1 | group), or give a function as estimator, such as lme4's glmer"
+        )
+    if not likelihood.regular:
+        return (
+            "quadrature over a random intercept needs a density that is smooth in its parameters, "
+            "on a support that stays put. Give a function as estimator"
+        )
+    if other := [kind for kind in estimator.listed_kinds() if kind not in KINDS]:
+        return f"with this random intercept the kinds are {', '.join(KINDS)}, and not {other[0]}"
+    if estimator.information == "expected":
+        return "with this random intercept, standard errors come from the observed information"
+    return None
+
+
+def climb_through_zero(
+    climb: Climb, likelihood: Likelihood, data: Named, rows: Array, start: Array
+) -> Ends:
+    """The likelihood is even in the SD. Given a sign, an SD of 0 is a peak like any other."""
+    space, j = likelihood.space, likelihood.space.names.index(SD)
+    line = Space(space.domains | {SD: Real(0)}, space.lengths, space.known)
+    signed = replace(likelihood, space=line.with_brinks([brink for _, brink in space.brinks]))
+    u = start.copy()
+    u[:, j] = np.exp(start[:, j])
+    end = climb(signed, data, rows, u)
+    end.u[:, j] = np.log(np.abs(end.u[:, j]))
+    (zero := end.u.copy())[:, j] = -space.edge[j]
+    height = likelihood.objective(data)(rows, zero)
+    is_zero = np.abs(height - end.loglik) < LEVEL + 1e-14 * np.abs(height)
+    end.u = space.clip(np.where(is_zero[:, None], zero, end.u))
+    end.status[is_zero & end.is_peak] = Status.BOUNDARY
+    if len(lost := np.flatnonzero(np.isin(end.status, (Status.SINGULAR, Status.ITERATION_LIMIT)))):
+        again = climb(likelihood, data, rows[lost], start[lost])  # by the log of the SD
+        better = np.flatnonzero(again.loglik > end.loglik[lost] - LEVEL)
+        end.put(lost[better], again.take(better))
+    return end
+
+
+def fit_with_intercept(estimator: Maximiser, likelihood: Integrated, data: Named) -> Fits:
+    """Independent rows give the start, the best fit with an SD of 0, and proof of separation."""
+    space, count = likelihood.space, shape_of(data)[0]
+    plain = _of_independent_rows(estimator, likelihood.conditional, data)
+    assert plain.status is not None
+    estimate, loglik = np.full((count, space.size), np.nan), np.full(count, np.nan)
+    status, iterations = np.full(count, Status.NO_MAXIMUM, np.int8), np.zeros(count, np.int32)
+    message = np.full(count, None, object)
+    if plain.message is not None:
+        message = np.where(plain.status == Status.NO_MAXIMUM, plain.message, None)
+    if SD in space.names:
+        _rule_out(likelihood, data, plain, status, message)
+    if len(rows := np.flatnonzero(np.equal(message, None))):  # type: ignore[call-overload]
+        own = data if len(rows) == count else take(data, rows)
+        end = _climbed(estimator, likelihood, own, plain.estimate[rows], plain.status[rows])
+        estimate[rows], loglik[rows] = space.snapped(end.u), end.loglik
+        status[rows], iterations[rows] = end.status, end.iterations
+    said = message if len(rows) < count else None
+    return Fits(estimate, status, loglik=loglik, iterations=iterations, message=said)
+
+
+def _of_independent_rows(estimator: Maximiser, conditional: Likelihood, data: Named) -> Fits:
+    if not conditional.space.size:
+        return Fits(np.empty((shape_of(data)[0], 0)), np.zeros(shape_of(data)[0], np.int8))
+    return replace(estimator, max_iterations=None).fit(conditional, data)
+
+
+def _rule_out(
+    likelihood: Integrated, data: Named, plain: Fits, status: Array, message: Array
+) -> None:
+    """Marks the data sets that can't tell the SD, where the quadrature's error would pick one."""
+    theta = likelihood.conditional.space.named(plain.estimate)
+    certain = likelihood.model.certainties(data, theta)
+    for places, clusters in by_cluster_count(data.cluster):
+        rows = np.arange(len(status))[places]
+        is_open = np.equal(message[rows], None)  # type: ignore[call-overload]
+        if clusters.count == 1:
+            status[rows[is_open]], message[rows[is_open]] = Status.SINGULAR, ONE_CLUSTER
+        elif certain[0].any():
+            up, down = (clusters.sums(~side[places]) == 0 for side in certain)
+            message[rows[is_open & (up | down).all(axis=1) & up.any(axis=1)]] = ALL_ALIKE
+
+
+def _climbed(
+    estimator: Maximiser, likelihood: Integrated, data: Named, plain: Array, ended: Array
+) -> Ends:
+    conditional, centring = likelihood.conditional, centred(likelihood, data)
+    space, rows, size = likelihood.space, np.arange(len(plain)), plain.shape[1]
+    data, zero = centring.data, np.full((len(plain), space.size), -space.edge[-1])
+    zero[:, :size] = np.nan_to_num(conditional.space.unconstrain(plain))
+    start = (zero := centring.inward(zero)).copy()
+    if len(lost := np.flatnonzero(ended != Status.CONVERGED)):
+        start[lost, :size] = starts(conditional, take(data, lost), 1)[0]
+    if SD not in space.names:
+        end = estimator.climb(likelihood, data, rows, start)
+    else:
+        start[:, -1] = np.log(_first_sd(likelihood, data, space.constrain(start)))
+        end = estimator.climb(likelihood, data, rows, start)
+        _prefer_zero(estimator.climb, likelihood, data, end, zero, ended <= Status.BOUNDARY)
+    end.u = centring.outward(end.u)
+    return end
+
+
+def _first_sd(likelihood: Integrated, data: Named, theta: Array) -> Array:
+    """By moments, from how much more the clusters' scores vary than their information says."""
+    provider, scale = likelihood.provider(data), np.full(len(theta), 0.1)
+    excess, squares, information = provider.heterogeneity(data, theta, scale).T
+    variance = np.fmax(excess, LEAST_START**2 * information) / squares
+    return np.asarray(np.where(np.isfinite(variance), np.sqrt(variance), 1))
+
+
+def _prefer_zero(
+    climb: Climb,
+    likelihood: Likelihood,
+    data: Named,
+    end: Ends,
+    zero: Array,
+    is_peak: Array,
+) -> None:
+    """With unequal clusters, an SD of 0 may be a second maximum."""
+    rows = np.flatnonzero(is_peak & (end.status != Status.BOUNDARY))
+    height = likelihood.objective(data)(rows, zero[rows])
+    if len(rows := rows[height > end.loglik[rows] + LEVEL]):
+        end.put(rows, climb(likelihood, data, rows, zero[rows]))
