@@ -3,6 +3,7 @@
 Reading a study runs no code, so values are stored, each under a mark of the fits that gave it.
 """
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple
 from hashlib import sha256
@@ -99,7 +100,8 @@ def _bootstrapped(
     for _ in range(RESAMPLES if values else 0):
         resample = fits.take(rng.integers(count, size=count)).reset_index(drop=True)
         try:
-            resampled.append(_numbers(label, function(resample)))
+            with warnings.catch_warnings(action="ignore"):  # the fits themselves have shown them
+                resampled.append(_numbers(label, function(resample)))
         except Exception:  # as when a rare event is missing from the resample
             resampled.append({})
 

@@ -15,6 +15,7 @@ from simstudy.generators.guard import Guard
 from simstudy.generators.pilot import pilot
 from simstudy.methods.base import EVERY, Answers, Offer
 from simstudy.methods.kinds import takes_expectations
+from simstudy.numerics.wald import wald_p_value
 from simstudy.records import WHOLE_VECTOR, Replicates, Status
 
 MOST_TRIALS = 20
@@ -128,6 +129,8 @@ def _doubt(source: str, name: str, found: Sequence[Answers], target: float) -> s
         return ""
     if np.ptp(first) == 0 and len(np.unique(second)) > FOR_PAIRS / 2:
         raise InputError(advice(f"its first number is always {first[0]:g}"))
+    if np.ptp(first) and np.allclose(second, wald_p_value(first, np.ones_like(first), 0), 1e-6, 0):
+        raise InputError(advice("it is a z statistic and its p-value, for Result(p_value=…)"))
     if ((first < target) & (target < second)).mean() > 0.7:
         return advice(f"its numbers lie on either side of the true {name}, as limits would")
     return ""

@@ -34,7 +34,8 @@ class Question:
         self, names: Sequence[str], parameters: Sequence[str], naming: Naming
     ) -> dict[str, str]:
         """Each estimand's estimate among `names`. Refuses hypotheses on other than `parameters`."""
-        if not (matches := naming.matches(names)):
+        matches = naming.matches(names)
+        if not matches and (naming.order or not self.hypotheses):  # else it is only a test
             raise InputError(
                 f"The estimator estimates {', '.join(names)}, but {naming.wording}. Give an "
                 "estimand the name of its estimate, as in "

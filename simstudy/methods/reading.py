@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.errors import WrongForm, unknown_name
 from simstudy.estimators.result import Result
 from simstudy.methods.foreign import Context, foreign_results
 from simstudy.records import kind_columns
@@ -24,31 +25,76 @@ def read(returned: Any, context: Context) -> Reading:
     if isinstance(returned, float):
         return {(None, "estimate"): returned}
     if isinstance(returned, Result):
-        return dict(_columns(None, returned))
+        return _by_label(dict(_columns(None, returned)))
     if returned is None:
         return {}
     if (results := foreign_results(returned, context)) is not None:
         return {k: v for label, result in results.items() for k, v in _columns(label, result)}
     if isinstance(returned, tuple) and len(returned) == 2 and not _has_names(returned, context):
-        estimates, errors = (_labelled(part) or {None: part} for part in returned)
-        reading: Reading = {(label, "estimate"): value for label, value in estimates.items()}
-        if None in errors and None not in estimates:  # in the order of the labelled estimates
-            errors = dict(zip(estimates, np.ravel(errors[None]), strict=True))
-        reading |= {(label, "se"): value for label, value in errors.items()}
-        return reading | {(label, PAIR): 1.0 for label in estimates}
+        pair = {(None, "estimate"): returned[0], (None, "se"): returned[1], (None, PAIR): 1.0}
+        return _by_label(pair)  # type: ignore[arg-type]
     if (parts := _labelled(returned)) is None:
         return {(None, "estimate"): returned}
     if _is_a_result(parts, context):
-        return dict(_columns(None, Result(**parts)))
+        return read(Result(**parts), context)
     if all(isinstance(part, float) for part in parts.values()):  # the usual case, kept quick
         return {(label, "estimate"): part for label, part in parts.items()}
     return {
-        (label, column): value
+        key: value
         for label, part in parts.items()
         if not (isinstance(part, str) and not context.naming.knows(label))
-        for (inner, column), value in read(part, context.for_one(label)).items()
-        if inner in (None, label)
+        for key, value in _under(label, read(part, context.for_one(label)), context).items()
     }
+
+
+def _under(label: str, reading: Reading, context: Context) -> Reading:
+    """What stands under a label may have labels too, as in {"effect": fit.params[["x"]]}."""
+    inner = list(dict.fromkeys(own for own, _ in reading))
+    if not inner or None in inner or label in inner:
+        return {(label, column): v for (own, column), v in reading.items() if own in (None, label)}
+    if elements := set(inner) & set(context.naming.vectors.get(label, ())):
+        return {key: value for key, value in reading.items() if key[0] in elements}
+    if len(inner) == 1 and not context.naming.knows(inner[0]):
+        return {(label, column): value for (_, column), value in reading.items()}
+    if len(inner) > 1 and context.naming.knows(label):
+        raise ValueError(f"'{label}' holds {', '.join(map(str, inner[:10]))}; choose among them")
+    return {}
+
+
+def _by_label(reading: Reading) -> Reading:
+    """Fields may have labels, as in Result(fit.params, fit.bse). Others follow their order."""
+    labelled = {
+        column: parts
+        for (_, column), value in reading.items()
+        if not isinstance(value, float) and (parts := _labelled(value))
+    }
+    if not labelled:
+        return reading
+    labels = list(next(iter(labelled.values())))
+    split: Reading = {}
+    for (_, column), value in reading.items():
+        if column in labelled:
+            parts = labelled[column]
+        elif np.size(value) == 1 and (column not in ("estimate", "se") or len(labels) == 1):
+            parts = dict.fromkeys(labels, value)
+        elif np.size(value) == len(labels):
+            parts = dict(zip(labels, np.ravel(value), strict=True))
+        else:
+            raise ValueError(f"its {column} has not one value for each of {', '.join(labels)}")
+        split |= {(label, column): part for label, part in parts.items()}
+    return split
+
+
+def _ends(interval: Any) -> Any:
+    """(low, high), also from a table with a row for each term, such as `conf_int` gives."""
+    if getattr(interval, "ndim", 1) != 2:
+        return interval
+    if hasattr(interval, "iloc"):
+        by_rows = interval.shape[1] == 2 and interval.index.inferred_type != "floating"
+        return [end for _, end in (interval if by_rows else interval.T).items()]
+    if interval.shape == (2, 2):
+        raise ValueError("the ends of its intervals may be rows or columns; give them as a tuple")
+    return interval.T if interval.shape[1] == 2 else interval
 
 
 def _labelled(value: Any) -> dict[Any, Any] | None:
@@ -70,7 +116,12 @@ def _has_names(pair: tuple[Any, ...], context: Context) -> bool:
 
 
 def _is_a_result(parts: Mapping[Any, Any], context: Context) -> bool:
-    return set(parts) <= _FIELDS and not any(map(context.naming.knows, parts))
+    if any(map(context.naming.knows, parts)):
+        return False
+    others = [name for name in parts if name not in _FIELDS]
+    if others and "estimate" in parts:
+        raise WrongForm(unknown_name("field of a result", others[0], sorted(_FIELDS)))
+    return not others
 
 
 def _columns(label: Label, result: Result) -> Iterator[tuple[tuple[Label, str], Any]]:
@@ -83,12 +134,12 @@ def _columns(label: Label, result: Result) -> Iterator[tuple[tuple[Label, str], 
     if result.p_value is not None:
         yield (label, "p_value"), result.p_value
     if result.interval is not None:
-        yield from zip(((label, "low"), (label, "high")), result.interval, strict=True)
+        yield from zip(((label, "low"), (label, "high")), _ends(result.interval), strict=True)
     if result.converged is not True:
         yield (label, "converged"), result.converged
     for kind, limits in (result.intervals or {}).items():
         low, high, _ = kind_columns(kind)
-        yield from zip(((label, low), (label, high)), limits, strict=True)
+        yield from zip(((label, low), (label, high)), _ends(limits), strict=True)
     for kind, p_value in (result.p_values or {}).items():
         yield (label, kind_columns(kind)[2]), p_value
     for name, value in (result.extra or {}).items():

@@ -170,6 +170,8 @@ def _story(series: Series, cell: CellAnalysis) -> tuple[str, str]:
 
 def _reason(series: Series, cell: CellAnalysis) -> Explanation | None:
     """What may follow "because": the cause that accounts for most of what the outcome names."""
+    if cell.verdict is Verdict.NOT_APPLICABLE and _power(cell):
+        return None  # a power is a fact, and failed fits are not its cause
     if cell.verdict is not Verdict.DIFFERS:
         return cell.failures  # they keep a cell from agreeing, but prove nothing more
     named = _named_checks(cell)

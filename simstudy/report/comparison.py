@@ -111,9 +111,10 @@ def _bias(standings: Standings) -> Iterator[Statement]:
                 f"{'reaches' if differing[1:] else 'is'} {with_mcse(bias)}, or "
                 f"{short(abs(ses.value), 2)} SEs{_at(standings, [worst.contest])}."
             )
-    target = (
-        " about the pseudo-true values" if any(c.entry.estimand.pseudo_true for c in cases) else ""
-    )
+    pseudo_true = {case.entry.estimand.pseudo_true for case in cases}
+    target = " about the pseudo-true values" if True in pseudo_true else ""
+    if len(pseudo_true) > 1:
+        target = " about each method's own target"
     if biased:
         text = f"Bias{target}: {listed(biased)} {'are' if biased[1:] else 'is'} biased."
         yield Statement(Verdict.DIFFERS, text, " ".join(details[:MOST_METHODS]))
@@ -181,7 +182,10 @@ def _evidence(standings: Standings, claimed: _Claimed, level: Level, cases: Sequ
     such = _told_under(level, cases)
     extreme = min if level is Level.CONSERVATIVE else max
     worst = extreme(such, key=lambda case: case.check.measured.value)
-    verb = "rises to" if (claimed is SIZE) == (extreme is max) else "falls to"
+    rises = (claimed is SIZE) == (extreme is max)
+    verb = "rises to" if rises else "falls to"
+    if extreme is max and worst.check.measured.value <= 1:  # no worse than claimed
+        verb = "is at most" if rises else "is at least"
     return (
         f"For {method}{_share(standings, such, cases, claimed.settings)} the "
         f"{claimed.quantity} {verb if such[1:] else 'is'} {percent(value(worst))}"

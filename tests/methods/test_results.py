@@ -14,6 +14,10 @@ from scipy import stats
 
 import simstudy
 from simstudy import Estimator, Fits, InputError, Result
+from simstudy.methods.base import Question
+from simstudy.methods.foreign import Context
+from simstudy.methods.naming import Naming
+from simstudy.methods.reading import read
 
 
 def line(rng, n, slope=0.5):
@@ -109,6 +113,86 @@ def test_scipys_results_are_read(run):
     assert fits.high.slope == pytest.approx(own.slope + stats.t.ppf(0.975, 28) * own.stderr)
 
 
+def read_as(returned, names, **hypotheses):
+    """By label and column, with no study around it."""
+    question = Question(0.95, dict.fromkeys(names, 0.0), hypotheses)
+    return read(returned, Context(question, Naming(names, names, True), list))
+
+
+@pytest.fixture
+def sample():
+    data = pd.DataFrame(line(np.random.default_rng(1), 60))
+    return data.assign(g=data.index // 5, time=np.exp(data.y), z=np.sin(data.index))
+
+
+def test_the_fields_of_a_result_are_read_by_label(sample):
+    import statsmodels.formula.api as smf
+
+    fit = smf.ols("y ~ x", sample).fit()
+    found = read_as(Result(fit.params, fit.bse[::-1], 58, fit.conf_int()), ["x", "Intercept"])
+    expected = fit.params.x, fit.bse.x, 58, *fit.conf_int().loc["x"]
+    assert [found["x", c] for c in ("estimate", "se", "df", "low", "high")] == list(expected)
+
+
+def test_statsmodels_other_results_are_read(sample):
+    import statsmodels.api as sm
+    import statsmodels.formula.api as smf
+
+    small, fit = (smf.ols(formula, sample).fit() for formula in ("y ~ x", "y ~ x + z"))
+    for test, label in [
+        (fit.f_test("z = 0"), None),
+        (sm.stats.anova_lm(small, fit), None),
+        (sm.stats.anova_lm(fit), "z"),
+        (fit.wald_test_terms(scalar=True), "z"),
+    ]:
+        assert read_as(test, ["x"])[label, "p_value"] == pytest.approx(fit.pvalues.z)
+    ridge = fit.model.fit_regularized(alpha=0.1)
+    assert read_as(ridge, ["x"])["x", "estimate"] == ridge.params.x
+    mixed = smf.mixedlm("I(3 * y + g) ~ x", sample, groups="g").fit()
+    assert read_as(mixed, ["x"])["g Var", "estimate"] == pytest.approx(mixed.cov_re.iloc[0, 0])
+
+
+def test_lifelines_gives_joint_tests(sample):
+    import statsmodels.api as sm
+    from lifelines import CoxPHFitter
+
+    fitted = CoxPHFitter().fit(sample[["time", "x", "z"]], "time")
+    other = sm.PHReg(sample.time, sample[["x", "z"]]).fit().wald_test(np.eye(2), scalar=True)
+    found = read_as(fitted, ["x"], both=["x", "z"])
+    assert found["both", "p_value"] == pytest.approx(other.pvalue, rel=1e-3)
+
+
+@pytest.mark.parametrize("noise", [1, 1e-4])
+@pytest.mark.parametrize("alternative", ["two-sided", "greater"])
+def test_linregress_keeps_its_degrees_of_freedom_and_p_value(noise, alternative):
+    x, errors = np.random.default_rng(1).normal(size=(2, 200))
+    fit = stats.linregress(x, x + noise * errors, alternative=alternative)
+    found = read_as(fit, ["slope"])
+    assert (found["slope", "df"], found["slope", "p_value"]) == (198, fit.pvalue)
+
+
+def test_scipys_ratios_are_read():
+    risk = stats.contingency.relative_risk(3, 10, 5, 12)
+    assert list(read_as(risk, ["rr"]).values()) == pytest.approx(
+        [0.72, *risk.confidence_interval()]
+    )
+
+
+def test_a_built_in_estimator_with_hypotheses_needs_no_estimand(run):
+    keys = {"hypotheses": {"flat": ["x"]}}
+    fits, data = one_fit(run, {"name": "ols", "formula": "y ~ x"}, **keys)
+    assert dict(fits.p_value) == pytest.approx({"flat": stats.linregress(data.x, data.y).pvalue})
+
+
+def test_failed_fits_are_not_given_as_the_cause_of_a_power(run):
+    def test(y):
+        return None if y[0] > 1.5 else Result(p_value=0.5)
+
+    text = " ".join(str(run(model=line, estimator=test, n=5, replicates=40)).split())
+    assert "have no estimate" in text
+    assert "because" not in text
+
+
 def test_kinds_and_extras_get_columns_and_measures(run):
     def mean(y):
         intervals = {"range": (y.min(), y.max()), "narrow": (y.mean(), y.mean() + 1e-9)}
@@ -144,6 +228,9 @@ def test_a_missing_p_value_does_not_reject(run):
         lambda mu, sigma: {"sigma": (sigma, 1), "note": "text", "mu": Result(mu)},
         lambda mu, sigma: (pd.Series({"sigma": sigma, "mu": mu}), np.ones(2)),
         lambda mu, sigma: pd.Series([mu, sigma]),
+        lambda mu, sigma: Result(pd.Series({"sigma": sigma, "mu": mu}), se=[1, 2]),
+        lambda mu, sigma: pd.DataFrame({"estimate": {"sigma": sigma, "mu": mu}}),
+        lambda mu, sigma: {"sigma": pd.Series({"y": sigma}), "mu": mu},
     ],
 )
 def test_whatever_has_labels_is_read_by_label(run, form):
@@ -172,6 +259,7 @@ def test_an_estimand_without_a_standard_error_has_no_coverage(run):
 @pytest.mark.parametrize(
     ("model", "function", "cause"),
     [
+        ("cauchy", lambda y: (y[0], 2 * stats.norm.sf(abs(y[0]))), "z statistic and its p-value"),
         ("exponential", lambda y: stats.expon.fit(y, floc=0), "first number is always 0"),
         (
             {"name": "cauchy", "location": -5},
@@ -205,6 +293,9 @@ def test_limits_in_place_of_an_estimate_and_se_get_a_notice(run, capsys):
         (lambda y: {"slope": Result(1, interval=(2, 0))}, "low end is above"),
         (lambda y: {"slope": Result(1, extra={"se": 1})}, "the name 'se'"),
         (lambda y: {"slope": Result(1, intervals={"law": (0, 2)})}, "the name 'law'"),
+        (lambda y: {"estimate": 1, "pvalue": 0.5}, "Did you mean 'p_value'"),
+        (lambda y: {"slope": {"a": 1, "b": 2}}, "'slope' holds a, b"),
+        (lambda y: Result([1, 2], interval=np.eye(2)), "rows or columns"),
         (lambda y, z: 1, "argument 'z'.* y, x"),
     ],
 )
