@@ -239,3 +239,9 @@ def test_the_way_a_study_is_cut_changes_no_bit(tmp_path):
     few, many = (simstudy.run(replicates=r, out=tmp_path / str(r), **keys) for r in (1, 40))
     first = many.replicates.query("replicate == 0").reset_index(drop=True)
     assert few.replicates.equals(first)
+
+
+def test_grouped_data_have_no_prediction(run):
+    model = {"name": "regression", "formula": "y ~ 1 + (1 | g)", "groups": {"g": {"size": 5}}}
+    study = run(model=model | {"random": {"g": {"sd": 1}}}, estimator="mle", n=10, replicates=2)
+    assert study.summary.second_order.isna().all()
