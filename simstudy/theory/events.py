@@ -13,7 +13,7 @@ from simstudy.theory.terms import true_fitting
 def events_in(generating: Scenario, fitting: Fitting, n: int) -> dict[str, float] | None:
     """None where the fit's response is not the model's, or has nothing to call an event."""
     true = true_fitting(generating)
-    if fitting.reader.response != true.reader.response or true.reader.formulas[MAIN].groups:
+    if fitting.reader.response != true.reader.response or generating.groups:
         return None
     if not (true.limit or isinstance(true.family, Bernoulli | Binomial | Poisson)):
         return None

@@ -1,4 +1,4 @@
-"""1,000 awkward data sets. Run it in this folder to write lme4's criterion for each to lme4.csv."""
+"""1,000 awkward data sets. Run it in clusters/ to write lme4's criterion for each to lme4.csv."""
 
 import subprocess
 import sys

@@ -1,0 +1,149 @@
+"""What mixed models make of awkward data, and what they refuse."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import simstudy
+from simstudy import InputError
+
+HERE = Path(__file__).parent
+WARDS, STUDIES = pd.read_csv(HERE / "wards.csv"), pd.read_csv(HERE / "studies.csv")
+SLOPE = "y ~ arm + time + (1 + time | ward)"
+
+
+def table(data, formula=SLOPE, inference=("kenward_roger",), **keys):
+    fit = simstudy.fit(data, formula=formula, inference=list(inference), **keys)
+    return fit.table.set_index("parameter")
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.integers(-8, 8), st.integers(-4, 4), st.sampled_from([0, 2000]), st.integers(0, 99))
+def test_units_origins_labels_and_order_change_nothing(of_y, of_time, origin, seed):
+    other = WARDS.assign(
+        y=(WARDS.y + 1000) * 10.0**of_y,
+        time=(WARDS.time + origin) * 10.0**of_time,
+        ward=pd.factorize(WARDS.ward)[0] * -2.5,
+    )
+    usual, found = table(WARDS), table(other.sample(frac=1, random_state=seed))
+    columns, ratio = ["estimate", "se", "low", "high"], 10.0 ** (of_y - of_time)
+    assert list(found.loc["time", columns]) == pytest.approx(
+        list(usual.loc["time", columns] * ratio), rel=1e-6
+    )
+    assert found.estimate.sd_time == pytest.approx(usual.estimate.sd_time * ratio, rel=1e-6)
+
+
+def test_a_balanced_trial_gets_the_t_test_of_its_clusters_means():
+    rng, clinic = np.random.default_rng(1), np.repeat(np.arange(8), 5)
+    for spread in (2, 1e6):
+        y = spread * rng.normal(size=8)[clinic] + rng.normal(size=40)
+        means = y.reshape(8, 5).mean(axis=1)
+        data, kinds = {"y": y, "trt": clinic % 2, "g": clinic}, ["satterthwaite", "kenward_roger"]
+        found = table(data, "y ~ trt + (1 | g)", kinds).loc["trt"]
+        exact = stats.ttest_ind(means[1::2], means[::2]).pvalue
+        assert [found[f"{kind}_p_value"] for kind in kinds] == pytest.approx([exact] * 2, rel=1e-6)
+
+
+def test_weights_count_rows():
+    repeated = WARDS.loc[WARDS.index.repeat(WARDS["count"])]
+    columns = ["estimate", "se", "low", "loglik"]
+    pd.testing.assert_frame_equal(table(WARDS, weights="count")[columns], table(repeated)[columns])
+
+
+def test_neyman_scott_and_the_default_are_reml():
+    reml = table(WARDS, estimator="reml")
+    pd.testing.assert_frame_equal(table(WARDS, estimator="neyman_scott"), reml)
+    pd.testing.assert_frame_equal(table(WARDS), reml)
+
+
+def test_known_values_are_held():
+    free = table(WARDS, inference=["profile"], estimator="mle")
+    for name, key in (("sigma", "model.sigma"), ("time", "model.beta.time")):
+        held = {key: free.high[name], "model.known": [name]}
+        found = table(WARDS, inference=["profile"], estimator="mle", **held)
+        assert 2 * (free.loglik.iloc[0] - found.loglik.iloc[0]) == pytest.approx(3.841459, abs=1e-5)
+        assert (found.low <= found.estimate).all()
+
+
+def test_the_sandwich_adds_up_clusters():
+    found = table(WARDS, "y ~ time + (1 | ward)", ["sandwich"])
+    x, same = (
+        np.column_stack([np.ones(len(WARDS)), WARDS.time]),
+        pd.get_dummies(WARDS.ward, dtype=float).to_numpy(),
+    )
+    variance = found.estimate.sd_Intercept**2 * same @ same.T + found.estimate.sigma**2 * np.eye(
+        len(x)
+    )
+    errors = np.linalg.solve(variance, WARDS.y - x @ found.estimate.iloc[:2])
+    influence = np.linalg.solve(x.T @ np.linalg.solve(variance, x), (x.T * errors) @ same)
+    reach = (found.high - found.estimate).iloc[:2]
+    assert list(reach) == pytest.approx(1.959964 * np.linalg.norm(influence, axis=1), rel=1e-6)
+
+
+def test_clusters_of_one_row_leave_least_squares():
+    found = table(WARDS.assign(row=range(len(WARDS))), "y ~ time + (1 | row)", ["satterthwaite"])
+    plain = table(WARDS, "y ~ time", ["wald"], estimator="ols")
+    assert set(found.status) == {"singular"}
+    assert found.estimate.iloc[2:].isna().all()
+    pd.testing.assert_frame_equal(found[["estimate", "low"]][:2], plain[["estimate", "low"]])
+
+
+def test_as_many_clusters_as_coefficients_give_no_interval():
+    found = table(WARDS, "y ~ arm + (1 | arm)")
+    assert set(found.status) == {"singular"}
+    assert found.low.isna().all()
+
+
+def test_a_meta_analysis_takes_y_in_place_of_a_formula():
+    by_name = simstudy.fit(STUDIES, model="meta_analysis", y="y", x=["dose"]).table
+    pd.testing.assert_frame_equal(
+        by_name, simstudy.fit(STUDIES, formula="y ~ dose", variance="v").table
+    )
+
+
+@pytest.mark.parametrize(
+    ("data", "keys", "n"),
+    [
+        (WARDS, {"formula": "flat ~ x + (1 + x | ward)"}, 14),
+        (STUDIES, {"formula": "y ~ dose", "variance": "v"}, 13),
+    ],
+)
+def test_simulating_from_a_fit_counts_clusters(data, keys, n, tmp_path):
+    more = {"replicates": 60, "n": [n, 2 * n], "remedies": False, "jobs": 1, "report": False}
+    fit = simstudy.fit(data, **keys, inference=["wald"], **more, out=tmp_path / "fit")
+    summary = fit.study.summary.query("measure == 'model_se'").set_index(["parameter", "n"])
+    slope = fit.table.iloc[1]
+    assert summary.target[slope.parameter, n] == slope.estimate
+    assert summary.theory[slope.parameter, n] == pytest.approx(slope.se, rel=1e-6)
+    assert summary.theory[slope.parameter, 2 * n] == pytest.approx(slope.se / 2**0.5, rel=1e-6)
+
+
+@pytest.mark.parametrize("resample", [None, "model"])
+def test_bootstraps_keep_the_clusters(resample):
+    keys = {"estimator.resamples": 199, "estimator.resample": resample}
+    found = table(WARDS, "y ~ arm + (1 | ward)", ["percentile", "wald"], **keys).loc["Intercept"]
+    assert found.high - found.low == pytest.approx(found.wald_high - found.wald_low, rel=0.4)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"formula": "y ~ x + (1 | ward) + (1 | arm)"}, "two grouping factors.*function"),
+        ({"formula": "y ~ x + (1 | arm/ward)"}, "two grouping factors.*function"),
+        ({"formula": "y ~ (1 | ward) + (1 + x | ward)"}, "Intercept twice"),
+        ({"formula": "y ~ x", "estimator": "reml"}, r"\(1 \| clinic\)"),
+        ({"formula": SLOPE, "estimator": "paule_mandel"}, "meta_analysis"),
+        ({"formula": SLOPE, "inference": ["hartung_knapp"]}, "kind of inference"),
+        ({"formula": SLOPE, "inference": ["bca"], "estimator.resample": "rows"}, "break up"),
+        ({"formula": "y ~ 1", "variance": "x"}, "variance= must be"),
+        ({"model": "meta_analysis"}, "known variances"),
+    ],
+)
+def test_refusals(keys, message):
+    with pytest.raises(InputError, match=message):
+        simstudy.fit(WARDS, **keys)
