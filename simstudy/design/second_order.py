@@ -6,6 +6,7 @@ from math import isfinite
 
 from simstudy.engine.cell import Cell
 from simstudy.estimators.correction import Correction
+from simstudy.estimators.mle import MLE
 from simstudy.models.composed.predicted import Predicted
 from simstudy.records import Estimand
 from simstudy.theory.bias import bias_times_n
@@ -21,6 +22,7 @@ def with_second_order(
     """`estimands` are all that the law has, in its order."""
     estimator = cell.estimator
     is_maximum = estimator.maximises_likelihood and not isinstance(estimator, Correction)
+    is_maximum &= not cell.mixed or type(estimator) is MLE  # REML has another bias
     if not (is_maximum and law and law.covariance is not None and not law.broken):
         return dict(estimands)
     model, fitting = cell.fitted.model, cell.fitting
