@@ -21,6 +21,7 @@ from simstudy.theory.information import observation_steps
 from simstudy.theory.regularity import broken_assumptions, likelihood_of
 
 MISMATCH = "`logpdf` is not the density of what `sample` draws:"
+SHORT_SHARES = (0.001, 0.0017, 0.0029, 0.0043)  # of a step
 
 
 def sampler_against_density(scenario: Scenario, draws: int) -> Iterator[Finding]:
@@ -75,12 +76,23 @@ def identities(scenario: Scenario, draws: int) -> Iterator[Finding]:
     )
     score = (up - down) / 2
 
+    def rounding(step: Array) -> float:
+        """What is left of a second difference over a far shorter step. All rows may share it."""
+        bends = [
+            np.mean(objective(rows, u + way) + objective(rows, u - way) - 2 * centre)
+            for way in np.outer(SHORT_SHARES, step)
+        ]
+        return float(np.nan_to_num(np.abs(bends).max(), posinf=0))
+
     def judged(check: str, what: str, terms: Array, order: int, room: float) -> Finding:
         # Differences have errors of their own, which matter where the terms hardly vary.
         error = np.hypot(terms.std(axis=1) / np.sqrt(len(u)), 1e-3 * score.std(axis=1) ** order)
         # A few rare events may be missing, each with a score of about 1 in logs or logits.
         error += 4 * space.bounded * np.diag(steps) ** order / len(u) + 1e-14
-        distance = np.nan_to_num(np.abs(terms.mean(axis=1)) / error, nan=np.inf, posinf=np.inf)
+        gap = np.abs(terms.mean(axis=1))
+        for j in np.flatnonzero(gap > room * CRITICAL * error):
+            error[j] += rounding(steps[j])
+        distance = np.nan_to_num(gap / error, nan=np.inf, posinf=np.inf)
         found = f"{what} is {distance.max():.1f} standard errors from 0"
         fault = f"{MISMATCH} for {space.names[distance.argmax()]}, the {found}."
         return finding(check, distance.max() <= room * CRITICAL, f"The {found}.", fault)

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from regressions import cell, drawn, fitted, run
-from scipy.optimize import linprog
+from scipy import stats
+from scipy.optimize import linprog, minimize
+from statsmodels.tools.numdiff import approx_hess
 
 from simstudy.records import Status
 
@@ -120,3 +122,22 @@ def test_counts_that_are_not_overdispersed_keep_their_coefficients():
     assert table.attrs["status"] is Status.BOUNDARY
     assert np.isnan(table.estimate["size"])
     pd.testing.assert_frame_equal(table.loc[names, ["estimate", "se"]], poisson[["estimate", "se"]])
+
+
+def test_a_student_regression_is_scipys_maximum():
+    y = 1 + 0.5 * DATA.x + 2 * np.random.default_rng(0).standard_t(3, len(DATA))
+
+    def loglik(theta):
+        return stats.t.logpdf(y, theta[3], theta[0] + theta[1] * DATA.x, theta[2]).sum()
+
+    bounds, options = [(None, None)] * 2 + [(0.1, None)] * 2, {"xatol": 1e-7, "fatol": 1e-11}
+    best = minimize(
+        lambda t: -loglik(t), [0, 0, 1, 5], method="Nelder-Mead", bounds=bounds, options=options
+    )
+    se = np.sqrt(np.diag(np.linalg.inv(-approx_hess(best.x, loglik))))
+    names = ["Intercept", "x", "sigma", "df"]
+    table = fitted(DATA.assign(y=y), names, family="student", formula="y ~ x")
+    assert best.success
+    assert table.attrs["loglik"] == pytest.approx(-best.fun, abs=1e-8)
+    assert list(table.estimate[names]) == pytest.approx(best.x, rel=1e-5)
+    assert list(table.se[names]) == pytest.approx(se, rel=1e-4)

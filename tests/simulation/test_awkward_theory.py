@@ -8,7 +8,7 @@ from engine import assert_mean, cell, run, scenario
 from scipy import integrate, special, stats
 from user_models import Logit, Regression, Weibull
 
-from simstudy import InputError, Interval, Model, NonNegative, Real, check_model
+from simstudy import InputError, Interval, Model, NonNegative, Positive, Real, check_model
 from simstudy.arrays import Named
 from simstudy.design.describe import describe
 from simstudy.records import Assumption
@@ -216,3 +216,25 @@ def test_tobit_information_where_censoring_sets_in_steeply():
     expected = integrate.quad(by_intercept, -1, 9, points=[0.15, 0.2, 0.25])[0]
     truth = scenario("tobit", beta=[-2, 10], sigma=0.05, known=["beta1", "sigma"])
     assert describe(cell(truth, 1, 1)).covariance == [[pytest.approx(1 / expected)]]
+
+
+class NearlyPoisson(Model):
+    """SciPy's density is a difference of log Γ, which loses its digits as the size grows."""
+
+    parameters = {"mean": Positive(3), "size": Positive(1)}
+
+    def sample(self, rng, theta, size):
+        return rng.poisson(rng.gamma(theta.size, theta.mean / theta.size, size))
+
+    def logpdf(self, data, theta):
+        return stats.nbinom.logpmf(data.y, theta.size, theta.size / (theta.size + theta.mean))
+
+
+def test_rounding_in_a_density_fails_no_check_and_hides_no_fault():
+    class Overdrawn(NearlyPoisson):
+        def sample(self, rng, theta, size):
+            return rng.poisson(1.02 * theta.mean, size)
+
+    check_model(NearlyPoisson, size=1e6)
+    with pytest.raises(AssertionError, match="for mean, the mean score"):
+        check_model(Overdrawn, size=1e6)
