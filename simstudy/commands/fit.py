@@ -340,6 +340,8 @@ def _follow_up(
 
     [own] = (cell for cell in study.analysis.cells if cell.n == sequel.n)
     if fits := candidates(found, own, wanted, refit):
+        notice = f"Trying {', '.join(fits)}, which may take minutes. remedies=false skips that."
+        tell(*wrapped(notice), BLANK)
         plan = _with_keys(plan, remedies=list(fits))
         store_plan(path, plan, records, manifest)
         try_remedies(path, plan, machines_of(plan), lambda cell: cell.n == sequel.n)
