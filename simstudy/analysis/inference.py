@@ -57,4 +57,5 @@ class Inference:
 
 
 def _same(ours: Array, theirs: Array) -> bool:
-    return np.array_equal(ours, theirs, equal_nan=True)
+    is_one_array = ours.__array_interface__ == theirs.__array_interface__
+    return is_one_array or np.array_equal(ours, theirs, equal_nan=True)

@@ -36,8 +36,10 @@ class Mixture(Model):
         return {"the sd of each component": 1}
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
-        y = rng.standard_normal(size)
-        y += (rng.random(size) < self.weight) * (theta.mu0 - theta.mu1)
+        y, shift = rng.standard_normal(size), rng.random(size)
+        np.less(shift, self.weight, out=shift)
+        shift *= theta.mu0 - theta.mu1
+        y += shift
         y += theta.mu1
         return y
 

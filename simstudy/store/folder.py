@@ -20,7 +20,7 @@ from simstudy.store.format1 import upgraded_cell
 from simstudy.store.manifest import FORMAT, SOURCES_FILE, SUPERSEDED
 from simstudy.store.parts import ROW_GROUP, Segment, claimed_segments, read_row_group, read_segments
 from simstudy.store.ranges import cell_id, gaps
-from simstudy.store.schema import from_table
+from simstudy.store.schema import from_table, with_lone_kind
 from simstudy.yamlfile import read_yaml
 
 _Index = dict[str, list[tuple[Path, Segment]]]
@@ -120,7 +120,8 @@ class StudyFolder:
         if not runs:
             return Replicates(np.empty(0, np.int64), np.empty(0, np.int8), np.empty((0, width)))
         pieces = (self._fits(*run, cell) for run in runs)
-        return Replicates.gather(pieces, sum(len(wanted) for _, _, wanted in runs))
+        fits = Replicates.gather(pieces, sum(len(wanted) for _, _, wanted in runs))
+        return with_lone_kind(cell, fits)
 
     def read_one(self, cell: CellRecord, replicate: int) -> Replicates | None:
         """One stored fit. Only its own part is checked, so the size of the study doesn't matter."""
@@ -132,7 +133,7 @@ class StudyFolder:
 
         for path in self.parts():
             if holding(claimed_segments(path)) and (segment := holding(read_segments(path))):
-                return self._fits(path, segment, wanted, cell)
+                return with_lone_kind(cell, self._fits(path, segment, wanted, cell))
         return None
 
     def parts(self) -> list[Path]:

@@ -51,6 +51,7 @@ def write_part(path: Path, table: pa.Table, segments: Sequence[Segment]) -> None
             for name in table.column_names
         },
         write_statistics=False,
+        write_batch_size=ROW_GROUP,
         store_schema=False,
     ) as writer:
         writer.write_table(table, row_group_size=ROW_GROUP)

@@ -1,6 +1,7 @@
 """Fits as a long table: a row for each replicate and parameter, alike in every file."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,12 @@ def from_table(cell: CellRecord, table: pa.Table) -> Replicates:
         else:
             values = column.to_numpy(zero_copy_only=False)
         arrays[name] = values[::width] if name in _PER_FIT else values.reshape(-1, width)
-    return Replicates.of(_doubled(cell, arrays) | arrays)
+    return Replicates.of(arrays)
+
+
+def with_lone_kind(cell: CellRecord, fits: Replicates) -> Replicates:
+    """Its columns are the plain ones, and share their memory."""
+    return replace(fits, further={**_doubled(cell, fits.columns), **fits.further})
 
 
 def _text(codes: Array, names: list[str]) -> Any:
