@@ -26,8 +26,8 @@ def with_second_order(
     if not (is_maximum and law and law.covariance is not None and not law.broken):
         return dict(estimands)
     model, fitting = cell.fitted.model, cell.fitting
-    has_plain_rows = type(model) is Predicted and "weights" not in model.design
-    is_plain = not fitting or (has_plain_rows and cell.regression and not cell.regression.groups)
+    has_plain_rows = isinstance(model, Predicted) and "weights" not in model.design
+    is_plain = not fitting or (has_plain_rows and cell.regression is not None)
     is_plain &= not (cell.scenario.groups or (fitting and fitting.reader.group))
     if cell.real_data or not is_plain or cell.likelihood.model is not model:
         return dict(estimands)
