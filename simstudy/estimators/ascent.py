@@ -1,4 +1,4 @@
-"""Climbing a smooth likelihood: Newton's safe step, and how to tell where a climb has ended.
+"""Climbing a smooth likelihood, step by step, until the climb's symptoms tell its status.
 
 The climb is on the unconstrained scale. Its `decrement`, scoreᵀ·(−Hessian)⁻¹·score, is the squared
 distance left, in standard errors. Near a true maximum it vanishes while the curvature settles. On
@@ -11,42 +11,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstudy.arrays import Array, Named
-from simstudy.likelihood.core import Likelihood
+from simstudy.arrays import Array
+from simstudy.estimators.endings import (
+    LONGEST_STAY,
+    POLE_DRIFT,
+    confirm_edges,
+    find_escapes,
+    find_plateaus,
+    find_ridges,
+    find_valleys,
+)
+from simstudy.estimators.steps import NOISE, Point, Step, Stepper
 from simstudy.likelihood.maxima import Ends, History, Rivals
 from simstudy.numerics.driver import RUNNING, Batch, iterate
-from simstudy.numerics.linalg import FLAT, across, climbing_inverse, diagonal, dot, inverse
+from simstudy.numerics.linalg import across, dot
 from simstudy.records import Status
 
-LONGEST_MOVE = 2.0  # of a bounded coordinate in one step
-NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
 LOSER_TOLERANCE = 1e-3  # a decrement
 WIDEST = 1e6  # variance of a bounded coordinate whose estimate can be told from its edge
 PATIENCE = 4  # iterations of one symptom before it counts
-PROFILE_STEPS = 12  # of half a log each
 SLOW = 8  # iterations
-LONGEST_STAY = 60  # iterations on level ground
-POLE_DRIFT, FAR_DRIFT = 15.0, 60.0  # distance of a bounded coordinate from its start
-FLAT_BY_DIFFERENCES = 1e-9
+FAR_DRIFT = 60.0  # as POLE_DRIFT, for a climb that is not yet lost
 SAME_PEAK = 0.01  # squared gap between a step's end and a maximum, as a share of the step
-
-
-@dataclass
-class Point(Batch):
-    """The log-likelihood at u, with Newton's direction from there."""
-
-    rows: Array  # the data set of each
-    u: Array
-    steps: Array  # of finite differences
-    loglik: Array
-    gradient: Array
-    hessian: Array
-    direction: Array
-    decrement: Array
-    variance: Array  # (R, p)
-    pivot: Array  # 0 unless the likelihood is concave here
-    stalled: Array  # the step that should have left this point found nothing higher
-    blocked: Array  # the step to this point was cut back from where the data are impossible
 
 
 @dataclass
@@ -66,89 +52,15 @@ class _Progress(Batch):
     pole: Array
 
 
-Step = Callable[[Point], Point]
-
-
 @dataclass(frozen=True)
-class Ascent:
+class Ascent(Stepper):
     """Climbs from many points at once."""
 
-    likelihood: Likelihood
-    data: Named
     tolerance: float  # the distance left at the end, in standard errors
     max_iterations: Array | int
     # Ending with a Newton step squares the distance left, so the climb can stop that much sooner.
     polish: bool = True
-    steep: float = np.inf  # a decrement past which only concave ground needs a good direction
-    held: int | None = None  # a coordinate that stays where it starts
     shortcuts: bool = True  # whether a slow climb also tries `straight_step`
-
-    def point(self, rows: Array, u: Array, steps: Array | None = None) -> Point:
-        loglik, gradient, hessian, steps = self.likelihood.derivatives_by_u(
-            self.data, u, rows, steps
-        )
-        if (j := self.held) is not None:
-            gradient[:, j] = hessian[:, j] = hessian[:, :, j] = 0
-            hessian[:, j, j] = -1
-        covariance, pivot = climbing_inverse(-hessian, gradient, steep=self.steep)
-        direction = dot(covariance, gradient[:, None])
-        return Point(
-            rows=rows,
-            u=u,
-            steps=steps,
-            loglik=np.where(np.isnan(loglik), -np.inf, loglik),
-            gradient=gradient,
-            hessian=hessian,
-            direction=direction,
-            decrement=dot(direction, gradient),
-            variance=diagonal(covariance),
-            pivot=pivot,
-            stalled=np.zeros(len(u), bool),
-            blocked=np.zeros(len(u), bool),
-        )
-
-    def shortened(self, direction: Array, longest: float = LONGEST_MOVE) -> Array:
-        """The direction, cut so that no bounded coordinate leaps towards its edge."""
-        bounded = self.likelihood.space.bounded
-        if not bounded.any():
-            return direction
-        reach = across(np.maximum, np.abs(direction[:, bounded]))
-        return direction / np.maximum(reach / longest, 1)[:, None]
-
-    def moved(self, at: Point, move: Array) -> Point:
-        return self.point(at.rows, self.likelihood.space.clip(at.u + move), at.steps)
-
-    def newton_step(self, at: Point, direction: Array | None = None) -> Point:
-        """A step along Newton's direction, cut back until the log-likelihood rises."""
-        move = self.shortened(at.direction if direction is None else direction)
-        new = self.moved(at, move)
-        failed = np.flatnonzero(~climbed(at, new))
-        if len(failed):
-            objective, clip = self.likelihood.objective(self.data), self.likelihood.space.clip
-            old, move = at.take(failed), move[failed]
-            stalled = np.ones(len(failed), bool)
-            open_ = np.arange(len(failed))
-            for _ in range(40):
-                move[open_] /= 4
-                open_ = open_[dot(move[open_], old.gradient[open_]) > 1e-13]
-                if not len(open_):
-                    break
-                trial = objective(old.rows[open_], clip(old.u[open_] + move[open_]))
-                rose = trial > old.loglik[open_]
-                stalled[open_[rose]] = False
-                open_ = open_[~rose]
-            shorter = self.moved(old, np.where(stalled[:, None], 0, move))
-            shorter.stalled, shorter.blocked = stalled, new.loglik[failed] == -np.inf
-            new.put(failed, shorter)
-        return new
-
-    def straight_step(self, at: Point) -> Point:
-        """Newton's step with the half-lines on their own scale, where many a valley is straight."""
-        half = self.likelihood.space.half_line
-        bending = (at.gradient * half)[:, :, None] * np.eye(len(half))
-        covariance = climbing_inverse(bending - at.hessian, at.gradient)[0]
-        move = self.shortened(dot(covariance, at.gradient[:, None]), 0.8)
-        return self.moved(at, np.where(half, np.log1p(move), move))
 
     def climb(
         self,
@@ -180,18 +92,13 @@ class Ascent:
         if self.polish:
             end.u = np.where(reached[:, None], space.clip(at.u + at.direction), at.u)
             end.loglik += np.where(reached, at.decrement / 2, 0)
-        self._find_ridges(rows, end, at.pivot)
-        self._find_plateaus(rows, start, end)
-        find_escapes(
-            self.likelihood,
-            self.data,
-            rows,
-            start,
-            end,
-            self.likelihood.fixed_support | ~at.blocked,
-        )
-        self._find_valleys(rows, start, end)
-        self._confirm_edges(rows, start, end)
+        find_ridges(self, rows, end, at.pivot)
+        find_plateaus(self, rows, start, end)
+        free = self.likelihood.fixed_support | ~at.blocked
+        find_escapes(self.likelihood, self.data, rows, start, end, free)
+        if self.shortcuts:
+            find_valleys(self, rows, start, end)
+        confirm_edges(self, rows, start, end)
         return end
 
     def _advance(self, climbs: _Progress, step: Step) -> _Progress:
@@ -302,121 +209,3 @@ class Ascent:
                     tried = tried[good]
                     at.put(tried, self.point(at.rows[tried], u[good], at.steps[tried]))
                     climbs.quiet[tried] = climbs.creeping[tried] = climbs.settled[tried] = 0
-
-    def _find_ridges(self, rows: Array, end: Ends, pivot: Array) -> None:
-        """On a curved ridge the Hessian is only nearly singular, but the scores are collinear."""
-        stopped = np.isin(end.status, (Status.CONVERGED, Status.ITERATION_LIMIT)) & ~end.merged
-        doubtful = np.flatnonzero(stopped & (pivot < 1e-3) & np.isfinite(end.loglik))
-        if len(doubtful):
-            u = end.u[doubtful]
-            products = self.likelihood.score_products(self.data, u, rows[doubtful])
-            products += self.likelihood.space.on_closed_edge(u)[:, :, None] * np.eye(u.shape[1])
-            flat = FLAT if self.likelihood.exact(self.data) else FLAT_BY_DIFFERENCES
-            end.status[doubtful[inverse(products, flat)[1] == 0]] = Status.SINGULAR
-
-    def _find_plateaus(self, rows: Array, start: Array, end: Ends) -> None:
-        """Far out, rounding error can pass for a peak. A true one falls on each side."""
-        space, objective = self.likelihood.space, self.likelihood.objective(self.data)
-        far = space.bounded & (np.abs(end.u - start) > 5) & ~space.on_closed_edge(end.u)
-        for j in np.flatnonzero(far.any(axis=0)):
-            doubtful = np.flatnonzero(far[:, j] & (end.status == Status.CONVERGED))
-            if not len(doubtful):
-                continue
-            at = self.point(rows[doubtful], end.u[doubtful])
-            # The others follow as they would if the peak were true, as a plateau may lie aslant.
-            column, variance = (
-                climbing_inverse(-at.hessian, at.gradient)[0][:, j],
-                at.variance[:, j],
-            )
-            reach = np.minimum(1, 2 * np.sqrt(variance))
-            for sign in (1, -1):
-                there = space.clip(at.u + (sign * reach / variance)[:, None] * column)
-                fall = at.loglik - objective(at.rows, there)
-                end.status[doubtful[fall < 0.05 * reach**2 / variance]] = Status.NO_MAXIMUM
-
-    def _find_valleys(self, rows: Array, start: Array, end: Ends) -> None:
-        """A climb may crawl along a curved valley for ever. The profile tells if it has an end."""
-        crawled = (end.status == Status.ITERATION_LIMIT) & (end.iterations >= LONGEST_STAY)
-        if not (self.shortcuts and start.shape[1] > 1 and crawled.any()):
-            return
-        drift = (end.u - start) * self.likelihood.space.half_line
-        leader = np.abs(drift).argmax(axis=1)
-        crawled &= ~end.merged & (np.abs(drift).max(axis=1) > 1)
-        for j in np.unique(leader[crawled]).tolist():
-            which = np.flatnonzero(crawled & (leader == j))
-            endless = self._rises_on(rows[which], end.u[which], j, np.sign(drift[which, j]) / 2)
-            end.status[which[endless]] = Status.NO_MAXIMUM
-
-    def _rises_on(self, rows: Array, u: Array, j: int, stride: Array) -> Array:
-        """Whether the profile of coordinate j never falls, as far as it can be followed."""
-        held = replace(self, held=j, shortcuts=False, max_iterations=LONGEST_STAY)
-
-        def summit(u: Array, rows: Array) -> Point:
-            at = held.point(rows, u)
-            return iterate(
-                at,
-                held.newton_step,
-                lambda at: np.where((at.decrement > NOISE / 100) & ~at.stalled, RUNNING, 0),
-                LONGEST_STAY,
-            ).state
-
-        at, open_ = summit(u, rows), np.arange(len(rows))
-        (move, last), risen = np.zeros((2, *u.shape)), np.zeros(len(rows), int)
-        move[:, j] = stride
-        for _ in range(PROFILE_STEPS):
-            new = summit(at.u + move, at.rows)
-            found = (new.decrement < NOISE) & (new.pivot > 0)
-            rose = found & (new.loglik > at.loglik - NOISE / 10)
-            risen[open_] = np.where(found & ~rose, 0, risen[open_] + rose)
-            # Along such a valley the coordinates on a line move ever faster.
-            speeding = np.clip(
-                np.nan_to_num((new.u - at.u) / last, nan=1, posinf=1, neginf=1), 1, 2
-            )
-            last = new.u - at.u
-            move = last * np.where(self.likelihood.space.bounded, 1, speeding)
-            going = np.flatnonzero(rose)
-            at, move, last, open_ = new.take(going), move[going], last[going], open_[going]
-            if not len(going):
-                break
-        return np.asarray(risen >= PROFILE_STEPS // 2)
-
-    def _confirm_edges(self, rows: Array, start: Array, end: Ends) -> None:
-        """A climb held on an edge has found a maximum only if the likelihood falls inwards."""
-        held = self.likelihood.space.on_closed_edge(end.u)
-        edged = np.flatnonzero((end.status == Status.CONVERGED) & across(np.logical_or, held))
-        if len(edged):
-            u = end.u[edged]
-            inside = np.where(held[edged], start[edged] + np.copysign(12, u), u)
-            for j, brink in self.likelihood.space.brinks:
-                past = held[edged, j] & (brink.side * (inside[:, j] - brink.begins) > -1)
-                inside[past, j] = brink.begins - brink.side
-            rise = self.likelihood.objective(self.data)(rows[edged], inside) - end.loglik[edged]
-            end.status[edged] = np.where(rise > NOISE, Status.ITERATION_LIMIT, Status.BOUNDARY)
-
-
-def find_escapes(
-    likelihood: Likelihood, data: Named, rows: Array, start: Array, end: Ends, free: Array | bool
-) -> None:
-    """A failed climb has no maximum if it ran for an open edge, or far beyond is no lower.
-
-    One that is not `free` has met the edge of the support, where that says nothing.
-    """
-    space, objective = likelihood.space, likelihood.objective(data)
-    stopped = np.isin(end.status, (Status.SINGULAR, Status.ITERATION_LIMIT)) & ~end.merged
-    if len(doubtful := np.flatnonzero(stopped & free & np.isfinite(end.loglik))):
-        u, top = end.u[doubtful], end.loglik[doubtful]
-        risen = top > objective(rows[doubtful], start[doubtful]) + NOISE
-        moved = u - start[doubtful]
-        to_open_edge = ~np.where(moved > 0, space.closed_above, space.closed_below)
-        ran = (space.bounded & to_open_edge & (np.abs(moved) > POLE_DRIFT)).any(axis=1)
-        end.status[doubtful[risen & ran]] = Status.NO_MAXIMUM
-        for way in (moved, u):
-            far = u + 1000 * way * ~space.bounded
-            escaped = risen & (objective(rows[doubtful], far) >= top) & (far != u).any(axis=1)
-            end.status[doubtful[escaped]] = Status.NO_MAXIMUM
-
-
-def climbed(old: Point, new: Point) -> Array:
-    """Which rows have risen, or fallen by no more than rounding error."""
-    risen: Array = new.loglik >= old.loglik - 1e-14 * np.abs(old.loglik)
-    return risen

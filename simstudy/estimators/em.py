@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.arrays import Array, Named
-from simstudy.estimators.ascent import NOISE, Ascent, Point, climbed
+from simstudy.estimators.ascent import Ascent
 from simstudy.estimators.multistart import Maximiser
+from simstudy.estimators.steps import NOISE, Point, climbed
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends, History, Rivals
 from simstudy.numerics.linalg import dot

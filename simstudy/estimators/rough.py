@@ -9,7 +9,8 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, response
 from simstudy.compiler.plan import WIDTH
-from simstudy.estimators.ascent import POLE_DRIFT, Ascent, find_escapes
+from simstudy.estimators.ascent import Ascent
+from simstudy.estimators.endings import POLE_DRIFT, find_escapes
 from simstudy.estimators.newton import MAX_ITERATIONS
 from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood

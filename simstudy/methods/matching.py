@@ -3,9 +3,10 @@
 import numpy as np
 
 from simstudy.arrays import Array, Named
-from simstudy.estimators.ascent import Ascent, Point
+from simstudy.estimators.ascent import Ascent
 from simstudy.estimators.base import Fits
 from simstudy.estimators.newton import MAX_ITERATIONS, Newton
+from simstudy.estimators.steps import Point
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Rivals, same_height, same_law
 from simstudy.likelihood.symmetry import symmetries

@@ -1,0 +1,119 @@
+"""Newton's safe step, on the unconstrained scale."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from simstudy.arrays import Array, Named
+from simstudy.likelihood.core import Likelihood
+from simstudy.numerics.driver import Batch
+from simstudy.numerics.linalg import across, climbing_inverse, diagonal, dot
+
+LONGEST_MOVE = 2.0  # of a bounded coordinate in one step
+NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
+
+
+@dataclass
+class Point(Batch):
+    """The log-likelihood at u, with Newton's direction from there."""
+
+    rows: Array  # the data set of each
+    u: Array
+    steps: Array  # of finite differences
+    loglik: Array
+    gradient: Array
+    hessian: Array
+    direction: Array
+    decrement: Array
+    variance: Array  # (R, p)
+    pivot: Array  # 0 unless the likelihood is concave here
+    stalled: Array  # the step that should have left this point found nothing higher
+    blocked: Array  # the step to this point was cut back from where the data are impossible
+
+
+Step = Callable[[Point], Point]
+
+
+@dataclass(frozen=True)
+class Stepper:
+    """Steps from many points at once."""
+
+    likelihood: Likelihood
+    data: Named
+    _: KW_ONLY
+    steep: float = np.inf  # a decrement past which only concave ground needs a good direction
+    held: int | None = None  # a coordinate that stays where it starts
+
+    def point(self, rows: Array, u: Array, steps: Array | None = None) -> Point:
+        loglik, gradient, hessian, steps = self.likelihood.derivatives_by_u(
+            self.data, u, rows, steps
+        )
+        if (j := self.held) is not None:
+            gradient[:, j] = hessian[:, j] = hessian[:, :, j] = 0
+            hessian[:, j, j] = -1
+        covariance, pivot = climbing_inverse(-hessian, gradient, steep=self.steep)
+        direction = dot(covariance, gradient[:, None])
+        return Point(
+            rows=rows,
+            u=u,
+            steps=steps,
+            loglik=np.where(np.isnan(loglik), -np.inf, loglik),
+            gradient=gradient,
+            hessian=hessian,
+            direction=direction,
+            decrement=dot(direction, gradient),
+            variance=diagonal(covariance),
+            pivot=pivot,
+            stalled=np.zeros(len(u), bool),
+            blocked=np.zeros(len(u), bool),
+        )
+
+    def shortened(self, direction: Array, longest: float = LONGEST_MOVE) -> Array:
+        """The direction, cut so that no bounded coordinate leaps towards its edge."""
+        bounded = self.likelihood.space.bounded
+        if not bounded.any():
+            return direction
+        reach = across(np.maximum, np.abs(direction[:, bounded]))
+        return direction / np.maximum(reach / longest, 1)[:, None]
+
+    def moved(self, at: Point, move: Array) -> Point:
+        return self.point(at.rows, self.likelihood.space.clip(at.u + move), at.steps)
+
+    def newton_step(self, at: Point, direction: Array | None = None) -> Point:
+        """A step along Newton's direction, cut back until the log-likelihood rises."""
+        move = self.shortened(at.direction if direction is None else direction)
+        new = self.moved(at, move)
+        failed = np.flatnonzero(~climbed(at, new))
+        if len(failed):
+            objective, clip = self.likelihood.objective(self.data), self.likelihood.space.clip
+            old, move = at.take(failed), move[failed]
+            stalled = np.ones(len(failed), bool)
+            open_ = np.arange(len(failed))
+            for _ in range(40):
+                move[open_] /= 4
+                open_ = open_[dot(move[open_], old.gradient[open_]) > 1e-13]
+                if not len(open_):
+                    break
+                trial = objective(old.rows[open_], clip(old.u[open_] + move[open_]))
+                rose = trial > old.loglik[open_]
+                stalled[open_[rose]] = False
+                open_ = open_[~rose]
+            shorter = self.moved(old, np.where(stalled[:, None], 0, move))
+            shorter.stalled, shorter.blocked = stalled, new.loglik[failed] == -np.inf
+            new.put(failed, shorter)
+        return new
+
+    def straight_step(self, at: Point) -> Point:
+        """Newton's step with the half-lines on their own scale, where many a valley is straight."""
+        half = self.likelihood.space.half_line
+        bending = (at.gradient * half)[:, :, None] * np.eye(len(half))
+        covariance = climbing_inverse(bending - at.hessian, at.gradient)[0]
+        move = self.shortened(dot(covariance, at.gradient[:, None]), 0.8)
+        return self.moved(at, np.where(half, np.log1p(move), move))
+
+
+def climbed(old: Point, new: Point) -> Array:
+    """Which rows have risen, or fallen by no more than rounding error."""
+    risen: Array = new.loglik >= old.loglik - 1e-14 * np.abs(old.loglik)
+    return risen
