@@ -81,7 +81,10 @@ def boundary(suspect: Suspect) -> Explanation | None:
     )
     evidence = ""
     if "coverage" in suspect.differing and without_interval(sample)[on_edge].all():
-        evidence = "Fits on the boundary have no interval, which counts as a miss."
+        evidence = (
+            f"Fits on the boundary have no interval for {sample.estimand.name}, which counts as a "
+            "miss."
+        )
     return Explanation("boundary", clause, int(sample.replicate[on_edge][0]), evidence, mended)
 
 
