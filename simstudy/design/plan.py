@@ -1,6 +1,7 @@
 """Expanding a study to its cells, each built and so validated before any work."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -299,9 +300,9 @@ def _refusal(cell: Cell, reason: str, advise: bool) -> str:
     message = (
         f"model={cell.keys['model']} estimator={cell.keys['estimator']}: {reason.rstrip('.')}."
     )
-    usable = [
-        name
-        for name in (option_files("estimator") if advise else ())
-        if not replace(cell, estimator=builtin_estimator(name)()).refusal()
-    ]
+    usable = []
+    for name in option_files("estimator") if advise else ():
+        with suppress(InputError):  # as from cox, for a formula that has only an intercept
+            if not replace(cell, estimator=builtin_estimator(name)()).refusal():
+                usable.append(name)
     return f"{message} These apply: {', '.join(usable)}." if usable else message

@@ -27,7 +27,7 @@ from simstudy.models.composed.mixed import Mixed
 
 Solver = Callable[[Design], MixedFit]
 STUDIES = Effects((INTERCEPT,), (range(1),))
-UNUSED = ("start", "starts", "max_iterations", "information")  # settings of the general climb
+UNUSED = ("start", "starts", "max_iterations")  # settings of the general climb
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ class MixedModel:
         return cls(solve, fitting.reader.effects, fitting.known, maximises)
 
     def refusal(self, estimator: Estimator) -> str | None:
+        if getattr(estimator, "information", None) == "observed":
+            return "a mixed model's standard errors come from the expected information"
         if unused := [key for key in UNUSED if getattr(estimator, key, None) is not None]:
             return f"estimator.{unused[0]} would go unused, as mixed models have their own search"
         if held := [

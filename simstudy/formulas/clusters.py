@@ -9,6 +9,8 @@ import numpy as np
 
 from simstudy.arrays import Array
 
+LONGEST_RUN = 32
+
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
@@ -26,12 +28,28 @@ class Clusters:
         return np.asarray(self.codes + self.count * np.arange(len(self.codes))[:, None]).ravel()
 
     @cached_property
+    def _run(self) -> int:
+        """The size of the clusters if they are short, equal and in order; otherwise 0."""
+        n = self.codes.shape[1]
+        size = n // self.count
+        is_even = size * self.count == n and size <= LONGEST_RUN
+        return size if is_even and (self.codes == np.arange(n) // size).all() else 0
+
+    @cached_property
     def sizes(self) -> Array:
         """(R, G)"""
+        if self._run:
+            return np.full((len(self.codes), self.count), self._run)
         return np.bincount(self._places).reshape(len(self.codes), self.count)
 
     def sums(self, values: Array) -> Array:
         """(R, …, N) to (R, …, G)."""
+        if size := self._run:  # in the same order as bincount, and so with the same bits
+            flat = values.reshape(-1)
+            total = np.array(flat[::size], float)
+            for j in range(1, size):
+                total += flat[j::size]
+            return total.reshape(*values.shape[:-1], self.count)
         count, *middle, n = values.shape
         columns = values.reshape(count, prod(middle), n)
         sums = np.empty((count, prod(middle), self.count))
@@ -48,6 +66,8 @@ class Clusters:
 
     def spread(self, values: Array) -> Array:
         """(R, G) to (R, N): each row gets its cluster's value."""
+        if self._run:
+            return np.repeat(values, self._run, axis=1)
         return np.asarray(values.take(self._places).reshape(self.codes.shape))
 
 

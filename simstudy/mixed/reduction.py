@@ -67,13 +67,19 @@ class Design:
     def scaling(self) -> Scaling:
         return self._parts[1]
 
+    @property
+    def _chunks(self) -> list[slice]:
+        count, n = self.clusters.codes.shape
+        step = max(1, CHUNK_VALUES // (n * len(self.columns)))
+        return [slice(start, start + step) for start in range(0, count, step)]
+
     @cached_property
     def _parts(self) -> tuple[Reduced, Scaling, Array]:
         count, n = self.clusters.codes.shape
-        step = max(1, CHUNK_VALUES // (n * len(self.columns)))
         left = np.empty((count, len(self.columns), n))
-        chunks = [slice(start, start + step) for start in range(0, count, step)]
-        reduced, scalings = zip(*(self._reduce(rows, left[rows]) for rows in chunks), strict=True)
+        reduced, scalings = zip(
+            *(self._reduce(rows, left[rows]) for rows in self._chunks), strict=True
+        )
         return Reduced.join(reduced), Scaling.join(scalings), left[:, len(self.effects.names) :]
 
     @cached_property
@@ -88,7 +94,14 @@ class Design:
     def within_products(self, combination: Array) -> Array:
         """(R, k, G): each cluster's share of `within`, times a combination (R, k) of [X y]."""
         left = self._parts[2]
-        return self.clusters.sums(left * (combination[:, None] @ left))
+        return np.concatenate(
+            [
+                Clusters(self.clusters.codes[rows]).sums(
+                    left[rows] * (combination[rows, None] @ left[rows])
+                )
+                for rows in self._chunks
+            ]
+        )
 
     def _reduce(self, rows: slice, block: Array) -> tuple[Reduced, Scaling]:
         """Leaves in `block` what the random effects can't fit."""
