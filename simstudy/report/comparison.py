@@ -10,6 +10,7 @@ from scipy import special
 from simstudy.analysis.checks import MOST_FAILURES, TOO_MANY_FAILURES, Check, Level, Verdict
 from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.grid import grouped
+from simstudy.analysis.measures import sharpest_bias
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Ranking, Standings
 from simstudy.analysis.wording import counted, listed, percent, sentence, short, with_mcse
@@ -104,7 +105,8 @@ def _bias(standings: Standings) -> Iterator[Statement]:
     for own in methods:
         if differing := [case for case in own if case.check.verdict is Verdict.DIFFERS]:
             worst = max(differing, key=lambda case: abs(case.check.measured.value))
-            bias, ses = worst.entry.of_estimates("bias") or Measured(), worst.check.measured
+            measures = worst.entry.cell.measures[worst.entry.estimand.name]
+            bias, ses = sharpest_bias(measures), worst.check.measured  # as the check has it
             biased.append(worst.entry.estimator)
             details.append(
                 f"For {biased[-1]}{_share(standings, differing, own, '')} it "

@@ -94,6 +94,10 @@ def note(standings: Standings, shown: Sequence[Mapping[str, str]]) -> str:
 
 def _value(standings: Standings, entry: Entry, name: str, is_best: bool) -> str:
     measured = entry.of_kind(name) if name in OF_KINDS else entry.of_estimates(name)
+    if name == "model_se" and "wald" in entry.cell.kinds[entry.estimand.name]:
+        # It is what Wald's intervals rest on, and not the robust error of a kind listed first.
+        measured = entry.cell.measures[entry.estimand.name].get(name)
+        measured = measured if entry.kind == "wald" else None
     if measured is None or not measured.used:
         return NO_VALUE
     level = None

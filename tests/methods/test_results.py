@@ -1,6 +1,7 @@
 """What an estimator may return, and how it is read."""
 
 import random
+import re
 import warnings
 from collections import namedtuple
 from dataclasses import dataclass
@@ -344,3 +345,20 @@ def test_the_global_generators_are_seeded_for_each_fit(run, method):
     few, many = (run(model="poisson", estimator=method, n=9, replicates=r) for r in (7, 40))
     assert_same(few.replicates, many.replicates[:7])
     assert many.replicates.estimate.nunique() == 40
+
+
+def test_a_comparison_quotes_the_bias_that_it_judged(run):
+    estimators = {"right": "mle", "wrong": {"name": "mle", "assume": "exponential"}}
+    study = run(model="gamma", n=20, replicates=200, estimators=estimators)
+    text = " ".join(str(study).split())
+    assert "Bias about each method's own target" in text
+    quoted = float(re.search(r"For right.*? it \w+ ([\d.]+) ", text)[1])
+    sharp = study.summary.query("estimator == 'right' and measure == 'bias_controlled'").value
+    assert min(abs(sharp - quoted)) < 0.006
+
+
+def test_the_model_se_stands_beside_the_intervals_that_use_it(run):
+    estimator = {"name": "ols", "formula": "y ~ x", "inference": ["hc3", "wald"]}
+    study = run(model=line, estimands={"x": "slope"}, estimator=estimator, n=10, replicates=40)
+    first = next(row for row in str(study).splitlines() if row.startswith("wald"))
+    assert re.match(r"wald +– +– +0\.\d+", first)
