@@ -13,15 +13,22 @@ COMMANDS = ("list", "check", "report", "table", "resume", "replay", "verify", "f
 _WITH_OWN_HELP = ("fit", "analyse")
 
 HELP = """\
-Is your estimator N(θ, I⁻¹/n) at your n? Simulate it and see.
+Simulation studies of statistical methods, set beside what theory predicts.
 
-Run a study:
+Check a theorem: is your estimator N(θ, I⁻¹/n) at your n?
   simstudy model=mixture n=100,1000
-  simstudy model=neyman_scott estimator=mle,neyman_scott n=10,100,1000
   simstudy model=mixture model.mu1=1,2,3       sweep any key of a model or an estimator
   simstudy model=gamma assume=exponential      draw from one model, fit another
   simstudy model=my_models.py:Weibull          your own class
   simstudy experiment=ferguson                 a theorem, or your own study.yaml
+
+Compare methods:
+  simstudy model=gamma n=15 estimator=mle,firth
+  simstudy model=regression model.beta.x=0,0.5 estimator=ols 'estimator.inference=[wald,hc3]'
+  simstudy model=my.py:draw n=50 estimator=my.py:f,my.R:g      your own functions
+
+Trust a fit:
+  simstudy fit data.csv 'formula=y ~ arm + age' replicates=10000       see fit --help
 
 Other commands:
   list                               models, estimators and experiments
@@ -31,7 +38,6 @@ Other commands:
   resume DIR [key=…] [--retry]       compute what is missing or out of date
   replay DIR n=… replicate=…         one replicate's data, iterates and likelihood
   verify DIR [--all]                 recompute, and compare with what is stored
-  fit FILE model=… y=… [x=[…]]       fit real data
   analyse FILE estimate=… truth=…    measure results made by another program
 
 Keys, with their defaults:
@@ -44,7 +50,7 @@ Options:
   --cfg job          print the study with all its keys and defaults, and stop
   --dry-run          print the cells and an estimate of the time, and stop
   --config-dir DIR   also look in DIR/model, DIR/estimator and DIR/experiment
-  --trust-code       let a study file or folder run the Python files that it names
+  --trust-code       let a study file or folder run the Python and R files that it names
   --version, --help
 
 Exit codes: 0 done, 1 failed or unmet, 2 bad input, 130 interrupted.
