@@ -16,6 +16,8 @@ from simstudy.estimators.mle import MLE
 from simstudy.generators.pilot import pilot
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.core import Likelihood
+from simstudy.models.composed.mixed import Mixed
+from simstudy.models.regression import Regression
 from simstudy.theory.regularity import likelihood_of
 
 __all__ = ["Finding", "check_scenario"]
@@ -23,6 +25,7 @@ __all__ = ["Finding", "check_scenario"]
 
 def check_scenario(scenario: Scenario, quick: bool = False) -> list[Finding]:
     """Run every check that applies. `quick` draws less."""
+    scenario = _by_rows(scenario) if scenario.groups else scenario
     draws = 1 << (17 if quick else 20)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         findings = _run("shapes", lambda: _shapes(scenario))
@@ -45,6 +48,15 @@ def check_scenario(scenario: Scenario, quick: bool = False) -> list[Finding]:
         findings += _run("EM", lambda: em_steps(scenario))
         findings += _run("independent rows", lambda: _rows(scenario))
     return findings
+
+
+def _by_rows(scenario: Scenario) -> Scenario:
+    """Given its random effects, a grouped regression's rows have a density each."""
+    assert isinstance(scenario.model, Regression)
+    model = scenario.model.predicted
+    model = model.conditional if isinstance(model, Mixed) else model
+    truth = {name: scenario.truth[name] for name in model.parameters}
+    return Scenario(model, truth, [name for name in scenario.known if name in truth], {})
 
 
 def _run(name: str, check: Callable[..., Iterator[Finding]]) -> list[Finding]:

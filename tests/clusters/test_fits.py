@@ -147,3 +147,15 @@ def test_bootstraps_keep_the_clusters(resample):
 def test_refusals(keys, message):
     with pytest.raises(InputError, match=message):
         simstudy.fit(WARDS, **keys)
+
+
+def test_n_doubles_from_a_design_where_intervals_fail(tmp_path):
+    keys = {
+        "replicates": 400,
+        "remedies": False,
+        "jobs": 1,
+        "report": False,
+        "out": tmp_path / "fit",
+    }
+    fit = simstudy.fit(STUDIES, formula="y ~ 1", variance="v", inference=["wald"], **keys)
+    assert sorted(set(fit.study.summary.n))[:2] == [13, 26]

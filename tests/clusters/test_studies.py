@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from regressions import cell, cells, drawn, estimands, run
 
+import simstudy
 from simstudy import InputError
 from simstudy.design.describe import describe
 from simstudy.engine.replicates import simulate
@@ -164,3 +165,22 @@ def test_variances_may_be_drawn_beside_moderators():
 def test_refusals(change, message):
     with pytest.raises(InputError, match=message):
         cell(10, **TRIAL | change)
+
+
+def test_a_users_family_in_groups_is_checked_row_by_row():
+    class Counts(simstudy.Model):
+        parameters = {"rate": simstudy.Positive(1)}
+
+        def sample(self, rng, theta, size):
+            return rng.poisson(theta.rate, size)
+
+        def logpdf(self, data, theta):
+            return data.y * np.log(theta.rate) - theta.rate
+
+    class Faulty(Counts):
+        def sample(self, rng, theta, size):
+            return rng.poisson(2 * theta.rate, size)
+
+    simstudy.check_model({"name": "regression", "family": Counts} | INTERCEPT)
+    with pytest.raises(AssertionError, match="score"):
+        simstudy.check_model({"name": "regression", "family": Faulty} | INTERCEPT)

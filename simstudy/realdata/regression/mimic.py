@@ -100,7 +100,7 @@ def sequel_of(case: Case, found: Examination) -> Sequel:
     config = configure(replace(case.wishes.request, overrides=overrides))
 
     def plan(sizes: Sequence[int], **keys: Any) -> Plan:
-        arms = [replace(config.arms[0], n=sizes)]
+        arms = [replace(config.arms[0], n=sizes, has_usual_n=False)]
         return make_plan(replace(config, arms=arms, keys={**config.keys, **keys}), Problems())
 
     n = len(np.unique(design[reader.group])) if reader.group else int(copies.sum())
