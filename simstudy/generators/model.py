@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -59,11 +59,12 @@ class ModelGenerator:
         most = min(BATCH_BLOCKS * block, most)
         size = most // block * block or most
         for first, last in pairwise([start, *range((start // size + 1) * size, stop, size), stop]):
-            parts = [
+            drawn = (
                 part
                 for number in range(first // block, (last - 1) // block + 1)
                 for part in self._block(seed, n, block, number, range(first, last), guard)
-            ]
+            )
+            parts = _packed(drawn, last - first)
             if len({shape_of(part.data)[1] for part in parts}) > 1:
                 yield Merged(parts)
             elif parts:
@@ -97,6 +98,30 @@ class ModelGenerator:
                 "Each array must begin with that size: replicates, then observations."
             )
         return [(np.arange(count), data)]
+
+
+def _packed(parts: Iterator[Stacked], count: int) -> list[Stacked]:
+    """Copies blocks into one stack as they come, so that the next is drawn in cached memory.
+
+    That ends at the first block of another form. `count` is the most data sets that may come.
+    """
+    if (first := next(parts, None)) is None or len(first.replicates) == count:
+        return [first] if first else []
+    form, numbers, filled, rest = _form(first), np.empty(count, int), 0, []
+    whole = {name: np.empty((count, *shape), dtype) for name, (shape, dtype) in form.items()}
+    for part in chain([first], parts):
+        if _form(part) != form:
+            rest = [part, *parts]
+            break
+        rows = slice(filled, filled := filled + len(part.replicates))
+        numbers[rows] = part.replicates
+        for name, array in vars(part.data).items():
+            whole[name][rows] = array
+    return [Stacked(numbers[:filled], take(Named(**whole), slice(filled))), *rest]
+
+
+def _form(part: Stacked) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
+    return {name: (array.shape[1:], array.dtype) for name, array in vars(part.data).items()}
 
 
 def _cut(stacks: Stacks, first: int, wanted: range) -> Iterator[Stacked]:

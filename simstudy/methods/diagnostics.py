@@ -50,6 +50,8 @@ def _on_other_mode(maxima: Maxima, record: CellRecord, target: Array) -> Array:
     other = np.zeros(len(theta), bool)
     if record.covariance is None or fits.peaks is None or fits.peak_loglik is None:
         return other
+    if likelihood.one_mode and len(fits.peaks) == 1:
+        return other
     precision = inverse(np.array([record.covariance]))[0]
 
     def distance(points: Array) -> Array:

@@ -72,9 +72,10 @@ def _shape(data: Named) -> Array:
     """From the spread of the log times of the first few events."""
     logs = np.log(data.y[:, :256])
     seen = vars(data).get("event", np.ones((1, logs.shape[1])))[:, :256] * 1.0
-    deviations = logs - row_mean(seen * logs) / row_mean(seen)
-    guess = 1.2 / np.sqrt(row_mean(seen * deviations**2) / row_mean(seen))
-    return np.where((seen.sum(axis=1, keepdims=True) > 4) & (guess < inf), guess, 1)
+    events = np.vecdot(seen, seen)
+    logs -= (np.vecdot(seen, logs) / events)[:, None]
+    guess = 1.2 / np.sqrt(np.vecdot(seen * logs, logs) / events)
+    return np.where((events > 4) & (guess < inf), guess, 1)[:, None]
 
 
 class Lognormal(Normal):
