@@ -23,7 +23,7 @@ from simstudy.generators.pilot import observation_width
 from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.estimands import estimand_values
+from simstudy.likelihood.estimands import estimand_values, of_one_sign
 from simstudy.methods.base import Method, Question
 from simstudy.methods.batched import BatchedMethod
 from simstudy.methods.bootstrap import BootstrapMethod, Resampling
@@ -183,7 +183,8 @@ class Cell:
         if self.fitting and resampling.cluster:
             resampling = replace(resampling, cluster=CLUSTER)
         has_model = resampling.resample == "model"
-        return BootstrapMethod(method, refit, resampling, fitted if has_model else None)
+        counts = self.fitting is not None and self.fitting.own_scale != "identity"  # not `ols`
+        return BootstrapMethod(method, refit, resampling, fitted if has_model else None, counts)
 
     def _without_resampling(self, naming: Naming, fitted: Scenario | None) -> Method:
         estimator = self.estimator
@@ -346,6 +347,7 @@ class Cell:
         given, hypotheses = self.aims.null_value, self.aims.hypotheses
         terms = [term for own in hypotheses.values() for term in own]
         names = dict.fromkeys([*self.naming.names, *terms, WHOLE_VECTOR])
+        named = given if isinstance(given, Mapping) else ()
         if not isinstance(given, Mapping):
             given = dict.fromkeys(names, given)
         nulls = {name: float(given.get(name, 0)) for name in names}
@@ -357,7 +359,10 @@ class Cell:
             domains = {
                 name: space.domains[key] for key, own in space.elements.items() for name in own
             }
-        for name in names:
+            for name in of_one_sign(Likelihood(self.fitted.model, space)):
+                if nulls.get(name) == 0 and name not in (*named, *terms):
+                    del nulls[name]
+        for name in list(nulls):
             domain = domains.get(name) or domains.get(self.naming.aliases.get(name, ""))
             if domain and not domain.holds(nulls[name]):
                 if name in terms:

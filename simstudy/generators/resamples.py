@@ -18,6 +18,7 @@ from simstudy.generators.datasets import Batch, DataSet, Listed, joined
 
 CHUNK_VALUES = 1 << 18
 MOST_LEFT_OUT = 2000  # with more units than this, the jackknife leaves out several at a time
+MOST_COUNTED = 10**6  # rows that weights may stand for
 
 Choice = Mapping[int, Array]  # by the size of an independent sample: (B, m) of its units
 
@@ -70,6 +71,19 @@ class Units:
             data.columns[self._cluster] = np.arange(len(members)).repeat(list(map(len, members)))
             data_sets.append((number, data))
         return Listed(data_sets)
+
+
+def row_by_row(data: DataSet) -> DataSet:
+    """Whole `weights` are counts, so each row that they stand for is resampled by itself."""
+    if "weights" not in data.names or ((weights := data.columns["weights"]) % 1).any():
+        return data
+    if weights.sum() > MOST_COUNTED:
+        raise WrongForm(
+            f"The weights stand for {weights.sum():,.0f} rows, and a bootstrap takes at most "
+            f"{MOST_COUNTED:,}."
+        )
+    rows = np.arange(len(weights)).repeat(weights.astype(int))
+    return DataSet(_subset(data, {len(weights): rows}).columns | {"weights": np.ones(len(rows))})
 
 
 @lru_cache(maxsize=8)

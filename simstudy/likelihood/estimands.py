@@ -23,6 +23,18 @@ def derived_names(likelihood: Likelihood) -> list[str]:
     return [name for name, value in values.items() if (value != value[0]).any()]
 
 
+def of_one_sign(likelihood: Likelihood) -> list[str]:
+    """The derived quantities that never cross 0, such as a variance. They have no domain to ask."""
+    space = likelihood.space
+    if not likelihood.model.offers("derived"):
+        return []
+    spread = np.where(space.bounded, 3, np.logspace(0, 6, 256)[:, None])
+    points = spread * np.random.default_rng(0).standard_normal(spread.shape)
+    with np.errstate(all="ignore"):
+        values = _all_derived(likelihood, space.constrain(points))
+    return [name for name, own in values.items() if not ((own < 0).any() and (own > 0).any())]
+
+
 def estimand_values(likelihood: Likelihood, theta: Array) -> Array:
     """(R, q)"""
     if not likelihood.model.offers("derived"):

@@ -13,7 +13,7 @@ from simstudy.estimators.base import Estimator
 from simstudy.generators.calls import arguments_of
 from simstudy.generators.datasets import Batch, DataSet, Stacked
 from simstudy.generators.guard import Guard
-from simstudy.generators.resamples import CHUNK_VALUES, Merged, Units, chunks
+from simstudy.generators.resamples import CHUNK_VALUES, Merged, Units, chunks, row_by_row
 from simstudy.generators.scenario import Scenario
 from simstudy.methods.base import Answers, Method, Offer, Question
 from simstudy.numerics.bootstrap import BOOTSTRAPS, Resampled
@@ -82,6 +82,7 @@ class BootstrapMethod:
     refit: Method  # the same estimator, with no more inference than a standard error
     resampling: Resampling
     model: Scenario | None  # the fitted family, for resample=model
+    weights_count: bool = False  # whether a row's weight says how often it was observed
 
     def offer(self, question: Question) -> Offer | None:
         if (offer := self.method.offer(question)) is None:
@@ -92,6 +93,8 @@ class BootstrapMethod:
 
     def answer(self, batch: Batch, question: Question, guard: Guard) -> Iterator[Answers]:
         data_sets = dict(batch.each())
+        if self.weights_count and self.resampling.resample != "clusters":
+            data_sets = {number: row_by_row(data) for number, data in data_sets.items()}
         for answers in self.method.answer(batch, question, guard):
             fits = answers.fits
             if (
@@ -202,7 +205,8 @@ class BootstrapMethod:
                 # A test that comes with no estimate keeps its own p-value.
                 is_test = np.isnan(fits.estimate).all(axis=0) & (plain in columns)
                 columns[plain] = np.where(is_test, columns.get(plain, np.nan), columns[own])
-        return Replicates.of(columns)
+        ordered = [own for kind in listed for own in kind_columns(kind) if own in columns]
+        return Replicates.of({name: columns[name] for name in (*ordered, *columns)})
 
     def _lacks(self, name: str, before: Iterable[str], question: Question) -> list[str]:
         own = [column for kind in self.resampling.kinds for column in kind_columns(kind)]

@@ -99,7 +99,12 @@ def _by_estimand(by_label: dict[Label, Columns], naming: Naming, source: str) ->
         if len(parts) == 1 and _tests(parts[unmatched[0]]) and not naming.order:
             return {WHOLE_VECTOR: parts[unmatched[0]]}
         hint = unknown_name("estimate", unmatched[0], naming.names)
-        hint = hint[hint.find("Did you") :] if "Did you" in hint else _declare(unmatched[0])
+        if "Did you" in hint:
+            hint = hint[hint.find("Did you") :]
+        elif naming.order and not naming.declared:  # as in `fit`, which has no `estimands`
+            hint = "Use those names. A study may also declare other `estimands`."
+        else:
+            hint = _declare(unmatched[0])
         raise WrongForm(
             f"{source} estimates {', '.join(unmatched[:20])}, but {naming.wording}. {hint}"
         )

@@ -164,3 +164,14 @@ def test_every_row_is_drawn_equally_often():
     drawn = indices(np.random.default_rng(1), 10_001, 7)
     assert stats.chisquare(np.bincount(drawn.ravel(), minlength=7)).pvalue > 1e-4
     assert stats.chi2_contingency(pd.crosstab(drawn[:, 0], drawn[:, 1])).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("resample", ["rows", "model"])
+def test_whole_weights_are_resampled_as_the_rows_that_they_count(resample):
+    table = pd.DataFrame({"y": [0, 1, 0, 1], "x": [0, 0, 1, 1], "count": [60, 40, 30, 70]})
+    keys = {"inference": ["percentile", "wald"], "resample": resample, "resamples": 2000}
+    fit = simstudy.fit(table, formula="y ~ x", family="bernoulli", weights="count", **keys)
+    row = fit.table.set_index("parameter").loc["x"]
+    woolf = np.sqrt((1 / table["count"]).sum())
+    assert (row.high - row.low) / (2 * 1.96) == pytest.approx(woolf, rel=0.1)
+    assert str(fit).index("Percentile") < str(fit).index("Wald")

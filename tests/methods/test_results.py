@@ -362,3 +362,11 @@ def test_the_model_se_stands_beside_the_intervals_that_use_it(run):
     study = run(model=line, estimands={"x": "slope"}, estimator=estimator, n=10, replicates=40)
     first = next(row for row in str(study).splitlines() if row.startswith("wald"))
     assert re.match(r"wald +– +– +0\.\d+", first)
+
+
+def test_a_derived_quantity_that_cannot_be_0_is_not_tested_against_it():
+    y = np.arange(9.0)
+    tested = simstudy.fit(y, model="normal").table.dropna(subset="p_value")
+    assert list(tested.parameter) == ["mu"]
+    tested = simstudy.fit(y, model="normal", null_value={"variance": 4}).table
+    assert list(tested.dropna(subset="p_value").parameter) == ["mu", "variance"]

@@ -27,7 +27,8 @@ META = "meta_analysis"
 MODELS = ("regression", META)
 MODEL_KEYS = ("formula", "family", "link", "formulas")
 ROLES = ("event", "weights", "trials", "strata", "cluster", "variance")
-TOP_KEYS = (*MODEL_KEYS, *ROLES, "inference")
+ESTIMATOR_KEYS = ("inference", "information", "nodes", "resample", "resamples")
+TOP_KEYS = (*MODEL_KEYS, *ROLES, *ESTIMATOR_KEYS)
 _DOT = re.compile(rf"({QUOTED})|(?<![\w.)\]])\.(?![\w.])")
 _STUDY_ONLY = ("covariates", "mean", "fixed", "groups", "random", "variances")
 
@@ -144,7 +145,7 @@ def wishes_of(request: Request, columns: Mapping[str, Any]) -> Wishes:
         elif head in _STUDY_ONLY and path[0].lower() == "model":
             raise InputError(f"{key} is for a study. A fit takes its covariates from the data.")
         else:
-            overrides["estimator.inference" if head == "inference" else key] = value
+            overrides[f"estimator.{head}" if head in ESTIMATOR_KEYS else key] = value
     if is_meta := "variance" in roles or str(overrides["model"]).lower() == META:
         if idle := [key for key in MODEL_KEYS[1:] if f"model.{key}" in overrides]:
             raise InputError(f"A meta-analysis takes no {idle[0]}=: its studies are normal.")
