@@ -23,8 +23,9 @@ from timers import one_more_replicate, quickest, timed
 from user_models import Weibull
 
 import simstudy
-from simstudy.commands.rebuild import stored_cells
+from simstudy.commands.rebuild import paired, rebuild
 from simstudy.engine.blocks import draw
+from simstudy.spec.compose import Request
 
 ROUNDS = 5
 AGREEMENT = 2e-3  # in standard errors
@@ -65,7 +66,7 @@ def our_answers(contest, folder):
     count = contest.rival_replicates
     keys = {"n": contest.n, "replicates": count, "report": False}
     study = simstudy.run(model=contest.model, out=folder / "study", **keys)
-    [(cell, record)] = stored_cells(study.folder, False, [Weibull])
+    [(cell, record)] = paired(rebuild(study.folder, Request({}), [Weibull]), study.folder)
     data, likelihood, fits = draw(cell, 0, count), cell.likelihood, study.folder.read(record)
     starts = [likelihood.space.constrain(u) for u in cell.estimator.start_points(likelihood, data)]
     return data.y, np.swapaxes(starts, 0, 1).tolist(), fits

@@ -22,13 +22,6 @@ from simstudy.store.ranges import cell_id
 from simstudy.store.update import is_half_updated
 
 
-def stored_cells(
-    folder: StudyFolder, trust_code: bool, objects: Iterable[Any] = ()
-) -> list[tuple[Cell, CellRecord]]:
-    """Each cell of a stored study with its record, ready for `simulate`."""
-    return paired(rebuild(folder, Request({}, trust_code=trust_code), objects), folder)
-
-
 def rebuild(
     folder: StudyFolder,
     request: Request,

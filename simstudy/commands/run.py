@@ -54,6 +54,7 @@ def main(arguments: list[str], trust_code: bool) -> int:
 
 
 def _preview(plan: "Plan") -> None:
+    from simstudy.analysis.wording import counted
     from simstudy.commands.conduct import list_skipped, machines_of
     from simstudy.design.timing import core_seconds, derivative_routes
     from simstudy.engine.worker import name_of
@@ -78,8 +79,8 @@ def _preview(plan: "Plan") -> None:
         )
         return
     print(
-        f"{cells:,} cell{'s' * (cells != 1)} of {replicates:,} replicates. Fitting takes about "
-        f"{_duration(seconds / cores)} on {cores} core{'s' * (cores != 1)}, and the report some "
+        f"{counted(cells, 'cell')} of {replicates:,} replicates. Fitting takes about "
+        f"{_duration(seconds / cores)} on {counted(cores, 'core')}, and the report some "
         "seconds more."
     )
 

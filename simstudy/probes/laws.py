@@ -48,10 +48,9 @@ def _edges(scenario: Scenario) -> int:
 
 
 def _at_most_one_edge(scenario: Scenario) -> str | None:
-    return (
-        "With several true values on an edge the limit is not known." * (_edges(scenario) > 1)
-        or None
-    )
+    if _edges(scenario) > 1:
+        return "With several true values on an edge the limit is not known."
+    return None
 
 
 @probe(

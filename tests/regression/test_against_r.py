@@ -16,12 +16,7 @@ FROM_R = json.loads((HERE / "from_r.json").read_text())
 KINDS = ("profile_low", "profile_high", "sandwich_se")
 
 
-SIMULATED = pytest.mark.xfail(reason="a beta shape under 1 has its expected information simulated")
-
-
-@pytest.mark.parametrize(
-    "case", [pytest.param(k, marks=SIMULATED) if k == "beta_precision" else k for k in FROM_R]
-)
+@pytest.mark.parametrize("case", FROM_R)
 def test_a_fit_agrees_with_r(case):
     r = FROM_R[case]
     kinds = {"inference": ["wald", "profile", "score"]} if "joint" in r else {}

@@ -33,8 +33,9 @@ FIRST_ITERATES, FARTHEST_START = 3, 50  # the latter in log-likelihood
 def draw(found: Examination) -> Plate | None:
     if found.message or not found.cell.estimator.maximises_likelihood:
         return None
-    whole = {1: [_curve], 2: [_surface]}.get(found.likelihood.space.size, [])
-    kinds: list[Callable[[Axes, Examination], None]] = [*whole, *[_progress] * bool(found.paths)]
+    kinds = {1: [_curve], 2: [_surface]}.get(found.likelihood.space.size, [])
+    if found.paths:
+        kinds.append(_progress)
     is_as_profile = kinds == [_curve] and found.profiles and found.likelihood.regular
     if not kinds or is_as_profile:
         return None

@@ -54,17 +54,18 @@ class _Picture:
             for role, array in others.items()
             for j in range(array[0].size * (role != "event"))
         ]
-        is_alone = not others
-        if is_alone and (values := self._few_values()) is not None:
+        if others:
+            return [*covariates[:MOST_COLUMNS], self._cumulative]
+        if (values := self._few_values()) is not None:
             return [partial(self._bars, values)]
-        return [*(covariates[:MOST_COLUMNS] or [self._histogram] * is_alone), self._cumulative]
+        return [self._histogram, self._cumulative]
 
     def _vector_panels(self) -> list[Panel]:
         width = self._y[0].size
         margins: list[Panel] = [partial(self._cumulative, j=j) for j in range(width)]
-        if self._theta is None and width > 1:
-            return [self._pairs]
-        return [*[self._pairs] * (width > 1), *margins[:MOST_COLUMNS]]
+        if width <= 1:
+            return margins
+        return [self._pairs] if self._theta is None else [self._pairs, *margins[:MOST_COLUMNS]]
 
     def _name(self, role: str, j: int = 0) -> str:
         default = role if vars(self._found.data)[role].ndim == 2 else f"{role}{j}"
@@ -113,9 +114,9 @@ class _Picture:
             heights = np.histogram(spread, edges)[0] / np.diff(edges) / len(y)
             axes.stairs(heights, edges, fill=True, color=BLUE, alpha=0.45, label=DATA)
             axes.set_ylim(0, 1.05 * heights.max())
-        beyond = f" ({len(y) - len(inside):,} beyond the axes)" * (len(inside) < len(y))
+        beyond = f" ({len(y) - len(inside):,} beyond the axes)" if len(inside) < len(y) else ""
         axes.set(xlim=(low, high), xlabel=self._name(self._role) + beyond)
-        axes.set_ylabel("Density" + " away from atoms" * bool(len(atoms)))
+        axes.set_ylabel("Density away from atoms" if len(atoms) else "Density")
         if theta is not None and draws is not None:
             support = self._found.likelihood.model.support or Interval(draws.min(), draws.max())
             at = np.linspace(max(low, support.low), min(high, support.high), 802)[1:-1]
@@ -191,9 +192,9 @@ class _Picture:
         assert draws is not None
         low, high = np.quantile(draws.astype(float), [0.05, 0.95], axis=0)
         axes.plot(at, draws.mean(axis=0), color=ORANGE, label=FIT)
-        label = "its middle 90%" + ", others at their medians" * (
-            sum(array[0].size for array in along.values()) > 1
-        )
+        label = "its middle 90%"
+        if sum(array[0].size for array in along.values()) > 1:
+            label += ", others at their medians"
         axes.fill_between(at, low, high, color=ORANGE, alpha=0.15, lw=0, label=label)
 
     def _pairs(self, axes: Axes) -> None:
