@@ -126,6 +126,8 @@ def _filled(attempt: Attempt, found: CellAnalysis) -> Attempt:
     if check is None or check.verdict is Verdict.NOT_APPLICABLE:
         return replace(attempt, reason=check.reason if check else "It gives nothing for this.")
     measures = found.measures[attempt.parameter]
+    if attempt.check == "coverage" and f"{attempt.remedy}_coverage" not in measures:
+        return replace(attempt, reason="It gives no interval for this.")  # and Wald's stands in
     measured = sharpest_bias(measures) if attempt.check == "bias" else measures[attempt.check]
     return replace(
         attempt,

@@ -18,6 +18,10 @@ def remedies_for(cell: Cell, check: str, wanted: Wanted, own_kind: str) -> list[
     """An estimator that maximises no likelihood has only its own kinds, and bootstraps."""
     names = wanted if isinstance(wanted, list) else USUAL[check]
     own_kinds = cell.estimator.kinds if isinstance(cell.estimator, FitsCoefficients) else ()
+    if cell.mixed:
+        own_kinds = ("kenward_roger" if cell.mixed.effects else "hartung_knapp",)
+        if check == "coverage" and wanted is True:  # in place of `bartlett` and `rstar`
+            names = ("profile", *own_kinds)
     return [
         name
         for name in names

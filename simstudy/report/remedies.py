@@ -11,6 +11,7 @@ from simstudy.report.answers import Statement
 
 MOST_STATEMENTS = 12
 NAMES = {"wald": "Wald", "bartlett": "Bartlett-corrected", "rstar": "r*", "bca": "BCa"}
+NAMES |= {"kenward_roger": "Kenward-Roger", "hartung_knapp": "Hartung-Knapp"}
 
 
 def remedy_statements(cells: Sequence[Remedied]) -> list[Statement]:

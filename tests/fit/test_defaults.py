@@ -13,7 +13,7 @@ from simstudy.spec.locations import option_files
 
 CENSORED = Path(__file__).with_name("censored.csv")
 SPREAD = [-10, -9, 9, 10, 11]
-MODELS = sorted(set(option_files("model")) - {"regression"})  # which needs a formula
+MODELS = sorted(set(option_files("model")) - {"regression", "meta_analysis"})  # they name columns
 UNTOLD = {
     "binomial": "model.trials",
     "disequilibrium": "model.sigma_x and model.sigma_y",

@@ -47,3 +47,14 @@ def test_if_nothing_agrees_it_says_so_and_stale_remedies_are_not_shown(run):
 def test_an_unknown_remedy_is_refused(run):
     with pytest.raises(InputError, match="Did you mean 'bartlett'"):
         run(model=NORMAL, remedies=["bartlet"])
+
+
+def test_a_meta_analysis_gets_the_remedy_that_is_made_for_it(run):
+    """With equal variances, Hartung and Knapp's interval is the exact t."""
+    model = {"name": "meta_analysis", "variances": [0.01], "tau2": 1}
+    keys = {"model": model, "n": 4, "replicates": 6000, "remedies": True}
+    tried = run(estimator="dersimonian_laird", **keys).remedies
+    assert tried.query("parameter == 'tau2' and remedy == 'hartung_knapp'").value.isna().all()
+    *_, row = tried.query("parameter == 'Intercept' and check == 'coverage'").itertuples()
+    assert row.remedy == "hartung_knapp"
+    assert abs(row.value - 0.95) < 4 * row.mcse
