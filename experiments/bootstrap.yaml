@@ -66,8 +66,10 @@ claims:
 figures:
   misses:
     title: Intervals that lie wholly below the mean
-    caption: The dashed line is the nominal share. The kind wald is Student's interval.
+    caption: Bands are 99% Monte Carlo intervals, and the dashed line is the nominal share.
     measure: [wald_miss_below, basic_miss_below, percentile_miss_below, bca_miss_below]
     x: n
     guide: 0.025
     ylabel: share of intervals
+    labels: {wald_miss_below: Student's t, basic_miss_below: basic, percentile_miss_below: percentile,
+             bca_miss_below: BCa}
