@@ -52,7 +52,7 @@ claims:
 figures:
   coverage:
     title: Coverage of the mean effect
-    caption: Bars are 99% Monte Carlo intervals, and the dashed line is the nominal level.
+    caption: Bands are 99% Monte Carlo intervals, and the dashed line is the nominal level.
     measure: [wald_coverage, hartung_knapp_coverage]
     x: model.tau2
     guide: 0.95

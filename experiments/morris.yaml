@@ -71,3 +71,12 @@ claims:
      where: {model.shape: 1.5, estimator: cox}, between: [0.1533, 0.1551]}
   - {claim: "γ = 1.5, Cox: coverage 0.9575", measure: coverage,
      where: {model.shape: 1.5, estimator: cox}, between: [0.9174, 0.9976]}
+
+figures:
+  fits:
+    title: Bias and standard errors as the hazard rises
+    caption: Bands are 99% Monte Carlo intervals. At γ = 1 the exponential model is right.
+    plots:
+      - {measure: bias, x: model.shape, colour: estimator, guide: 0, xlabel: shape γ, ylabel: bias}
+      - {measure: relative_se_error, x: model.shape, colour: estimator, guide: 0, xlabel: shape γ,
+         ylabel: "error in the model SE, %"}
