@@ -53,7 +53,7 @@ from running.tools import cli, plan, write
         ("model=mixture hydra.job.env_copy=[HOME]", "not supported"),
         ("model=mixture --dryrun", "Unrecognized"),
         ("model=mixture --config-dir nowhere", "not a folder"),
-        ("model=mixture design=nowhere.parquet", "Can't read design"),
+        ("model=mixture design=nowhere.parquet", r"Can't read .*nowhere\.parquet"),
         ("model=uniform estimator=em", "These apply: mle"),
         ("report nowhere", "not a study's folder"),
         ("resume", "DIR"),

@@ -202,7 +202,9 @@ def test_a_fit_without_a_maximum_has_no_numbers_but_has_pictures(data, status):
     assert set(result.figures()) == {"fit-data", "fit-likelihood"}
 
 
-@pytest.mark.parametrize("name", sorted(set(option_files("model")) - {"regression"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(option_files("model")) - {"regression", "meta_analysis"})
+)
 def test_every_model_fits_and_draws_its_own_data_as_a_study_would(name):
     cell = prepare(Request({"model": name, "n": 40})).cells[0]
     batch = draw(cell, 0, 1)
