@@ -75,6 +75,17 @@ class Program:
         sums, p = self._run("hessian", outputs, True, data, theta, rows), len(self.by)
         return [sums[:, 0], sums[:, 1 : 1 + p], sums[:, 1 + p :].reshape(-1, p, p)]
 
+    def along_last(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        """(R, 4): the sum, and its first three derivatives by the last parameter."""
+
+        def outputs() -> list[Node]:
+            nodes = [self._marked]
+            for _ in range(3):
+                nodes.append(self._contracted([by(nodes[-1]) for by in self._differentiators], -1))
+            return nodes[1:]
+
+        return self._run("along last", outputs, True, data, theta, rows)
+
     def score_products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         """(R, p, p): the sum of the outer products of the terms' gradients."""
 

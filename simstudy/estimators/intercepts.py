@@ -78,11 +78,15 @@ def fit_with_intercept(estimator: Maximiser, likelihood: Integrated, data: Named
     estimate, loglik = np.full((count, space.size), np.nan), np.full(count, np.nan)
     status, iterations = np.full(count, Status.NO_MAXIMUM, np.int8), np.zeros(count, np.int32)
     message = np.full(count, None, object)
+    if SD in space.names:  # the quadrature's error would pick a value for it
+        is_single = (data.cluster == data.cluster[:, :1]).all(axis=1)
+        if not is_single.all():
+            message[_is_all_alike(likelihood, data, plain.estimate)] = ALL_ALIKE
+        status[is_single], message[is_single] = Status.SINGULAR, ONE_CLUSTER
     if plain.message is not None:
-        message = np.where(plain.status == Status.NO_MAXIMUM, plain.message, None)
-    if SD in space.names:
-        _rule_out(likelihood, data, plain, status, message)
-    if len(rows := np.flatnonzero(np.equal(message, None))):  # type: ignore[call-overload]
+        is_separated = (plain.status == Status.NO_MAXIMUM) & plain.message.astype(bool)
+        status[is_separated], message[is_separated] = Status.NO_MAXIMUM, plain.message[is_separated]
+    if len(rows := np.flatnonzero(~message.astype(bool))):
         own = data if len(rows) == count else take(data, rows)
         end = _climbed(estimator, likelihood, own, plain.estimate[rows], plain.status[rows])
         estimate[rows], loglik[rows] = space.snapped(end.u), end.loglik
@@ -97,20 +101,25 @@ def _of_independent_rows(estimator: Maximiser, conditional: Likelihood, data: Na
     return replace(estimator, max_iterations=None).fit(conditional, data)
 
 
-def _rule_out(
-    likelihood: Integrated, data: Named, plain: Fits, status: Array, message: Array
-) -> None:
-    """Marks the data sets that can't tell the SD, where the quadrature's error would pick one."""
-    theta = likelihood.conditional.space.named(plain.estimate)
-    certain = likelihood.model.certainties(data, theta)
-    for places, clusters in by_cluster_count(data.cluster):
-        rows = np.arange(len(status))[places]
-        is_open = np.equal(message[rows], None)  # type: ignore[call-overload]
-        if clusters.count == 1:
-            status[rows[is_open]], message[rows[is_open]] = Status.SINGULAR, ONE_CLUSTER
-        elif certain[0].any():
+def _is_all_alike(likelihood: Integrated, data: Named, plain: Array) -> Array:
+    """(R,): whether each cluster's rows all become certain as its intercept runs off."""
+
+    def sides(data: Named, theta: Array) -> tuple[Array, Array]:
+        return likelihood.model.certainties(data, likelihood.conditional.space.named(theta))
+
+    # Two unlike neighbours in one cluster clear most data sets.
+    unlike = (data.cluster[:, 1:] == data.cluster[:, :-1]) & (data.y[:, 1:] != data.y[:, :-1])
+    pair = unlike.argmax(axis=1)[:, None] + np.arange(2)
+    up, down = sides(
+        Named(**{name: np.take_along_axis(a, pair, 1) for name, a in vars(data).items()}), plain
+    )
+    found = ~unlike.any(axis=1) | up.all(axis=1) | down.all(axis=1)
+    if len(rows := np.flatnonzero(found)):
+        certain = sides(data := take(data, rows), plain[rows])
+        for places, clusters in by_cluster_count(data.cluster):
             up, down = (clusters.sums(~side[places]) == 0 for side in certain)
-            message[rows[is_open & (up | down).all(axis=1) & up.any(axis=1)]] = ALL_ALIKE
+            found[rows[places]] = (up | down).all(axis=1)
+    return np.asarray(found)
 
 
 def _climbed(

@@ -29,7 +29,7 @@ class Chunk:
     def add(self, values: Array, totals: Array) -> None:
         """From (…, C) to (points, …)."""
         sums = np.moveaxis(np.add.reduceat(values, self.runs, axis=-1), -1, 0)
-        if len(np.unique(owners := self.points[self.runs])) == len(owners):
+        if np.diff(owners := self.points[self.runs]).all():
             totals[owners] += sums
         else:
             np.add.at(totals, owners, sums)

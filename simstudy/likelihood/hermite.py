@@ -7,7 +7,7 @@ of the rule itself, whose nodes move with the parameters, so they suit one node 
 Clusters run along the last axis. Of the q parameters the last is sd, or for F the intercept.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -17,7 +17,7 @@ from scipy.special import roots_hermitenorm
 from simstudy.arrays import Array
 
 MOST_STEPS = 200
-ARRIVED = 1e-5  # a last step, in the SDs of z given the data; it leaves the square of that
+ARRIVED = 1e-10  # what a last step may leave, in the SDs of z given the data
 NUDGE = 3e-4  # of z, by whose differences the Hessian of F gives two more derivatives
 
 
@@ -26,8 +26,8 @@ class Sums:
     """F as a function of the intercepts."""
 
     value: Callable[[Array], Array]
-    # With two derivatives by the intercept, for some of the clusters, given its rough scale.
-    slopes: Callable[[Array | slice, Array, Array], tuple[Array, Array, Array]]
+    # With two or three derivatives by the intercept, for some clusters, given its rough scale.
+    slopes: Callable[[Array | slice, Array, Array], Sequence[Array]]
     derivatives: Callable[[Array], tuple[Array, Array, Array]]  # (C,), (q, C) and (q, q, C)
 
 
@@ -40,25 +40,28 @@ def _rule(nodes: int) -> list[tuple[float, float]]:
 
 
 def _modes(sums: Sums, sd: Array) -> tuple[Array, Array]:
-    """By Newton's steps from 0, halved where they fall. Also roughly the SD of z at each."""
+    """By Halley's or Newton's steps from 0, halved where they fall. Also roughly the SD of z at each."""
     modes, spreads = np.full((2, len(sd)), np.nan)
     open_: Array | slice = slice(None)
     z, step, spread, top = 0 * sd, 0 * sd, np.ones(len(sd)), np.full(len(sd), -np.inf)
     for _ in range(MOST_STEPS):
         trial = z + step
-        value, slope, bend = sums.slopes(open_, sd * trial, sd * spread)
+        value, slope, bend, *third = sums.slopes(open_, sd * trial, sd * spread)
         height, curvature = value - trial * trial / 2, np.abs(1 - sd * sd * bend)
-        onward, width = (sd * slope - trial) / curvature, 1 / np.sqrt(curvature)
-        is_near = np.abs(onward) < 1e-2 * width  # where rounding may hide the rise
-        rose = ((height >= top) | (is_near & (height > top - 1e-3))) & np.isfinite(onward)
-        if rose.all():
-            z, top, spread, step = trial, height, width, onward.clip(-3, 3)
+        onward, width = (sd * slope - trial) / curvature, 1 / np.sqrt(np.maximum(curvature, 1))
+        if third:
+            onward /= (1 - onward * (sd * sd * sd / 2) * third[0] / curvature).clip(0.5, 2)
+        reach = 3 + np.abs(trial)
+        onward = np.maximum(np.minimum(onward, reach), -reach)
+        if (rose := (height >= top) & np.isfinite(onward)).all():
+            z, top, spread, step = trial, height, width, onward
         else:
+            rose |= (np.abs(onward) < 1e-2 * width) & (height > top - 1e-3)  # hidden by rounding
             z, top, spread = np.where(rose, [trial, height, width], [z, top, spread])
-            step = np.where(rose, onward.clip(-3, 3), step / 2)
-        if (done := ~(np.abs(step) > ARRIVED * spread)).any():
+            step = np.where(rose, onward, step / 2)
+        if not (far := np.abs(step) > ARRIVED ** (1 / (2 + len(third))) * spread).all():
             modes[open_], spreads[open_] = z + step, spread
-            if not len(going := np.flatnonzero(~done)):
+            if not len(going := np.flatnonzero(far)):
                 break
             open_ = going if isinstance(open_, slice) else open_[going]
             sd, z, step, spread, top = (each[going] for each in (sd, z, step, spread, top))
@@ -68,7 +71,7 @@ def _modes(sums: Sums, sd: Array) -> tuple[Array, Array]:
 def log_integrals(sums: Sums, sd: Array, nodes: int) -> Array:
     """(C,)"""
     mode, spread = _modes(sums, sd)
-    value, _, bend = sums.slopes(slice(None), sd * mode, sd * spread)
+    value, _, bend, *_ = sums.slopes(slice(None), sd * mode, sd * spread)
     top, spread, total = value - mode**2 / 2, 1 / np.sqrt(1 - sd * sd * bend), 0.0
     for x, log_weight in _rule(nodes):
         z = mode + spread * x

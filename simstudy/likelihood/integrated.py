@@ -1,6 +1,6 @@
 """The likelihood of a regression with a random intercept, whose terms are those of its clusters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from simstudy.compiler.kernel import paired
 from simstudy.likelihood.blocks import Chunk, blocks_of
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.hermite import Sums, log_integrals, with_derivatives
+from simstudy.likelihood.providers.compiled import Compiled
 from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.exact import Exact
 from simstudy.likelihood.terms import Terms
@@ -124,7 +125,7 @@ class _Values(Differences):
         """
         totals = np.zeros((len(theta), 3))
         for chunk, sums, sd in self._integrands(data, theta, np.arange(len(theta))):
-            _, slope, bend = sums.slopes(slice(None), 0 * sd, scale[chunk.points])
+            _, slope, bend, *_ = sums.slopes(slice(None), 0 * sd, scale[chunk.points])
             chunk.add(np.stack([slope**2 + bend, bend**2, np.abs(bend)]), totals)
         return totals
 
@@ -180,16 +181,17 @@ def _sums(source: Differences, chunk: Chunk, points: Array) -> Sums:
         own[:, -1] = intercepts
         return chunk.data, own, chunk.clusters[which]
 
-    def slopes(which: Array | slice, intercepts: Array, scale: Array) -> tuple[Array, Array, Array]:
+    def slopes(which: Array | slice, intercepts: Array, scale: Array) -> Sequence[Array]:
+        if isinstance(source, Compiled) and not source.program.has_seams:
+            data, theta, rows = at(which, intercepts)
+            return list(source.program.along_last(data, source.space.with_known(theta), rows).T)
         if source.exact:
             value, gradient, hessian = source.hessian(*at(which, intercepts))
-            found = np.column_stack([value, gradient[:, -1], hessian[:, -1, -1]])
-        else:
-            step = STENCIL * np.where(scale == 0, 1, scale)
-            a, b, c, d, e = (source.loglik(*at(which, intercepts + k * step)) for k in range(-2, 3))
-            slope = (8 * (d - b) - (e - a)) / (12 * step)
-            return c, slope, (16 * (b + d - 2 * c) - (a + e - 2 * c)) / (12 * step**2)
-        return found[:, 0], found[:, 1], found[:, 2]
+            return value, gradient[:, -1], hessian[:, -1, -1]
+        step = STENCIL * np.where(scale == 0, 1, scale)
+        a, b, c, d, e = (source.loglik(*at(which, intercepts + k * step)) for k in range(-2, 3))
+        slope = (8 * (d - b) - (e - a)) / (12 * step)
+        return c, slope, (16 * (b + d - 2 * c) - (a + e - 2 * c)) / (12 * step**2)
 
     def derivatives(intercepts: Array) -> tuple[Array, Array, Array]:
         value, gradient, hessian = source.hessian(*at(slice(None), intercepts))

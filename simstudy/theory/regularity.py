@@ -9,7 +9,9 @@ from simstudy.generators.pilot import long_pilot, remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.brinks import brinks
 from simstudy.likelihood.core import Likelihood
+from simstudy.models.base import Model
 from simstudy.models.composed.mixed import Mixed
+from simstudy.models.regression import Regression
 from simstudy.numerics.space import Space
 from simstudy.records import Assumption
 from simstudy.theory.roughness import Roughness, roughness
@@ -69,10 +71,16 @@ def likelihood_of(scenario: Scenario) -> Likelihood:
     )
 
 
+def _needs_no_probe(model: Model) -> bool:
+    """Rows that share random effects have no density each; a fit to them probes its own family."""
+    is_dependent = isinstance(model, Regression) and model.fitting.reader.effects is not None
+    return is_dependent or model.guaranteed("regular")
+
+
 @remembered
 def _space_with_brinks(scenario: Scenario) -> Space:
     model, space = scenario.model, scenario.space
-    if model.guaranteed("regular") or not space.closed_below.any():
+    if _needs_no_probe(model) or not space.closed_below.any():
         return space
     data = long_pilot(scenario, 256)
     return space.with_brinks(brinks(Likelihood(model, space), data, scenario.theta))
@@ -85,7 +93,7 @@ def _seen(scenario: Scenario) -> dict[str, Roughness]:
     model, space = scenario.model, scenario.space
     with np.errstate(all="ignore"):
         declared = model.breaks(space.single(scenario.theta), space.names)
-        if declared or model.guaranteed("regular"):
+        if declared or _needs_no_probe(model):
             return {}
         likelihood, data = Likelihood(model, space), long_pilot(scenario, 1 << 15)
         centre = likelihood.logpdf(data, scenario.theta[None])[0]
