@@ -20,6 +20,7 @@ from simstudy.numerics.space import Space
 from simstudy.records import Status
 
 KINDS = ("wald", "profile", "sandwich")
+MOST_ITERATIONS = 40  # a climb takes under 10, unless the SD is too large for the quadrature
 LEVEL = 1e-9  # a difference in log-likelihood that rounding may make
 LEAST_START = 0.3  # of the SD, in standard errors of one cluster's intercept
 ONE_CLUSTER = "one cluster can't tell the SD of the clusters"

@@ -8,7 +8,7 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.estimators.base import Fits
 from simstudy.estimators.em import EM
-from simstudy.estimators.intercepts import climb_through_zero, fit_with_intercept, refusal_of
+from simstudy.estimators.intercepts import MOST_ITERATIONS, climb_through_zero, fit_with_intercept, refusal_of
 from simstudy.estimators.multistart import Maximiser
 from simstudy.estimators.newton import Newton
 from simstudy.estimators.rough import RoughAscent, status_by_place
@@ -66,6 +66,7 @@ class MLE(Maximiser):
             climber = route(tolerance=self.tolerance, max_iterations=self.max_iterations)
             has_sd = isinstance(likelihood.model, Mixed) and SD in likelihood.space.names
             if has_sd and history is None:
+                climber = replace(climber, max_iterations=self.max_iterations or MOST_ITERATIONS)
                 return climb_through_zero(climber.climb, likelihood, data, rows, start)
             end = climber.climb(likelihood, data, rows, start, rivals, history)
             # An edge that is regular at some values can be sharp at those that the data favour.

@@ -16,7 +16,7 @@ from scipy.special import roots_hermitenorm
 
 from simstudy.arrays import Array
 
-MOST_STEPS = 200
+MOST_STEPS = 100
 ARRIVED = 1e-10  # what a last step may leave, in the SDs of z given the data
 NUDGE = 3e-4  # of z, by whose differences the Hessian of F gives two more derivatives
 
@@ -62,9 +62,10 @@ def _modes(sums: Sums, sd: Array) -> tuple[Array, Array]:
         if not (far := np.abs(step) > ARRIVED ** (1 / (2 + len(third))) * spread).all():
             modes[open_], spreads[open_] = z + step, spread
             if not len(going := np.flatnonzero(far)):
-                break
+                return modes, spreads
             open_ = going if isinstance(open_, slice) else open_[going]
             sd, z, step, spread, top = (each[going] for each in (sd, z, step, spread, top))
+    modes[open_] = np.nan
     return modes, spreads
 
 
