@@ -28,7 +28,7 @@ def with_second_order(
     model, fitting = cell.fitted.model, cell.fitting
     has_plain_rows = isinstance(model, Predicted) and "weights" not in model.design
     is_plain = not fitting or (has_plain_rows and cell.regression is not None)
-    is_plain &= not (cell.scenario.groups or (fitting and fitting.reader.group))
+    is_plain = is_plain and not (cell.scenario.groups or (fitting and fitting.reader.group))
     if cell.real_data or not is_plain or cell.likelihood.model is not model:
         return dict(estimands)
     fitted = cell.fitted.at(law.theta)

@@ -20,13 +20,18 @@ from simstudy.numerics.space import Space
 from simstudy.records import Status
 
 KINDS = ("wald", "profile", "sandwich")
-MOST_ITERATIONS = 40  # a climb takes under 10, unless the SD is too large for the quadrature
+MOST_ITERATIONS = 30  # a climb takes under 10, unless the SD is too large for the quadrature
 LEVEL = 1e-9  # a difference in log-likelihood that rounding may make
 LEAST_START = 0.3  # of the SD, in standard errors of one cluster's intercept
 ONE_CLUSTER = "one cluster can't tell the SD of the clusters"
 ALL_ALIKE = (
     "no cluster has responses of both kinds, so the SD of the clusters has no finite estimate"
 )
+
+
+def is_test_of_no_effects(likelihood: Likelihood, name: str, null_value: float | None) -> bool:
+    """That null value lies on the edge, where only the likelihood ratio has a known law."""
+    return isinstance(likelihood, Integrated) and name == SD and null_value == 0
 
 
 def refusal_of(estimator: Maximiser, likelihood: Likelihood) -> str | None:
@@ -64,7 +69,8 @@ def climb_through_zero(
     is_zero = np.abs(height - end.loglik) < LEVEL + 1e-14 * np.abs(height)
     end.u = space.clip(np.where(is_zero[:, None], zero, end.u))
     end.status[is_zero & end.is_peak] = Status.BOUNDARY
-    if len(lost := np.flatnonzero(np.isin(end.status, (Status.SINGULAR, Status.ITERATION_LIMIT)))):
+    has_failed = np.isin(end.status, (Status.SINGULAR, Status.ITERATION_LIMIT))
+    if len(lost := np.flatnonzero(has_failed & (end.u[:, j] < start[:, j] - 1))):
         again = climb(likelihood, data, rows[lost], start[lost])  # by the log of the SD
         better = np.flatnonzero(again.loglik > end.loglik[lost] - LEVEL)
         end.put(lost[better], again.take(better))

@@ -8,7 +8,12 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.estimators.base import Fits
 from simstudy.estimators.em import EM
-from simstudy.estimators.intercepts import MOST_ITERATIONS, climb_through_zero, fit_with_intercept, refusal_of
+from simstudy.estimators.intercepts import (
+    MOST_ITERATIONS,
+    climb_through_zero,
+    fit_with_intercept,
+    refusal_of,
+)
 from simstudy.estimators.multistart import Maximiser
 from simstudy.estimators.newton import Newton
 from simstudy.estimators.rough import RoughAscent, status_by_place
@@ -29,6 +34,14 @@ class MLE(Maximiser):
 
     def likelihood(self, full: Likelihood) -> Likelihood:
         return Integrated.of(full, self.nodes or NODES) if isinstance(full.model, Mixed) else full
+
+    def description(self) -> str:
+        if self.nodes != 1:
+            return super().description()
+        return (
+            "The maximum of Laplace's approximation to the likelihood, whose error more clusters "
+            "don't remove. Theory is that of the exact maximum."
+        )
 
     def refusal(self, likelihood: Likelihood) -> str | None:
         if isinstance(likelihood.model, Mixed):

@@ -16,7 +16,7 @@ from scipy.special import roots_hermitenorm
 
 from simstudy.arrays import Array
 
-MOST_STEPS = 100
+MOST_STEPS = 60
 ARRIVED = 1e-10  # what a last step may leave, in the SDs of z given the data
 NUDGE = 3e-4  # of z, by whose differences the Hessian of F gives two more derivatives
 
@@ -40,7 +40,7 @@ def _rule(nodes: int) -> list[tuple[float, float]]:
 
 
 def _modes(sums: Sums, sd: Array) -> tuple[Array, Array]:
-    """By Halley's or Newton's steps from 0, halved where they fall. Also roughly the SD of z at each."""
+    """By Halley's or Newton's steps from 0, halved where they fall. Also z's rough SD at each."""
     modes, spreads = np.full((2, len(sd)), np.nan)
     open_: Array | slice = slice(None)
     z, step, spread, top = 0 * sd, 0 * sd, np.ones(len(sd)), np.full(len(sd), -np.inf)

@@ -45,7 +45,7 @@ class Integrated(Likelihood):
             field.name: getattr(self, field.name) for field in fields(Likelihood)
         }
         space = _space_of_rows(self.space, shifted=False)
-        return Likelihood(**own | {"model": self.model.conditional, "space": space})
+        return replace(Likelihood(**own), model=self.model.conditional, space=space)
 
     @cached_property
     def _rows(self) -> Likelihood:

@@ -11,6 +11,7 @@ from simstudy.arrays import Array, Named, take
 from simstudy.errors import InputError, NotApplicable, unknown_name
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.correction import Correction
+from simstudy.estimators.intercepts import is_test_of_no_effects
 from simstudy.generators.datasets import Batch
 from simstudy.generators.guard import Guard
 from simstudy.likelihood.core import Likelihood
@@ -44,10 +45,18 @@ class LikelihoodMethod:
         ]
         tests = [c for own in all_columns.values() for c in own if c.endswith("p_value")]
         limits = [c for own in all_columns.values() for c in own if c not in tests]
+        by_se = [
+            c for kind, own in all_columns.items() if kind != "profile" for c in own if c in tests
+        ]
         lacks = {
             name: [
                 *([] if label in parameters else narrow),
                 *([] if name in question.null_values else tests),
+                *(
+                    by_se
+                    if is_test_of_no_effects(self.likelihood, label, question.null_values.get(name))
+                    else []
+                ),
             ]
             for name, label in matches.items()
         }
@@ -151,7 +160,12 @@ def _limits(
             values = np.array([targets.get(name, np.nan) for name in maxima.names])
             reach = np.where(kind.holds(maxima, question.level, values), np.inf, np.nan)
             return -reach, reach, reach * np.nan
-    return kind.single(maxima, question.level, nulls)
+    low, high, p_value = kind.single(maxima, question.level, nulls)
+    for j, name in enumerate(maxima.names):
+        if is_test_of_no_effects(maxima.likelihood, name, nulls[j]):  # half of the ratios are 0
+            halved = np.where(maxima.theta[:, j] == 0, 1, p_value[:, j] / 2)
+            p_value[:, j] = halved if kind is KINDS["profile"] else np.nan
+    return low, high, p_value
 
 
 def _add_joint_tests(

@@ -24,6 +24,7 @@ from simstudy.generators.model import ModelGenerator
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.integrated import Integrated
 from simstudy.likelihood.maxima import same_height
 from simstudy.likelihood.profile import ProfileInterval
 from simstudy.methods.base import EVERY, Answers
@@ -144,6 +145,8 @@ class Examination:
         if not isinstance(estimator, Maximiser) or isinstance(estimator, Correction):
             return []
         if iterations is None or (self.cell.fitting and not self.maxima):
+            return []
+        if isinstance(self.likelihood, Integrated):  # it starts from a fit of independent rows
             return []
         with as_in_a_worker():
             paths = estimator.paths(self.likelihood, self.prepared)
