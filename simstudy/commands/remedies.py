@@ -16,6 +16,7 @@ from simstudy.engine import runner
 from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.engine.pools import apart
+from simstudy.engine.refusals import refusal_of
 from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError
 from simstudy.records import CellRecord, Replicates
@@ -116,7 +117,7 @@ class _Trial:
 
 
 def _record_of(cell: Cell) -> CellRecord:
-    if reason := cell.refusal():
+    if reason := refusal_of(cell):
         raise InputError(reason)
     return replace(described(cell)[0], coverage_only=True)
 

@@ -16,6 +16,7 @@ from simstudy.design.planned import Setting as Setting
 from simstudy.design.regression import check_hypotheses, regression_scenario, sized_by, with_family
 from simstudy.design.search import Grid, Search, search_of
 from simstudy.engine.cell import Aims, Cell
+from simstudy.engine.refusals import refusal_of
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.catalogue import build_estimator, builtin_estimator
@@ -287,7 +288,7 @@ def _refusals(cells: Sequence[Cell], aims: Aims) -> list[str]:
     """Why each cell makes no sense, or nothing. Finding out takes some draws from its model."""
     refusals, distinct = [], set[str]()
     for cell in cells:
-        reason = cell.refusal()
+        reason = refusal_of(cell)
         refusals.append(_refusal(cell, reason, advise=len(distinct) < 100) if reason else "")
         distinct.add(refusals[-1])
     if kept := [cell for cell, refusal in zip(cells, refusals, strict=True) if not refusal]:
@@ -303,6 +304,6 @@ def _refusal(cell: Cell, reason: str, advise: bool) -> str:
     usable = []
     for name in option_files("estimator") if advise else ():
         with suppress(InputError):  # as from cox, for a formula that has only an intercept
-            if not replace(cell, estimator=builtin_estimator(name)()).refusal():
+            if not refusal_of(replace(cell, estimator=builtin_estimator(name)())):
                 usable.append(name)
     return f"{message} These apply: {', '.join(usable)}." if usable else message

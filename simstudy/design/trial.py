@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy.engine.cell import Cell
 from simstudy.engine.replicates import answer
+from simstudy.engine.routes import method_of
 from simstudy.errors import InputError
 from simstudy.formulas.design import Levels
 from simstudy.generators.calls import name_of
@@ -25,7 +26,7 @@ FOR_NAMES, FOR_PAIRS = 3, 12  # fits that must succeed, unless the first leaves 
 def offer_of(cell: Cell, targets: Mapping[str, float], levels: Levels | None = None) -> Offer:
     """Code of the wrong form is refused here. Its exceptions are left for the study to count."""
     question = replace(cell.question(), levels=levels)
-    promised = cell.method.offer(question)
+    promised = method_of(cell).offer(question)
     is_open = takes_expectations(cell.estimator) or any(truth.varies for truth in cell.truths)
     if promised and cell.has_theory and not is_open:
         return promised

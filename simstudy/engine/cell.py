@@ -2,37 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.estimators.base import Estimator
-from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.formula import FitsFormula
-from simstudy.estimators.function import FunctionEstimator
-from simstudy.estimators.mixed import FitsMixed, MixedModel
-from simstudy.estimators.mle import MLE
+from simstudy.estimators.mixed import MixedModel
 from simstudy.formulas.prepared import CLUSTER
 from simstudy.generators.base import Generator
 from simstudy.generators.estimands import Source, Truth, declared_truths, numbers_in
 from simstudy.generators.guard import Guard
 from simstudy.generators.model import ModelGenerator, with_density
-from simstudy.generators.pilot import observation_width
 from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.estimands import estimand_values, of_one_sign
-from simstudy.methods.base import Method, Question
-from simstudy.methods.batched import BatchedMethod
-from simstudy.methods.bootstrap import BootstrapMethod, Resampling
-from simstudy.methods.coefficients import CoefficientMethod
-from simstudy.methods.formula import FormulaMethod
-from simstudy.methods.function import FunctionMethod
-from simstudy.methods.likelihood import LikelihoodMethod
+from simstudy.methods.base import Question
+from simstudy.methods.bootstrap import Resampling
 from simstudy.methods.maxima import reported_names
-from simstudy.methods.mixed import MixedMethod
 from simstudy.methods.naming import Naming
 from simstudy.models.composed.fitting import Fitting
 from simstudy.models.regression import Regression
@@ -40,14 +30,11 @@ from simstudy.numerics.domains import Simplex
 from simstudy.provenance.surroundings import Surroundings
 from simstudy.records import WHOLE_VECTOR, CellRecord
 from simstudy.theory.clusters import for_each_group
-from simstudy.theory.fitted import scenario_of, suits_the_data, surveyed_on
+from simstudy.theory.fitted import scenario_of, surveyed_on
 from simstudy.theory.modality import with_modes
-from simstudy.theory.pairing import mismatch
 from simstudy.theory.regularity import likelihood_of
 from simstudy.theory.sizing import at_size
 from simstudy.theory.terms import has_terms
-
-MOST_VALUES = 10**8  # in one data set
 
 
 @dataclass(frozen=True)
@@ -106,7 +93,7 @@ class Cell:
             if fitting and self.assumed and not own:
                 raise InputError("Give either assume= or estimator.formula, not both.")
             if fitting and self.resampling:
-                fitting = fitting.resampled_by(self._resampling_of(fitting).cluster)
+                fitting = fitting.resampled_by(self.resampling_for(fitting).cluster)
             is_robust = isinstance(estimator, FitsFormula) and estimator.is_cluster_robust
             if fitting and is_robust and self.regression and self.regression.groups:
                 roles = {CLUSTER: self.regression.groups.column, **fitting.reader.roles}
@@ -120,7 +107,7 @@ class Cell:
         """If what is fitted is a linear mixed model or a meta-analysis."""
         return MixedModel.of(self.estimator, self.fitting)
 
-    def _resampling_of(self, fitting: Fitting | None) -> Resampling:
+    def resampling_for(self, fitting: Fitting | None) -> Resampling:
         assert self.resampling is not None
         groups = self.regression.groups if self.regression else None
         group = fitting.reader.group if fitting else None
@@ -144,74 +131,14 @@ class Cell:
     @property
     def likelihood(self) -> Likelihood:
         """What the estimator is given."""
-        return self._likelihood_of(self.fitted)
+        return self.likelihood_for(self.fitted)
 
-    def _likelihood_of(self, fitted: Scenario) -> Likelihood:
+    def likelihood_for(self, fitted: Scenario) -> Likelihood:
         likelihood = likelihood_of(fitted)
         searches = self.estimator.maximises_likelihood and not (self.real_data or self.mixed)
         if searches and (self.fitting or self.has_theory):
             likelihood = with_modes(likelihood, fitted if self.fitting else self.scenario, fitted)
         return self.estimator.likelihood(likelihood)
-
-    @property
-    def method(self) -> Method:
-        return self.method_for(self.naming)
-
-    def method_for(self, naming: Naming) -> Method:
-        if self.fitting is None:
-            return self.method_on(naming, self.fitted if self.has_likelihood else None)
-        suits = bool(
-            self.regression and not self.real_data and suits_the_data(self.scenario, self.fitting)
-        )
-        return FormulaMethod(self.fitting, partial(self.method_on, naming), naming, suits)
-
-    def method_on(self, naming: Naming, fitted: Scenario | None) -> Method:
-        """For the data that `fitted` takes."""
-        method = self._without_resampling(naming, fitted)
-        if self.resampling is None:
-            return method
-        refit = method
-        # As if declared, so that no resample is held to the law.
-        if isinstance(method, LikelihoodMethod | CoefficientMethod | MixedMethod):
-            refit = replace(method, kinds=["wald"], naming=replace(naming, declared=True))
-            method = (
-                method
-                if getattr(self.estimator, "inference", None)
-                else replace(method, kinds=["wald"])
-            )
-        resampling = self._resampling_of(self.fitting)
-        if self.fitting and resampling.cluster:
-            resampling = replace(resampling, cluster=CLUSTER)
-        has_model = resampling.resample == "model"
-        counts = self.fitting is not None and self.fitting.own_scale != "identity"  # not `ols`
-        return BootstrapMethod(method, refit, resampling, fitted if has_model else None, counts)
-
-    def _without_resampling(self, naming: Naming, fitted: Scenario | None) -> Method:
-        estimator = self.estimator
-        if isinstance(estimator, FunctionEstimator):
-            return FunctionMethod(estimator, naming)
-        if isinstance(estimator, FitsCoefficients):
-            assert self.fitting is not None
-            own = estimator.listed_kinds() or (
-                estimator.real_data_kinds if self.real_data else ["wald"]
-            )
-            return CoefficientMethod(estimator, self.fitting, naming, list(dict.fromkeys(own)))
-        if not estimator.maximises_likelihood:
-            return BatchedMethod(estimator, self._likelihood_of(fitted) if fitted else None, naming)
-        assert fitted is not None
-        kinds = estimator.listed_kinds() if isinstance(estimator, FitsFormula) else []
-        profiles = self.real_data and (self.mixed is None or self.mixed.maximises)
-        kinds = kinds or (["wald", "profile"] if profiles else ["wald"])
-        # Without the law at the truth, profile intervals have no shortcut.
-        if getattr(estimator, "profile", False) and (
-            naming.declared or not self.has_theory or self.fitting
-        ):
-            kinds.append("profile")
-        kinds = list(dict.fromkeys(kinds))
-        if self.mixed:
-            return MixedMethod(self.mixed.on(fitted.model), fitted.space.names, naming, kinds)
-        is_unseen = not (self.has_theory or self.fitting)
-        return LikelihoodMethod(estimator, self._likelihood_of(fitted), naming, kinds, is_unseen)
 
     @property
     def truths(self) -> Sequence[Truth]:
@@ -303,44 +230,6 @@ class Cell:
 
     def guard(self, strict: bool = False) -> Guard:
         return Guard((self.seed, self.generator.key, self.n), self.runs_user_code, strict)
-
-    def refusal(self) -> str | None:
-        """Why this cell makes no sense, if it doesn't."""
-        if isinstance(self.generator, ModelGenerator):
-            values = self.n * observation_width(self.generator.scenario)
-            if values > MOST_VALUES:
-                return (
-                    f"one data set would hold {values:,} numbers, and the limit is {MOST_VALUES:,}"
-                )
-        if isinstance(self.estimator, FitsCoefficients) and self.fitting is None:
-            return "it needs model=regression, or a formula of its own in estimator.formula"
-        is_assumed = self.has_theory and self.assumed and not self.fitting
-        if is_assumed and (reason := mismatch(self.scenario, self.fitted)):
-            return reason
-        has_family = self.fitting.family is not None if self.fitting else self.has_likelihood
-        if self.resampling and self.resampling.resample == "model" and not has_family:
-            return "resample=model needs a model with `logpdf` to fit. Name one with assume="
-        resample = self._resampling_of(self.fitting).resample if self.resampling else None
-        if self.fitting and self.fitting.reader.group and resample == "rows":
-            return "resample=rows would break up the formula's groups. Use clusters or model"
-        is_robust = isinstance(self.estimator, FitsFormula) and self.estimator.is_cluster_robust
-        is_robust &= bool(getattr(self.estimator, "inference", None) or not self.resampling)
-        if is_robust and not (self.fitting and CLUSTER in self.fitting.reader.roles):
-            return "cluster-robust errors need a formula, and the labels in estimator.cluster=NAME"
-        if self.mixed:
-            return self.mixed.refusal(self.estimator)
-        if isinstance(self.estimator, FitsMixed):
-            return self.estimator.needs
-        if self.fitting and self.fitting.reader.group and type(self.estimator) is not MLE:
-            return "it can't fit random effects"
-        if self.has_likelihood:
-            return self.estimator.refusal(likelihood_of(self.fitted))
-        if self.estimator.maximises_likelihood and not has_family:
-            return (
-                "the model has no `logpdf`, so there is no likelihood to maximise. Name a model to "
-                "fit with assume= or estimator.formula, or give a function as estimator"
-            )
-        return None
 
     def _null_values(self) -> dict[str, float]:
         """A parameter whose domain excludes its null value has none."""

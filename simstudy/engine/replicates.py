@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.engine.cell import Cell
+from simstudy.engine.routes import method_of
 from simstudy.generators.guard import Guard
 from simstudy.methods.base import Answers, Question
 from simstudy.records import CellRecord, Replicates
@@ -33,7 +34,7 @@ def answer(
     cell: Cell, question: Question, replicates: range, guard: Guard, truths: Truths
 ) -> Iterator[Answers]:
     """The whole way of a data set. The truths that replicates have of their own go to `truths`."""
-    method, varying = cell.method, [truth for truth in cell.truths if truth.varies]
+    method, varying = method_of(cell), [truth for truth in cell.truths if truth.varies]
     size = cell.fitted.space.size if cell.has_likelihood else 1
     most = min(BATCH_REPLICATES, BATCH_ENTRIES // size**2)
     for batch in cell.generator.batches(cell.seed, cell.n, replicates, most, guard):

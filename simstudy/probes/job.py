@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.analysis.montecarlo import Z99, Measured
-from simstudy.engine.cell import MOST_VALUES
+from simstudy.engine.refusals import MOST_VALUES
 from simstudy.errors import InputError
 from simstudy.generators.pilot import observation_width
 from simstudy.generators.scenario import Scenario

@@ -13,7 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from simstudy.arrays import Array, Named
 from simstudy.engine.cell import Cell
+from simstudy.engine.refusals import refusal_of
 from simstudy.engine.replicates import Truths, assembled
+from simstudy.engine.routes import method_of
 from simstudy.errors import InputError
 from simstudy.estimators.correction import Correction
 from simstudy.estimators.multistart import Maximiser
@@ -180,7 +182,7 @@ def examine_real_data(cell: Cell, data: Named) -> Examination:
         return found
     try:
         there = replace(cell, generator=ModelGenerator(found.fitted_scenario))
-        unlike = there.likelihood.regular != cell.likelihood.regular and not there.refusal()
+        unlike = there.likelihood.regular != cell.likelihood.regular and not refusal_of(there)
     except InputError:  # the model can't draw, as when the data don't tell its censoring
         return found
     return examine(there, data) if unlike else found
@@ -189,14 +191,14 @@ def examine_real_data(cell: Cell, data: Named) -> Examination:
 def _examined(
     cell: Cell, record: CellRecord | None, draw: Callable[[Guard], Iterable[Batch]]
 ) -> Examination:
-    method, question = cell.method, cell.question(record)
+    method, question = method_of(cell), cell.question(record)
     names, data, truths = list(cell.naming.order), Named(), Truths()
     if cell.estimator.maximises_likelihood:  # all its parameters, whichever are the estimands
         method.offer(question)
         names = reported_names(cell.likelihood)
         labels = cell.naming.matches(names)
         nulls = {labels.get(name, name): null for name, null in question.null_values.items()}
-        method = cell.method_for(replace(cell.naming, names=names))
+        method = method_of(cell, replace(cell.naming, names=names))
         question = replace(question, null_values=nulls)
     elif record:
         names = [estimand.name for estimand in record.estimands]

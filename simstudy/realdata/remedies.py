@@ -10,6 +10,7 @@ from simstudy.analysis.wording import NO_VALUE, percent, short
 from simstudy.arrays import Array
 from simstudy.design.remedies import Wanted, remedies_for, with_remedy
 from simstudy.engine.cell import Cell
+from simstudy.engine.refusals import refusal_of
 from simstudy.errors import InputError
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.words import BLANK, interval_text, kind_title, number_text, table
@@ -27,7 +28,7 @@ def candidates(
         for remedy in remedies_for(found.cell, check, wanted, first):
             with suppress(InputError):
                 cell = with_remedy(found.cell, remedy)
-                if not cell.refusal() and (remedied := fit(cell)).fit.has_estimate.any():
+                if not refusal_of(cell) and (remedied := fit(cell)).fit.has_estimate.any():
                     fits[remedy] = remedied
     return fits
 

@@ -13,6 +13,7 @@ from user_models import Laplace, Weibull
 from simstudy import Interval, Model, Real
 from simstudy.arrays import Named
 from simstudy.engine.blocks import draw
+from simstudy.engine.refusals import refusal_of
 from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of
 
@@ -39,7 +40,7 @@ def test_all_routes_agree(name, values):
     assert (expected.status <= Status.BOUNDARY).all()
     for method, settings in ROUTES:
         one = cell(truth, 400, 12, method, **settings)
-        if not one.refusal():
+        if not refusal_of(one):
             fits = run(one)
             np.testing.assert_array_equal(fits.status, expected.status)
             np.testing.assert_allclose(fits.loglik, expected.loglik, rtol=0, atol=1e-8)
@@ -195,4 +196,4 @@ def test_a_climb_that_is_stopped_early_has_no_estimate():
     ],
 )
 def test_pairings_that_make_no_sense_are_refused(name, method, reason):
-    assert reason in cell(scenario(name), 10, 1, method).refusal()
+    assert reason in refusal_of(cell(scenario(name), 10, 1, method))

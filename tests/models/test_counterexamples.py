@@ -7,6 +7,7 @@ from scipy import stats
 
 from simstudy.design.describe import describe
 from simstudy.engine.blocks import draw
+from simstudy.engine.refusals import refusal_of
 from simstudy.records import Status
 
 
@@ -29,7 +30,7 @@ def test_neyman_scott_estimates_have_their_exact_laws(repeats):
 def test_groups_of_one_have_no_maximum_and_no_contrasts():
     truth = scenario("neyman_scott", repeats=1)
     assert (run(cell(truth, 20, 10)).status == Status.NO_MAXIMUM).all()
-    assert "no contrasts" in cell(truth, 20, 10, "neyman_scott").refusal()
+    assert "no contrasts" in refusal_of(cell(truth, 20, 10, "neyman_scott"))
 
 
 def test_panel_logit_doubles_beta_and_conditioning_repairs_it():

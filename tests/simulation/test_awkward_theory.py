@@ -11,6 +11,7 @@ from user_models import Logit, Regression, Weibull
 from simstudy import InputError, Interval, Model, NonNegative, Positive, Real, check_model
 from simstudy.arrays import Named
 from simstudy.design.describe import describe
+from simstudy.engine.refusals import refusal_of
 from simstudy.records import Assumption
 from simstudy.theory.regularity import likelihood_of
 
@@ -197,7 +198,7 @@ def test_a_model_of_rare_events_passes_its_checks():
 def test_a_wider_family_that_holds_the_truth_is_not_misspecified(model, assumed, targets):
     one = cell(scenario(model), 9, 1, assumed=scenario(assumed))
     record = describe(one)
-    assert (one.refusal(), record.misspecified) == (None, False)
+    assert (refusal_of(one), record.misspecified) == (None, False)
     assert Assumption.RIGHT_MODEL not in record.broken
     assert [estimand.target for estimand in record.estimands] == targets
 

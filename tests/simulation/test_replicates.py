@@ -14,6 +14,7 @@ from simstudy.arrays import Named
 from simstudy.design.describe import describe
 from simstudy.engine.blocks import draw
 from simstudy.engine.replicates import simulate
+from simstudy.engine.routes import method_of
 from simstudy.generators.datasets import Stacked
 from simstudy.records import Replicates, Status
 
@@ -68,7 +69,7 @@ def test_bernoulli_coverages_by_enumeration(n, p, expected):
     record, successes = describe(one), np.arange(n + 1)
     every_sample = Stacked(successes, Named(y=1 * (np.arange(n) < successes[:, None])))
     with one.guard().on_duty() as guard:
-        [answers] = one.method.answer(every_sample, one.question(record), guard)
+        [answers] = method_of(one).answer(every_sample, one.question(record), guard)
     fits = answers.fits
     events = [
         (fits.low[:, 0] <= p) & (p <= fits.high[:, 0]),

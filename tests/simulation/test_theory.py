@@ -7,6 +7,7 @@ from scipy import integrate, special, stats
 from user_models import Laplace, Logit, Product, Unnormalised, Weibull
 
 from simstudy.design.describe import describe
+from simstudy.engine.refusals import refusal_of
 from simstudy.errors import InputError
 from simstudy.records import Assumption
 from simstudy.theory.information import information, score_variance
@@ -176,7 +177,9 @@ def test_a_wrong_known_value_is_misspecification():
     ],
 )
 def test_supports_that_do_not_fit_are_refused(model, assumed):
-    assert "supports don't fit" in cell(scenario(model), 9, 1, assumed=scenario(assumed)).refusal()
+    assert "supports don't fit" in refusal_of(
+        cell(scenario(model), 9, 1, assumed=scenario(assumed))
+    )
 
 
 def test_heavy_tails_leave_no_sandwich_law():

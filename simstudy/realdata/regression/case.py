@@ -15,6 +15,8 @@ from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.table import DataTable
 from simstudy.datafiles.variables import Variables, variables_in
 from simstudy.engine.cell import Aims, Cell
+from simstudy.engine.refusals import refusal_of
+from simstudy.engine.routes import method_of
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.formula import FitsFormula
@@ -243,9 +245,9 @@ def _check_cell(cell: Cell) -> None:
     if isinstance(cell.aims.null_value, Mapping):
         for name in (name for name in cell.aims.null_value if name not in names):
             raise InputError(unknown_name("term in null_value", name, names))
-    if reason := cell.refusal():
+    if reason := refusal_of(cell):
         raise InputError(f"estimator={cell.keys['estimator']}: {reason.rstrip('.')}.")
     if cell.aims.hypotheses and cell.fitting is None:
         raise InputError(f"A function makes its own tests, not {listed(cell.aims.hypotheses)}.")
     # A study may leave out a test that one of its estimators lacks the terms for. A fit may not.
-    cell.method.offer(replace(cell.question(), hypotheses=cell.aims.hypotheses))
+    method_of(cell).offer(replace(cell.question(), hypotheses=cell.aims.hypotheses))
