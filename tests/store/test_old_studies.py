@@ -1,4 +1,4 @@
-"""format1/ was stored by version 0.1.0. Every later version must open it: never make it again."""
+"""Versions 0.1.0 and 0.2.0 stored these. Every later one must open them: never make them again."""
 
 import shutil
 from dataclasses import replace
@@ -83,3 +83,21 @@ def test_format_1_is_not_extended_where_one_late_fit_differs(copy, monkeypatch, 
     assert cli("resume old replicates=50 jobs=1 --trust-code") == 2
     assert "replicate 37 has estimate" in capsys.readouterr().err
     assert_same(fits(copy), fits(FORMAT_1))
+
+
+def test_format_2_opens_whole_verifies_and_grows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    copy = shutil.copytree(FORMAT_1.with_name("format2"), tmp_path / "old")
+    before, summary = fits(copy), simstudy.load(copy).summary
+    value = summary[summary["model.effect"] == 1].set_index(["estimator", "measure"]).value
+    stored = before[(before["model.effect"] == 1) & (before.status == "converged")]
+    mean, ols = (stored[stored.estimator == name] for name in ("mean", "ols"))
+    assert value["mean", "bias"] == pytest.approx((mean.estimate - mean.truth).mean())
+    assert value["mean", "mean_first"] == pytest.approx(mean["first"].mean())
+    assert value["mean", "warning_rate"] == mean.warning.notna().sum() / 40 > 0
+    assert value["ols", "hc3_rejection_rate"] == (ols.hc3_p_value <= 0.05).mean()
+    assert value["ols", "largest"] == ols.estimate.max()
+    assert cli("verify old --all --trust-code") == 0
+    assert cli("resume old replicates=45 --trust-code") == 0
+    assert_same(fits(copy).query("replicate < 40")[before.columns], before)
+    assert not (copy / "superseded").exists()
