@@ -53,13 +53,17 @@ class Correction(MLE):
     def fit(self, likelihood: Likelihood, data: Named) -> Fits:
         fits = self.uncorrected(likelihood, data)
         assert fits.status is not None
-        return self.as_fits(likelihood, self.correct(likelihood, data, fits.estimate, fits.status))
+        found = self.correct(likelihood, data, fits.estimate, fits.status)
+        return self.as_fits(likelihood, found, fits)
 
-    def as_fits(self, likelihood: Likelihood, found: Corrected) -> Fits:
+    def as_fits(self, likelihood: Likelihood, found: Corrected, uncorrected: Fits) -> Fits:
         refused = np.flatnonzero(found.reasons.astype(bool))
         status, message = found.status.astype(np.int8), found.reasons.copy()
         message[refused] = [f"{self.label} doesn't apply: {why}." for why in message[refused]]
         status[refused] = Status.ERROR
+        if uncorrected.message is not None:  # a failure that stands keeps its explanation
+            stands = (status == uncorrected.status) & ~found.reasons.astype(bool)
+            message = np.where(stands, uncorrected.message, message)
         estimate = found.reported[:, : likelihood.space.size].copy()
         estimate[status > Status.BOUNDARY] = np.nan
         return Fits(estimate, status, iterations=found.iterations, message=message)

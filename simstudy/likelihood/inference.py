@@ -33,7 +33,12 @@ class Inference:
 
 
 def infer(
-    likelihood: Likelihood, data: Named, theta: Array, status: Array, expected: bool = False
+    likelihood: Likelihood,
+    data: Named,
+    theta: Array,
+    status: Array,
+    expected: bool = False,
+    with_sandwich: bool = True,
 ) -> Inference:
     """From the observed information, or from the `expected` one, as always where there are kinks.
 
@@ -51,7 +56,7 @@ def infer(
     data, u = centring.data, centring.inward(given)
     if likelihood.smooth:
         loglik, _, hessian, steps = likelihood.derivatives_by_u(data, u)
-        products = likelihood.score_products(data, u, steps=steps)
+        products = likelihood.score_products(data, u, steps=steps) if with_sandwich else None
         information = -hessian
         if expected and len(rows := np.flatnonzero(status == Status.CONVERGED)):
             there = centring.inward(theta)[rows]

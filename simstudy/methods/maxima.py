@@ -135,12 +135,13 @@ def maximise(
     theta = matched(likelihood, data, fits, like)
     if isinstance(estimator, Correction):
         corrected = estimator.correct(likelihood, data, theta, status)
-        fits = estimator.as_fits(likelihood, corrected)
+        fits = estimator.as_fits(likelihood, corrected, fits)
         assert fits.status is not None
         theta, status, objective = fits.estimate, fits.status, estimator.objective(likelihood, data)
-        found = infer(likelihood, data, theta, status, expected=information != "observed")
+        expected = information != "observed"
+        found = infer(likelihood, data, theta, status, expected, with_sandwich=False)
         estimate = np.where((status <= Status.BOUNDARY)[:, None], corrected.reported, np.nan)
-        found = replace(found, estimate=estimate, sandwich_se=None, sandwich=None)
+        found = replace(found, estimate=estimate)
     else:
         objective = likelihood
         found = infer(likelihood, data, theta, status, expected=information == "expected")
