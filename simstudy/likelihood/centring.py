@@ -95,7 +95,7 @@ def _origins(array: Array) -> Array | None:
         far &= np.abs(first) > FAR * np.abs(array[:, i] - first)
     if not far.any():
         return None
-    width = np.ptp(np.moveaxis(array, 1, -1)[far].astype(float), axis=-1)
+    width = np.ptp(np.moveaxis(array, 1, -1)[far].astype(float, copy=False), axis=-1)
     far[far] = (width > 0) & (np.abs(first[far]) > FAR * width)
     return np.where(far, first, 0) if far.any() else None
 

@@ -14,7 +14,7 @@ from simstudy.likelihood.cumulants import Cumulants, cumulants_at
 from simstudy.likelihood.nodes import Expectations
 from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.exact import Exact
-from simstudy.numerics.linalg import diagonal, inverse, product, transposed
+from simstudy.numerics.linalg import diagonal, product, swept, transposed
 
 HIGH_LEVERAGE = 0.3  # below it, the penalty's own curvature is too slight to mislead a climb
 MOST_FUSED = 16  # parameters whose adjustment one kernel sums
@@ -22,28 +22,30 @@ MOST_FUSED = 16  # parameters whose adjustment one kernel sums
 
 @dataclass(frozen=True)
 class Adjusted:
-    loglik: Array  # without the penalty, as is the information
-    information: Array
+    loglik: Array  # with the penalty, as is the score
+    information: Array  # without it
     covariance: Array
-    score: Array  # with it
+    score: Array
     leverage: Array  # about the greatest of any observation
 
 
 def adjusted_score(likelihood: Likelihood, data: Named, theta: Array, rows: Array) -> Adjusted:
     space, program = likelihood.space, likelihood.compilation(data).program
     loglik, score, hessian = likelihood.provider(data).hessian(data, theta, rows)
-    covariance, pivot = inverse(-hessian)
+    information = -hessian
+    covariance, pivot, pivots = swept(information)
+    loglik = _with_penalty(loglik, pivots)
     covariance[pivot == 0] = np.nan
     if program and not (program.has_seams or space.known) and space.size <= MOST_FUSED:
         change, powers = program.hessian_traces(data, theta, covariance, rows)
-        return Adjusted(loglik, -hessian, covariance, score - change / 2, powers**0.25)
+        return Adjusted(loglik, information, covariance, score - change / 2, powers**0.25)
 
     def wanted(cumulants: Cumulants, _: Array) -> Array:
         leverages = (cumulants.own_covariances * cumulants.variances).sum(axis=(1, 2))
         return np.column_stack([cumulants.adjustment(), leverages.max(axis=1)])
 
     found = cumulants_at(Expectations(likelihood, data), wanted, rows, theta, space.size + 1)
-    return Adjusted(loglik, -hessian, covariance, score + found[:, :-1], found[:, -1])
+    return Adjusted(loglik, information, covariance, score + found[:, :-1], found[:, -1])
 
 
 def penalised(likelihood: Likelihood, data: Named) -> Likelihood:
@@ -74,7 +76,7 @@ class _Provider(Exact):
         centring = self._centring(data, np.arange(len(theta)) if rows is None else rows)
         data, theta = centring.data, centring.inward(theta)
         loglik, _, hessian = self.plain.provider(data).hessian(data, theta, rows)
-        return _with_penalty(loglik, -hessian)
+        return _with_penalty(loglik, swept(-hessian)[2])
 
     def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
         return self.plain.impossible(data, theta, rows)
@@ -100,7 +102,7 @@ class _Provider(Exact):
             inward = np.eye(size) + centring.shear
             gradient = product(gradient[:, None], inward)[:, 0]
             hessian = product(transposed(inward), hessian, inward)
-        return _with_penalty(at.loglik, at.information), gradient, hessian
+        return at.loglik, gradient, hessian
 
     def products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         return -self.plain.provider(data).hessian(data, theta, rows)[2]
@@ -109,6 +111,6 @@ class _Provider(Exact):
         return centred(self.plain, data).of_rows(rows) if self.is_far else Centring(data)
 
 
-def _with_penalty(loglik: Array, information: Array) -> Array:
-    sign, size = np.linalg.slogdet(information)
-    return np.where(sign > 0, loglik + size / 2, -np.inf)
+def _with_penalty(loglik: Array, pivots: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.where((pivots > 0).all(axis=0), loglik + sum(np.log(pivots)) / 2, -np.inf)

@@ -5,15 +5,16 @@ fits along it.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from simstudy.arrays import Array, Named, take
-from simstudy.likelihood.centring import centred
+from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.held import Climb, HeldMaxima, held_maximum
+from simstudy.likelihood.shortcuts import Shortcuts, has_shortcuts
 from simstudy.numerics.crossing import limits
 from simstudy.numerics.domains import Interval
 from simstudy.numerics.linalg import dot
@@ -75,6 +76,11 @@ class Profiles:
     modes: Array  # (S, R, p), the estimates first; NaN pads them, and stands for a failed fit
     covariance: Array  # (R, p, p) of the estimates; it may hold NaN
     climb: Climb
+    _near_limits: dict[float, Array] = field(default_factory=dict, init=False)  # by z
+
+    @cached_property
+    def centring(self) -> Centring:
+        return centred(self.likelihood, self.data)
 
     @cached_property
     def heights(self) -> Array:
@@ -82,7 +88,7 @@ class Profiles:
         heights = np.full(self.modes.shape[:2], np.nan)
         found = np.asarray(np.isfinite(self.modes).all(axis=2))
         if (found := found & found[0]).any():
-            centring = centred(self.likelihood, self.data)
+            centring = self.centring
             theta = self.likelihood.space.computable(centring.inward(self.modes)[found])
             heights[found] = self.likelihood.loglik(centring.data, theta, np.nonzero(found)[1])
         return heights
@@ -107,6 +113,54 @@ class Profiles:
         count, (ranks, rows) = len(self.covariance), self.high_modes(z)
         if centre is not None:
             ranks, rows = ranks[ranks == 0], rows[ranks == 0]
+        pieces, least = np.full((2, len(self.modes), count), np.nan), np.zeros(count)
+        if statistic is likelihood_root and self._shortcuts:
+            if z not in self._near_limits:
+                self._near_limits[z] = self._shortcuts.limits(z)
+            pieces[:, 0, self.fitted] = self._near_limits[z][..., j]
+        is_left = np.isnan(pieces[:, ranks, rows]).any(axis=0)
+        if is_left.any():
+            left = ranks[is_left], rows[is_left]
+            pieces[:, *left], deviances = self._along_ridges(j, z, statistic, centre, *left)
+            np.fmin.at(least, left[1], deviances)
+        lows, highs = pieces[:, ranks, rows]
+        low, high = np.fmin.reduce(pieces[0]), np.fmax.reduce(pieces[1])
+        low[rows[np.isnan(lows)]] = high[rows[np.isnan(highs)]] = np.nan
+        lows, highs = np.take_along_axis(pieces, np.argsort(pieces[:1], axis=1), axis=1)
+        has_gap = (lows[1:] > np.fmax.accumulate(highs)[:-1]).any(axis=0)
+        return Intervals(low, high, has_gap, least)
+
+    def roots(self, values: Array, others: Array | None = None) -> Array:
+        """(R, p): the likelihood root with each parameter in turn at its value, unless that is NaN.
+
+        `others` is as for `at`.
+        """
+        roots, rows = np.full(self.modes.shape[1:], np.nan), self.fitted
+        if self._shortcuts and not np.isnan(values).all():
+            sizes = np.sqrt(np.maximum(self._shortcuts.deviances(values), 0))
+            roots[rows] = np.where(values < self.modes[0, rows], -sizes, sizes)
+        for j in np.flatnonzero(~np.isnan(values)).tolist():
+            if len(left := rows[np.isnan(roots[rows, j])]):
+                roots[left, j] = likelihood_root(self.at([j], values[[j]], others, left))
+        return roots
+
+    @cached_property
+    def _shortcuts(self) -> Shortcuts | None:
+        if not (len(rows := self.fitted) and has_shortcuts(self.likelihood, self.centring)):
+            return None
+        known = self.modes[0, rows], self.heights[0, rows], self.covariance[rows]
+        return Shortcuts(self.likelihood, self.centring, rows, *known)
+
+    def _along_ridges(
+        self,
+        j: int,
+        z: float,
+        statistic: Statistic,
+        centre: Array | None,
+        ranks: Array,
+        rows: Array,
+    ) -> tuple[tuple[Array, Array], Array]:
+        """The limits round each of these modes, and the least deviance met on the way."""
         ridges = Ridges(self, j, np.tile(ranks, 2), np.tile(rows, 2), z**2)
         sides, own = np.repeat([-1, 1], len(rows)), slice(len(rows))
 
@@ -117,23 +171,21 @@ class Profiles:
 
         at_estimate = 0.0 if centre is None else centre[rows]
         estimate, se = self.modes[ranks, rows, j], ridges.se[own]
-        lows, highs = limits(root, estimate, se, z, ridges.domain, at_estimate, centre is not None)
-        pieces = np.full((2, len(self.modes), count), np.nan)
-        pieces[:, ranks, rows] = lows, highs
-        low, high = np.fmin.reduce(pieces[0]), np.fmax.reduce(pieces[1])
-        low[rows[np.isnan(lows)]] = high[rows[np.isnan(highs)]] = np.nan
-        lows, highs = np.take_along_axis(pieces, np.argsort(pieces[:1], axis=1), axis=1)
-        has_gap = (lows[1:] > np.fmax.accumulate(highs)[:-1]).any(axis=0)
-        least = np.zeros(count)
-        np.fmin.at(least, ridges.rows, ridges.least)
-        return Intervals(low, high, has_gap, least)
+        found = limits(root, estimate, se, z, ridges.domain, at_estimate, centre is not None)
+        return found, np.fmin.reduce(ridges.least.reshape(2, -1))
 
-    def at(self, places: Sequence[int], values: Array, others: Array | None = None) -> Restricted:
-        """The best fit of each data set in `fitted`, with the same `values` held in all.
+    def at(
+        self,
+        places: Sequence[int],
+        values: Array,
+        others: Array | None = None,
+        rows: Array | None = None,
+    ) -> Restricted:
+        """The best fit of each data set in `rows`, or else `fitted`, with the same `values` held.
 
         Climbs start along the ridge, at each mode, and at `others` (p,) if that is given.
         """
-        rows, space = self.fitted, self.likelihood.space
+        rows, space = self.fitted if rows is None else rows, self.likelihood.space
         held = np.tile(values, (len(rows), 1))
         first = self.modes[0, rows]
         if len(places) == 1 and space.size > 1:

@@ -83,8 +83,7 @@ def _root_at(
 def profile_deviances(maxima: Maxima, target: Array) -> Array:
     """(R, q): twice the fall of each parameter's profile to its element of `target`."""
     deviances = np.full(maxima.inference.estimate.shape, np.nan)
-    for j in range(len(target)):
-        deviances[:, j] = _root_at(maxima, likelihood_root, [j], target[[j]], target) ** 2
+    deviances[:, : len(target)] = maxima.profiles.roots(target, target) ** 2
     return deviances
 
 
@@ -102,6 +101,10 @@ def _clustered_kind(robust: Callable[[Maxima, Sequence[int]], Robust]) -> Kind:
     return Kind(single, joint, serves_derived=False, needs=Need.DERIVATIVES)
 
 
+def _plain_root(*_: object) -> Statistic:
+    return likelihood_root
+
+
 def _inverted_kind(
     root_for: Callable[[Maxima, Sequence[int], float], Statistic],
     needs: Need,
@@ -116,7 +119,10 @@ def _inverted_kind(
     def each(maxima: Maxima, level: float, nulls: Array, with_limits: bool = True) -> Limits:
         z = float(critical_value(level))
         low, high, roots = np.full((3, *maxima.inference.estimate.shape), np.nan)
-        for j in range(maxima.likelihood.space.size if maxima.has_estimate.any() else 0):
+        size = maxima.likelihood.space.size if maxima.has_estimate.any() else 0
+        if size and root_for is _plain_root:
+            roots[:, :size] = maxima.profiles.roots(nulls[:size])
+        for j in range(size):
             root = root_for(maxima, [j], z)
             if with_limits:
                 if root is likelihood_root:  # `fit` looks at these again
@@ -125,7 +131,7 @@ def _inverted_kind(
                     at_estimate = centre(root) + np.zeros(len(low)) if centre else None
                     found = maxima.profiles.intervals(j, z, root, at_estimate)
                 low[:, j], high[:, j] = found.low, found.high
-            if not np.isnan(nulls[j]):
+            if root_for is not _plain_root and not np.isnan(nulls[j]):
                 roots[:, j] = _root_at(maxima, root, [j], nulls[[j]])
         return low, high, 2 * ndtr(-np.abs(roots))
 
@@ -141,7 +147,7 @@ def _inverted_kind(
 KINDS: Mapping[str, Kind] = {
     "wald": _wald_kind("se", "covariance", Need.ESTIMATE),
     "sandwich": _wald_kind("sandwich_se", "sandwich", Need.MAXIMUM),
-    "profile": _inverted_kind(lambda *_: likelihood_root, Need.OBJECTIVE),
+    "profile": _inverted_kind(_plain_root, Need.OBJECTIVE),
     "score": _inverted_kind(
         lambda maxima, *_: partial(score_root, maxima), Need.DERIVATIVES, centre=lambda _: 0.0
     ),

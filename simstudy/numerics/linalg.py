@@ -48,21 +48,25 @@ def inverse(matrices: Array, flat: float = FLAT) -> tuple[Array, Array]:
     matrix and 0 unless it is positive definite. Pivots under `flat` are skipped, which gives a
     generalised inverse.
     """
-    work = np.moveaxis(matrices, 0, -1).astype(float, order="C")
-    size = len(work)
-    scales = [work[k, k].copy() for k in range(size)]
-    smallest = np.ones(len(matrices))
+    return swept(matrices, flat)[:2]
+
+
+def swept(matrices: Array, flat: float = FLAT) -> tuple[Array, Array, Array]:
+    """As `inverse`, and the pivots (p, R), whose product is the determinant."""
+    work = matrices.transpose(1, 2, 0).astype(float, order="C")
+    size, scales = len(work), work.diagonal().T.copy()
+    pivots, change = np.empty(scales.shape), np.empty(work.shape)
     with np.errstate(all="ignore"):
+        least = np.where(scales > 0, flat * scales, np.inf)
         for k in range(size):
-            share = work[k, k] / scales[k]
-            usable = (share > flat) & (scales[k] > 0)
-            smallest = np.minimum(smallest, np.where(usable, share, 0))
-            reciprocal = np.where(usable, 1 / work[k, k], 0)
+            pivots[k] = work[k, k]
+            reciprocal = np.where(pivots[k] > least[k], 1 / pivots[k], 0)
             column = work[:, k] * reciprocal
-            work -= column[:, None] * work[k].copy()
+            work -= np.multiply(column[:, None], work[k], out=change)
             work[:, k] = work[k] = column
             work[k, k] = -reciprocal
-    return np.ascontiguousarray(np.moveaxis(-work, -1, 0)), smallest
+        smallest = np.where(pivots > least, pivots / scales, 0).min(axis=0, initial=1)
+    return np.negative(work.transpose(2, 0, 1), order="C"), smallest, pivots
 
 
 def eigen(matrices: Array) -> tuple[Array, Array]:
