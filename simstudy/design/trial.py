@@ -53,7 +53,13 @@ def offer_of(cell: Cell, targets: Mapping[str, float], levels: Levels | None = N
     lacks = {name: _lacking(name, found, fits) for name in names}
     source = name_of(cell.estimator.code)
     doubts = (_doubt(source, name, found, targets.get(name, np.nan)) for name in names)
-    return Offer(lacks, fits.kinds, fits.extras, list(filter(None, doubts)))
+    untested = (
+        f"{source} gives no test of hypotheses.{label}. That takes a fit of statsmodels or "
+        f"lifelines with those terms, or {{'{label}': simstudy.Result(p_value=…)}}."
+        for label in question.hypotheses
+        if label not in names
+    )
+    return Offer(lacks, fits.kinds, fits.extras, [*filter(None, doubts), *untested])
 
 
 def _needed(first: Answers, cell: Cell) -> int:

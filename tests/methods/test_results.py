@@ -370,3 +370,8 @@ def test_a_derived_quantity_that_cannot_be_0_is_not_tested_against_it():
     assert list(tested.parameter) == ["mu"]
     tested = simstudy.fit(y, model="normal", null_value={"variance": 4}).table
     assert list(tested.dropna(subset="p_value").parameter) == ["mu", "variance"]
+
+
+def test_a_hypothesis_that_a_function_does_not_test_gets_a_notice(run, capsys):
+    run(model="normal", estimator=lambda y: {"mu": y[0]}, hypotheses={"h": ["mu"]}, replicates=2)
+    assert "no test of hypotheses.h" in capsys.readouterr().err
