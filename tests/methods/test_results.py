@@ -78,14 +78,14 @@ def test_statsmodels_warnings_and_failures_to_converge_are_counted(run):
 
 
 def test_lifelines_is_read_by_its_terms(run):
-    from lifelines import CoxPHFitter
+    lifelines = pytest.importorskip("lifelines")
 
     def lifetimes(rng, n, x=0.5):
         covariate = rng.normal(size=n)
         return {"time": rng.exponential(np.exp(-x * covariate)), "x": covariate}
 
     def cox(data):
-        return CoxPHFitter().fit(data, "time")
+        return lifelines.CoxPHFitter().fit(data, "time")
 
     fits, data = one_fit(run, cox, model=lifetimes)
     own = cox(data).summary.loc["x", ["coef", "se(coef)", "coef lower 95%", "coef upper 95%", "p"]]
@@ -155,9 +155,10 @@ def test_statsmodels_other_results_are_read(sample):
 
 def test_lifelines_gives_joint_tests(sample):
     import statsmodels.api as sm
-    from lifelines import CoxPHFitter
 
-    fitted = CoxPHFitter().fit(sample[["time", "x", "z"]], "time")
+    lifelines = pytest.importorskip("lifelines")
+
+    fitted = lifelines.CoxPHFitter().fit(sample[["time", "x", "z"]], "time")
     other = sm.PHReg(sample.time, sample[["x", "z"]]).fit().wald_test(np.eye(2), scalar=True)
     found = read_as(fitted, ["x"], both=["x", "z"])
     assert found["both", "p_value"] == pytest.approx(other.pvalue, rel=1e-3)
