@@ -60,7 +60,7 @@ def normal_quantile(u: Array) -> Array:
 
     def polynomial(side: int) -> Array:
         centre, tail, far = (_polynomial(own[side], x) for own, x in ranges)
-        return np.where(is_central, centre, np.where(r <= 5, tail, far))
+        return np.asarray(np.where(is_central, centre, np.where(r <= 5, tail, far)))
 
     return np.asarray(np.where(is_central, q, np.sign(q)) * polynomial(0) / polynomial(1))
 
