@@ -1,7 +1,7 @@
 """From a plan to machine code in this process."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
@@ -21,25 +21,36 @@ _linked: dict[str, tuple[Callable[..., None], object]] = {}  # with the engine t
 
 
 def function_for(plan: Plan) -> Callable[..., None]:
+    def source() -> str:
+        from simstudy.compiler.loops import module_for
+
+        return str(module_for(plan))
+
+    arguments = [*[ctypes.c_int64] * 3, *[ctypes.c_void_p] * 5]
+    return linked(plan.content, source, arguments, _scipy_functions(plan))
+
+
+def linked(
+    content: str, source: Callable[[], str], arguments: Sequence[Any], calls: Mapping[str, int]
+) -> Callable[..., None]:
+    """The function `kernel` of the LLVM source that `content` stands for. It `calls` SciPy's."""
     from llvmlite import binding as llvm
 
     def build() -> bytes:
-        from simstudy.compiler.loops import module_for
-
-        module = llvm.parse_assembly(str(module_for(plan)))
+        module = llvm.parse_assembly(source())
         module.triple = llvm.get_process_triple()
         return bytes(_machine().emit_object(module))
 
-    key = sha256((_toolchain() + plan.content).encode()).hexdigest()
+    key = sha256((_toolchain() + content).encode()).hexdigest()
     with _linking:
         if key not in _linked:
             code = cached(key, build)
-            for name, arity in _scipy_functions(plan).items():
+            for name, arity in calls.items():
                 llvm.add_symbol(f"scipy.{name}", scipy_address(name, arity))
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
-            signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, *[ctypes.c_void_p] * 5)
+            signature = ctypes.CFUNCTYPE(None, *arguments)
             _linked[key] = signature(engine.get_function_address("kernel")), engine
     return _linked[key][0]
 

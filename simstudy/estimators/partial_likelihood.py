@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.arrays import Array, Named
+from simstudy.estimators.risk_sets import RiskSets, risk_order
 from simstudy.estimators.solution import Solution
 from simstudy.formulas.basis import basis_of
 from simstudy.formulas.cones import diverging
-from simstudy.formulas.prepared import design_matrix
+from simstudy.formulas.prepared import array_name
 from simstudy.numerics.driver import RUNNING, Batch, Outcome, iterate
 from simstudy.numerics.linalg import diagonal, inverse, product, transposed
-from simstudy.numerics.risk_sets import RiskSets, risk_order
 from simstudy.records import SEPARATION, Status
 
 # A Newton step that moves no two linear predictors apart by 1 proves that there is a maximum: it
@@ -72,7 +72,7 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
     raw, sets = sets.x, replace(sets, x=basis.vectors)
     count, size, _ = raw.shape
     rows, held = np.arange(count), np.empty((count, 0, size))
-    first = _climb(sets, rows, held, np.zeros((count, size)), FIRST_ITERATIONS, exists=False)
+    first = _climb(sets, rows, held, None, FIRST_ITERATIONS, exists=False)
     end, status, iterations = first.state, first.status, first.iterations
     message = np.full(count, None)
     if len(doubtful := np.flatnonzero(status != Status.CONVERGED)):
@@ -129,7 +129,7 @@ def _risk_sets(data: Named, names: Sequence[str]) -> tuple[RiskSets, Array]:
     events = event.take(order) * (weights if weights.size else 1.0)
     x = np.empty((len(time), len(names), time.shape[1]))
     for j, name in enumerate(names):
-        x[:, j] = design_matrix(data, [name]).take(order)
+        x[:, j] = arrays[array_name(name)].take(order)
     return RiskSets(x, events, opens, tied, offset, weights), order
 
 
@@ -143,18 +143,19 @@ def _centred(sets: RiskSets) -> Array:
     if len(firsts) > count:
         stratum = is_first.cumsum().reshape(count, n) - 1
     lasts = np.maximum.reduceat(((places + 1) * (sets.events > 0)).ravel(), firsts)
-    at_risk, sizes = places < lasts[stratum], (lasts - firsts).clip(min=1)
+    is_idle, sizes = places >= lasts[stratum], (lasts - firsts).clip(min=1)
     centred = np.empty(sets.x.shape)
     for j in range(size):
-        column = sets.x[:, j]
-        column = (column - column.take(firsts)[stratum]) * at_risk  # a constant gives exactly 0
+        column = sets.x[:, j] - sets.x[:, j].take(firsts)[stratum]  # a constant gives exactly 0
+        column[is_idle] = 0
         means = np.add.reduceat(column.ravel(), firsts) / sizes
-        centred[:, j] = (column - means[stratum]) * at_risk
+        np.subtract(column, means[stratum], out=centred[:, j])
+        centred[:, j][is_idle] = 0
     return centred
 
 
 def _climb(
-    sets: RiskSets, rows: Array, held: Array, start: Array, most: int, exists: bool
+    sets: RiskSets, rows: Array, held: Array, start: Array | None, most: int, exists: bool
 ) -> Outcome[Climb]:
     """Newton's method. Unless a maximum is known to exist, only its proof ends the climb."""
     spans, totals = np.ptp(sets.x, axis=2), sets.events.sum(axis=1)
@@ -199,6 +200,9 @@ def _climb(
         is_done &= np.isfinite(climb.information[:, 0, 0])
         return np.where(is_done, Status.CONVERGED, RUNNING)
 
+    if start is None:
+        start = sets.first_step()
+        start[~(reach(rows, start) < LONGEST_STEP)] = 0
     return iterate(at(rows, held, start), stepped, judge, most)
 
 

@@ -9,27 +9,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.arrays import Array
+from simstudy.compiler.scans import running_sums
 from simstudy.numerics.driver import Batch
-from simstudy.numerics.linalg import transposed
+from simstudy.numerics.linalg import inverse, product, transposed
 
 SAME_TIME = 1e-13  # relative: times that differ only by the rounding of a subtraction are tied
-WIDEST = 300  # range of the linear predictor whose exponentials can share one scale
-BLOCK = 16
-_TRIANGLES = {1: np.tri(BLOCK).T.copy(), -1: np.tri(BLOCK)}
+LARGEST = 150  # of the linear predictors whose exponentials need no scale
 
 
 def risk_order(time: Array, event: Array, strata: Array | None) -> tuple[Array, Array, Array]:
     """Flat indices that sort (R, n) arrays; where strata open; which events tie with the last."""
     count, n = time.shape
     starts = np.arange(count)[:, None] * n
-    order = np.argsort(-time, axis=1) + starts
+    order, falling = _falling(time)
     opens = np.zeros(time.shape, bool)
     if strata is not None:
         order = order.take(np.argsort(strata.take(order), axis=1, kind="stable") + starts)
-        strata = strata.take(order)
+        strata, falling = strata.take(order), time.take(order)
         opens[:, 1:] = strata[:, 1:] != strata[:, :-1]
-    time, event, same = time.take(order), event.take(order), np.zeros(time.shape, bool)
-    same[:, 1:] = time[:, :-1] - time[:, 1:] <= SAME_TIME * np.abs(time[:, 1:])
+    event, same = event.take(order), np.zeros(time.shape, bool)
+    same[:, 1:] = falling[:, :-1] - falling[:, 1:] <= SAME_TIME * np.abs(falling[:, 1:])
     same &= ~opens
     if len(mixed := np.flatnonzero((same[:, 1:] & event[:, :-1] & ~event[:, 1:]).any(axis=1))):
         ranks = 2 * (~same[mixed]).cumsum(axis=1) + event[mixed]
@@ -37,6 +36,26 @@ def risk_order(time: Array, event: Array, strata: Array | None) -> tuple[Array, 
         order[mixed], event[mixed] = order.take(again), event.take(again)
     same[:, 1:] &= event[:, :-1]
     return order, opens, same
+
+
+def _falling(time: Array) -> tuple[Array, Array]:
+    """Flat indices that sort each row, and the sorted times.
+
+    `sort` is four times as quick as `argsort`, so each time carries its place in its last bits.
+    """
+    time, (count, n) = np.ascontiguousarray(time, float), time.shape
+    starts, spare = np.arange(count)[:, None] * n, (1 << n.bit_length()) - 1
+    order = time.view(np.int64) | spare
+    order ^= ~np.arange(n)  # turns the other bits over, for a falling order
+    order.sort(axis=1)
+    order &= spare
+    order += starts
+    falling = time.take(order)
+    # Those bits may have told two times apart, and negative times come in the wrong order.
+    if len(rows := np.flatnonzero((falling[:, :-1] < falling[:, 1:]).any(axis=1))):
+        again = np.argsort(-falling[rows], axis=1, kind="stable") + starts[rows]
+        order[rows], falling[rows] = order.take(again), falling.take(again)
+    return order, falling
 
 
 @dataclass(frozen=True)
@@ -55,20 +74,40 @@ class RiskSets(Batch):
             return np.asarray(point * self.x[:, 0])
         return np.asarray((point[:, None] @ self.x)[:, 0])
 
+    def first_step(self) -> Array:
+        """Newton's from 0, as if no times were tied. Risk sets are then mere counts, and cheap.
+
+        It is 0 where strata, an offset or weights make them more than that.
+        """
+        if self.offset.size or self.weights.size:
+            return np.zeros(self.x.shape[:2])
+        shares = 1 / np.arange(1, self.x.shape[2] + 1)
+        hazards, sums = self.events * shares, running_sums(self.x)
+        expected = running_sums(hazards, backward=True)
+        gradient = np.vecdot(self.x, (self.events - expected)[:, None])
+        hazards *= shares
+        information = (self.x * expected[:, None]) @ transposed(self.x)
+        information -= (sums * hazards[:, None]) @ transposed(sums)
+        step = product(inverse(information)[0], gradient[:, :, None])[:, :, 0]
+        return np.where(self.opens.any(axis=1)[:, None], 0, step)
+
     def derivatives(self, point: Array) -> tuple[Array, Array, Array]:
         """The log partial likelihood (R,), its gradient (R, p) and the information (R, p, p)."""
         at = _Sums(self, point)
-        expected = at.risks * at.backward(at.hazards)
-        loglik = np.vecdot(self.events, at.predictor) - np.vecdot(at.deaths, np.log(at.totals))
-        gradient = np.vecdot(self.x, (self.events - expected)[:, None])
-        information = (self.x * expected[:, None]) @ transposed(self.x)
-        information -= (at.means * at.deaths[:, None]) @ transposed(at.means)
+        loglik = np.vecdot(self.events, at.predictor)
+        loglik -= np.vecdot(at.deaths, np.log(at.totals, out=at.totals))
+        expected = at.backward(at.hazards)
+        expected *= at.risks
+        work = self.x * expected[:, None]
+        information = work @ transposed(self.x)
+        information -= np.multiply(at.means, at.deaths[:, None], out=work) @ transposed(at.means)
+        gradient = np.vecdot(self.x, np.subtract(self.events, expected, out=expected)[:, None])
         return loglik, gradient, information
 
     def scores(self, point: Array) -> Array:
         """(R, p, n): each row's share of the gradient, as in Lin and Wei's sandwich."""
         at = _Sums(self, point)
-        own = self.events[:, None] * (self.x - at.shared(at.means.copy()))
+        own = self.events[:, None] * (self.x - at.shared(at.means))
         passed = at.backward(at.hazards[:, None] * at.means)
         exposure = self.x * at.backward(at.hazards)[:, None] - passed
         return np.asarray(own - at.risks[:, None] * exposure)
@@ -90,21 +129,25 @@ class RiskSets(Batch):
 
 
 class _Sums:
-    """The risk sets at one point. Risks are in units of the largest, so that none overflows."""
+    """The risk sets at one point. Risks that could overflow are in units of the largest so far."""
 
     def __init__(self, sets: RiskSets, point: Array) -> None:
-        members = sets.tied.copy()
-        members[:, :-1] |= sets.tied[:, 1:]
-        self._members = np.flatnonzero(members)
-        self._groups = np.flatnonzero(~sets.tied.take(self._members))
-        self._sizes = np.diff(self._groups, append=len(self._members))
+        self._has_ties = sets.tied.any()
+        if self._has_ties:
+            members = sets.tied.copy()
+            members[:, :-1] |= sets.tied[:, 1:]
+            self._members = np.flatnonzero(members)
+            self._groups = np.flatnonzero(~sets.tied.take(self._members))
+            self._sizes = np.diff(self._groups, append=len(self._members))
 
         predictor = sets.predictor(point)
         if sets.offset.size:
             predictor += sets.offset
-        predictor -= predictor.max(axis=1, keepdims=True)
         # One running sum serves a data set, unless it has strata or risks beyond all proportion.
-        self._slow = np.flatnonzero(sets.opens.any(axis=1) | (predictor.min(axis=1) < -WIDEST))
+        is_slow = sets.opens.any(axis=1)
+        if len(large := np.flatnonzero(np.vecdot(predictor, predictor) > LARGEST**2)):
+            is_slow[large] |= np.abs(predictor[large]).max(axis=1) > LARGEST
+        self._slow = np.flatnonzero(is_slow)
         if len(self._slow):
             opens = sets.opens[self._slow]
             scale = _running_top(predictor[self._slow], opens, sets.tied[self._slow])
@@ -113,16 +156,17 @@ class _Sums:
         self.predictor, self.risks = predictor, np.exp(predictor)
         if sets.weights.size:
             self.risks *= sets.weights
-        self.deaths = self.shared(sets.events.copy()) if sets.weights.size else sets.events
-        self.totals = self._forward(self.risks.copy())
+        self.deaths = self.shared(sets.events) if sets.weights.size else sets.events
+        self.totals = self._forward(self.risks)
         self.means = self._forward(sets.x * self.risks[:, None])
         shares = 1 / self.totals
         self.means *= shares[:, None]
-        self.hazards = shares * self.deaths
+        self.hazards = np.multiply(shares, self.deaths, out=shares)
 
     def shared(self, values: Array) -> Array:
-        """In place: each tied event gets the mean of its group."""
-        if len(self._members):
+        """Each tied event gets the mean of its group."""
+        if self._has_ties:
+            values = values.copy()
             rows, places = np.divmod(self._members, values.shape[-1])
             own = np.moveaxis(values, -1, 1)
             means = (np.add.reduceat(own[rows, places], self._groups).T / self._sizes).T
@@ -134,34 +178,14 @@ class _Sums:
 
     def backward(self, values: Array) -> Array:
         """For each row, the sum over the risk sets that hold it."""
-        return self.shared(self._summed(values.copy(), -1))
+        return self.shared(self._summed(values, -1))
 
     def _summed(self, values: Array, way: int) -> Array:
-        if not len(self._slow):
-            return _running_sums(values, way)
-        decay = self._decay if way > 0 else np.roll(self._decay, -1, axis=1)[:, ::-1]
-        own = _decaying_sums(values[self._slow, ..., ::way], decay)
-        sums = _running_sums(values, way)
-        sums[self._slow] = own[..., ::way]
+        sums = running_sums(values, backward=way < 0)
+        if len(self._slow):
+            decay = self._decay if way > 0 else np.roll(self._decay, -1, axis=1)[:, ::-1]
+            sums[self._slow] = _decaying_sums(values[self._slow, ..., ::way], decay)[..., ::way]
         return sums
-
-
-def _running_sums(values: Array, way: int) -> Array:
-    """From the front, or with way = −1 from the back. It spoils `values`.
-
-    A block at a time, by a triangular matrix: `cumsum` waits for each addition in turn.
-    """
-    *outer, n = values.shape
-    sums, whole = np.empty(values.shape), n - n % BLOCK
-    if whole:
-        body = slice(whole) if way > 0 else slice(n - whole, n)
-        blocks, out = (array[..., body].reshape(*outer, -1, BLOCK) for array in (values, sums))
-        carried = (blocks @ np.ones(BLOCK))[..., ::way].cumsum(axis=-1)
-        firsts = values[..., ::way][..., BLOCK::BLOCK]
-        firsts += carried[..., : firsts.shape[-1]]
-        np.matmul(blocks, _TRIANGLES[way], out=out)
-    values[..., ::way][..., whole:].cumsum(axis=-1, out=sums[..., ::way][..., whole:])
-    return sums
 
 
 def _running_top(predictor: Array, opens: Array, tied: Array) -> Array:
