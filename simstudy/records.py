@@ -69,7 +69,8 @@ class Estimand:
     estimated: bool = True  # false for a test, and for an interval that comes without an estimate
     lacks: Sequence[str] = field(default_factory=list)  # columns given only for other estimands
     definition: str = ""  # how the study declared it, in words
-    power: float | None = None  # of a joint test, by the noncentral χ²
+    power: float | None = None  # of a joint test, by the noncentral χ² or F
+    df: int | None = None  # of Wald's test, where that is t or F
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ Its name is the `measure` of summary.csv. It returns None where it should have n
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from math import nan, sqrt
+from math import isnan, nan, sqrt
 
 import numpy as np
 from scipy import special
@@ -23,12 +23,14 @@ from simstudy.analysis.montecarlo import (
 )
 from simstudy.analysis.sample import Sample
 from simstudy.arrays import Array
+from simstudy.numerics.wald import f_power
 
 Measure = Callable[[Sample], Measured | None]
 KindMeasure = Callable[[Sample, Inference], Measured | None]
 MEASURES: list[Measure] = []  # of estimates, which a test doesn't have
 KIND_MEASURES: list[KindMeasure] = []
 NORMAL_TAILS = 0.001
+HC_KINDS = ("hc0", "hc1", "hc2", "hc3")
 EXTRA = "mean_"  # begins the measure of an extra
 
 
@@ -270,7 +272,10 @@ def rejection_rate(sample: Sample, inference: Inference) -> Measured | None:
         return None
     null = sample.estimand.null_value
     distance = nan if null is None else sample.mean_target + sample.offset - null
-    theory = 1 - _coverage(sample, _factor(sample, inference), distance)
+    factor, df = _factor(sample, inference), sample.estimand.df
+    theory = 1 - _coverage(sample, factor, distance)
+    if df and inference.kind in (PLAIN, "wald", *HC_KINDS) and not isnan(theory):
+        theory = f_power(1, df, (distance / sample.law_sd) ** 2, sample.cell.level, factor)
     if sample.estimand.power is not None:  # under a wrong model only Wald's has that law
         is_like_wald = inference.kind in (PLAIN, "wald") or not sample.cell.misspecified
         theory = sample.estimand.power if is_like_wald else nan
@@ -346,7 +351,7 @@ def _factor(sample: Sample, inference: Inference) -> float:
     if inference.kind in (PLAIN, "wald"):
         return _wald_factor(sample)
     # These allow for a wrong model, as long as its rows are independent.
-    is_robust = inference.kind in ("sandwich", "hc0", "hc1", "hc2", "hc3")
+    is_robust = inference.kind in ("sandwich", *HC_KINDS)
     is_robust &= not sample.cell.model_values.get("groups")
     return sample.by_law(1) if is_robust or not sample.cell.misspecified else nan
 

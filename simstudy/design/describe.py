@@ -13,6 +13,7 @@ from simstudy.design.trial import offer_of
 from simstudy.engine.cell import Cell
 from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.multistart import Maximiser
+from simstudy.estimators.ols import OLS
 from simstudy.generators.estimands import Truth
 from simstudy.methods.base import Offer
 from simstudy.methods.matching import MATCHED, may_hide_mirror_images
@@ -174,12 +175,16 @@ def _offered(
 
 
 def _with_power(estimand: Estimand, law: Law, names: list[str], cell: Cell) -> Estimand:
+    if isinstance(cell.estimator, OLS) and cell.fitting:
+        df = cell.n - len(cell.fitting.names())
+        estimand = replace(estimand, df=df if df > 0 and not cell.scenario.groups else None)
     terms = cell.hypotheses.get(estimand.name)
     if not terms or not set(terms) <= set(names[: len(law.theta)]):
         return estimand
     nulls = np.array([cell.question().null_values[term] for term in terms])
     places = [names.index(term) for term in terms]
-    return replace(estimand, power=joint_power(law, places, nulls, cell.n, cell.level))
+    power = joint_power(law, places, nulls, cell.n, cell.level, estimand.df)
+    return replace(estimand, power=power)
 
 
 def _about_the_law(

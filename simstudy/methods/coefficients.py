@@ -16,7 +16,7 @@ from simstudy.methods.naming import Naming
 from simstudy.models.composed.fitting import Fitting
 from simstudy.records import INFERENCE, Replicates, kind_columns
 
-CHUNK_VALUES = 1 << 19  # of the design matrices that are solved together
+CHUNK_VALUES = 1 << 20  # of the design matrices that are solved together
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,6 +39,14 @@ def wald_p_value(estimate: Array, se: Array, null: Numbers, df: Numbers | None =
     return np.asarray(2 * (special.ndtr(below) if df is None else special.stdtr(df, below)))
 
 
+def f_power(size: int, df: int, centrality: float, level: float, factor: float = 1) -> float:
+    """Of the F test of `size` terms, or the t test of one, with SEs `factor` times too large."""
+    critical = factor**2 * special.fdtri(size, df, level)
+    # SciPy errs where the noncentrality is all but 0, and gives NaN for a chance that underflows.
+    accepted = special.ncfdtr(size, df, max(round(centrality, 12), 0), critical)
+    return 1 - float(np.nan_to_num(accepted))
+
+
 def wald_statistic(error: Array, covariance: Array) -> Array:
     """(R,) from (R, p) and (R, p, p). NaN where the covariance is missing or singular."""
     precision, pivot = inverse(covariance)

@@ -37,6 +37,27 @@ def assert_near(row, value):
     assert abs(row.value - value) < 4 * row.mcse, (row, value)
 
 
+def test_the_predicted_power_is_that_of_t_and_f(run):
+    model = {"name": "regression", "formula": "y ~ g", "covariates": {"g": ARMS}}
+    study = run(
+        model=model | {"beta": {"g[T.c]": 2}},
+        estimator="ols",
+        hypotheses={"g": ["g[T.b]", "g[T.c]"]},
+        n=9,
+        replicates=8000,
+    )
+    critical, t = stats.t.isf(0.025, 6), stats.nct(6, 2 / (2 / 3) ** 0.5)
+    exact = {
+        "g[T.b]": 0.05,
+        "g[T.c]": t.sf(critical) + t.cdf(-critical),
+        "g": stats.ncf.sf(stats.f.isf(0.05, 2, 6), 2, 6, 9 * np.var([0, 0, 2])),
+    }
+    for name, power in exact.items():
+        row = measured(study, "rejection_rate", name)
+        assert row.theory == pytest.approx(power, rel=1e-6)
+        assert_near(row, power)
+
+
 def test_t_and_f_are_exact_in_a_tiny_sample(run):
     model = {"name": "regression", "formula": "y ~ g + x", "covariates": {"g": ARMS, "x": "norm"}}
     hypotheses = {"g": ["g[T.b]", "g[T.c]"]}
