@@ -81,7 +81,7 @@ def describe(cell: Cell) -> CellRecord:
     if law is None:
         return record
     if cell.regression and Assumption.FIXED_DIMENSION in law.broken:
-        return replace(record, **_about_the_law(law, [], [], cell) | {"centre": None})
+        return replace(replace(record, **_about_the_law(law, [], [], cell)), centre=None)
     has_target = [e for e in offered if e.estimated and (not declared or e.variance is not None)]
     if not (has_target or (_is_predicted(cell) and not declared)):
         maximises = cell.estimator.maximises_likelihood
