@@ -22,7 +22,6 @@ from simstudy.records import Status
 KINDS = ("wald", "profile", "sandwich")
 MOST_ITERATIONS = 30  # a climb takes under 10, unless the SD is too large for the quadrature
 LEVEL = 1e-9  # a difference in log-likelihood that rounding may make
-LEAST_START = 0.3  # of the SD, in standard errors of one cluster's intercept
 ONE_CLUSTER = "one cluster can't tell the SD of the clusters"
 ALL_ALIKE = (
     "no cluster has responses of both kinds, so the SD of the clusters has no finite estimate"
@@ -142,19 +141,11 @@ def _climbed(
     if SD not in space.names:
         end = estimator.climb(likelihood, data, rows, start)
     else:
-        start[:, -1] = np.log(_first_sd(likelihood, data, space.constrain(start)))
+        start[:, -1] = np.log(likelihood.rough_sd(data, space.constrain(start)))
         end = estimator.climb(likelihood, data, rows, start)
         _prefer_zero(estimator.climb, likelihood, data, end, zero, ended <= Status.BOUNDARY)
     end.u = centring.outward(end.u)
     return end
-
-
-def _first_sd(likelihood: Integrated, data: Named, theta: Array) -> Array:
-    """By moments, from how much more the clusters' scores vary than their information says."""
-    provider, scale = likelihood.provider(data), np.full(len(theta), 0.1)
-    excess, squares, information = provider.heterogeneity(data, theta, scale).T
-    variance = np.fmax(excess, LEAST_START**2 * information) / squares
-    return np.asarray(np.where(np.isfinite(variance), np.sqrt(variance), 1))
 
 
 def _prefer_zero(

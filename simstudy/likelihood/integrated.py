@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, take
 from simstudy.compiler.compilation import Compilation
 from simstudy.compiler.kernel import paired
 from simstudy.likelihood.blocks import Chunk, blocks_of
@@ -23,6 +23,8 @@ from simstudy.numerics.space import Space
 
 NODES = 15
 CHUNK_CLUSTERS, CHUNK_VALUES = 1 << 12, 1 << 19  # the second counts the entries of Hessians
+LEAST_START = 0.3  # of the SD, in standard errors of one cluster's intercept
+AS_ZERO = 1e-80  # an SD that stands for the edge
 STENCIL = 0.03  # in SDs of the intercept given the data, for a family without exact derivatives
 
 
@@ -65,6 +67,19 @@ class Integrated(Likelihood):
 
     def logpdf(self, data: Named, theta: Array) -> Array:
         return self.provider(data).logpdf(data, theta)
+
+    def rough_sd(self, data: Named, theta: Array) -> Array:
+        """(R,) above 0, by moments, from how the clusters' scores vary. `theta` has an SD of 0."""
+        excess, squares, information = self.provider(data).heterogeneity(data, theta).T
+        variance = np.fmax(excess, LEAST_START**2 * information) / squares
+        return np.asarray(np.where(np.isfinite(variance), np.sqrt(variance), 1))
+
+    def off_zero(self, data: Named, rows: Array, theta: Array) -> Array:
+        """Starts for the data sets `rows`, as a climb from an SD of 0 would stay there."""
+        theta = theta.copy()
+        if SD in self.space.names and len(own := np.flatnonzero(theta[:, -1] < AS_ZERO)):
+            theta[own, -1] = self.rough_sd(take(data, rows[own]), theta[own])
+        return theta
 
     def total_score(self, data: Named, theta: Array) -> tuple[Array, Array]:
         """The score is by a finer rule, as studies rely on its mean being 0 at the truth."""
@@ -119,13 +134,13 @@ class _Values(Differences):
     def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
         return np.asarray(1.0 * ~np.isfinite(self.loglik(data, theta, rows)))
 
-    def heterogeneity(self, data: Named, theta: Array, scale: Array) -> Array:
+    def heterogeneity(self, data: Named, theta: Array) -> Array:
         """(R, 3) at an SD of 0: Σ(S² − I), ΣI² and ΣI, where each cluster's intercept has the
-        score S and the information I. `scale` (R,) is a guess at 1/√I.
+        score S and the information I.
         """
         totals = np.zeros((len(theta), 3))
         for chunk, sums, sd in self._integrands(data, theta, np.arange(len(theta))):
-            _, slope, bend, *_ = sums.slopes(slice(None), 0 * sd, scale[chunk.points])
+            _, slope, bend, *_ = sums.slopes(slice(None), 0 * sd, 0 * sd)
             chunk.add(np.stack([slope**2 + bend, bend**2, np.abs(bend)]), totals)
         return totals
 

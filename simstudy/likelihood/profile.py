@@ -14,6 +14,7 @@ from simstudy.arrays import Array, Named, take
 from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.held import Climb, HeldMaxima, held_maximum
+from simstudy.likelihood.integrated import Integrated
 from simstudy.likelihood.shortcuts import Shortcuts, has_shortcuts
 from simstudy.numerics.crossing import limits
 from simstudy.numerics.domains import Interval
@@ -221,6 +222,8 @@ class Profiles:
         insist: Array | bool = False,
     ) -> HeldMaxima:
         each = np.broadcast_to(insist, len(rows))
+        if isinstance(self.likelihood, Integrated):
+            start = self.likelihood.off_zero(self.data, rows, start)
         return held_maximum(
             self.likelihood, self.data, rows, places, values, start, self.climb, each
         )
