@@ -89,7 +89,7 @@ class RiskSets(Batch):
         information = (self.x * expected[:, None]) @ transposed(self.x)
         information -= (sums * hazards[:, None]) @ transposed(sums)
         step = product(inverse(information)[0], gradient[:, :, None])[:, :, 0]
-        return np.where(self.opens.any(axis=1)[:, None], 0, step)
+        return np.where(self.opens.any(axis=1, keepdims=True), 0, step)
 
     def derivatives(self, point: Array) -> tuple[Array, Array, Array]:
         """The log partial likelihood (R,), its gradient (R, p) and the information (R, p, p)."""
@@ -144,7 +144,7 @@ class _Sums:
         if sets.offset.size:
             predictor += sets.offset
         # One running sum serves a data set, unless it has strata or risks beyond all proportion.
-        is_slow = sets.opens.any(axis=1)
+        is_slow = np.asarray(sets.opens.any(axis=1))
         if len(large := np.flatnonzero(np.vecdot(predictor, predictor) > LARGEST**2)):
             is_slow[large] |= np.abs(predictor[large]).max(axis=1) > LARGEST
         self._slow = np.flatnonzero(is_slow)

@@ -43,7 +43,7 @@ def f_power(size: int, df: int, centrality: float, level: float, factor: float =
     """Of the F test of `size` terms, or the t test of one, with SEs `factor` times too large."""
     critical = factor**2 * special.fdtri(size, df, level)
     # SciPy errs where the noncentrality is all but 0, and gives NaN for a chance that underflows.
-    accepted = special.ncfdtr(size, df, max(round(centrality, 12), 0), critical)
+    accepted = special.ncfdtr(size, df, max(round(centrality, 12), 0), float(critical))
     return 1 - float(np.nan_to_num(accepted))
 
 
