@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from simstudy.analysis.checks import Verdict
+from simstudy.analysis.checks import MOST_FAILURES, Verdict
 from simstudy.analysis.grid import grouped
 from simstudy.analysis.measures import sharpest_bias
 from simstudy.analysis.remedies import USUAL, Attempt, Remedied
 from simstudy.analysis.wording import key_text, listed, percent, sentence, with_mcse
+from simstudy.records import Status
 from simstudy.report.answers import Statement
 
 MOST_STATEMENTS = 12
+NEED_AN_INNER_MAXIMUM = ("bartlett", "rstar")
 NAMES = {"wald": "Wald", "bartlett": "Bartlett-corrected", "rstar": "r*", "bca": "BCa"}
 NAMES |= {"kenward_roger": "Kenward-Roger", "hartung_knapp": "Hartung-Knapp"}
 
@@ -48,6 +50,12 @@ def _statement(found: Remedied, attempts: Sequence[Attempt]) -> Statement:
         for attempt in attempts
         if attempt not in tried
     ]
+    inside = [NAMES[attempt.remedy] for attempt in tried if attempt.remedy in NEED_AN_INNER_MAXIMUM]
+    if inside and (on_edge := cell.statuses[Status.BOUNDARY]) > MOST_FAILURES * cell.stored:
+        refused.append(
+            f"{on_edge / cell.stored:.0%} of fits lie on a boundary. There {listed(inside)} "
+            "intervals don't exist, which counts as a miss."
+        )
     if (last := attempts[-1]).is_confirmed:
         detail = f"That is confirmed on {last.used:,} fresh replicates."
         text += ", so use that" if is_bias else ", so use those"
