@@ -11,7 +11,7 @@ model:
   formula: y ~ 1 + (1 | clinic)
   groups: {clinic: {size: 2}}
   random: {clinic: {sd: 0}}
-n: [5, 30, 250]
+n: [3, 30, 250]  # the share at 0 is P(F ≤ n/(n − 1)): 0.646 at n = 3
 replicates: 5000
 estimands: {sd_Intercept: sd_Intercept}
 estimator: {name: mle, inference: [profile]}

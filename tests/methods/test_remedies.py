@@ -64,6 +64,6 @@ def test_intervals_that_are_missing_on_a_boundary_are_said_to_be(run):
     keys = {"model": {"name": "bernoulli", "p": 0.1}, "n": 10, "replicates": 300}
     fits = run(estimator={"name": "mle", "inference": ["bartlett", "rstar"]}, **keys).replicates
     on_edge = fits.status == "boundary"
-    assert fits.loc[on_edge, ["bartlett_low", "rstar_high"]].isna().all(axis=None)
+    assert fits.loc[on_edge, ["bartlett_high", "rstar_high"]].isna().all(axis=None)
     said = " ".join(str(run(remedies=["rstar"], **keys)).split())
     assert f"{on_edge.mean():.0%} of fits lie on a boundary. There r* intervals don't" in said
