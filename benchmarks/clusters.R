@@ -1,7 +1,8 @@
 # The studies of clusters.py in SimDesign, with lmerTest and metafor.
 #   Rscript clusters.R STUDY
 # Prints the CPU seconds of one more replicate.
-suppressMessages({library(SimDesign); library(lmerTest); library(metafor)})
+source("timers.R")
+suppressMessages({library(lmerTest); library(metafor)})
 g <- rep(1:20, each = 10)
 grouped <- function(slope_sd) function() {
   x <- rnorm(200)
@@ -20,13 +21,4 @@ study <- list(
 
 Generate <- function(condition, fixed_objects) study[[1]]()
 Analyse <- function(condition, dat, fixed_objects) unname(study[[2]](dat))
-Summarise <- function(condition, results, fixed_objects) c(mean = mean(as.matrix(results)))
-
-seconds <- function(replications) {
-  sum(system.time(runSimulation(
-    createDesign(n = 20), replications, Generate, Analyse, Summarise, verbose = FALSE, save = FALSE
-  ))[1:2])
-}
-invisible(seconds(5))
-count <- max(30, round(20 / seconds(20)))
-cat((seconds(count + 5) - seconds(5)) / count, "\n")
+one_more_replicate(20, Generate, Analyse)

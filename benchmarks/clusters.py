@@ -5,18 +5,12 @@
 It times MCPower if that is installed, and SimDesign if `Rscript` is on the path.
 """
 
-import os
-import shutil
-import subprocess
 import sys
-from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 
+from contests import contest
 from threadpoolctl import threadpool_limits
-from timers import one_more_replicate, timed
+from timers import one_more_replicate
 
-ROUNDS = 3
 SATTERTHWAITE = ["estimator.inference=[satterthwaite]"]
 
 
@@ -34,31 +28,16 @@ STUDIES = {
 }
 
 
-def mcpower(replicates):
+def mcpower():
     from mcpower import MCPower
 
     study = MCPower("y ~ x + (1|g)", family="lme").set_effects("x=0.3")
-    study.set_cluster("g", ICC=0.2, n_clusters=20)
-    study.find_power(200, n_sims=replicates, progress_callback=False, verbose=False)
+    return study.set_cluster("g", ICC=0.2, n_clusters=20)
 
 
-def in_simdesign(study):
-    script = Path(__file__).with_name("clusters.R")
-    ended = subprocess.run(["Rscript", script, study], capture_output=True, text=True, check=True)
-    return float(ended.stdout.split()[-1])
-
-
-def contest(name):
-    model, n, replicates, keys = STUDIES[name]
-    few, timers = replicates // 10, {}
-    if name == "intercept" and find_spec("mcpower"):
-        timers = {count: partial(timed, mcpower, count) for count in (few, few + replicates)}
-    ours, seconds = one_more_replicate(model, n, replicates, timers, ROUNDS, keys)
-    rivals = {"MCPower": (seconds[few + replicates] - seconds[few]) / replicates} if timers else {}
-    if shutil.which("Rscript") and name != "intercept":
-        rivals["SimDesign"] = in_simdesign(name)
-    ratios = (f"{rival} {1e6 * own:,.0f} µs, {own / ours:.3g}×" for rival, own in rivals.items())
-    print(f"{name}: {1e6 * ours:.1f} µs", *ratios, sep="; ", flush=True)
+def compare(name):
+    rival = {"mcpower": mcpower} if name == "intercept" else {"r": ("clusters.R", name)}
+    contest(name, *STUDIES[name], **rival)
 
 
 def growth():
@@ -68,7 +47,6 @@ def growth():
 
 
 if __name__ == "__main__":
-    os.environ["RAYON_NUM_THREADS"] = "1"  # MCPower's
     with threadpool_limits(1):
         for name in sys.argv[1:] or [*STUDIES, "growth"]:
-            growth() if name == "growth" else contest(name)
+            growth() if name == "growth" else compare(name)

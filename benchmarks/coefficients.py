@@ -5,59 +5,31 @@
 It times MCPower if that is installed, and R if `Rscript` is on the path.
 """
 
-import os
-import shutil
-import subprocess
 import sys
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
-from regression import ROUNDS, SLOPE, regression
+from contests import contest
+from regression import SLOPE, mcpower, regression
 from threadpoolctl import threadpool_limits
-from timers import one_more_replicate, quickest, timed
+from timers import quickest, timed
 
 import simstudy
 
 SURVIVAL = {"family": "exponential", "censoring": {"at": 1}}
 
 
-def mcpower(replicates):
-    from mcpower import MCPower
-
-    names = [f"x{j}" for j in range(5)]
-    study = MCPower(f"y = {' + '.join(names)}")
-    study.set_effects(", ".join(f"{name}={SLOPE}" for name in names))
-    study.find_power(200, n_sims=replicates, progress_callback=False, verbose=False)
-
-
-def show(name, ours, rivals):
-    ratios = (f"{rival} {1e6 * own:,.1f} µs, {own / ours:.3g}×" for rival, own in rivals.items())
-    print(f"{name}: {1e6 * ours:,.1f} µs", *ratios, sep="; ", flush=True)
-
-
-def ols(replicates=40_000):
-    counts = (replicates // 10, replicates // 10 + replicates) if find_spec("mcpower") else ()
-    timers = {count: partial(timed, mcpower, count) for count in counts}
-    ours, seconds = one_more_replicate(
-        regression("normal"), 200, replicates, timers, ROUNDS, ["estimator=ols"]
-    )
-    rivals = {"MCPower": (seconds[counts[1]] - seconds[counts[0]]) / replicates} if counts else {}
-    show("ols, n = 200, 6 coefficients", ours, rivals)
+def ols():
+    label = "ols, n = 200, 6 coefficients"
+    contest(label, regression("normal"), 200, 40_000, ["estimator=ols"], mcpower)
 
 
 def cox():
-    model = regression(slopes=1, **SURVIVAL)
-    ours, _ = one_more_replicate(model, 500, 20_000, {}, ROUNDS, ["estimator=cox"])
-    rivals = {}
-    if shutil.which("Rscript"):
-        script = Path(__file__).with_suffix(".R")
-        seconds = map(float, subprocess.check_output(["Rscript", script]).split())
-        rivals = dict(zip(("a loop over coxph.fit", "its fits alone"), seconds, strict=True))
-    show("cox, n = 500, 1 coefficient", ours, rivals)
+    label, model = "cox, n = 500, 1 coefficient", regression(slopes=1, **SURVIVAL)
+    names = ("a loop over coxph.fit", "its fits alone")
+    contest(label, model, 500, 20_000, ["estimator=cox"], r=["coefficients.R"], r_names=names)
 
 
 def growth():
@@ -65,8 +37,8 @@ def growth():
     for name, keys in (("ols", {"family": "normal"}), ("cox", SURVIVAL)):
         for n, slopes, replicates in sizes:
             model = regression(slopes=slopes, **keys)
-            ours, _ = one_more_replicate(model, n, replicates, {}, 2, [f"estimator={name}"])
-            show(f"{name}, n = {n:,}, {slopes} slopes", ours, {})
+            label = f"{name}, n = {n:,}, {slopes} slopes"
+            contest(label, model, n, replicates, [f"estimator={name}"])
 
 
 def million(n=10**6):
@@ -96,7 +68,6 @@ def in_statsmodels(model, formula, data):
 
 
 if __name__ == "__main__":
-    os.environ["RAYON_NUM_THREADS"] = "1"  # MCPower's
     jobs = {job.__name__: job for job in (ols, cox, growth, million)}
     with threadpool_limits(1):
         for name in sys.argv[1:] or jobs:

@@ -1,5 +1,5 @@
 # Prints the CPU seconds of one more replicate of profile intervals for a logistic regression.
-suppressMessages(library(SimDesign))
+source("timers.R")
 beta <- c(-1, 0.5, 0.4, 0.4, -0.3, 0.2)
 
 Generate <- function(condition, fixed_objects) {
@@ -11,13 +11,4 @@ Analyse <- function(condition, dat, fixed_objects) {
   limits[, 1] <= beta & beta <= limits[, 2]
 }
 Summarise <- function(condition, results, fixed_objects) colMeans(results)
-
-seconds <- function(replications) {
-  design <- createDesign(n = 200)
-  sum(system.time(
-    runSimulation(design, replications, Generate, Analyse, Summarise, verbose = FALSE, save = FALSE)
-  )[1:2])
-}
-
-invisible(seconds(3))
-cat((min(seconds(23), seconds(23)) - seconds(3)) / 20, "\n")
+one_more_replicate(200, Generate, Analyse, Summarise)

@@ -1,15 +1,13 @@
 """One more replicate with profile intervals or a correction, beside its rival or its plain fit.
 
-It needs `pip install firthmodels`, and R with SimDesign: name its Rscript as the argument.
+It needs `pip install firthmodels`, and R with SimDesign on the path.
 """
 
-import subprocess
-import sys
 import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
+from contests import in_r
 from firthmodels import FirthLogisticRegression
 from scipy.special import expit
 from timers import quickest, timed
@@ -60,9 +58,7 @@ def against(title, rival, theirs, name, kind, replicates):
 
 
 if __name__ == "__main__":
-    script = Path(__file__).with_name("confint.R")
-    seconds = subprocess.check_output([*(sys.argv[1:] or ["Rscript"]), script], text=True)
-    against("Profile", "confint(glm)", 1e6 * float(seconds), "mle", "profile", 2000)
+    against("Profile", "confint(glm)", 1e6 * in_r("confint.R")[0], "mle", "profile", 2000)
     rival = microseconds(partial(firthmodels, "wald"), 400)
     against("Firth", "firthmodels", rival, "firth", "wald", 8000)
     rival = microseconds(partial(firthmodels, "pl"), 200)

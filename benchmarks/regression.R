@@ -1,7 +1,7 @@
 # The studies of regression.py in SimDesign, each with the usual R function.
 #   Rscript regression.R STUDY
 # Prints the CPU seconds of one more replicate.
-suppressMessages(library(SimDesign))
+source("timers.R")
 binary <- function(eta) rbinom(length(eta), 1, plogis(eta))
 wald <- function(fit) c(coef(fit)[1:5], sqrt(diag(vcov(fit)))[1:5])
 study <- list(
@@ -33,13 +33,4 @@ Generate <- function(condition, fixed_objects) {
   list(y = study[[1]](0.3 * rowSums(x)), x = x)
 }
 Analyse <- function(condition, dat, fixed_objects) unname(study[[2]](dat$y, dat$x))
-Summarise <- function(condition, results, fixed_objects) c(mean = mean(as.matrix(results)))
-
-seconds <- function(replications) {
-  sum(system.time(runSimulation(
-    createDesign(n = 200), replications, Generate, Analyse, Summarise, verbose = FALSE, save = FALSE
-  ))[1:2])
-}
-invisible(seconds(5))
-count <- max(30, round(20 / seconds(20)))
-cat((seconds(count + 5) - seconds(5)) / count, "\n")
+one_more_replicate(200, Generate, Analyse)

@@ -5,21 +5,16 @@
 It times MCPower if that is installed, and SimDesign if `Rscript` is on the path.
 """
 
-import os
-import shutil
-import subprocess
 import sys
-from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
+from contests import contest
 from threadpoolctl import threadpool_limits
-from timers import one_more_replicate, timed
+from timers import one_more_replicate
 
 from simstudy import Model, Positive
 
-ROUNDS, SLOPE = 3, 0.3
+SLOPE = 0.3
 
 
 class OwnWeibull(Model):
@@ -55,32 +50,22 @@ STUDIES = {
 }
 
 
-def mcpower(replicates):
+def mcpower(**keys):
     from mcpower import MCPower
 
     names = [f"x{j}" for j in range(5)]
-    study = MCPower(f"y = {' + '.join(names)}", family="logit").set_baseline_probability(0.5)
-    study.set_effects(", ".join(f"{name}={SLOPE}" for name in names))
-    study.find_power(200, n_sims=replicates, progress_callback=False, verbose=False)
+    study = MCPower(f"y = {' + '.join(names)}", **keys)
+    return study.set_effects(", ".join(f"{name}={SLOPE}" for name in names))
 
 
-def in_simdesign(study):
-    script = Path(__file__).with_name("regression.R")
-    ended = subprocess.run(["Rscript", script, study], capture_output=True, text=True, check=True)
-    return float(ended.stdout.split()[-1])
+def logistic_mcpower():
+    return mcpower(family="logit").set_baseline_probability(0.5)
 
 
-def contest(name):
+def compare(name):
     model, replicates, keys = STUDIES[name]
-    few, timers = replicates // 10, {}
-    if name == "logistic" and find_spec("mcpower"):
-        timers = {count: partial(timed, mcpower, count) for count in (few, few + replicates)}
-    ours, seconds = one_more_replicate(model, 200, replicates, timers, ROUNDS, keys)
-    rivals = {"MCPower": (seconds[few + replicates] - seconds[few]) / replicates} if timers else {}
-    if shutil.which("Rscript") and name != "own_weibull":
-        rivals["SimDesign"] = in_simdesign(name)
-    ratios = (f"{rival} {1e6 * own:,.0f} µs, {own / ours:.3g}×" for rival, own in rivals.items())
-    print(f"{name}: {1e6 * ours:.1f} µs", *ratios, sep="; ", flush=True)
+    r = ("regression.R", name.removeprefix("own_"))
+    contest(name, model, 200, replicates, keys, logistic_mcpower if name == "logistic" else None, r)
 
 
 def growth():
@@ -95,7 +80,6 @@ def growth():
 
 
 if __name__ == "__main__":
-    os.environ["RAYON_NUM_THREADS"] = "1"  # MCPower's
     with threadpool_limits(1):
         for name in sys.argv[1:] or [*STUDIES, "growth"]:
-            growth() if name == "growth" else contest(name)
+            growth() if name == "growth" else compare(name)

@@ -1,7 +1,7 @@
 # The same studies in SimDesign, with hand-written estimators.
 #   Rscript simdesign.R MODEL N REPLICATES DATA.csv FITS.csv
 # Prints the CPU seconds of one more replicate, and fits the rows of DATA.csv for comparison.
-suppressMessages(library(SimDesign))
+source("timers.R")
 arguments <- commandArgs(trailingOnly = TRUE)
 weight <- 0.3
 
@@ -52,16 +52,6 @@ Summarise <- function(condition, results, fixed_objects) {
   )
 }
 
-seconds <- function(replications) {
-  design <- createDesign(n = as.integer(arguments[2]))
-  sum(system.time(
-    runSimulation(design, replications, Generate, Analyse, Summarise, verbose = FALSE, save = FALSE)
-  )[1:2])
-}
-
-replicates <- as.integer(arguments[3])
-few <- replicates %/% 10
-invisible(seconds(few))
-cat((seconds(replicates + few) - seconds(few)) / replicates, "\n")
+one_more_replicate(as.integer(arguments[2]), Generate, Analyse, Summarise, as.integer(arguments[3]))
 fits <- t(apply(read.csv(arguments[4], header = FALSE), 1, study$fit))
 write.table(fits, arguments[5], sep = ",", row.names = FALSE, col.names = FALSE)

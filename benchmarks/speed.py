@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import rivals
+from contests import in_r
 from threadpoolctl import threadpool_limits
 from timers import one_more_replicate, quickest, timed
 from user_models import Weibull
@@ -96,11 +97,10 @@ def only_draw(contest):
 
 def simdesign_seconds(contest, data, fits, folder):
     np.savetxt(folder / "data.csv", data, delimiter=",")
-    script = Path(__file__).absolute().with_name("simdesign.R")
-    arguments = [script, contest.model, contest.n, len(data), "data.csv", "fits.csv"]
-    printed = subprocess.check_output(["Rscript", *map(str, arguments)], cwd=folder)
+    files = folder / "data.csv", folder / "fits.csv"
+    (seconds,) = in_r("simdesign.R", contest.model, contest.n, len(data), *files)
     confirm("SimDesign", fits, *np.hsplit(np.loadtxt(folder / "fits.csv", delimiter=","), 2))
-    return float(printed.split()[-1])
+    return seconds
 
 
 def compete(name, contest):
