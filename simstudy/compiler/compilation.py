@@ -12,12 +12,12 @@ from simstudy.compiler.agreement import check_agreement, trial_points
 from simstudy.compiler.branches import branching_parameters, near_seam, on_tie
 from simstudy.compiler.graph import Untraceable, parameter
 from simstudy.compiler.kernel import Kernel
-from simstudy.compiler.machine import CAN_COMPILE
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.program import Program
 from simstudy.compiler.sums import with_chains_merged
 from simstudy.compiler.traced import Shape, traced
 from simstudy.compiler.tracing import followed_term, followed_values, trace
+from simstudy.native.linking import CAN_COMPILE
 from simstudy.numerics.space import Space
 
 _program = lru_cache(maxsize=256)(Program)  # a worker gets a new copy of the model with each task

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.compiler.scans import running_sums
+from simstudy.native.loops import compiled
 from simstudy.numerics.driver import Batch
 from simstudy.numerics.linalg import inverse, product, transposed
 
@@ -205,3 +205,20 @@ def _decaying_sums(values: Array, decay: Array) -> Array:
         decay[..., reach:] = decay[..., reach:] * decay[..., :-reach]
         reach *= 2
     return sums
+
+
+def running_sums(values: Array, backward: bool = False) -> Array:
+    sums = np.array(values, float, order="C")
+    _accumulate(sums.reshape(-1, sums.shape[-1]), backward)
+    return sums
+
+
+@compiled
+def _accumulate(sums: Array, backward: bool) -> None:
+    count, n = sums.shape
+    for r in range(count):
+        total = 0.0
+        for i in range(n):
+            place = n - 1 - i if backward else i
+            total += sums[r, place]
+            sums[r, place] = total

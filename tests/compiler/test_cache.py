@@ -11,7 +11,7 @@ import pytest
 from compiler.formulas import compiled, one_each
 from scipy import special
 
-from simstudy.compiler.cache import cached
+from simstudy.native.cache import cached
 
 CODE = bytes(range(256))
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.compiler.kernel import Kernel
-from simstudy.compiler.machine import CAN_COMPILE
 from simstudy.compiler.plan import Plan
 from simstudy.compiler.tracing import followed_term, trace
+from simstudy.native.linking import CAN_COMPILE
 from simstudy.numerics.space import Space
 
 # Wichura's algorithm AS 241: a numerator and a denominator for each range, highest power first.
