@@ -7,6 +7,7 @@ from scipy import special
 
 from simstudy.arrays import Array
 from simstudy.numerics.linalg import dot, inverse
+from simstudy.numerics.student import quantile, two_tails
 
 Numbers = Array | float
 
@@ -18,11 +19,7 @@ def alpha_of(level: float) -> float:
 
 def critical_value(level: float, df: Numbers | None = None) -> Any:
     share = (1 + level) / 2
-    if df is None:
-        return special.ndtri(share)
-    distinct, places = np.unique(df, return_inverse=True)  # the t quantile is slow
-    quantiles = np.where(distinct == np.inf, special.ndtri(share), special.stdtrit(distinct, share))
-    return quantiles[places].reshape(np.shape(df))
+    return special.ndtri(share) if df is None else quantile(share, df)
 
 
 def wald_interval(
@@ -36,7 +33,7 @@ def wald_p_value(estimate: Array, se: Array, null: Numbers, df: Numbers | None =
     """Two-sided."""
     with np.errstate(divide="ignore", invalid="ignore"):
         below = -np.abs(estimate - null) / se
-    return np.asarray(2 * (special.ndtr(below) if df is None else special.stdtr(df, below)))
+    return np.asarray(2 * special.ndtr(below) if df is None else two_tails(below, df))
 
 
 def f_power(size: int, df: int, centrality: float, level: float, factor: float = 1) -> float:
