@@ -42,6 +42,14 @@ FAR_GAP = (1, -2, 10, -74, 706, -8162, 110410, -1708394)  # of −1/x, −1/x³,
 RESCALED = 2.0**500  # a running product is divided by it before it overflows
 
 
+@cache
+def has_avx512() -> bool:
+    """It splits a number from its exponent, and joins them, in a third of the instructions."""
+    from llvmlite import binding as llvm
+
+    return bool(llvm.get_host_cpu_features().get("avx512f"))
+
+
 def lowered(node: Node, args: Sequence[Node], careful: bool) -> Node:
     """The node's operation on `args`. If `careful`, zero times anything is zero."""
     if careful and node.op in ("multiply", "divide", "quotient"):
@@ -104,9 +112,10 @@ def _two_to(rounded: Node, plus: int = 0) -> Node:
 
 
 def _exp(x: Node) -> Node:
-    """In two factors, as 2^k alone may overflow or be subnormal."""
     rounded, rest = _exp_parts(_at_least(where(x > 710, 710, x), -746))
-    half = _fma(rounded - ROUNDER, 0.5, ROUNDER)
+    if has_avx512():
+        return make("scalef", 1 + rest, rounded - ROUNDER)
+    half = _fma(rounded - ROUNDER, 0.5, ROUNDER)  # 2^k alone may overflow or be subnormal
     first = _two_to(half)
     return _fma(rest, first, first) * _two_to(rounded - (half - ROUNDER))
 
@@ -114,6 +123,8 @@ def _exp(x: Node) -> Node:
 def _decay(x: Node) -> Node:
     """exp(−|x|), which can't overflow."""
     rounded, rest = _exp_parts(_at_least(-abs(x), -746))
+    if has_avx512():
+        return make("scalef", 1 + rest, rounded - ROUNDER)
     raised = _two_to(rounded, plus=60)
     return _fma(rest, raised, raised) * 2.0**-60
 
@@ -135,17 +146,24 @@ def _log_near_one(f: Node, reach: float, terms: int) -> Node:
     return _fma(s, _fma(s * s, _series(s * s, _economised(taylor, 0, reach, terms)), -f), f)
 
 
-def _log(x: Node, less_one: Node | None = None) -> Node:
-    """From x = m·2^k with m near 1. `less_one` is x − 1, where that is known to more digits."""
+def _log_parts(x: Node) -> tuple[Node, Node]:
+    """k and m, where x = m·2^k and m is near 1. The logarithm of 0, ∞ or −1 is that k."""
+    if has_avx512():
+        m = make("getmant", x)
+        return make("getexp", x) - make("getexp", m), m
     tiny = x < 2.0**-1022
-    moved = _bits(where(tiny, x * 2.0**54, x), "add", _bits_of(1) - _bits_of(sqrt(0.5)))
+    moved = _bits(where(tiny, x * 2.0**54, x), "add", _bits_of(1) - _bits_of(0.75))
     exponent = _bits(_bits(moved, "lshr", FRACTION_BITS), "or_", _bits_of(ROUNDER))
     k = exponent - where(tiny, ROUNDER + 1023 + 54, ROUNDER + 1023)
-    f = _bits(_bits(moved, "and_", 2**FRACTION_BITS - 1), "add", _bits_of(sqrt(0.5))) - 1
-    if less_one is not None:
-        f = where(equal(k, 0), less_one, f)
-    ordinary = _fma(k, log(2), _log_near_one(f, 0.0295, 7))
-    return where(x > 0, where(x < inf, ordinary, x), where(equal(x, 0), -inf, nan))
+    k = where(x > 0, where(x < inf, k, x), where(equal(x, 0), -inf, nan))
+    return k, _bits(_bits(moved, "and_", 2**FRACTION_BITS - 1), "add", _bits_of(0.75))
+
+
+def _log(x: Node, less_one: Node | None = None) -> Node:
+    """`less_one` is x − 1, where that is known to more digits."""
+    k, m = _log_parts(x)
+    f = m - 1 if less_one is None else where(equal(k, 0), less_one, m - 1)
+    return _fma(k, log(2), _log_near_one(f, 0.04, 7))
 
 
 def _log1p(x: Node) -> Node:

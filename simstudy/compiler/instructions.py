@@ -15,6 +15,7 @@ REALS, WHOLES = ir.VectorType(REAL, WIDTH), ir.VectorType(WHOLE, WIDTH)
 ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 INTRINSICS = {"absolute": "fabs", "fma": "fmuladd"}
 ORDERS = {"less": "<", "less_equal": "<=", "equal": "=="}
+MANTISSA = 0b1111  # asks for one between 3/4 and 3/2, and for NaN if the number is negative
 LONGEST_BLOCK = 400  # instructions
 MOST_SHUFFLED = 8  # entries of an observation that are loaded as a block, and then sorted out
 
@@ -70,6 +71,10 @@ class Instructions:
                 instruction, whole = node.detail
                 bits = getattr(code, instruction)(code.bitcast(*reals, WHOLES), WHOLES(whole))
                 return code.bitcast(bits, REALS)
+            case "getexp" | "getmant" | "scalef":  # in all lanes, with the current rounding
+                operands = [*reals, SHORT(MANTISSA)] if op == "getmant" else reals
+                operands = [*operands, reals[0], ir.IntType(WIDTH)(-1), SHORT(4)]
+                return self._call(f"llvm.x86.avx512.mask.{op}.pd.512", REALS, operands)
         return self._call(f"llvm.{INTRINSICS.get(op, op)}.v{WIDTH}f64", REALS, reals)
 
     def _fma(self, *operands: Any) -> Any:

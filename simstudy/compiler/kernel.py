@@ -30,11 +30,13 @@ class Kernel:
 
 def paired(data: Named, theta: Array, rows: Array | None) -> tuple[Array, Array]:
     """As many points as numbers of data sets. A single one of either serves for all."""
-    sets = np.arange(shape_of(data)[0], dtype=np.int64)
-    if rows is not None:
-        sets = sets[rows]  # checks them, as machine code doesn't
-    elif len(sets) == 1:
-        sets = np.zeros(len(theta), np.int64)
+    count = shape_of(data)[0]
+    if rows is None:
+        sets = np.zeros(len(theta), np.int64) if count == 1 else np.arange(count, dtype=np.int64)
+    else:
+        sets = np.ascontiguousarray(rows, np.int64)
+        if len(sets) and sets.view(np.uint64).max() >= count:  # machine code doesn't check
+            raise IndexError(f"There are only {count} data sets.")
     if len(theta) != len(sets):
         theta = np.broadcast_to(theta, (len(sets), theta.shape[1]))
     return theta, sets

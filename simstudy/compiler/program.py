@@ -15,6 +15,7 @@ from simstudy.compiler.rules import Differentiator, product
 from simstudy.compiler.sums import of_terms, over_observations
 
 MOST_UNROLLED = 40  # parameters whose Hessian a kernel sums itself; BLAS contracts longer designs
+MOST_FUSED = 6
 CACHED_VALUES = 1 << 16
 NUDGE, NUDGE_FROM_ZERO = 1e-13, 1e-15
 
@@ -40,6 +41,10 @@ class Program:
         self._kernels: dict[tuple[str, bool], Kernel] = {}
         self._slopes = [self._derivative(a) for a in range(len(predictors))]
         self._is_long = len(by) > max(MOST_UNROLLED, 2 * len(predictors))
+
+    def of_part(self, term: Node) -> "Program":
+        """That of a part of this term."""
+        return Program(term, self._layout, self.by, self._seam, self._tie)
 
     def value(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """(R,): the sum of the terms."""
@@ -75,6 +80,18 @@ class Program:
         sums, p = self._run("hessian", outputs, True, data, theta, rows), len(self.by)
         return [sums[:, 0], sums[:, 1 : 1 + p], sums[:, 1 + p :].reshape(-1, p, p)]
 
+    def hessian_and_products(self, data: Named, theta: Array) -> list[Array]:
+        """As `hessian`, and the `score_products`: in one pass, if its totals fit in registers."""
+        if (p := len(self.by)) > MOST_FUSED:
+            return [*self.hessian(data, theta, None), self.score_products(data, theta, None)]
+
+        def outputs() -> list[Node]:
+            return [*self._scores, *self._matrix(self._derivative), *self._matrix(self._product)]
+
+        sums = self._run("hessian and products", outputs, True, data, theta, None)
+        matrices = sums[:, 1 + p :].reshape(-1, 2, p, p)
+        return [sums[:, 0], sums[:, 1 : 1 + p], matrices[:, 0], matrices[:, 1]]
+
     def along_last(self, data: Named, theta: Array, rows: Array | None) -> Array:
         """(R, 4): the sum, and its first three derivatives by the last parameter."""
 
@@ -88,13 +105,10 @@ class Program:
 
     def score_products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         """(R, p, p): the sum of the outer products of the terms' gradients."""
-
-        def weight(a: int, b: int) -> Node:
-            return product(self._slopes[a], self._slopes[b])
-
         if self._is_long:
-            return self._by_blas("products", weight, data, theta, rows)[1]
-        sums = self._run("products", partial(self._matrix, weight), True, data, theta, rows, False)
+            return self._by_blas("products", self._product, data, theta, rows)[1]
+        outputs = partial(self._matrix, self._product)
+        sums = self._run("products", outputs, True, data, theta, rows, False)
         return sums[:, 1:].reshape(-1, len(self.by), len(self.by))
 
     def hessian_traces(
@@ -158,6 +172,9 @@ class Program:
         for a in sorted(predictors):
             node = self._differentiators[a](node)
         return node
+
+    def _product(self, a: int, b: int) -> Node:
+        return product(self._slopes[a], self._slopes[b])
 
     @cached_property
     def _scores(self) -> list[Node]:

@@ -122,6 +122,11 @@ class Likelihood:
         """(R, p, p): the sum over observations of the outer product of their scores by u."""
         return self.provider(data).score_products(data, u, rows, steps)
 
+    def hessian_and_products(self, data: Named, u: Array) -> tuple[Array, Array, Array]:
+        """What a sandwich is made of: the log-likelihood, its Hessian by u and `score_products`."""
+        loglik, hessian, products = self.provider(data).hessian_and_products(data, u)
+        return loglik, held_on_edges(self.space, u, u, hessian)[1], products
+
     def terms(self, data: Named, theta: Array, order: int) -> Terms:
         """Each observation's term, with its derivatives up to an `order` of at most 3."""
         if self.use_formulas and (program := self.compilation(data).program):

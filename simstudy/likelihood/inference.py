@@ -55,8 +55,10 @@ def infer(
     centring, given = centred(likelihood, data), space.unconstrain(theta)
     data, u = centring.data, centring.inward(given)
     if likelihood.smooth:
-        loglik, _, hessian, steps = likelihood.derivatives_by_u(data, u)
-        products = likelihood.score_products(data, u, steps=steps) if with_sandwich else None
+        if with_sandwich:
+            loglik, hessian, products = likelihood.hessian_and_products(data, u)
+        else:
+            (loglik, _, hessian, _), products = likelihood.derivatives_by_u(data, u), None
         information = -hessian
         if expected and len(rows := np.flatnonzero(status == Status.CONVERGED)):
             there = centring.inward(theta)[rows]

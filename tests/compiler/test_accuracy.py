@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from scipy import special
 
 from simstudy import Positive
+from simstudy.compiler import compilation, elementary, machine
+from simstudy.compiler.program import Program
+from simstudy.native.linking import version_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -75,6 +78,14 @@ def test_a_function_is_good_to_the_last_places(name):
             -np.log(x) if 0 < x < 1e-308 else own for x, own in zip(SPECIAL, wanted, strict=True)
         ]
     np.testing.assert_allclose(likelihood.loglik(data, at(SPECIAL)), wanted, 1e-12, 1e-307)
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "log1p", "expit"])
+def test_so_it_is_on_a_processor_without_avx512(name, monkeypatch):
+    monkeypatch.setattr(elementary, "has_avx512", lambda: False)
+    monkeypatch.setattr(machine, "version_of", lambda package: f"portable {version_of(package)}")
+    monkeypatch.setattr(compilation, "_program", Program)
+    test_a_function_is_good_to_the_last_places(name)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -48,6 +48,15 @@ class Compiled(Exact):
             found[near] = outer_sums(super().scores(sets, points, None))
         return found
 
+    def hessian_and_products(self, data: Named, u: Array) -> tuple[Array, Array, Array]:
+        if self.program.has_seams:
+            return super().hessian_and_products(data, u)
+        theta = self.space.with_known(self.space.constrain(u))
+        loglik, gradient, *matrices = self.program.hessian_and_products(data, theta)
+        hessian, products = (self._free(matrix, 1, 2) for matrix in matrices)
+        hessian = self.space.derivatives_by_u(u, self._free(gradient, 1), hessian)[1]
+        return loglik, hessian, self._products_by_u(u, products)
+
     def scores(self, data: Named, theta: Array, steps: Array | None) -> list[Array]:
         scores = self._free(self.program.scores(data, self.space.with_known(theta)), 1)
         found = list(scores.swapaxes(0, 1))

@@ -108,6 +108,10 @@ class Differences:
         points = Named(u=u) if steps is None else Named(u=u, steps=steps)
         return in_chunks(sums, data, points, rows)[0]
 
+    def hessian_and_products(self, data: Named, u: Array) -> tuple[Array, Array, Array]:
+        loglik, _, hessian, steps = self.hessian_by_u(data, u, None, None)
+        return loglik, hessian, self.score_products(data, u, None, steps)
+
     def terms(self, data: Named, theta: Array, order: int) -> Terms:
         """Each parameter is a predictor of its own."""
         space, value = self.space, self.logpdf(data, theta)

@@ -30,7 +30,9 @@ class Exact(Differences):
     def score_products(
         self, data: Named, u: Array, rows: Array | None, steps: Array | None
     ) -> Array:
-        by_theta = self.products(data, self.space.constrain(u), rows)
+        return self._products_by_u(u, self.products(data, self.space.constrain(u), rows))
+
+    def _products_by_u(self, u: Array, by_theta: Array) -> Array:
         if not self.space.bounded.any():
             return by_theta
         jacobian = self.space.jacobian(u)
