@@ -190,17 +190,26 @@ class Replicates:
 
     @classmethod
     def gather(cls, parts: Iterable[Self], count: int) -> Self:
-        """As `join`, for `count` replicates whose parts needn't all be in memory at once."""
+        """As `join`, for `count` replicates whose parts needn't all be in memory at once.
+
+        Each estimand's values lie in one piece, as every measure runs along them.
+        """
         columns: dict[str, Any] = {}
         start = 0
         for part in parts:
-            for name, values in part.columns.items():
+            given, stop = part.columns, start + len(part.status)
+            for name, values in given.items():
                 if name not in columns:
-                    empty = {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
-                    columns[name] = np.full((count, *values.shape[1:]), empty, values.dtype)
-                columns[name][start : start + len(values)] = values
-            start += len(part.status)
+                    columns[name] = np.empty((count, *values.shape[1:]), values.dtype, order="F")
+                    columns[name][:start] = _missing(values)
+            for name, values in columns.items():
+                values[start:stop] = given.get(name, _missing(values))
+            start = stop
         return cls.of(columns)
+
+
+def _missing(values: Array) -> float | None:
+    return {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
 
 
 FIT_FIELDS = tuple(each.name for each in fields(Replicates) if each.name != "further")

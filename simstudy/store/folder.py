@@ -41,7 +41,7 @@ class StudyFolder:
             )
         self.config = read_yaml(self.path / "config.yaml")
         # Neighbouring cells share a row group.
-        self._row_group = lru_cache(maxsize=2)(read_row_group)
+        self._row_group = lru_cache(maxsize=4)(read_row_group)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StudyFolder, (self.path,)
@@ -141,14 +141,14 @@ class StudyFolder:
 
     def _fits(self, path: Path, segment: Segment, wanted: range, cell: CellRecord) -> Replicates:
         width = len(cell.estimands)
-        first_row = segment.first_row + (wanted.start - segment.start) * width
-        table = self._rows(path, first_row, len(wanted) * width).select(segment.fields)
-        return from_table(cell, table)
-
-    def _rows(self, path: Path, first: int, count: int) -> pa.Table:
+        first, count = (
+            segment.first_row + (wanted.start - segment.start) * width,
+            len(wanted) * width,
+        )
         groups = range(first // ROW_GROUP, (first + count - 1) // ROW_GROUP + 1)
-        table = pa.concat_tables(self._row_group(path, group) for group in groups)
-        return table.slice(first % ROW_GROUP, count)
+        fields = tuple(name for name in segment.fields if name != "replicate")
+        table = pa.concat_tables(self._row_group(path, group, fields) for group in groups)
+        return from_table(cell, wanted, table.slice(first % ROW_GROUP, count))
 
     def _segments(self, cell: CellRecord) -> list[tuple[Path, Segment]]:
         return sorted(self._contents[0].get(self.id_of(cell), []), key=lambda at: at[1].start)

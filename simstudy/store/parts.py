@@ -1,20 +1,24 @@
 """One Parquet file of fits. Its footer lists its own contents and holds its own checksum."""
 
 import json
+import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simstudy.store.files import write_atomically
+from simstudy.store.files import replacing
 from simstudy.store.schema import TEXT
 
 ROW_GROUP = 2**16
 _MARK = b"crc32\t"
 _BLANK = b"00000000"
+_TRAILER = 8  # bytes after the footer: its length, and "PAR1"
+_CACHED_BYTES = 2**17
 
 
 @dataclass(frozen=True)
@@ -41,36 +45,31 @@ def write_part(path: Path, table: pa.Table, segments: Sequence[Segment]) -> None
     doubles = [field.name for field in table.schema if field.type == pa.float64()]
     keys = table.column_names[: table.column_names.index("replicate")]
     text = [field.name for field in table.schema if field.type == TEXT]
-    sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(
-        sink,
-        table.schema,
-        use_dictionary=[*text, "message", "warning"],
-        compression={
-            name: "none" if name in text or (name in doubles and name not in keys) else "snappy"
-            for name in table.column_names
-        },
-        write_statistics=False,
-        write_batch_size=ROW_GROUP,
-        store_schema=False,
-    ) as writer:
-        writer.write_table(table, row_group_size=ROW_GROUP)
-        index = json.dumps([{k: v for k, v in vars(s).items() if v is not None} for s in segments])
-        # The mark holds a tab, which JSON escapes, so no label in the index can imitate it.
-        writer.add_key_value_metadata({"segments": index, "checksum": _MARK + _BLANK})
-    content = bytearray(sink.getvalue())
-    content[_checksum_place(content)] = b"%08x" % zlib.crc32(content)
-    write_atomically(path, content)
+    compression = {
+        name: "none" if name in text or (name in doubles and name not in keys) else "snappy"
+        for name in table.column_names
+    }
+    index = json.dumps([{k: v for k, v in vars(s).items() if v is not None} for s in segments])
+    with replacing(path) as file:
+        with pq.ParquetWriter(
+            file,
+            table.schema,
+            use_dictionary=[*text, "message", "warning"],
+            compression=compression,
+            write_statistics=False,
+            write_batch_size=ROW_GROUP,
+            store_schema=False,
+        ) as writer:
+            writer.write_table(table, row_group_size=ROW_GROUP)
+            # The mark holds a tab, which JSON escapes, so no label in the index can imitate it.
+            writer.add_key_value_metadata({"segments": index, "checksum": _MARK + _BLANK})
+        file.write(_checksum(file))
 
 
 def read_segments(path: Path) -> list[Segment] | None:
     """What the part holds, or None if any byte of it is not as written."""
-    content = bytearray(path.read_bytes())
-    place = _checksum_place(content)
-    stored, content[place] = content[place], _BLANK
-    if stored != b"%08x" % zlib.crc32(content):
-        return None
-    return _listed(pa.BufferReader(content))
+    with path.open("rb") as file:
+        return _listed(file) if _checksum(file) == file.read(len(_BLANK)) else None
 
 
 def claimed_segments(path: Path) -> list[Segment]:
@@ -81,18 +80,25 @@ def claimed_segments(path: Path) -> list[Segment]:
         return []
 
 
-def _listed(source: Path | pa.BufferReader) -> list[Segment]:
+def _listed(source: Path | BinaryIO) -> list[Segment]:
     footer = pq.read_metadata(source).metadata
     return [Segment(**segment) for segment in json.loads(footer[b"segments"])]
 
 
-def read_row_group(path: Path, group: int) -> pa.Table:
+def read_row_group(path: Path, group: int, columns: Sequence[str]) -> pa.Table:
     with pq.ParquetFile(path, read_dictionary=["status"]) as file:
-        names = file.schema_arrow.names
-        fields = [name for name in names[names.index("replicate") :] if name != "parameter"]
-        return file.read_row_group(group, fields, use_threads=False)
+        return file.read_row_group(group, list(columns), use_threads=False)
 
 
-def _checksum_place(content: bytearray) -> slice:
-    start = content.rfind(_MARK) + len(_MARK)
-    return slice(start, start + len(_BLANK))
+def _checksum(file: BinaryIO) -> bytes:
+    """The digits that the footer should hold. The file is left at their place."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - _TRAILER, 0))
+    start = max(size - _TRAILER - int.from_bytes(file.read(4), "little"), 0)
+    checksum = 0
+    file.seek(0)
+    for offset in range(0, start, _CACHED_BYTES):
+        checksum = zlib.crc32(file.read(min(_CACHED_BYTES, start - offset)), checksum)
+    before, mark, after = file.read().rpartition(_MARK)
+    file.seek(start + len(before + mark))
+    return b"%08x" % zlib.crc32(before + mark + _BLANK + after[len(_BLANK) :], checksum)

@@ -93,17 +93,18 @@ def key_columns(cell: CellRecord, rows: int, schema: pa.Schema) -> dict[str, Any
 
 def filled(columns: Mapping[str, Any], schema: pa.Schema) -> pa.Table:
     rows = len(columns["parameter"])
-    return pa.table(
-        [columns[f.name] if f.name in columns else pa.nulls(rows, f.type) for f in schema],
-        schema=schema,
-    )
+    nulls = {
+        kind: pa.nulls(rows, kind) for kind in {f.type for f in schema if f.name not in columns}
+    }
+    return pa.table([columns.get(f.name, nulls.get(f.type)) for f in schema], schema=schema)
 
 
-def from_table(cell: CellRecord, table: pa.Table) -> Replicates:
+def from_table(cell: CellRecord, replicates: range, table: pa.Table) -> Replicates:
     """With views of the table's columns where possible."""
-    arrays, width = {}, len(cell.estimands)
+    arrays, width = {"replicate": np.arange(replicates.start, replicates.stop)}, len(cell.estimands)
     for name in table.column_names:
-        column = table[name].combine_chunks()
+        column = table[name]
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         if name == "status":
             codes = [_STATUS_NAMES.index(status) for status in column.dictionary.to_pylist()]
             values = np.array(codes, np.int8)[column.indices.to_numpy()]
