@@ -22,6 +22,7 @@ def fences(page):
     return FENCE.findall(page.read_text("utf-8"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="the commands are written for a POSIX shell")
 @pytest.mark.parametrize("page", [page for page in PAGES if fences(page)], ids=lambda p: p.stem)
 def test_the_examples_run(page, tmp_path):

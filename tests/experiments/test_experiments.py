@@ -49,6 +49,7 @@ def assert_drawn(study):
             assert not plot.selection.names or study.findings.rows.select(plot.selection)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_meets_its_claims_and_draws_its_figures(name, tmp_path):
     study = simstudy.run(experiment=name, jobs=1, out=tmp_path / "out")
