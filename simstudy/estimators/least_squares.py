@@ -8,12 +8,14 @@ import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.estimators.solution import Solution
-from simstudy.formulas.basis import basis_of
-from simstudy.formulas.prepared import design_matrix
+from simstudy.formulas.basis import basis_of_columns
+from simstudy.formulas.cluster_robust import WHOLE_LEVERAGE
+from simstudy.formulas.prepared import columns_of
+from simstudy.native.loops import compiled
 from simstudy.numerics.linalg import product, transposed
 from simstudy.records import Status
 
-WHOLE_LEVERAGE = 1e-10  # from 1: the row has a coefficient to itself, and so no residual
+CANCELLED = 1e-3  # residuals with a smaller share of y's squares are projected once more
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,11 @@ class LeastSquares(Solution):
     @cached_property
     def leverages(self) -> Array:
         return np.asarray(np.square(self.basis.vectors).sum(axis=1))
+
+    @cached_property
+    def se(self) -> Array:
+        transform = self.basis.transform
+        return np.sqrt(np.einsum("rjk,rjk->rk", transform, transform) * self.dispersion[:, None])
 
     def robust(self, contrasts: Array, power: int) -> Array:
         """The sandwich, with squared residuals divided by (1 − leverage) to this power."""
@@ -44,21 +51,22 @@ class LeastSquares(Solution):
 @np.errstate(divide="ignore", invalid="ignore")
 def least_squares(data: Named, names: Sequence[str]) -> LeastSquares:
     """Of prepared data. Weights are precisions, and a row of weight 0 doesn't count."""
-    arrays, x = vars(data), design_matrix(data, names)
-    count, size, n = x.shape
+    arrays, columns, size, (count, n) = (
+        vars(data),
+        columns_of(data, names),
+        len(names),
+        data.y.shape,
+    )
     y = data.y - data.offset if "offset" in arrays else data.y
     used, log_weights = np.full(count, n), 0
     if "weights" in arrays:
-        roots = np.sqrt(data.weights, dtype=float)
-        x *= roots[:, None]
+        roots = np.sqrt(data.weights, dtype=float, order="C")
+        columns = tuple(np.multiply(column, roots, order="C") for column in columns)
         y, used = y * roots, (roots > 0).sum(axis=1)
         log_weights = 2 * np.log(np.where(roots > 0, roots, 1)).sum(axis=1)
-    basis = basis_of(x)
-    point, residuals = np.zeros((count, size)), np.ascontiguousarray(y, float)
-    for _ in range(2):  # the second pass matters where y is far from 0
-        shares = np.vecdot(basis.vectors, residuals[:, None])
-        point, residuals = point + shares, residuals - (shares[:, None] @ basis.vectors)[:, 0]
-    squares = np.vecdot(residuals, residuals)
+    basis, residuals = basis_of_columns(columns), np.array(y, float, order="C")
+    point, squares = np.zeros((count, size)), np.empty(count)
+    _project(basis.columns, basis.mixing, residuals, point, squares, *np.empty((2, size)))
     df = (used - basis.rank).astype(float)
     df[df <= 0] = np.nan
     loglik = (log_weights - used * (np.log(2 * np.pi * squares / used) + 1)) / 2
@@ -70,9 +78,37 @@ def least_squares(data: Named, names: Sequence[str]) -> LeastSquares:
         bread=np.broadcast_to(np.eye(size), (count, size, size)),
         dispersion=squares / df,
         df=df,
-        status=np.where(basis.estimable.all(axis=1), Status.CONVERGED, Status.SINGULAR),
+        status=np.where(basis.rank == size, Status.CONVERGED, Status.SINGULAR),
         loglik=np.where(df > 0, loglik, np.nan),
         iterations=None,
         message=None,
         residuals=residuals,
     )
+
+
+@compiled
+def _project(
+    columns: tuple[Array, ...],
+    mixing: Array,
+    residuals: Array,
+    point: Array,
+    squares: Array,
+    sums: Array,
+    slopes: Array,
+) -> None:
+    """Moves the part of `residuals` that lies along the basis into `point`."""
+    for r in range(len(residuals)):
+        rest = residuals[r]
+        for _ in range(2):
+            explained, slopes[:] = 0.0, 0
+            for j in range(len(columns)):
+                sums[j] = columns[j][r] @ rest
+                share = mixing[r, j, : j + 1] @ sums[: j + 1]
+                point[r, j] += share
+                explained += share * share
+                slopes[: j + 1] += share * mixing[r, j, : j + 1]
+            for j in range(len(columns)):
+                rest -= slopes[j] * columns[j][r]
+            squares[r] = rest @ rest
+            if squares[r] > CANCELLED * explained:
+                break

@@ -41,7 +41,7 @@ class Solution:
     @cached_property
     def estimate(self) -> Array:
         """(R, p), whether or not it is estimable."""
-        return np.asarray(np.vecdot(self.coefficients, self.point[:, None]))
+        return np.asarray(np.einsum("rjk,rj->rk", self.basis.transform, self.point))
 
     @cached_property
     def se(self) -> Array:
@@ -50,7 +50,7 @@ class Solution:
     @cached_property
     def has_estimate(self) -> Array:
         """(R, p)"""
-        is_solved = np.isin(self.status, (Status.CONVERGED, Status.SINGULAR))
+        is_solved = (self.status == Status.CONVERGED) | (self.status == Status.SINGULAR)
         return np.asarray(is_solved[:, None] & self.basis.estimable)
 
     @property

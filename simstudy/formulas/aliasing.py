@@ -7,7 +7,7 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, take
 from simstudy.formulas.prepared import design_matrix, gram_matrix
-from simstudy.numerics.linalg import diagonal, inverse, product
+from simstudy.numerics.linalg import inverse, product
 
 WORST_INFLATION = 1e5  # of a variance, past which sums of products lose too many digits
 ROUNDING = 1e-13
@@ -29,7 +29,8 @@ def aliasings(data: Named, names: Sequence[str]) -> dict[int, Aliasing]:
     if not names:
         return {}
     # A few rows usually show it.
-    glance = Named(**{name: array[:, : 3 * len(names) + 8] for name, array in vars(data).items()})
+    few = 32 * (1 + len(names) // 9)
+    glance = Named(**{name: array[:, :few] for name, array in vars(data).items()})
     if len(rows := _unclear(glance, names)):
         rows = rows[_unclear(take(data, rows), names)]
     if not len(rows):
@@ -47,8 +48,8 @@ def aliasings(data: Named, names: Sequence[str]) -> dict[int, Aliasing]:
 def _unclear(data: Named, names: Sequence[str]) -> Array:
     gram = gram_matrix(data, names)
     inverted, pivot = inverse(gram)
-    is_clear = (pivot > 0) & (diagonal(gram) * diagonal(inverted) < WORST_INFLATION).all(axis=1)
-    return np.flatnonzero(~is_clear)
+    total = np.einsum("rjj,rjj->r", gram, inverted)  # the sum of all inflations
+    return np.flatnonzero(~((pivot > 0) & (total < WORST_INFLATION)))
 
 
 def dependencies(design: Array) -> tuple[Array, Array, Array]:

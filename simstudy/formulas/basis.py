@@ -1,59 +1,73 @@
 """Orthonormal bases of stacked design matrices, whatever the scale and origin of their columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from simstudy.arrays import Array
 from simstudy.formulas.aliasing import ROUNDING, orthogonalised
-from simstudy.numerics.driver import Batch
-from simstudy.numerics.linalg import transposed
+from simstudy.formulas.prepared import sums_of_products
+from simstudy.native.loops import compiled
 
 # A pivot of the cross-products above this share of its diagonal leaves twelve digits.
 WELL_POSED = 1e-4
 
 
 @dataclass(frozen=True)
-class Basis(Batch):
+class Basis:
     """For x of shape (R, p, n). A column that repeats earlier ones gets a vector of zeros."""
 
-    vectors: Array  # (R, p, n) = transform @ x
-    transform: Array  # (R, p, p), lower triangular
+    transform: Array  # (R, p, p), lower triangular: vectors = transform @ x
     null: Array  # (R, p, p): for each column that repeats others, a row v with v @ x = 0
     estimable: Array  # (R, p): the coefficients that no such v changes
+    rank: Array  # (R,)
+    # vectors = mixing @ columns. These are x and `transform`, unless that would lose digits.
+    mixing: Array
+    columns: tuple[Array, ...]
 
-    @property
-    def rank(self) -> Array:
-        return np.asarray(self.transform.any(axis=2).sum(axis=1))
+    @cached_property
+    def vectors(self) -> Array:
+        """(R, p, n)"""
+        x = np.stack(self.columns, axis=1)
+        return np.asarray(self.mixing * x if x.shape[1] == 1 else self.mixing @ x)
+
+
+def basis_of(x: Array) -> Basis:
+    return basis_of_columns(tuple(np.ascontiguousarray(x, float).swapaxes(0, 1)))
 
 
 @np.errstate(all="ignore")
-def basis_of(x: Array) -> Basis:
-    x = np.ascontiguousarray(x, float)
-    transform, is_well_posed = _inverse_cholesky(x @ transposed(x))
-    vectors = transform * x if x.shape[1] == 1 else transform @ x
-    found = Basis(vectors, transform, np.zeros(transform.shape), np.ones(x.shape[:2], bool))
+def basis_of_columns(columns: tuple[Array, ...]) -> Basis:
+    gram = sums_of_products(columns)
+    count, size, _ = gram.shape
+    (transform, null), is_well_posed = np.zeros((2, *gram.shape)), np.ones(count, bool)
+    _inverse_cholesky(gram, transform, is_well_posed)
+    estimable, rank, mixing = np.ones((count, size), bool), np.full(count, size), transform
     if len(rows := np.flatnonzero(~is_well_posed)):
-        found.put(rows, _by_gram_and_schmidt(x[rows]))
-    return found
+        x, mixing = np.stack(columns, axis=1), transform.copy()
+        x[rows], transform[rows], null[rows], estimable[rows] = _by_gram_and_schmidt(x[rows])
+        rank[rows] = transform[rows].any(axis=2).sum(axis=1)
+        mixing[rows], columns = np.eye(size), tuple(x.swapaxes(0, 1))
+    return Basis(transform, null, estimable, rank, mixing, columns)
 
 
-def _inverse_cholesky(gram: Array) -> tuple[Array, Array]:
-    work = np.moveaxis(gram, 0, -1).copy()  # replicates last, so that NumPy's inner loops are long
-    size, floors = len(work), WELL_POSED * np.diagonal(work).T
-    transform = np.zeros(work.shape)
-    transform[range(size), range(size)] = 1
-    is_well_posed = np.ones(len(gram), bool)
-    for k in range(size):
-        is_well_posed &= work[k, k] > floors[k]
-        shares = work[k + 1 :, k, None] / work[k, k]
-        work[k + 1 :, k + 1 :] -= shares * work[k, k + 1 :]
-        transform[k + 1 :, : k + 1] -= shares * transform[k, : k + 1]
-        transform[k] /= np.sqrt(work[k, k])
-    return np.ascontiguousarray(np.moveaxis(transform, -1, 0)), is_well_posed
+@compiled
+def _inverse_cholesky(gram: Array, transform: Array, is_well_posed: Array) -> None:
+    count, size, _ = gram.shape
+    for r in range(count):
+        for j in range(size):
+            pivot, transform[r, j, j] = gram[r, j, j], 1
+            for k in range(j):
+                share = transform[r, k, : k + 1] @ gram[r, j, : k + 1]
+                pivot -= share * share
+                transform[r, j, : k + 1] -= share * transform[r, k, : k + 1]
+            is_well_posed[r] &= pivot > WELL_POSED * gram[r, j, j]
+            transform[r, j] *= 1 / np.sqrt(pivot)
 
 
-def _by_gram_and_schmidt(x: Array) -> Basis:
+def _by_gram_and_schmidt(x: Array) -> tuple[Array, Array, Array, Array]:
+    """The vectors, `transform`, `null` and `estimable`."""
     residuals, recipes = orthogonalised(x)
     lengths = np.sqrt(np.vecdot(residuals, residuals))[:, :, None]
     scales = np.where(lengths > 0, 1 / lengths, 0)
@@ -62,4 +76,4 @@ def _by_gram_and_schmidt(x: Array) -> Basis:
     noise = ROUNDING * np.vecdot(np.abs(recipes), np.sqrt(np.vecdot(x, x))[:, None])
     spread = np.sqrt(np.square(transform).sum(axis=1))
     takes_part = np.abs(null) > 10 * noise[:, :, None] * spread[:, None]
-    return Basis(residuals * scales, transform, null, ~takes_part.any(axis=1))
+    return residuals * scales, transform, null, ~takes_part.any(axis=1)

@@ -27,8 +27,8 @@ def diverging(demands: Array, guess: Array) -> Array:
     is_proved = strict.any(axis=1) & (widened >= margins / 2).all(axis=1, where=strict)
     is_proved &= (margins > -CLEAR).all(axis=1)  # else the guess has not settled
     if len(rows := np.flatnonzero(~is_proved)):
-        strict = np.array([_strict(whole.vectors[row]) for row in rows])
-        rest.put(rows, basis_of(demands[rows] * ~strict[:, None]))
+        strict[rows] = [_strict(whole.vectors[row]) for row in rows]
+        rest = basis_of(demands * ~strict[:, None])
     lost = whole.estimable & ~rest.estimable
     # Where only a combination of repeated columns diverges, they are all named.
     unnamed = (rest.rank < whole.rank) & ~lost.any(axis=1)

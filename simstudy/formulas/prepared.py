@@ -10,9 +10,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
+from simstudy.native.loops import compiled
 
 _TERM = "term "  # so that no coefficient takes the name of a role
 CLUSTER = "cluster"  # the role of the labels; `clusters.by_cluster_count` reads them
+MOST_LOOPED = 12  # columns whose products a loop sums more quickly than BLAS
+RUN = 512  # rows that are multiplied together, in the nearest cache
 
 
 def array_name(coefficient: str) -> str:
@@ -42,15 +45,44 @@ def design_matrix(data: Named, coefficients: Sequence[str] | None = None) -> Arr
     return matrix
 
 
+def columns_of(data: Named, coefficients: Sequence[str]) -> tuple[Array, ...]:
+    """(R, n) each, as compiled loops read them."""
+    return tuple(as_reals(vars(data)[array_name(name)]) for name in coefficients)
+
+
+def as_reals(column: Array) -> Array:
+    """With each data set in one piece. A column that all share, as the intercept's, stays small."""
+    if column.dtype == float and column.strides[1] == column.itemsize:
+        return column
+    if column.strides[0] == 0:
+        return np.broadcast_to(np.array(column[:1], float), column.shape)
+    return np.array(column, float, order="C")
+
+
 def gram_matrix(data: Named, coefficients: Sequence[str], *others: Array) -> Array:
     """(R, k, k): the sums of products of these coefficients' columns, and then of `others`."""
-    columns = [*(vars(data)[array_name(name)] for name in coefficients), *others]
-    count, n = shape_of(data)
-    step = max(1, (1 << 15) // (n * len(columns)))  # what stays in the cache
-    block, sums = np.empty((step, len(columns), n)), np.empty((count, len(columns), len(columns)))
+    return sums_of_products((*columns_of(data, coefficients), *map(as_reals, others)))
+
+
+def sums_of_products(columns: tuple[Array, ...]) -> Array:
+    (count, n), size = columns[0].shape, len(columns)
+    sums = np.zeros((count, size, size))
+    if size <= MOST_LOOPED:
+        _add_products(columns, sums)
+        return sums
+    step = max(1, (1 << 15) // (n * size))  # what stays in the cache
     for start in range(0, count, step):
-        part = block[: count - start]
-        for j, column in enumerate(columns):
-            part[:, j] = column[start : start + step]
+        part = np.stack([column[start : start + step] for column in columns], axis=1)
         np.matmul(part, part.mT, out=sums[start : start + step])
     return sums
+
+
+@compiled
+def _add_products(columns: tuple[Array, ...], sums: Array) -> None:
+    for r in range(len(sums)):
+        for start in range(0, columns[0].shape[1], RUN):
+            for j in range(len(columns)):
+                run = columns[j][r, start : start + RUN]
+                for k in range(j + 1):
+                    sums[r, j, k] += run @ columns[k][r, start : start + RUN]
+                    sums[r, k, j] = sums[r, j, k]

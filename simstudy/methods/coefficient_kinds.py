@@ -41,7 +41,10 @@ class ByCovariance:
     def single(
         self, solution: Solution, places: Sequence[int], nulls: Array, level: float
     ) -> tuple[Array, Array, Array]:
-        se = np.sqrt(diagonal(self.covariance(solution, solution.coefficients[:, places])))
+        if self.covariance is Solution.covariance:
+            se = solution.se[:, places]
+        else:
+            se = np.sqrt(diagonal(self.covariance(solution, solution.coefficients[:, places])))
         estimate = solution.estimate[:, places]
         df = None if solution.df is None else solution.df[:, None]
         return *wald_interval(estimate, se, level, df), wald_p_value(estimate, se, nulls, df)

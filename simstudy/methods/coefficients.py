@@ -54,13 +54,14 @@ class CoefficientMethod:
             label: ([names.index(t) for t in own], np.array([question.null_values[t] for t in own]))
             for label, own in question.hypotheses.items()
         }
-        groups = [*([place] for place in places), *(own for own, _ in tests.values())]
-        is_known = np.array([has_estimate[:, own].all(axis=1) for own in groups], bool)
+        joints = [has_estimate[:, own].all(axis=1) for own, _ in tests.values()]
+        is_known = np.column_stack([has_estimate[:, places], *joints])
 
         def table(singles: Array, joint: Sequence[Array] = ()) -> Array:
-            empty = np.full((len(replicates), len(tests) - len(joint)), np.nan)
-            known = is_known.reshape(len(groups), len(replicates)).T
-            return np.where(known, np.column_stack([singles, *joint, empty]), np.nan)
+            if tests:
+                empty = np.full((len(replicates), len(tests) - len(joint)), np.nan)
+                singles = np.column_stack([singles, *joint, empty])
+            return singles if is_known.all() else np.where(is_known, singles, np.nan)
 
         columns = {
             "replicate": replicates,

@@ -8,6 +8,7 @@ from functools import reduce
 import numpy as np
 
 from simstudy.arrays import Array
+from simstudy.native.loops import compiled
 
 # A pivot this small beside its diagonal element is rounding error.
 FLAT = 1e-12
@@ -53,20 +54,36 @@ def inverse(matrices: Array, flat: float = FLAT) -> tuple[Array, Array]:
 
 def swept(matrices: Array, flat: float = FLAT) -> tuple[Array, Array, Array]:
     """As `inverse`, and the pivots (p, R), whose product is the determinant."""
-    work = matrices.transpose(1, 2, 0).astype(float, order="C")
-    size, scales = len(work), work.diagonal().T.copy()
-    pivots, change = np.empty(scales.shape), np.empty(work.shape)
-    with np.errstate(all="ignore"):
-        least = np.where(scales > 0, flat * scales, np.inf)
+    inverses, (count, size, _) = np.array(matrices, float, order="C"), matrices.shape
+    smallest, pivots = np.empty(count), np.empty((size, count))
+    _sweep(inverses, float(flat), smallest, pivots, np.empty(size), np.empty(size))
+    return inverses, smallest, pivots
+
+
+@compiled
+def _sweep(
+    matrices: Array, flat: float, smallest: Array, pivots: Array, scales: Array, row: Array
+) -> None:
+    count, size, _ = matrices.shape
+    for r in range(count):
+        work, least = matrices[r], 1.0
         for k in range(size):
-            pivots[k] = work[k, k]
-            reciprocal = np.where(pivots[k] > least[k], 1 / pivots[k], 0)
-            column = work[:, k] * reciprocal
-            work -= np.multiply(column[:, None], work[k], out=change)
-            work[:, k] = work[k] = column
+            scales[k] = work[k, k]
+        for k in range(size):
+            pivots[k, r] = pivot = work[k, k]
+            is_sound = scales[k] > 0 and pivot > flat * scales[k]
+            reciprocal = 1 / pivot if is_sound else 0.0
+            least = min(least, pivot / scales[k] if is_sound else 0.0)
+            row[:] = work[k]
+            for i in range(size):
+                share = work[i, k] * reciprocal
+                work[i] -= share * row
+                work[i, k] = share
+            work[k] = reciprocal * row
             work[k, k] = -reciprocal
-        smallest = np.where(pivots > least, pivots / scales, 0).min(axis=0, initial=1)
-    return np.negative(work.transpose(2, 0, 1), order="C"), smallest, pivots
+        smallest[r] = least
+        for i in range(size):
+            work[i] = -work[i]
 
 
 def eigen(matrices: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from regressions import cell, cells, drawn, estimands, run
 from scipy import stats
 
 import simstudy
-from simstudy.models.composed.normals import normal_quantile, standard_normals
+from simstudy.models.composed.normals import standard_normals
 
 FAMILY = """
 import numpy as np
@@ -30,11 +30,24 @@ class Ageing(Model):
 QUIET = {"report": False, "jobs": 1}
 
 
-def test_normal_draws_are_the_quantiles_of_uniform_ones():
-    draws = standard_normals(np.random.default_rng(1), (3, 5000))
-    assert draws == pytest.approx(stats.norm.ppf(np.random.default_rng(1).random((3, 5000))), 1e-10)
-    ends = normal_quantile(np.array([0, 2**-40, 1 - 2**-53]))
-    assert ends == pytest.approx(stats.norm.ppf([2**-54, 2**-40 + 2**-54, 2**-54]) * [1, 1, -1])
+@pytest.mark.parametrize("kind", [np.random.SFC64, np.random.PCG64])
+def test_normal_draws_are_the_quantiles_of_numpys_uniform_ones(kind):
+    ours, numpys = (np.random.Generator(kind(1)) for _ in range(2))
+    for size in ((3, 5000), (1,), (0, 2), (2, 1, 513)):
+        assert ours.integers(9, dtype=np.int32) == numpys.integers(9, dtype=np.int32)
+        assert np.allclose(standard_normals(ours, size), stats.norm.ppf(numpys.random(size)), 1e-11)
+    assert ours.random() == numpys.random()
+
+
+@pytest.mark.parametrize("step", [0, 2**13, 2**17, int(0.075 * 2**53), 2**52 - 1])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_normal_draws_at_the_ends_of_each_range(step, sign):
+    source = np.random.SFC64(1)
+    state = source.state
+    state["state"]["state"][:] = (step if sign > 0 else 2**53 - 1 - step) << 11, 0, 0, 0
+    source.state = state
+    (draw,) = standard_normals(np.random.Generator(source), (1,))
+    assert draw == pytest.approx(sign * stats.norm.ppf((step + 0.5) / 2**53), rel=1e-14, abs=0)
 
 
 def test_covariates_follow_their_laws():

@@ -1,16 +1,16 @@
-"""Normal draws by inversion, which when compiled takes half the time of NumPy's ziggurat."""
-
-from functools import cache, reduce
-from typing import Any
+"""Normal draws: the quantiles of `rng.random`'s numbers, at a third of the ziggurat's cost."""
 
 import numpy as np
+from scipy.special import ndtri
 
-from simstudy.arrays import Array, Named
-from simstudy.compiler.kernel import Kernel
-from simstudy.compiler.plan import Plan
-from simstudy.compiler.tracing import followed_term, trace
+from simstudy.arrays import Array
 from simstudy.native.linking import CAN_COMPILE
-from simstudy.numerics.space import Space
+from simstudy.native.loops import compiled
+
+STEP, HALF_STEP = 2.0**-53, 2.0**-54  # a uniform number stands for the middle of its step
+TAIL_BITS = int(0.075 * 2**64)
+FARTHEST = 1.4e-11  # the least tail that `TAIL` serves
+RUN = 512  # draws that are made together, in the nearest cache
 
 # Wichura's algorithm AS 241: a numerator and a denominator for each range, highest power first.
 CENTRE = (
@@ -33,44 +33,66 @@ TAIL = (
         0.6897673349851, 1.6763848301838038, 2.053191626637759, 1.0,
     ),
 )  # fmt: skip
-FAR_TAIL = (
-    (
-        2.0103343992922881e-07, 2.7115555687434876e-05, 0.0012426609473880784, 0.026532189526576124,
-        0.29656057182850487, 1.7848265399172913, 5.463784911164114, 6.657904643501103,
-    ),
-    (
-        2.0442631033899397e-15, 1.421511758316446e-07, 1.8463183175100548e-05,
-        0.0007868691311456133, 0.014875361290850615, 0.1369298809227358, 0.599832206555888, 1.0,
-    ),
-)  # fmt: skip
 
 
 def standard_normals(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-    uniform = Named(u=rng.random(size).reshape(1, -1))
-    draws = _kernel()(uniform, np.empty((1, 0))) if CAN_COMPILE else normal_quantile(uniform.u)
-    return np.reshape(draws, size)
+    generator = rng.bit_generator
+    if not (CAN_COMPILE and type(generator) is np.random.SFC64):
+        return _quantiles(rng.random(size) - 0.5 + HALF_STEP)
+    state, draws, count = generator.state, np.empty(size), np.zeros(1, int)
+    flat, places, tails = draws.reshape(-1), np.empty(draws.size, int), np.empty(draws.size)
+    _draw(state["state"]["state"], flat, places, tails, count, np.empty(RUN, int))
+    generator.state, places, tails = state, places[: count[0]], tails[: count[0]]
+    sizes = np.abs(tails)
+    _put_tails(flat, places, tails, np.log(sizes))
+    if sizes.min(initial=1) < FARTHEST:
+        far = sizes < FARTHEST
+        flat[places[far]] = np.copysign(ndtri(sizes[far]), tails[far])
+    return draws
 
 
-def normal_quantile(u: Array) -> Array:
-    """At the middle of each step of 2⁻⁵³, so that a draw of 0 is finite too."""
-    q = u - 0.5 + 2.0**-54
-    r = np.sqrt(-np.log(0.5 - np.abs(q)))
-    ranges = ((CENTRE, 0.180625 - q * q), (TAIL, r - 1.6), (FAR_TAIL, r - 5))
-    is_central = np.abs(q) <= 0.425
-
-    def polynomial(side: int) -> Array:
-        centre, tail, far = (_polynomial(own[side], x) for own, x in ranges)
-        return np.asarray(np.where(is_central, centre, np.where(r <= 5, tail, far)))
-
-    return np.asarray(np.where(is_central, q, np.sign(q)) * polynomial(0) / polynomial(1))
+def _quantiles(centred: Array) -> Array:
+    return np.asarray(np.copysign(ndtri(0.5 - np.abs(centred)), centred))
 
 
-def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
-    return reduce(lambda total, coefficient: total * x + coefficient, coefficients)
+@compiled
+def _draw(
+    state: Array, draws: Array, places: Array, tails: Array, count: Array, steps: Array
+) -> None:
+    """Runs NumPy's SFC64, and lists the signed tail areas of the draws that aren't central."""
+    a, b, c, counter, listed = state[0], state[1], state[2], state[3], 0
+    for start in range(0, len(draws), RUN):
+        run, first = draws[start : start + RUN], listed
+        for i in range(len(run)):
+            bits = a + b + counter
+            a, b, c, counter = b ^ b >> 11, c + (c << 3), (c << 24 | c >> 40) + bits, counter + 1
+            steps[i], places[listed] = bits, i
+            listed += (bits < TAIL_BITS) & (bits > -TAIL_BITS)  # as a signed number
+        for i in range(len(run)):
+            q = _centred(steps[i])
+            run[i] = q * _ratio(CENTRE, 0.180625 - q * q)
+        for j in range(first, listed):
+            q = _centred(steps[places[j]])
+            tails[j], places[j] = np.copysign(0.5 - abs(q), q), places[j] + start
+    state[0], state[1], state[2], state[3], count[0] = a, b, c, counter, listed
 
 
-@cache
-def _kernel() -> Kernel:
-    layout = (("u", "d", ()),)
-    term = trace(lambda data, _: followed_term(normal_quantile(data.u)), layout, Space({}, {}))
-    return Kernel(Plan([term], layout, summed=False))
+@compiled
+def _put_tails(draws: Array, places: Array, tails: Array, logs: Array) -> None:
+    for j in range(len(places)):
+        logs[j] = np.copysign(_ratio(TAIL, np.sqrt(-logs[j]) - 1.6), tails[j])
+    for j in range(len(places)):
+        draws[places[j]] = logs[j]
+
+
+def _centred(bits: int) -> float:
+    return (bits >> 11) * STEP - 0.5 + HALF_STEP
+
+
+def _ratio(polynomials: tuple[tuple[float, ...], ...], x: float) -> float:
+    above = below = 0.0
+    for coefficient in polynomials[0]:
+        above = above * x + coefficient
+    for coefficient in polynomials[1]:
+        below = below * x + coefficient
+    return above / below
