@@ -1,0 +1,60 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from simstudy.numerics import draws
+
+SIZE = (50, 100)
+
+
+def both(seed=1):
+    return draws.Generator(np.random.SFC64(seed)), np.random.Generator(np.random.SFC64(seed))
+
+
+def test_millions_of_normal_numbers_are_numpys_and_come_from_the_quick_route():
+    ours, numpys = (rng.standard_normal(3 * 10**6) for rng in both())
+    assert (ours == numpys).all()
+    assert (np.abs(ours) > draws.TAIL).sum() > 500
+    assert draws._ziggurat()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rng: rng.random(SIZE),
+        lambda rng: rng.random(size=list(SIZE)),
+        lambda rng: rng.random(SIZE, np.float32),
+        lambda rng: rng.random(),
+        lambda rng: rng.standard_normal(size=5000),
+        lambda rng: rng.standard_normal(SIZE, out=np.empty(SIZE)),
+        lambda rng: rng.normal(),
+        lambda rng: rng.normal(size=SIZE),
+        lambda rng: rng.normal(3, np.float64(0.1), SIZE),
+        lambda rng: rng.normal(np.linspace(0, 1, 100), np.linspace(0, 2, 50)[:, None], SIZE),
+        lambda rng: rng.normal([*range(100)], np.float32(0.3), SIZE),
+        lambda rng: rng.normal(np.ones(SIZE)),
+        lambda rng: rng.spawn(1)[0].normal(1, 2, SIZE),
+        lambda rng: pickle.loads(pickle.dumps(rng)).random(SIZE),
+    ],
+)
+def test_a_call_gives_numpys_numbers_and_leaves_its_state(call):
+    ours, numpys = (
+        # A 32-bit number leaves half of a step for the next.
+        [rng.random(3, np.float32), call(rng), rng.random(3, np.float32), rng.poisson(3, 9)]
+        for rng in both()
+    )
+    for own, expected in zip(ours, numpys, strict=True):
+        np.testing.assert_allclose(own, expected, rtol=0, atol=1e-14, strict=True)
+
+
+@pytest.mark.parametrize(
+    "arguments", [(0, -1, SIZE), (np.ones(7), 1, SIZE), (0, 1, (-100, -100)), (0, 1, 5000.0)]
+)
+def test_a_wrong_call_fails_as_numpys_does(arguments):
+    messages = []
+    for rng in both():
+        with pytest.raises((ValueError, TypeError)) as caught:
+            rng.normal(*arguments)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
