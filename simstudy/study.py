@@ -12,7 +12,7 @@ from simstudy.analysis import frames
 from simstudy.analysis.findings import Findings, find
 from simstudy.analysis.grid import Analysis, analyse_results
 from simstudy.analysis.layouts import read_layouts
-from simstudy.analysis.own_measures import Functions, StoredMeasures, compute
+from simstudy.analysis.own_measures import StoredMeasures
 from simstudy.analysis.remedies import remedied
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import Reopening
@@ -28,11 +28,16 @@ from simstudy.report.table import markdown
 from simstudy.report.tables import measured_names
 from simstudy.report.terminal import study_lines
 from simstudy.store.files import write_atomically
-from simstudy.store.measures import read_measures, write_measures
+from simstudy.store.measures import read_measures
 from simstudy.store.probes import read_probes
 from simstudy.store.remedies import read_remedies
 from simstudy.store.tables import read_index, write_tables
 from simstudy.validation import plain
+
+CSV_TABLES = (
+    *("summary", "checks", "statuses", "comparisons"),
+    *("claims", "probes", "remedies", "solutions"),
+)
 
 
 class Folder(Results, Protocol):
@@ -149,27 +154,10 @@ class Study:
         return render_fragment(self.analysis, self.findings, self.reopening)
 
 
-def measured(folder: Folder, measures: Functions) -> Study:
-    """Users' `measures` are computed and stored, if given; otherwise their stored values serve."""
-    if measures:
-        values = compute(folder, measures, folder.config)
-        write_measures(folder.path, folder.config, folder.manifest, values)
-    return Study(folder)
-
-
-def publish(folder: Folder, report: bool, measures: Functions = ()) -> Study:
+def publish(folder: Folder, report: bool) -> Study:
     """Write the tables and then, if `report`, the figures and report.html."""
-    study = measured(folder, measures)
-    for name in (
-        "summary",
-        "checks",
-        "statuses",
-        "comparisons",
-        "claims",
-        "probes",
-        "remedies",
-        "solutions",
-    ):
+    study = Study(folder)
+    for name in CSV_TABLES:
         if len(frame := getattr(study, name)):
             write_atomically(study.path / f"{name}.csv", to_csv(frame).encode())
         else:  # from before the study was changed

@@ -4,7 +4,7 @@ Reading a study runs no code, so values are stored, each under a mark of the fit
 """
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import astuple
 from hashlib import sha256
 from math import nan
@@ -27,19 +27,30 @@ from simstudy.records import Results
 
 RESAMPLES = 200
 Function = Callable[[pd.DataFrame], Any]
-Functions = Sequence[tuple[str, Function]]  # each with its name
 Stored = dict[str, dict[str, Any]]  # by mark: the `values` by name, and the `problems`
 
 
-def compute(results: Results, functions: Functions, config: Mapping[str, Any]) -> Stored:
+def compute(results: Results, config: Mapping[str, Any], label: str, function: Function) -> Stored:
     """Under every rule for failed fits, so that the rule can change with no code run."""
     stored: Stored = {}
     for rule in FAILURE_RULES:
         for rivals in rivals_in(results, Rules.of({**config, "failures": rule})):
             for sample in (s for record in rivals.records for s in rivals.samples(record)):
                 if sample.kept.any() and (mark := _mark(sample)) not in stored:
-                    stored[mark] = _apply(functions, sample, config["seed"])
+                    stored[mark] = _apply(label, function, sample, config["seed"])
     return stored
+
+
+def joined(measures: Sequence[tuple[str, Stored]]) -> Stored:
+    """Those of several functions, each with its label."""
+    whole: Stored = {}
+    for label, stored in measures:
+        for mark, own in stored.items():
+            so_far = whole.setdefault(mark, {"values": {}, "problems": []})
+            added = _untaken(label, own["values"], so_far["values"])
+            so_far["values"] |= added["values"]
+            so_far["problems"] += own["problems"] + added["problems"]
+    return whole
 
 
 class StoredMeasures:
@@ -71,24 +82,23 @@ def _mark(sample: Sample) -> str:
     return mark.hexdigest()
 
 
-def _apply(functions: Functions, sample: Sample, seed: int) -> dict[str, Any]:
-    fits = counted_fits(sample)
+def _apply(label: str, function: Function, sample: Sample, seed: int) -> dict[str, Any]:
+    try:
+        found = _bootstrapped(label, function, counted_fits(sample), seed)
+    except (Exception, SystemExit) as error:  # users' code
+        problem = f"The measure {label} failed: {type(error).__name__}: {error}"
+        return {"values": {}, "problems": [problem]}
     with np.errstate(all="ignore"):
         taken = {*FIT_NAMES["measure"], *measure_sample(sample)}
-    values: dict[str, Sequence[float]] = {}
-    problems = []
-    for label, function in functions:
-        try:
-            found = _bootstrapped(label, function, fits, seed)
-        except Exception as error:  # users' code
-            problems.append(f"The measure {label} failed: {type(error).__name__}: {error}")
-            continue
-        for name, measured in found.items():
-            if name in taken or name in values:
-                problems.append(f"The measure {label} must not be called {name}, as another is.")
-            else:
-                values[name] = astuple(measured)
-    return {"values": values, "problems": problems}
+    return _untaken(label, {name: astuple(own) for name, own in found.items()}, taken)
+
+
+def _untaken(label: str, values: Mapping[str, Any], taken: Container[str]) -> dict[str, Any]:
+    clash = "The measure {} must not be called {}, as another is."
+    return {
+        "values": {name: own for name, own in values.items() if name not in taken},
+        "problems": [clash.format(label, name) for name in values if name in taken],
+    }
 
 
 def _bootstrapped(

@@ -51,6 +51,14 @@ def main(arguments: list[str], trust_code: bool) -> int:
 def check_users_models(plan: "Plan") -> None:
     """Before a study, so that a faulty model isn't reported as a failing theorem."""
     from simstudy.design.apart import run_apart
+
+    unchecked = unchecked_in(plan)
+    models = [type(own[0].model) for own in unchecked]
+    run_apart(plan.config, "Checking the model", partial(refuse_faulty, unchecked), models)
+
+
+def unchecked_in(plan: "Plan") -> list[list["Scenario"]]:
+    """The scenarios of each of the user's classes."""
     from simstudy.generators.model import with_density
 
     given = [with_density(setting.generator) for setting in plan.settings]
@@ -58,12 +66,10 @@ def check_users_models(plan: "Plan") -> None:
     scenarios: dict[type, list[Scenario]] = {}
     for scenario in dict.fromkeys(filter(None, given)):
         scenarios.setdefault(type(scenario.model), []).append(scenario)
-    unchecked = [own for own in scenarios.values() if not own[0].model.guaranteed("checked")]
-    models = [type(own[0].model) for own in unchecked]
-    run_apart(plan.config, "Checking the model", partial(_refuse_faulty, unchecked), models)
+    return [own for own in scenarios.values() if not own[0].model.guaranteed("checked")]
 
 
-def _refuse_faulty(models: Sequence[Sequence["Scenario"]]) -> None:
+def refuse_faulty(models: Sequence[Sequence["Scenario"]]) -> None:
     for alike in models:
         # A fault can hide at one value, as a rate taken for a scale does at 1.
         for index in sorted({0, len(alike) // 2, len(alike) - 1}):

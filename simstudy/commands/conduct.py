@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,20 +11,18 @@ from threadpoolctl import threadpool_limits
 from simstudy.commands.arguments import full_path
 from simstudy.commands.check import check_users_models
 from simstudy.commands.storing import copies_of, store_plan, store_sources
-from simstudy.design.apart import run_apart
+from simstudy.design.apart import machines_of, run_apart
 from simstudy.design.describe import described
 from simstudy.design.paper import check_parameters
 from simstudy.design.plan import Plan
 from simstudy.engine import runner
 from simstudy.engine.cell import Cell
-from simstudy.engine.machines import Machines
 from simstudy.engine.pools import apart
 from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError, StudyError
 from simstudy.invocation import Reopening, callers_names
 from simstudy.provenance.ledger import Recipe
 from simstudy.records import CellRecord, ProbeRecord
-from simstudy.spec.code import short_name
 from simstudy.spec.compose import Request
 from simstudy.spec.problems import Problems, first_few
 from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied
@@ -47,7 +44,7 @@ def start(plan: Plan, command: str) -> "Study":
     out = full_path(keys["out"]) if keys["out"] else None
     if out:
         refuse_occupied(out)
-    machines_of(plan)
+    machines_of(plan.config)
     list_skipped(plan)
     check_users_models(plan)
     records = describe_cells(plan, {})
@@ -69,7 +66,7 @@ def probed(plan: Plan, recipe: Recipe | None = None) -> list[ProbeRecord]:
 
 def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:
     problems, records = Problems(), []
-    with threadpool_limits(1), apart(described, plan.cells, machines_of(plan)) as call:
+    with threadpool_limits(1), apart(described, plan.cells, machines_of(plan.config)) as call:
         for cell in plan.cells:
             with problems.gathering():
                 if not (record := stored.get(cell_id(cell.keys))):
@@ -119,9 +116,7 @@ def update(
 
 def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
     """Run what a locked folder lacks, then write its tables and report."""
-    from simstudy.store.folder import StudyFolder
 
-    code = plan.config.code
     try:
         _compute(path, plan, records)
         plan = _searched(path, plan) if plan.config.keys["solve"] else plan
@@ -132,10 +127,8 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
         if keys["remedies"]:
             from simstudy.commands.remedies import try_remedies
 
-            try_remedies(path, plan, machines_of(plan))
-        measures = _own_measures(plan)
-        with code.running() if measures else nullcontext():
-            return publish(StudyFolder(path), keys["report"], measures)
+            try_remedies(path, plan, machines_of(plan.config))
+        return publish(_measured(path, plan), keys["report"])
     except (KeyboardInterrupt, StudyError) as error:
         error.add_note(f"Finished work is saved. To go on: {_resume_command(path, plan)}")
         raise
@@ -145,22 +138,26 @@ def _searched(path: Path, plan: Plan) -> Plan:
     """Each round of `solve` adds cells as `resume` would."""
     from simstudy.commands.review import review
     from simstudy.commands.solving import next_plan
-    from simstudy.store.folder import StudyFolder
-    from simstudy.study import measured
+    from simstudy.study import Study
 
     while True:
-        folder, measures = StudyFolder(path), _own_measures(plan)
-        with plan.config.code.running() if measures else nullcontext():
-            solutions = measured(folder, measures).findings.solutions
+        folder = _measured(path, plan)
+        solutions = Study(folder).findings.solutions
         if not (further := next_plan(plan, solutions, lambda own: describe_cells(own, {}))):
             return plan
         plan, found = further, review(folder, further, Request({}))
         _compute(path, plan, update(folder, plan, found, {}, folder.manifest))
 
 
-def _own_measures(plan: Plan) -> list[tuple[str, Any]]:
-    names = plan.config.keys["measures"] or ()
-    return [(short_name(name), plan.config.code.load(name)) for name in names]
+def _measured(path: Path, plan: Plan) -> "StudyFolder":
+    """The folder, with the values of the user's own `measures` for the fits that it holds now."""
+    from simstudy.commands.measuring import store_measures
+    from simstudy.store.folder import StudyFolder
+
+    folder = StudyFolder(path)
+    if plan.config.keys["measures"]:
+        store_measures(folder, plan.config)
+    return folder
 
 
 def _compute(path: Path, plan: Plan, records: Sequence[CellRecord]) -> None:
@@ -191,15 +188,8 @@ def _compute(path: Path, plan: Plan, records: Sequence[CellRecord]) -> None:
                 writer.add(piece.record, fits)
             writer.save_if_due(seconds)
 
-        runner.run(pieces, machines_of(plan), store, path / "output.log")
+        runner.run(pieces, machines_of(plan.config), store, path / "output.log")
     tidy(StudyFolder(path))  # a late fit may have brought a column that earlier parts lack
-
-
-def machines_of(plan: Plan) -> Machines:
-    keys = plan.config.keys
-    return Machines(
-        keys["jobs"], keys["backend"], keys["scheduler"], keys["timeout"], keys["isolate"]
-    )
 
 
 def list_skipped(plan: Plan) -> None:

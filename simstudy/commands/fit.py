@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,42 +16,28 @@ from simstudy.commands.arguments import (
     shown_path,
     unquoted,
 )
-from simstudy.commands.check import check_users_models
+from simstudy.commands.check import refuse_faulty, unchecked_in
 from simstudy.commands.conclude import exit_code
-from simstudy.commands.conduct import complete, describe_cells, machines_of
-from simstudy.commands.remedies import try_remedies
-from simstudy.commands.storing import store_plan
-from simstudy.design.plan import Plan
-from simstudy.design.remedies import Wanted
-from simstudy.engine.cell import Cell
-from simstudy.engine.machines import Machines
+from simstudy.commands.sequel import follow_up
+from simstudy.design.apart import machines_of
 from simstudy.errors import InputError, StudyError, unknown_name
-from simstudy.realdata import trust
 from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible
 from simstudy.realdata.examination import Examination, examine, examine_real_data
-from simstudy.realdata.follow_up import Obstacle, Sequel, next_size, refuse_unknown_law
-from simstudy.realdata.isolated import examined_apart
+from simstudy.realdata.examiner import Examiner
 from simstudy.realdata.observations import observe
-from simstudy.realdata.regression import mimic
 from simstudy.realdata.regression.case import Case, case_of
 from simstudy.realdata.regression.keys import TOP_KEYS, wants_regression, wishes_of
 from simstudy.realdata.regression.words import case_lines, residual_lines
-from simstudy.realdata.remedies import candidates, remedy_columns, remedy_lines
 from simstudy.realdata.result import Fit
 from simstudy.realdata.rivals import with_rival_maxima
+from simstudy.realdata.sequel import Obstacle, refuse_unknown_law
 from simstudy.realdata.subject import Subject, adapt, configure
-from simstudy.realdata.trust import trust_lines
 from simstudy.realdata.words import BLANK, WARNING, data_lines, fit_lines
-from simstudy.records import CellRecord, Status
 from simstudy.report.terminal import Line, say, wrapped
-from simstudy.spec.compose import DESIGN_FILE, Config, Request
+from simstudy.spec.compose import Request
 from simstudy.spec.overrides import parse_overrides, plain
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.files import write_atomically
-from simstudy.store.folder import StudyFolder
-from simstudy.store.manifest import FORMAT, this_run
-from simstudy.store.ranges import cell_id
-from simstudy.study import Study, publish
 
 HELP = """\
 Fit one real data set, and ask whether its intervals can be trusted.
@@ -105,26 +90,9 @@ _DATA_KEYS = (*SHORT_KEYS, "columns", *_FILE_KEYS, "counts")
 _ASKING_KEYS = ("replicates", "precision")
 _STUDY_KEYS = (
     *("model", "estimator", "level", "out", "report", *_ASKING_KEYS, "n", "seed", "bands"),
-    *(
-        "jobs",
-        "timeout",
-        "isolate",
-        "backend",
-        "scheduler",
-        "title",
-        "hypotheses",
-        "null_value",
-        "remedies",
-    ),
+    *("jobs", "timeout", "isolate", "backend", "scheduler"),
+    *("title", "hypotheses", "null_value", "remedies"),
 )
-
-
-class _NotSimulated(StudyError):
-    """The fit stands, but the simulation that was asked for can't be made."""
-
-    def __init__(self, reason: str, result: Fit) -> None:
-        super().__init__(f"Nothing was simulated: {reason}.")
-        self.result = result
 
 
 def fit(
@@ -161,12 +129,7 @@ def fit(
     named = named if counts is None else {"counts": [*map(int, counts)]}
     keys |= {key: value for key, value in reading.items() if value is not None}
     command = python_command("fit", [source, *overrides], {**named, **keys})
-    try:
-        return _fit(subject, request, command, None)
-    except _NotSimulated as error:
-        error.result.lines += wrapped(str(error), "", WARNING)
-        warnings.warn(str(error), stacklevel=2)
-        return error.result
+    return _fit(subject, request, command, None)
 
 
 def main(arguments: list[str], trust_code: bool) -> int:
@@ -195,8 +158,7 @@ def main(arguments: list[str], trust_code: bool) -> int:
     request = Request(parse_overrides(words), given.config_dir, trust_code)
     subject = _subject(request, file, roles, counts, reading)
     result = _fit(subject, request, shell_command(["fit", *arguments], trust_code), say)
-    found = result.examination
-    if found.status > Status.BOUNDARY and not (found.cell.fitting and found.fit.has_estimate.any()):
+    if not result.has_estimate:
         raise StudyError(f"The fit ended without an estimate: its status is {result.status}.")
     return exit_code(result.study) if result.study else 0
 
@@ -255,127 +217,50 @@ def _fit(
 ) -> Fit:
     """With `show`, lines appear as soon as they are known, and files are always written."""
     keys, simulates = subject.config.keys, _asks(request)
-    if simulates:
-        Machines(**{each.name: keys[each.name] for each in fields(Machines)})  # refused early
-    result = _regression(subject) if isinstance(subject, Case) else _model(subject)
-    if show:
-        show(result.lines)
 
     def tell(*lines: Line) -> None:
         result.lines += lines
         if show:
             show(lines)
 
-    if not (show or keys["out"] or simulates):
-        return result
-    name = subject.config.arms[0].model.label
-    with new_folder(keys["out"] and full_path(keys["out"]), f"fit-{name}") as path:
-        result.write_tables(path)
-        try:
-            figures = result.write_figures(path) if keys["report"] else []
-            tell(BLANK, (f"Estimates: {shown_path(path / 'fit.csv')}", ""))
-            tell(*((f"Figure: {shown_path(figure)}", "") for figure in figures))
-            if simulates:
-                sequel = _sequel(subject, result)
-                tell(BLANK, *wrapped(sequel.statement), BLANK)
-                wanted = keys["remedies"] if "remedies" in _heads(request) else True
-                _follow_up(subject, sequel, wanted, result, command, tell)
-        finally:
-            write_atomically(path / "fit.txt", f"{result!r}\n".encode())
+    with Examiner(subject, _examination, subject.cell, machines_of(subject.config)) as examiner:
+        result = examiner.ask(_result)
+        result.examiner = examiner
+        if show:
+            show(result.lines)
+        if not (show or keys["out"] or simulates):
+            return result
+        name = subject.config.arms[0].model.label
+        with new_folder(keys["out"] and full_path(keys["out"]), f"fit-{name}") as path:
+            result.write_tables(path)
+            try:
+                figures = result.write_figures(path) if keys["report"] else []
+                tell(BLANK, (f"Estimates: {shown_path(path / 'fit.csv')}", ""))
+                tell(*((f"Figure: {shown_path(figure)}", "") for figure in figures))
+                if simulates:
+                    wanted = keys["remedies"] if "remedies" in _heads(request) else True
+                    follow_up(subject, result, wanted, command, tell)
+            except Obstacle as obstacle:
+                if show:
+                    raise
+                tell(*wrapped(str(obstacle), "", WARNING))
+                warnings.warn(str(obstacle), stacklevel=3)
+            finally:
+                write_atomically(path / "fit.txt", f"{result!r}\n".encode())
     return result
 
 
-def _model(subject: Subject) -> Fit:
+def _examination(subject: Subject | Case) -> Examination:
+    if isinstance(subject, Case):
+        return with_rival_maxima(examine(subject.cell, subject.data))
     data = admit(subject)
-    check_users_models(subject.plan)
-    found = _examined(partial(examine_real_data, subject.cell, data), subject.cell, subject.config)
+    refuse_faulty(unchecked_in(subject.plan))
+    found = examine_real_data(subject.cell, data)
     refuse_impossible(subject, found)
     refuse_unknown_law(subject, found)
-    result = Fit(with_rival_maxima(found), subject.observations.columns)
-    result.lines += [*data_lines(subject), *fit_lines(result.examination, result.meanings, {})]
-    return result
+    return replace(with_rival_maxima(found), columns=subject.observations.columns)
 
 
-def _regression(case: Case) -> Fit:
-    with case.config.code.running():
-        found = _examined(partial(examine, case.cell, case.data), case.cell, case.config)
-        found = with_rival_maxima(found)
-        lines = [*case_lines(case), *fit_lines(found, {}, {}), *residual_lines(found)]
-    return Fit(found, lines=lines)
-
-
-def _examined(fit: Callable[[], Examination], cell: Cell, config: Config) -> Examination:
-    """A likelihood is needed here afterwards, for rival maxima and profiles."""
-    isolate = config.keys["isolate"] and not cell.estimator.maximises_likelihood
-    return examined_apart(fit, cell, Machines(timeout=config.keys["timeout"], isolate=isolate))
-
-
-def _sequel(subject: Subject | Case, result: Fit) -> Sequel:
-    try:
-        if isinstance(subject, Case):
-            return mimic.sequel_of(subject, result.examination)
-        return trust.sequel_of(subject, result.examination)
-    except Obstacle as obstacle:
-        raise _NotSimulated(str(obstacle), result) from None
-
-
-def _follow_up(
-    subject: Subject | Case,
-    sequel: Sequel,
-    wanted: Wanted,
-    result: Fit,
-    command: str,
-    tell: Callable[..., None],
-) -> None:
-    """An ordinary study in the fit's folder. Remedies are tried at the data's own n alone."""
-    assert result.path is not None
-    path, found, config = result.path, result.examination, subject.config
-    manifest = {"format": FORMAT, **this_run(command), "resumed": []}
-    plan, records, study = _simulate(subject, sequel, path, manifest)
-    tell(*trust_lines(study.analysis, sequel.n), BLANK)
-
-    def refit(cell: Cell) -> Examination:
-        with config.code.running():
-            return _examined(partial(examine, cell, found.data), cell, config)
-
-    [own] = (cell for cell in study.analysis.cells if cell.n == sequel.n)
-    if fits := candidates(found, own, wanted, refit):
-        notice = f"Trying {', '.join(fits)}, which may take minutes. remedies=false skips that."
-        tell(*wrapped(notice), BLANK)
-        plan = _with_keys(plan, remedies=list(fits))
-        store_plan(path, plan, records, manifest)
-        try_remedies(path, plan, machines_of(plan), lambda cell: cell.n == sequel.n)
-    if fits or config.keys["report"]:
-        study = publish(StudyFolder(path), report=config.keys["report"])
-    result.study = study
-    place = path / "report.html" if config.keys["report"] else path
-    tell((f"Bias, variance and the rest: {shown_path(place)}", ""))
-    for remedied in study.findings.remedies:
-        result.remedies = remedy_columns(remedied, fits)
-        result.write_tables(path)
-        tell(BLANK, *remedy_lines(found, remedied, fits))
-
-
-def _simulate(
-    subject: Subject | Case, sequel: Sequel, path: Path, manifest: dict[str, Any]
-) -> tuple[Plan, Sequence[CellRecord], Study]:
-    """The study grows by one size at a time."""
-    title = subject.config.keys["title"] or f"Simulated from the fit to {subject.source}"
-    keys = {"title": title, "statement": sequel.statement, "remedies": False}
-    if sequel.design:
-        write_atomically(path / DESIGN_FILE, sequel.design)
-        keys["design"] = str(path / DESIGN_FILE)
-    sizes = sorted({sequel.n, *subject.sizes})
-    records: Sequence[CellRecord] = []
-    while True:
-        plan = sequel.plan(sizes, **keys)
-        records = describe_cells(plan, {cell_id(record.keys): record for record in records})
-        store_plan(path, plan, records, manifest)
-        study = complete(path, _with_keys(plan, report=False), records)
-        if subject.sizes or not (larger := next_size(study.analysis)):
-            return plan, records, study
-        sizes.append(larger)
-
-
-def _with_keys(plan: Plan, **keys: Any) -> Plan:
-    return replace(plan, config=replace(plan.config, keys={**plan.config.keys, **keys}))
+def _result(subject: Subject | Case, found: Examination) -> Fit:
+    head = case_lines(subject) if isinstance(subject, Case) else data_lines(subject)
+    return Fit.of(found, [*head, *fit_lines(found, {}), *residual_lines(found)])

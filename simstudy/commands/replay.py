@@ -1,7 +1,8 @@
 """`simstudy replay DIR n=… replicate=…`: one replicate's data, iterates and likelihood."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,14 +11,15 @@ from simstudy.analysis.labels import swept_keys
 from simstudy.analysis.wording import key_text, listed
 from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path, unquoted
 from simstudy.commands.rebuild import changed_versions, paired, rebuild
-from simstudy.engine.machines import Machines
+from simstudy.design.apart import machines_of
+from simstudy.engine.cell import Cell
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import Reopening
 from simstudy.methods.base import Answers
 from simstudy.numerics.domains import Interval
 from simstudy.realdata.examination import Examination, examine_replicate
-from simstudy.realdata.isolated import examined_apart
-from simstudy.realdata.result import Fit
+from simstudy.realdata.examiner import Examiner
+from simstudy.realdata.result import Fit, columns_of
 from simstudy.realdata.words import BLANK, BOLD, fit_lines, iterate_lines, sample_lines
 from simstudy.records import CellRecord, Status
 from simstudy.report.terminal import Line, say, wrapped
@@ -51,9 +53,8 @@ def replay(
     classes and functions that `run` got as objects again in `objects`.
     """
     wanted = {key: key_text(plain(value)) for key, value in keys.items()}
-    result = _replayed(path, plain(replicate), wanted, trust_code, objects)
-    if out:
-        result.lines += _written(result, out, report)
+    with _replayed(path, plain(replicate), wanted, trust_code, objects) as result:
+        result.lines += _written(result, out, report) if out else []
     return result
 
 
@@ -71,9 +72,9 @@ def main(arguments: list[str], trust_code: bool) -> int:
     report = checked("report", parse_value("report", keys.pop("report", "true")))
     if out:
         refuse_occupied(full_path(out))
-    result = _replayed(given.folder, replicate, keys, trust_code)
-    say(result.lines)
-    say(_written(result, out, report))
+    with _replayed(given.folder, replicate, keys, trust_code) as result:
+        say(result.lines)
+        say(_written(result, out, report))
     return 0
 
 
@@ -83,37 +84,55 @@ def _example(folder: StudyFolder) -> str:
     return Reopening.of(folder.path, folder.manifest).line("replay", [*keys, "replicate=0"])
 
 
+@dataclass(frozen=True)
+class _Replicate:
+    folder: StudyFolder
+    cell: Cell
+    record: CellRecord
+    number: int
+
+    def examine(self) -> Examination:
+        return examine_replicate(self.cell, self.record, self.number)
+
+
+@contextmanager
 def _replayed(
     path: StrPath,
     replicate: Any,
     wanted: Mapping[str, str],
     trust_code: bool,
     objects: Iterable[Any] = (),
-) -> Fit:
+) -> Iterator[Fit]:
     number = converted(replicate, Annotated[int, Interval(0, 1e15)], "replicate")
     folder = StudyFolder(path)
     record = _chosen(folder.cells, {key: text for key, text in wanted.items() if key not in _HOW})
     how = {key: parse_value(key, wanted[key]) for key in _HOW if key in wanted}
     plan = rebuild(folder, Request(how, trust_code=trust_code), objects)
     cell = next(cell for cell, own in paired(plan, folder) if own is record)
-    machines = Machines(timeout=plan.config.keys["timeout"], isolate=plan.config.keys["isolate"])
-    found = examined_apart(partial(examine_replicate, cell, record, number), cell, machines)
-    labels = cell.naming.matches(found.names)
+    subject = _Replicate(folder, cell, record, number)
+    with Examiner(subject, _Replicate.examine, cell, machines_of(plan.config)) as examiner:
+        result = examiner.ask(_result)
+        result.examiner = examiner
+        yield result
+
+
+def _result(replicate: _Replicate, found: Examination) -> Fit:
+    record, number = replicate.record, replicate.number
+    labels = found.cell.naming.matches(found.names)
     truths = found.column("truth")
     targets = {labels.get(e.name, e.name): e.target for e in record.estimands}
     targets |= {
         name: truth for name, truth in zip(found.names, truths, strict=True) if np.isfinite(truth)
     }
-    result = Fit(found)
-    result.lines += [
+    lines = [
         *wrapped(f"Replicate {number} of {_name(record)}", "", BOLD),
         *wrapped(record.assumed_summary and f"Assumed model: {record.assumed_summary}"),
-        *sample_lines(result.data_columns),
+        *sample_lines(columns_of(found.data, {})),
         *iterate_lines(found),
-        *fit_lines(found, {}, targets),
-        *wrapped(_against_stored(found, folder, record, number)),
+        *fit_lines(found, targets),
+        *wrapped(_against_stored(found, replicate.folder, record, number)),
     ]
-    return result
+    return Fit.of(found, lines)
 
 
 def _written(result: Fit, out: StrPath | None, report: bool) -> list[Line]:

@@ -55,7 +55,8 @@ def main(arguments: list[str], trust_code: bool) -> int:
 
 def _preview(plan: "Plan") -> None:
     from simstudy.analysis.wording import counted
-    from simstudy.commands.conduct import list_skipped, machines_of
+    from simstudy.commands.conduct import list_skipped
+    from simstudy.design.apart import machines_of
     from simstudy.design.timing import core_seconds, derivative_routes
     from simstudy.engine.worker import name_of
 
@@ -67,7 +68,7 @@ def _preview(plan: "Plan") -> None:
     if not plan.cells:
         return
     cells, replicates = len(plan.cells), plan.config.keys["replicates"]
-    machines = machines_of(plan)
+    machines = machines_of(plan.config)
     for line in derivative_routes(plan.cells, machines):
         print(line, flush=True)
     seconds, cores = core_seconds(plan.cells, machines), machines.cores

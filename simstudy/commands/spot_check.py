@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from simstudy.commands.conduct import machines_of
 from simstudy.commands.rebuild import changed_versions
 from simstudy.commands.review import Review, Stored
+from simstudy.design.apart import machines_of
 from simstudy.design.plan import Plan
 from simstudy.engine import runner
 from simstudy.engine.cell import Cell
@@ -68,7 +68,7 @@ def spot_check(folder: StudyFolder, plan: Plan, found: Review) -> None:
     if pieces:
         total = sum(len(piece.replicates) for piece in pieces)
         print(f"Checking that {total:,} stored fits come out the same here.", file=sys.stderr)
-        runner.run(pieces, machines_of(plan), compare)
+        runner.run(pieces, machines_of(plan.config), compare)
     for cell, names in lost.items():
         if not _finds_its_files(plan, found, cell, names, used[cell], cell in growing):
             del matches[cell]

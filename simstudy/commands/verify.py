@@ -7,8 +7,9 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from simstudy.commands.arguments import Parser
-from simstudy.commands.conduct import machines_of, probed
+from simstudy.commands.conduct import probed
 from simstudy.commands.rebuild import changed_inputs, changed_versions, paired, rebuild
+from simstudy.design.apart import machines_of
 from simstudy.design.describe import described
 from simstudy.engine import runner
 from simstudy.engine.compare import Match, compare_fits, compare_probes, compare_theory
@@ -63,14 +64,14 @@ def main(arguments: list[str], trust_code: bool) -> int:
             stored = folder.read_range(piece.record, piece.replicates)
             note(name_of(piece.cell), len(piece.replicates), *compare_fits(stored, outcome.fits))
 
-    with threadpool_limits(1), apart(described, plan.cells, machines_of(plan)) as call:
+    with threadpool_limits(1), apart(described, plan.cells, machines_of(plan.config)) as call:
         for cell, record in chosen:
             note(name_of(cell), 0, *compare_theory(record, call(cell)[0]))
     for job, stored, again in zip(
         plan.probes, probes, probed(plan) if probes else (), strict=False
     ):
         note(job.name, 0, *compare_probes(stored, again))
-    runner.run(pieces, machines_of(plan), compare)
+    runner.run(pieces, machines_of(plan.config), compare)
 
     held = sum(len(run) for _, record in cells for run in folder.held(record))
     planned = sum(record.replicates for _, record in cells)

@@ -1,6 +1,8 @@
 """Work round a study, such as checks and probes, that may call users' samplers and estimators."""
 
+import sys
 from collections.abc import Callable, Iterable
+from dataclasses import fields
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -14,14 +16,22 @@ from simstudy.spec.compose import Config
 T = TypeVar("T")
 
 
+def machines_of(config: Config) -> Machines:
+    return Machines(**{each.name: config.keys[each.name] for each in fields(Machines)})
+
+
 def run_apart(
     config: Config,
     name: str,
     work: Callable[[], T],
     code: Iterable[Any],
     recipe: Recipe | None = None,
+    shows: bool = False,
 ) -> T:
-    """In a sandbox, if any of the `code` that it calls is a user's. Its files are noted."""
+    """In a sandbox, if any of the `code` that it calls is a user's. Its files are noted.
+
+    With `shows`, what it prints there is shown.
+    """
     ledger, keys = config.code.ledger, config.keys
     surroundings = ledger.surroundings()
 
@@ -30,6 +40,7 @@ def run_apart(
             return work(), trace
 
     isolate = keys["isolate"] and any(map(ledger.code_of, code))
-    (result, trace), _ = once_apart(name, recorded, Machines(isolate=isolate))
+    (result, trace), printed = once_apart(name, recorded, Machines(isolate=isolate))
+    print(printed if shows else "", end="", file=sys.stderr)
     ledger.note(trace, recipe)
     return result

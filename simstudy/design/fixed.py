@@ -1,9 +1,8 @@
 """Covariates that are held fixed: those of a data file, or those of one draw for each n."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +45,7 @@ class DesignFile:
 
 
 def read_design(path: Path) -> DesignFile:
-    import pandas as pd  # slow to import, and most studies have no design
-
-    from simstudy.datafiles.reading import PARQUET, read_table
+    from simstudy.datafiles.reading import PARQUET, read_table  # most studies need no pandas
 
     table = read_table(path)
     columns, levels, unreadable = {}, dict[str, list[str]](), {}
@@ -59,12 +56,20 @@ def read_design(path: Path) -> DesignFile:
         except InputError as error:
             unreadable[name] = str(error)
     given = Given(path.name, columns, levels, unreadable, table.notes)
-    if path.suffix.lower() in PARQUET:
-        return DesignFile(given, path.read_bytes())
-    content = BytesIO()
-    factors = {name: pd.Categorical(columns[name], own) for name, own in levels.items()}
-    pd.DataFrame(columns | factors).to_parquet(content, index=False)
-    return DesignFile(given, content.getvalue())
+    is_parquet = path.suffix.lower() in PARQUET
+    return DesignFile(given, path.read_bytes() if is_parquet else design_file(columns, levels))
+
+
+def design_file(columns: Mapping[str, Array], levels: Mapping[str, Sequence[str]]) -> bytes:
+    """The Parquet file that a study's folder keeps. Columns of text are factors."""
+    import pandas as pd
+
+    factors = {
+        name: pd.Categorical(column, levels.get(name))
+        for name, column in columns.items()
+        if column.dtype.kind == "U"
+    }
+    return bytes(pd.DataFrame({**columns, **factors}).to_parquet(index=False))
 
 
 def _column(table: Any, name: str) -> tuple[Array, list[str]]:

@@ -1,9 +1,9 @@
 """One data set, fitted by a study's own code and then looked at more closely than a study can."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import nan
 from typing import Any
@@ -58,6 +58,12 @@ class Examination:
     solution: Solution | None = None  # of `ols` or `cox`
     mixed: MixedFit | None = None  # of a linear mixed model
     terms: Named | None = None  # the prepared data of that
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)  # their names, by array
+
+    @property
+    def meanings(self) -> Mapping[str, str]:
+        """Labels for parameters, from the names of the columns."""
+        return self.likelihood.model.meanings(self.columns) if self.columns else {}
 
     @property
     def prepared(self) -> Named:

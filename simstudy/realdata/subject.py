@@ -40,7 +40,7 @@ class Subject:
     def plan(self) -> Plan:
         return make_plan(self.config, Problems())
 
-    @property
+    @cached_property
     def cell(self) -> Cell:
         return replace(self.plan.cells[0], real_data=True)
 
@@ -52,11 +52,15 @@ class Subject:
     def model_name(self) -> str:
         return self.config.arms[0].model.label
 
-    def study(self, theta: Array, sizes: Sequence[int], **keys: Any) -> Plan:
-        """The plan that simulates from `theta`, and fits as the data were fitted."""
+    @property
+    def untold(self) -> list[str]:
+        return [f"model.{key}" for key, value in self.told.items() if value is None]
+
+    def study(self, truth: Mapping[str, Any], sizes: Sequence[int], **keys: Any) -> Plan:
+        """The plan that simulates from these values, and fits as the data were fitted."""
         [arm] = self.config.arms
         [estimator] = arm.estimators
-        model = _with_values(arm.model, self.cell.scenario.at(theta).truth)
+        model = _with_values(arm.model, truth)
         if hasattr(self.cell.estimator, "profile"):
             estimator = _with_values(estimator, {"profile": True})
         arm = replace(arm, model=model, estimators=[estimator], n=sizes)

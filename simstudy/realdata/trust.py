@@ -1,57 +1,75 @@
 """The answer to "can these intervals be trusted?", in words and numbers."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
 from itertools import takewhile
+from math import sqrt
 
-from simstudy.analysis.checks import MOST_FAILURES, Verdict
+from simstudy.analysis.cells import CellAnalysis
+from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict, judge, overall
 from simstudy.analysis.grid import Analysis
+from simstudy.analysis.montecarlo import Z99, Measured
 from simstudy.analysis.wording import NO_VALUE, key_text, listed, percent, short, with_mcse
-from simstudy.realdata.examination import Examination
-from simstudy.realdata.follow_up import (
-    Coverage,
-    Obstacle,
-    Sequel,
-    coverages,
-    design_file,
-    design_of,
-    obstacle,
-)
-from simstudy.realdata.subject import Subject
-from simstudy.realdata.words import BLANK, table
-from simstudy.records import Status
+from simstudy.realdata.words import BLANK, kind_title, table
 from simstudy.report.terminal import COLOURS, Line, wrapped
 
-
-def sequel_of(subject: Subject, found: Examination) -> Sequel:
-    if reason := obstacle(subject, found):
-        raise Obstacle(reason)
-    assert found.theta is not None
-    design, plan = design_of(found), partial(subject.study, found.theta)
-    statement = _premise(found, subject.observations.source)
-    return Sequel(statement, found.cell.n, design_file(design) if design else None, plan)
+PLAIN_WORDS = ("profile", "score", "sandwich", "percentile", "basic", "studentized")  # of kinds
+MOST_DOUBLINGS = 6
+LARGEST_N = 10_000  # that is tried unasked
 
 
-def _premise(found: Examination, source: str) -> str:
-    """What the simulation takes from the data, and what it takes on trust."""
-    model, design = found.cell.scenario.model, design_of(found)
-    kept = ["n", "covariates"] if design else ["n"]
-    sentences = [
-        f"Data sets are drawn from the fit to {source}, at the data's own {listed(kept)}. "
-        "This takes the model as right, and the estimates as its true values."
-    ]
-    if design:
-        sentences.append("A larger n repeats the covariates.")
-    if "event" in vars(found.data):
-        sentences.append(
-            "The censoring is the model's own, checked against the data's limit or, where that "
-            "varies, only against their share of censored values."
-        )
-    if model.offers("without_nuisance"):
-        sentences.append("The nuisance parameters are drawn by the model, not taken from the data.")
-    if found.status is Status.BOUNDARY:
-        sentences.append("The estimate is on an edge, and says little about true values inside.")
-    return " ".join(sentences)
+@dataclass(frozen=True)
+class Coverage:
+    """How one kind of interval fares at one n."""
+
+    cell: CellAnalysis
+    shares: dict[str, Measured]  # by parameter
+    checks: Sequence[Check]
+
+    @property
+    def verdict(self) -> Verdict:
+        return overall(self.checks)
+
+    @property
+    def worst(self) -> str:
+        level = self.cell.record.level
+        return max(self.shares, key=lambda name: abs(self.shares[name].value - level))
+
+
+def coverages(analysis: Analysis) -> dict[str, list[Coverage]]:
+    """For each kind of interval that the estimator gives, by rising n."""
+    found: dict[str, list[Coverage]] = {}
+    for cell in analysis.cells_by_series:
+        first, *others = cell.record.kinds or ["wald"]
+        measures = {"profile": "profile_coverage"} | {kind: f"{kind}_coverage" for kind in others}
+        for own_kind, measure in ({first: ""} | measures | {first: "coverage"}).items():
+            kind = own_kind if own_kind in PLAIN_WORDS else kind_title(own_kind)
+            own = ((e.name, cell.measures[e.name].get(measure)) for e in cell.main)
+            if shares := {name: share for name, share in own if share and share.used}:
+                nominal = 1 - cell.record.level
+                ratios = {k: v.scaled(-1, 1).scaled(1 / nominal) for k, v in shares.items()}
+                checks = [
+                    judge(name, "coverage", ratio, analysis.bands, cell.failure_share)
+                    for name, ratio in ratios.items()
+                ]
+                found.setdefault(kind, []).append(Coverage(cell, shares, checks))
+    return found
+
+
+def next_size(analysis: Analysis) -> int | None:
+    """Twice the largest n, as long as that may show from where the intervals cover."""
+    last = analysis.cells_by_series[-1]
+    n, level = last.record.keys["n"], last.record.level
+    if len(analysis.cells) > MOST_DOUBLINGS or 2 * n > LARGEST_N:
+        return None
+    low, high = analysis.bands["coverage"]
+    # With few replicates even exact intervals are undecided, and a larger n wouldn't help.
+    is_sharp = Z99 * sqrt(level / (1 - level) / last.stored) < (high - low) / 4
+    unsettled = {Verdict.DIFFERS}
+    if is_sharp or last.failure_share > MOST_FAILURES:
+        unsettled.add(Verdict.UNDECIDED)
+    verdicts = {sizes[-1].verdict for sizes in coverages(analysis).values()}
+    return 2 * n if verdicts & unsettled else None
 
 
 def trust_lines(analysis: Analysis, n: int) -> Iterator[Line]:

@@ -104,10 +104,8 @@ def iterate_lines(found: Examination) -> Iterator[Line]:
     yield from table(rows)
 
 
-def fit_lines(
-    found: Examination, meanings: Mapping[str, str], targets: Mapping[str, float]
-) -> Iterator[Line]:
-    level, kinds = f"{short(100 * found.cell.level)}%", found.fit.kinds
+def fit_lines(found: Examination, targets: Mapping[str, float]) -> Iterator[Line]:
+    level, kinds, meanings = f"{short(100 * found.cell.level)}%", found.fit.kinds, found.meanings
     limits = {
         f"{kind_title(kind)} {level}": [found.column(c) for c in kind_columns(kind)[:2]]
         for kind in kinds

@@ -9,8 +9,10 @@ from scipy import stats
 from synthetic_results import Results, cell, method
 
 import simstudy
+from simstudy.analysis.own_measures import compute
 from simstudy.cli import main
 from simstudy.records import Status
+from simstudy.store.measures import write_measures
 from simstudy.study import Study, publish
 
 NAN, INF = np.nan, np.inf
@@ -134,6 +136,12 @@ def middle(fits):
     return (fits.estimate - fits.target).mean()
 
 
+def with_measure(results, label, function):
+    values = compute(results, results.config, label, function)
+    write_measures(results.path, results.config, results.manifest, values)
+    return publish(results, report=False)
+
+
 def test_an_own_measure_has_the_mcse_of_the_bootstrap_under_every_rule(tmp_path):
     rng = np.random.default_rng(4)
     pairs = [
@@ -142,7 +150,7 @@ def test_an_own_measure_has_the_mcse_of_the_bootstrap_under_every_rule(tmp_path)
     ]
     pairs[1][0].keys["estimator"] = "b"
     config = {"measures": ["my.py:middle"], "seed": 1}
-    publish(Results(pairs, tmp_path, config), False, [("middle", middle)])
+    with_measure(Results(pairs, tmp_path, config), "middle", middle)
     for rule in ("each", "common", "fallback"):
         found = Study(Results(pairs, tmp_path, config | {"failures": rule})).summary
         own, bias = (found[found.measure == name] for name in ("middle", "bias"))
@@ -153,7 +161,7 @@ def test_an_own_measure_has_the_mcse_of_the_bootstrap_under_every_rule(tmp_path)
 def test_own_measures_of_other_fits_or_other_code_are_not_shown(tmp_path):
     pair, config = method("a", estimate=[1.0, 2, 3]), {"measures": ["my.py:f"], "seed": 1}
     results = Results([pair], tmp_path, config)
-    study = publish(results, False, [("f", lambda fits: {"top": fits.estimate.max()})])
+    study = with_measure(results, "f", lambda fits: {"top": fits.estimate.max()})
     assert study.summary.set_index("measure").value["top"] == 3
     edited = replace(results, manifest={"code": {"my.py": "new"}})
     for stale in (edited, replace(results, pairs=[method("a", estimate=[1.0, 2, 4])])):
@@ -171,7 +179,7 @@ def test_own_measures_of_other_fits_or_other_code_are_not_shown(tmp_path):
 )
 def test_a_faulty_own_measure_is_named_and_costs_nothing_else(tmp_path, function, message):
     results = Results([method("a", estimate=[1.0, 3])], tmp_path, {"measures": ["f"], "seed": 1})
-    study = publish(results, False, [("f", function)])
+    study = with_measure(results, "f", function)
     assert message in " ".join(str(study).split())
     assert study.summary.set_index("measure").value["bias"] == 2
 

@@ -1,6 +1,6 @@
 """The data beside the law that was fitted to them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,8 +13,8 @@ from simstudy.generators.pilot import pilot
 from simstudy.generators.streams import stream
 from simstudy.numerics.domains import Interval
 from simstudy.realdata.examination import Examination
-from simstudy.realdata.follow_up import fitted_scenario
 from simstudy.realdata.regression.survival import kaplan_meier
+from simstudy.realdata.sequel import fitted_scenario
 from simstudy.report.figures.style import BLUE, ORANGE, Plate, fitted, grid, legend, thinned, view
 
 Panel = Callable[[Axes], None]
@@ -23,10 +23,10 @@ DRAWS = 1 << 16
 MOST_COLUMNS, MOST_POINTS, MOST_BARS = 5, 3000, 60
 
 
-def draw(found: Examination, columns: Mapping[str, Sequence[str]]) -> Plate:
+def draw(found: Examination) -> Plate:
     # An assumed model may ignore some of the arrays that were drawn.
     used = {name: vars(found.data)[name] for name in vars(pilot(found.cell.fitted, (1, 2)))}
-    panels = _Picture(replace(found, data=Named(**used)), columns).panels()
+    panels = _Picture(replace(found, data=Named(**used))).panels()
     figure, axes = grid(len(panels), 2 if len(panels) == 4 else min(len(panels), 3), 4.2, 3.2)
     for panel, own in zip(panels, axes, strict=True):
         panel(own)
@@ -35,8 +35,8 @@ def draw(found: Examination, columns: Mapping[str, Sequence[str]]) -> Plate:
 
 
 class _Picture:
-    def __init__(self, found: Examination, columns: Mapping[str, Sequence[str]]) -> None:
-        self._found, self._columns = found, columns
+    def __init__(self, found: Examination) -> None:
+        self._found, self._columns = found, found.columns
         self._y = response(found.data)[0].astype(float)
         self._role = next(k for k, a in vars(found.data).items() if a is response(found.data))
         # Without its nuisance parameters a fit is no law for the data.

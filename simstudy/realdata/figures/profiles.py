@@ -1,7 +1,5 @@
 """Each parameter's profile log-likelihood, beside the parabola that Wald's interval assumes."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -23,11 +21,11 @@ POINTS = 40
 DEPTH = 2.3  # of the picture, in heights of the cut-off
 
 
-def draw(found: Examination, columns: Mapping[str, Sequence[str]]) -> Plate | None:
+def draw(found: Examination) -> Plate | None:
     names = list(found.profiles)[:MOST_PANELS]
     if not names:
         return None
-    meanings = found.likelihood.model.meanings(columns) if columns else {}
+    meanings = found.meanings
     figure, panels = grid(len(names), 2 if len(names) == 4 else min(len(names), 3))
     for j, (name, axes) in enumerate(zip(names, panels, strict=True)):
         _panel(axes, found, j)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any
 
@@ -14,6 +14,8 @@ from simstudy.arrays import Array, Named
 from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.table import DataTable
 from simstudy.datafiles.variables import Variables, variables_in
+from simstudy.design.apart import run_apart
+from simstudy.design.plan import Plan, make_plan
 from simstudy.engine.cell import Aims, Cell
 from simstudy.engine.refusals import refusal_of
 from simstudy.engine.routes import method_of
@@ -32,8 +34,10 @@ from simstudy.models.meta_analysis import COLUMN
 from simstudy.realdata.admission import event_advice
 from simstudy.realdata.observations import frame_of
 from simstudy.realdata.regression.keys import Wishes, without_dot
+from simstudy.realdata.subject import configure
 from simstudy.spec.compose import Config
 from simstudy.spec.keys import MAX_N
+from simstudy.spec.problems import Problems
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +94,17 @@ class Case:
     def source(self) -> str:
         return self.variables.table.source
 
+    def study(self, changes: Mapping[str, Any], sizes: Sequence[int], **keys: Any) -> Plan:
+        """The plan with these overrides in place of the model's that were given."""
+        asked = self.wishes.request.overrides
+        overrides = {k: v for k, v in asked.items() if not k.lower().startswith("model.")}
+        overrides |= changes
+        if "model.family" in changes:
+            overrides["model.family"] = changes["model.family"] or asked["model.family"]
+        config = configure(replace(self.wishes.request, overrides=overrides))
+        arms = [replace(config.arms[0], n=sizes, has_usual_n=False)]
+        return make_plan(replace(config, arms=arms, keys={**config.keys, **keys}), Problems())
+
 
 @np.errstate(all="ignore")
 def case_of(wishes: Wishes, source: Any, reading: Mapping[str, Any], sizes: Sequence[int]) -> Case:
@@ -129,10 +144,10 @@ def case_of(wishes: Wishes, source: Any, reading: Mapping[str, Any], sizes: Sequ
         real_data=True,
         aims=Aims(None, keys["null_value"], keys["hypotheses"] or {}),
         resampling=resampling,
+        surroundings=wishes.config.code.ledger.surroundings(),
         surveyed=fitting,
     )
-    with wishes.config.code.running():
-        _check_cell(cell)
+    run_apart(wishes.config, "Trying the model", partial(_check_cell, cell), [cell.generator.code])
     return Case(wishes, variables, cell, data, prepared, sizes)
 
 

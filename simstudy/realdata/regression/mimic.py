@@ -1,29 +1,23 @@
 """A study of data like a regression's own: the same covariates, and the estimates as true."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from io import BytesIO
 from math import log, sqrt
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from simstudy.analysis.wording import counted
 from simstudy.arrays import Array
-from simstudy.design.plan import Plan, make_plan
+from simstudy.design.fixed import design_file
 from simstudy.estimators.least_squares import LeastSquares
 from simstudy.formulas.parsing import INTERCEPT, parse
 from simstudy.formulas.reading import MAIN
 from simstudy.generators.streams import stream
 from simstudy.models.composed.families import FAMILIES
 from simstudy.realdata.examination import Examination
-from simstudy.realdata.follow_up import Obstacle, Sequel
 from simstudy.realdata.regression.case import Case
 from simstudy.realdata.regression.survival import baseline_hazard, censoring_times, risk_scores
-from simstudy.realdata.subject import configure
+from simstudy.realdata.sequel import NO_ESTIMATE, Obstacle, Sequel
 from simstudy.records import Status
-from simstudy.spec.problems import Problems
 
 LIMIT = "censored at"  # a column of the design
 MOST_ROWS = 10**6  # that weights may stand for
@@ -36,7 +30,7 @@ def sequel_of(case: Case, found: Examination) -> Sequel:
     for name in reader.effects.correlations if reader.effects else ():
         values[name] = float(np.nan_to_num(values[name]))  # there is none beside an SD of 0
     if found.status > Status.BOUNDARY or not np.isfinite(list(values.values())).all():
-        raise Obstacle("the fit gave no estimate of every parameter to simulate from")
+        raise Obstacle(NO_ESTIMATE)
     formulas = reader.formulas.values()
     roles = {role: own for role, own in reader.roles.items() if role != "event"}
     names = [name for formula in formulas for name in formula.covariates]
@@ -87,24 +81,18 @@ def sequel_of(case: Case, found: Examination) -> Sequel:
     if found.status is Status.BOUNDARY:
         said.append("The estimate is on an edge, and says little about true values inside.")
 
-    asked = case.wishes.request.overrides
-    overrides = {k: v for k, v in asked.items() if not k.lower().startswith("model.")}
-    overrides |= {f"model.{key}": value for key, value in model.items()}
+    overrides = {f"model.{key}": value for key, value in model.items()}
     overrides |= {
         f"estimator.{role}": own for role, own in roles.items() if role in case.wishes.roles
     }
-    if found.solution or found.mixed:
-        overrides.setdefault("estimator.inference", found.fit.kinds)
-    elif hasattr(case.cell.estimator, "profile") and "estimator.inference" not in overrides:
-        overrides["estimator.profile"] = "profile" in found.fit.kinds
-    config = configure(replace(case.wishes.request, overrides=overrides))
-
-    def plan(sizes: Sequence[int], **keys: Any) -> Plan:
-        arms = [replace(config.arms[0], n=sizes, has_usual_n=False)]
-        return make_plan(replace(config, arms=arms, keys={**config.keys, **keys}), Problems())
-
+    if "estimator.inference" not in case.wishes.request.overrides:
+        if found.solution or found.mixed:
+            overrides["estimator.inference"] = found.fit.kinds
+        elif hasattr(case.cell.estimator, "profile"):
+            overrides["estimator.profile"] = "profile" in found.fit.kinds
     n = len(np.unique(design[reader.group])) if reader.group else int(copies.sum())
-    return Sequel(" ".join(said), n, _file(design, case), plan)
+    file = design_file(design, case.variables.declared) if design else None
+    return Sequel(" ".join(said), n, file, overrides)
 
 
 def _copies(case: Case, roles: dict[str, Any], said: list[str]) -> Array:
@@ -153,24 +141,10 @@ def _own_family(case: Case, values: dict[str, float]) -> dict[str, Any]:
     terms = {name for own in fitting.reader.coefficients.values() for name in own}
     names = (name for name, kind in FAMILIES.items() if kind is type(fitting.family))
     return {
-        "family": next(names, wishes.request.overrides.get("model.family")),
+        "family": next(names, None),  # a user's own is left to `Case.study`
         "link": wishes.values["link"],
         "formulas": {key: own.text for key, own in fitting.reader.formulas.items() if key != MAIN},
         "beta": {name: value for name, value in values.items() if name in terms},
         "params": {k: v for k, v in (wishes.parameters | values).items() if k not in terms},
         "known": list(fitting.known),
     }
-
-
-def _file(design: dict[str, Array], case: Case) -> bytes | None:
-    """The Parquet file that the key `design` reads."""
-    if not design:
-        return None
-    declared, content = case.variables.declared, BytesIO()
-    factors = {
-        name: pd.Categorical(column, declared.get(name))
-        for name, column in design.items()
-        if column.dtype.kind == "U"
-    }
-    pd.DataFrame(design | factors).to_parquet(content, index=False)
-    return content.getvalue()
