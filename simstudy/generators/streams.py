@@ -10,6 +10,7 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 
 from simstudy.arrays import Array
 from simstudy.generators.scenario import Scenario
+from simstudy.numerics.draws import Generator
 
 
 def _canonical(value: Any) -> Any:
@@ -46,7 +47,7 @@ def digest(*key: str | int) -> bytes:
 
 def stream(*key: str | int) -> np.random.Generator:
     """The generator for this key. How it is derived is part of the stored format."""
-    return np.random.Generator(np.random.SFC64(int.from_bytes(digest(*key), "little")))
+    return Generator(np.random.SFC64(int.from_bytes(digest(*key), "little")))
 
 
 def numbered_streams(*key: str | int) -> Callable[[int], np.random.Generator]:

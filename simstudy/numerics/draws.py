@@ -17,9 +17,11 @@ from simstudy.native.loops import compiled
 FEWEST = 4096  # numbers that pay for taking the state out and putting it back
 STEP = 2.0**-53
 LAYERS = 256  # of Marsaglia and Tsang's ziggurat
-TAIL = 3.6541528853610088  # where its lowest layer begins
-PER_TAIL = 0.27366123732975828
+NORMAL_TAIL, EXPONENTIAL_TAIL = 3.6541528853610088, 7.69711747013105  # past its lowest layer
+PER_TAIL = 0.27366123732975828  # 1 / NORMAL_TAIL
 SIZE_BITS = 2**52 - 1
+
+Layers = tuple[Array, Array, Array]  # each one's scale, the size that is surely inside, its height
 
 
 class Generator(np.random.Generator):
@@ -31,16 +33,28 @@ class Generator(np.random.Generator):
         return self._filled(size, _uniforms)
 
     def standard_normal(self, size: Any = None, *more: Any, **named: Any) -> Any:
-        if more or named or not (self._takes(size) and (ziggurat := _ziggurat())):
+        if more or named or not (self._takes(size) and (layers := _normal_layers())):
             return super().standard_normal(size, *more, **named)
-        return self._filled(size, _normals, *ziggurat)
+        return self._filled(size, _normals, *layers)
 
+    def standard_exponential(self, size: Any = None, *more: Any, **named: Any) -> Any:
+        if more or named or not (self._takes(size) and (layers := _exponential_layers())):
+            return super().standard_exponential(size, *more, **named)
+        return self._filled(size, _exponentials, *layers)
+
+    @np.errstate(all="ignore")
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         if not (self._takes(size) and _fit(size, loc, scale)) or np.signbit(scale).any():
             return super().normal(loc, scale, size)
         draws = self.standard_normal(size)
-        with np.errstate(all="ignore"):
-            return np.add(loc, np.multiply(scale, draws, out=draws), out=draws)
+        return np.add(loc, np.multiply(scale, draws, out=draws), out=draws)
+
+    @np.errstate(all="ignore")
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
+        if not (self._takes(size) and _fit(size, scale)) or np.signbit(scale).any():
+            return super().exponential(scale, size)
+        draws = self.standard_exponential(size)
+        return np.multiply(scale, draws, out=draws)
 
     def _takes(self, size: Any) -> bool:
         shape = size if type(size) is tuple else (size,)
@@ -72,24 +86,42 @@ def _fit(size: Any, *parameters: Any) -> bool:
 
 
 @cache
-def _ziggurat() -> tuple[Array, Array, Array] | None:
-    """Each layer's scale, inner limit and height; None for a NumPy that draws in another way.
+def _normal_layers() -> Layers | None:
+    edges = _scales("standard_normal", 1 << 9, 1) * 2**52
+    scales, limits, heights = _layers(edges, 2**52, NORMAL_TAIL, np.exp(-(edges**2) / 2))
+    return _if_numpys("standard_normal", _normals, (np.r_[scales, -scales], limits, heights))
 
-    The scales are NumPy's. The rest agrees to rounding, which matters for one number in 10¹⁶.
-    """
-    numpys = np.random.Generator(bits := np.random.SFC64(0))
-    state: Any = bits.state
+
+@cache
+def _exponential_layers() -> Layers | None:
+    edges = _scales("standard_exponential", 1 << 11, 1 << 3) * 2**53
+    layers = _layers(edges, 2**53, EXPONENTIAL_TAIL, np.exp(-edges))
+    return _if_numpys("standard_exponential", _exponentials, layers)
+
+
+def _scales(law: str, size_bit: int, layer_bit: int) -> Array:
+    """What NumPy draws in each layer from the bits that stand for a size of 1."""
+    draw = getattr(np.random.Generator(generator := np.random.SFC64(0)), law)
+    state: Any = generator.state
     scales = np.empty(LAYERS)
     for layer in range(LAYERS):
-        state["state"]["state"] = np.array([1 << 9 | layer, 0, 0, 0], np.uint64)
-        bits.state = state  # whose first output is that layer, a plus sign and a size of 1
-        scales[layer] = numpys.standard_normal()
-    edges = scales * 2**52
-    limits = np.r_[TAIL / scales[0], 0, edges[1:-1] / scales[2:]].astype(np.int64)
-    tables = np.r_[scales, -scales], limits, np.r_[1, np.exp(-(edges[1:] ** 2) / 2)]
-    ours = Generator(np.random.SFC64(0))._filled(FEWEST, _normals, *tables)
-    theirs = np.random.Generator(np.random.SFC64(0)).standard_normal(FEWEST)
-    return tables if (ours == theirs).all() else None
+        state["state"]["state"][:] = size_bit + layer * layer_bit, 0, 0, 0
+        generator.state = state
+        scales[layer] = draw()
+    return scales
+
+
+def _layers(edges: Array, sizes: int, tail: float, density: Array) -> Layers:
+    """Limits and heights are NumPy's up to rounding, which matters to one number in 10¹⁶."""
+    limits = (np.r_[tail, 0, edges[1:-1]] / edges * sizes).astype(np.int64)
+    return edges / sizes, limits, np.r_[1, density[1:]]
+
+
+def _if_numpys(law: str, fill: Callable[..., None], layers: Layers) -> Layers | None:
+    """A later NumPy may draw in another way."""
+    ours = Generator(np.random.SFC64(0))._filled(FEWEST, fill, *layers)
+    theirs = getattr(np.random.Generator(np.random.SFC64(0)), law)(FEWEST)
+    return layers if (ours == theirs).all() else None
 
 
 def next_bits(state: Array) -> Any:
@@ -123,10 +155,30 @@ def _normals(state: Array, draws: Array, scales: Array, limits: Array, heights: 
             if layer == 0:
                 x = -_in_tail(state) if size >> 8 & 1 else _in_tail(state)
                 break
-            rise = (heights[layer - 1] - heights[layer]) * _uniform(state)
-            if rise + heights[layer] < np.exp(-0.5 * x * x):
+            if _height(state, heights, layer) < np.exp(-0.5 * x * x):
                 break
         draws[i] = x
+
+
+@compiled
+def _exponentials(state: Array, draws: Array, scales: Array, limits: Array, heights: Array) -> None:
+    for i in range(len(draws)):
+        while True:
+            bits = next_bits(state)
+            layer, size = (bits >> 3) % LAYERS, bits >> 11
+            x = size * scales[layer]
+            if size < limits[layer]:
+                break
+            if layer == 0:
+                x = EXPONENTIAL_TAIL - np.log1p(-_uniform(state))
+                break
+            if _height(state, heights, layer) < np.exp(-x):
+                break
+        draws[i] = x
+
+
+def _height(state: Array, heights: Array, layer: int) -> Any:
+    return (heights[layer - 1] - heights[layer]) * _uniform(state) + heights[layer]
 
 
 def _in_tail(state: Array) -> float:
@@ -134,4 +186,4 @@ def _in_tail(state: Array) -> float:
         beyond = -PER_TAIL * np.log1p(-_uniform(state))
         if -2 * np.log1p(-_uniform(state)) > beyond * beyond:
             break
-    return float(TAIL + beyond)
+    return float(NORMAL_TAIL + beyond)

@@ -4,6 +4,7 @@ NumPy's stacked solvers raise for the whole stack, and its reductions over a sho
 """
 
 from functools import reduce
+from math import prod
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from simstudy.native.loops import compiled
 
 # A pivot this small beside its diagonal element is rounding error.
 FLAT = 1e-12
+TINY = 64  # multiplications in a product that costs less than matmul's call of BLAS
 
 
 def dot(left: Array, right: Array) -> Array:
@@ -39,7 +41,32 @@ def diagonal(matrices: Array) -> Array:
 def product(*matrices: Array) -> Array:
     """The matrix product of stacks."""
     # matmul picks its kernel, and so its rounding, by memory layout.
-    return reduce(np.matmul, map(np.ascontiguousarray, matrices))
+    return reduce(_product, map(np.ascontiguousarray, matrices))
+
+
+def _product(left: Array, right: Array) -> Array:
+    are_stacks = left.ndim == right.ndim == 3 and left.dtype == right.dtype == float
+    if not (
+        are_stacks
+        and left.shape[2] == right.shape[1]
+        and left.shape[1] * prod(right.shape[1:]) <= TINY
+    ):
+        return np.asarray(np.matmul(left, right))
+    found = np.empty((*np.broadcast_shapes(len(left), len(right)), left.shape[1], right.shape[2]))
+    _multiply(left, right, found)
+    return found
+
+
+@compiled
+def _multiply(left: Array, right: Array, out: Array) -> None:
+    for r in range(len(out)):
+        first, second = left[min(r, len(left) - 1)], right[min(r, len(right) - 1)]
+        for i in range(len(first)):
+            for j in range(second.shape[1]):
+                total = 0.0
+                for k in range(len(second)):
+                    total = total + first[i, k] * second[k, j]
+                out[r, i, j] = total
 
 
 def inverse(matrices: Array, flat: float = FLAT) -> tuple[Array, Array]:

@@ -12,11 +12,12 @@ def both(seed=1):
     return draws.Generator(np.random.SFC64(seed)), np.random.Generator(np.random.SFC64(seed))
 
 
-def test_millions_of_normal_numbers_are_numpys_and_come_from_the_quick_route():
-    ours, numpys = (rng.standard_normal(3 * 10**6) for rng in both())
+@pytest.mark.parametrize("law", ["normal", "exponential"])
+def test_millions_of_numbers_are_numpys_and_come_from_the_quick_route(law):
+    ours, numpys = (getattr(rng, f"standard_{law}")(3 * 10**6) for rng in both())
     assert (ours == numpys).all()
-    assert (np.abs(ours) > draws.TAIL).sum() > 500
-    assert draws._ziggurat()
+    assert (np.abs(ours) > getattr(draws, f"{law.upper()}_TAIL")).sum() > 500
+    assert getattr(draws, f"_{law}_layers")()
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,9 @@ def test_millions_of_normal_numbers_are_numpys_and_come_from_the_quick_route():
         lambda rng: rng.normal(np.linspace(0, 1, 100), np.linspace(0, 2, 50)[:, None], SIZE),
         lambda rng: rng.normal([*range(100)], np.float32(0.3), SIZE),
         lambda rng: rng.normal(np.ones(SIZE)),
+        lambda rng: rng.exponential(size=SIZE),
+        lambda rng: rng.exponential(np.linspace(0, 2, 100), SIZE),
+        lambda rng: rng.standard_exponential(SIZE, method="inv"),
         lambda rng: rng.spawn(1)[0].normal(1, 2, SIZE),
         lambda rng: pickle.loads(pickle.dumps(rng)).random(SIZE),
     ],

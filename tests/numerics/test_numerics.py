@@ -8,7 +8,7 @@ from scipy import differentiate, optimize, stats
 
 from simstudy import Interval, Positive, Real, Simplex
 from simstudy.numerics.assignment import cheapest_assignment
-from simstudy.numerics.linalg import inverse
+from simstudy.numerics.linalg import inverse, product
 from simstudy.numerics.quadrature import quadrature_rule
 from simstudy.numerics.space import Space
 from simstudy.numerics.special import log_hyp0f1, normal_hazard
@@ -85,3 +85,12 @@ def test_the_normal_hazard_holds_in_the_tails():
     z = np.array([-30, -1, 0, 5, 40, 300])
     expected = np.exp(stats.norm.logpdf(z) - stats.norm.logsf(z))
     np.testing.assert_allclose(normal_hazard(z), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("counts", [(0, 0), (1, 1), (1, 5), (5, 1), (5, 5), (0, 1)])
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (1, 3, 2), (4, 2, 4), (2, 0, 2), (5, 5, 5)])
+def test_products_of_stacks_are_matmuls(counts, sizes):
+    rng = np.random.default_rng(1)
+    left = rng.normal(size=(counts[0], *sizes[:2]))
+    right = rng.normal(size=(counts[1], *sizes[:0:-1])).mT
+    np.testing.assert_allclose(product(left, right), left @ right, atol=1e-14, strict=True)
