@@ -17,9 +17,9 @@ from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import Reopening
 from simstudy.methods.base import Answers
 from simstudy.numerics.domains import Interval
-from simstudy.realdata.examination import Examination, examine_replicate
+from simstudy.realdata.examination import Examination, columns_of, examine_replicate
 from simstudy.realdata.examiner import Examiner
-from simstudy.realdata.result import Fit, columns_of
+from simstudy.realdata.result import Fit
 from simstudy.realdata.words import BLANK, BOLD, fit_lines, iterate_lines, sample_lines
 from simstudy.records import CellRecord, Status
 from simstudy.report.terminal import Line, say, wrapped

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from math import nan
+from math import nan, prod
 from typing import Any
 
 import numpy as np
@@ -168,6 +168,18 @@ class Examination:
             return path.status != self.status, other_height, more_steps not in (0, 1)
 
         return sorted(paths, key=unlike_the_fit)
+
+
+def columns_of(data: Named, given: Mapping[str, Sequence[str]]) -> dict[str, Array]:
+    """Of a batch of one, by the names `given` for each array, or else as x0, x1, …"""
+    columns: dict[str, Array] = {}
+    for role, [array] in vars(data).items():
+        array = np.atleast_1d(array)
+        block = np.reshape(array, (len(array), prod(array.shape[1:])))
+        numbered = [f"{role}{j}" for j in range(block.shape[1])]
+        names = given.get(role) or ([role] if array.ndim == 1 else numbered)
+        columns |= zip(names, block.T, strict=True)
+    return columns
 
 
 def examine(cell: Cell, data: Named) -> Examination:

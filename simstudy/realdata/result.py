@@ -3,18 +3,18 @@
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import nan, prod
+from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array
 from simstudy.engine.pickling import pickled
 from simstudy.errors import StudyError
 from simstudy.formulas.prepared import coefficients_in
-from simstudy.realdata.examination import Examination
+from simstudy.realdata.examination import Examination, columns_of
 from simstudy.realdata.examiner import Examiner
 from simstudy.records import Status
 from simstudy.report.encoding import printable
@@ -107,18 +107,6 @@ def estimates_of(found: Examination) -> pd.DataFrame:
     }
     further = {name: found.column(name) for name in ("p_value", *found.fit.further)}
     return pd.DataFrame(table | further)
-
-
-def columns_of(data: Named, given: Mapping[str, Sequence[str]]) -> dict[str, Array]:
-    """Of a batch of one, by the names `given` for each array, or else as x0, x1, …"""
-    columns: dict[str, Array] = {}
-    for role, [array] in vars(data).items():
-        array = np.atleast_1d(array)
-        block = np.reshape(array, (len(array), prod(array.shape[1:])))
-        numbered = [f"{role}{j}" for j in range(block.shape[1])]
-        names = given.get(role) or ([role] if array.ndim == 1 else numbered)
-        columns |= zip(names, block.T, strict=True)
-    return columns
 
 
 def _parameters(found: Examination) -> Sequence[str]:

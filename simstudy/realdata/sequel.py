@@ -14,8 +14,7 @@ from simstudy.errors import InputError, StudyError
 from simstudy.generators.pilot import long_pilot
 from simstudy.generators.scenario import Scenario
 from simstudy.methods.kinds import takes_expectations
-from simstudy.realdata.examination import Examination
-from simstudy.realdata.result import columns_of
+from simstudy.realdata.examination import Examination, columns_of
 from simstudy.realdata.subject import Subject
 from simstudy.records import Status
 
