@@ -102,6 +102,7 @@ class CellRecord:
     omitted: Sequence[str] = field(default_factory=list)  # true terms that the fit leaves out
     events: Mapping[str, float] | None = None  # a data set's `expected`, `terms` and `censored`
     levels: Mapping[str, Sequence[Any]] | None = None  # of a formula's factors in a function's data
+    uneven: bool = False  # whether the data sets that a formula reads differ in their rows
 
 
 @dataclass(frozen=True)

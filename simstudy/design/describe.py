@@ -41,7 +41,7 @@ def describe(cell: Cell) -> CellRecord:
     with cell.guard(strict=True).on_duty() as guard:
         declared = [_declared(t, t.target(guard), by_law, law, cell) for t in cell.truths]
     estimands = {estimand.name: estimand for estimand in declared} or by_law
-    levels, notices = survey(cell)
+    levels, uneven, notices = survey(cell)
     fitting, lacking, events = cell.fitting, [], None
     if cell.regression and law:
         notices += cell.regression.notes
@@ -77,6 +77,7 @@ def describe(cell: Cell) -> CellRecord:
         omitted=lacking,
         events=events,
         levels=levels,
+        uneven=uneven,
     )
     if law is None:
         return record

@@ -10,13 +10,14 @@ from simstudy.formulas.design import Levels
 from simstudy.formulas.reading import flat_columns
 from simstudy.generators.datasets import DataSet
 
-MOST_DATA_SETS, ENOUGH_ROWS = 20, 5000
+FEWEST_DATA_SETS, MOST_DATA_SETS, ENOUGH_ROWS = 3, 20, 5000
 
 
-def survey(cell: Cell) -> tuple[Levels | None, list[str]]:
-    """Also counts the rows with missing values. Refuses data that can never be fitted."""
+def survey(cell: Cell) -> tuple[Levels | None, bool, list[str]]:
+    """Also whether they differ in their complete rows. Refuses data that can never be fitted."""
     if cell.fitting is None or cell.fitting.is_surveyed:
-        return None, []
+        groups = cell.regression.groups if cell.fitting and cell.regression else None
+        return None, bool(groups and groups.vary), []
     samples, declared, rows = [], dict[str, list[Any]](), 0
     with cell.guard(strict=True).on_duty() as guard:
         for batch in cell.generator.batches(cell.seed, cell.n, range(MOST_DATA_SETS), 1, guard):
@@ -24,23 +25,22 @@ def survey(cell: Cell) -> tuple[Levels | None, list[str]]:
                 samples.append(flat_columns(vars(data)))
                 declared |= _categories(data_set)
                 rows += next(iter(samples[-1].values())).size
-            if rows > ENOUGH_ROWS:
+            if rows > ENOUGH_ROWS and len(samples) >= FEWEST_DATA_SETS:
                 break
     if not samples:  # the trial says why
-        return {}, []
+        return {}, False, []
     try:
         fitting = cell.fitting.surveyed(samples, declared, {})
     except InputError as error:
         raise InputError(f"estimator={cell.keys.get('estimator')}: {error}") from None
     reader = fitting.reader
-    kept = sum(
-        part[reader.columns[0]].size for each in samples for _, part in reader.complete(each)
-    )
+    counts = [part[reader.columns[0]].size for each in samples for _, part in reader.complete(each)]
+    kept = sum(counts)
     notice = (
         f"The formula's fits leave out the rows with a missing value: {rows - kept:,} of "
         f"{rows:,} in the first {len(samples)} data sets."
     )
-    return reader.levels, [notice] if kept < rows else []
+    return reader.levels, len(set(counts)) > 1, [notice] if kept < rows else []
 
 
 def _categories(data_set: DataSet) -> dict[str, list[Any]]:

@@ -13,12 +13,14 @@ from simstudy.estimators.base import Estimator, Fits
 from simstudy.estimators.formula import FitsFamily
 from simstudy.estimators.mle import MLE
 from simstudy.estimators.neyman_scott import NeymanScott
-from simstudy.formulas.clusters import Clusters, by_cluster_count
+from simstudy.formulas.clusters import Clusters, by_value, cluster_codes, cluster_counts
 from simstudy.formulas.effects import Effects
+from simstudy.formulas.padding import width_for
 from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.prepared import array_name, coefficients_in, effect_name
 from simstudy.likelihood.core import Likelihood
 from simstudy.mixed.fit import MixedFit
+from simstudy.mixed.held import leading
 from simstudy.mixed.moments import at_variance
 from simstudy.mixed.reduction import Design
 from simstudy.models.base import Model
@@ -79,10 +81,11 @@ class MixedModel:
             return "a mixed model's standard errors come from the expected information"
         if unused := [key for key in UNUSED if getattr(estimator, key, None) is not None]:
             return f"estimator.{unused[0]} would go unused, as mixed models have their own search"
-        if held := [
-            name for name in self.known if self.effects and name in self.effects.parameters
-        ]:
-            return f"{held[0]} can't be held at a known value. For 0, leave its term out"
+        if self.effects and leading(self.effects, self.known) is None:
+            return (
+                "the known correlations must all be those of one effect, or all those among some "
+                "effects"
+            )
         return None
 
     def on(self, fitted: Model) -> "MixedModel":
@@ -92,25 +95,25 @@ class MixedModel:
     def coefficients(self, data: Named) -> list[str]:
         return [name for name in coefficients_in(data) if name not in self.known]
 
-    def designs(self, data: Named) -> Iterator[tuple[Array | slice, Design]]:
-        """One for each number of clusters, with the places of its data sets."""
+    def designs(
+        self, data: Named, recurs: bool = False, uneven: bool = False
+    ) -> Iterator[tuple[Array | slice, Design]]:
+        """For each number of clusters or, if `uneven`, each width; with its data sets' places."""
         if self.effects is None:
-            shape = shape_of(data)
-            studies, ones = np.broadcast_to(np.arange(shape[1]), shape), np.broadcast_to(1.0, shape)
-            columns = [ones, *self._fixed(data)]
-            yield (
-                slice(None),
-                Design(STUDIES, Clusters(studies), columns, 1 / data.variance, True, 1.0),
-            )
+            shape, counts = shape_of(data), vars(data).get("weights")
+            studies = Clusters(np.broadcast_to(np.arange(shape[1]), shape))
+            columns = [np.broadcast_to(1.0, shape), *self._fixed(data)]
+            design = Design(STUDIES, studies, columns, counts, data.variance, {"sigma": 1}, recurs)
+            yield slice(None), design
             return
-        for rows, clusters in by_cluster_count(data.cluster):
+        effects, codes = self.effects, cluster_codes(data.cluster)
+        known = {k: v for k, v in self.known.items() if k in ("sigma", *effects.parameters)}
+        sizes = cluster_counts(codes)
+        for rows, size in by_value(width_for(sizes) if uneven else sizes):
             arrays = vars(own := take(data, rows))
-            columns = [
-                *(arrays[effect_name(name)] for name in self.effects.names),
-                *self._fixed(own),
-            ]
-            sigma = self.known.get("sigma")
-            yield rows, Design(self.effects, clusters, columns, arrays.get("weights"), False, sigma)
+            columns = [*(arrays[effect_name(name)] for name in effects.names), *self._fixed(own)]
+            clusters, counts = Clusters(codes[rows], size), arrays.get("weights")
+            yield rows, Design(effects, clusters, columns, counts, None, known, recurs)
 
     def _fixed(self, data: Named) -> list[Array]:
         """X, and y less what is known of its mean."""

@@ -38,6 +38,11 @@ class Effects:
         sds: dict[str, Interval] = dict.fromkeys(self.sds, NonNegative(1))
         return sds | dict.fromkeys(self.correlations, Interval(-1, 1, default=0))
 
+    def of_block(self, block: range) -> list[str]:
+        """The names of its parameters."""
+        pairs = zip(self.pairs, self.correlations, strict=True)
+        return [*(self.sds[a] for a in block), *(name for (a, _), name in pairs if a in block)]
+
     @property
     def units(self) -> Array:
         """(m, q, q): a symmetric matrix of ones and zeros for each parameter's entries."""

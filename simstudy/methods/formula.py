@@ -1,13 +1,15 @@
 """A method that is given a formula's prepared data, in place of a data set's named columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import starmap
 
 import numpy as np
 
-from simstudy.arrays import Array, take
+from simstudy.arrays import Array, Named, take
 from simstudy.errors import InputError
 from simstudy.formulas.aliasing import Aliasing
+from simstudy.formulas.padding import Padded, padded
 from simstudy.formulas.reading import Stack, flat_columns
 from simstudy.generators.datasets import Batch, Stacked
 from simstudy.generators.guard import Guard
@@ -15,7 +17,10 @@ from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, same_height
 from simstudy.methods.base import EVERY, Answers, Method, Offer, Question
+from simstudy.methods.coefficients import CoefficientMethod
+from simstudy.methods.likelihood import LikelihoodMethod
 from simstudy.methods.maxima import Maxima
+from simstudy.methods.mixed import MixedMethod
 from simstudy.methods.naming import Naming
 from simstudy.models.composed.families import Family, Ordinal
 from simstudy.models.composed.fitting import Fitting
@@ -43,19 +48,33 @@ class FormulaMethod:
         return self.method_for(scenario_of(fitting)).offer(question)
 
     def answer(self, batch: Batch, question: Question, guard: Guard) -> Iterator[Answers]:
-        for replicates, data in batch.stacks():
+        fitting = self.fitting.with_levels(question.levels)
+        parts: Iterable[Padded] = starmap(Padded, batch.stacks())
+        if question.record and question.record.uneven and self._can_pad(fitting):
+            parts = padded(fitting.reader, batch.stacks())
+        for part in parts:
             try:
-                usual = self.fitting.with_levels(question.levels).among(flat_columns(vars(data)))
-                stacks = list(usual.reader.stacks(data))
+                usual = fitting.among(flat_columns(vars(part.data)))
+                stacks = list(usual.reader.stacks(part.data))
             except InputError as error:
-                yield _failed(replicates, Status.ERROR, str(error))
+                yield _failed(part.replicates, Status.ERROR, str(error))
                 continue
             for stack in stacks:
-                yield from self._answer(usual, stack, replicates[stack.rows], question, guard)
+                yield from self._answer(usual, stack, part, question, guard)
+
+    def _can_pad(self, fitting: Fitting) -> bool:
+        """Whether further rows of weight 0 leave every answer as it is."""
+        if not fitting.is_surveyed or fitting.reader.pools_rows:
+            return False
+        method = self.method_for(scenario_of(fitting))
+        is_regular = isinstance(method, LikelihoodMethod) and method.likelihood.regular
+        return is_regular or isinstance(method, CoefficientMethod | MixedMethod)
 
     def _answer(
-        self, usual: Fitting, stack: Stack, replicates: Array, question: Question, guard: Guard
+        self, usual: Fitting, stack: Stack, part: Padded, question: Question, guard: Guard
     ) -> Iterator[Answers]:
+        rows = stack.rows
+        replicates = part.replicates[rows]
         try:
             fitting, data = usual.reading(stack.reader), stack.data
             if stack.problem:
@@ -66,9 +85,16 @@ class FormulaMethod:
         if problems := {} if self.suits else fitting.problems(data):
             yield _failed(replicates[list(problems)], Status.ERROR, list(problems.values()))
             kept = np.delete(np.arange(len(replicates)), list(problems))
-            replicates, data = replicates[kept], take(data, kept)
+            replicates, rows, data = replicates[kept], rows[kept], take(data, kept)
         if not len(replicates):
             return
+        if part.is_real is not None:
+            reader = replace(fitting.reader, roles={"weights": 1.0, **fitting.reader.roles})
+            weights = vars(data).get("weights", 1.0) * part.is_real[rows]
+            fitting, data = (
+                replace(fitting, reader=reader),
+                Named(**vars(data) | {"weights": weights}),
+            )
         if isinstance(fitting.family, Ordinal) and not fitting.family.cuts:
             yield _failed(replicates, Status.NO_MAXIMUM, "the response has only one level")
             return

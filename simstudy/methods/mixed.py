@@ -76,10 +76,12 @@ class MixedMethod:
             raise InputError(unknown_name("kind of inference for this model", unknown[0], choices))
 
     def answer(self, batch: Batch, question: Question, guard: Guard) -> Iterator[Answers]:
+        # A study has a record. `fit` and a study's trial have none.
+        recurs, uneven = bool(question.record), bool(question.record and question.record.uneven)
         for replicates, data in batch.stacks():
             step = max(1, CHUNK_VALUES // (data.y[0].size * len(vars(data))))
             for chunk in (slice(start, start + step) for start in range(0, len(replicates), step)):
-                for rows, design in self.model.designs(own := take(data, chunk)):
+                for rows, design in self.model.designs(own := take(data, chunk), recurs, uneven):
                     with np.errstate(all="ignore"):
                         found = self._answers(
                             self.model.solve(design), replicates[chunk][rows], question

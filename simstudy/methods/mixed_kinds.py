@@ -104,7 +104,8 @@ def _of_coefficients(fit: MixedFit, places: Array, nulls: Array, level: float) -
 
 def _of_spread(fit: MixedFit, place: int, null: float, level: float) -> Array:
     """(3, R) for one of the estimates after the coefficients."""
-    found, (domain, tied) = np.full((3, len(fit.ended)), np.nan), _domain(fit, place)
+    name, effects = fit.others[place], fit.design.effects
+    found, (domain, tied) = np.full((3, len(fit.ended)), np.nan), _domain(fit, name)
     estimate, se = (own[:, fit.contrasts.shape[1] + place] for own in (fit.estimate, fit.se))
     if domain.low == -1:  # beside an SD of 0, every correlation is as likely
         found[:, np.isnan(estimate) & (fit.status == Status.BOUNDARY)] = [[-1], [1], [1]]
@@ -113,12 +114,12 @@ def _of_spread(fit: MixedFit, place: int, null: float, level: float) -> Array:
     estimate, z = estimate[rows], critical_value(level)
     unit = np.fmin(se[rows], 0.5) if domain.low == -1 else se[rows]
     if tied and not fit.design.known_errors:  # near 0, an SD's standard error is no guide
-        effect = fit.design.scaling.of_z[rows, :, place - (fit.design.precision is None)]
+        effect = fit.design.scaling.of_z[rows, :, effects.sds.index(name)]
         unit = np.fmin(
             unit, estimate + np.sqrt(np.vecdot(effect, effect) / fit.precision[rows]) / 3
         )
     closed = [end for end in (domain.low, domain.high) if domain.closed and np.isfinite(end)]
-    at_ends = {end: at_spread(fit, rows, place, np.full(len(rows), end)) for end in closed}
+    at_ends = {end: at_spread(fit, rows, name, np.full(len(rows), end)) for end in closed}
 
     def root(tracks: Array, values: Array) -> Array:
         """Past a closed end it goes on as a line, so that such a limit is found like any other."""
@@ -127,7 +128,7 @@ def _of_spread(fit: MixedFit, place: int, null: float, level: float) -> Array:
         for end, there in at_ends.items():
             excess = np.where(inside == end, there[own], excess)
         if len(rest := np.flatnonzero(~np.isin(inside, closed))):
-            excess[rest] = at_spread(fit, rows[own[rest]], place, values[rest])
+            excess[rest] = at_spread(fit, rows[own[rest]], name, values[rest])
         size = np.sqrt(excess) + np.abs(values - inside) / unit[own]
         return np.asarray(np.copysign(size, values - estimate[own]))
 
@@ -141,14 +142,16 @@ def _of_spread(fit: MixedFit, place: int, null: float, level: float) -> Array:
     return found
 
 
-def _domain(fit: MixedFit, place: int) -> tuple[Interval, int]:
-    """Also how many parameters vanish with this one, if it is an effect's SD or τ²."""
-    effects, place = fit.design.effects, place - (fit.design.precision is None)
-    if place < 0:
+def _domain(fit: MixedFit, name: str) -> tuple[Interval, int]:
+    """Also how many estimates vanish with this one, if it is an effect's SD or τ²."""
+    effects = fit.design.effects
+    if name == "sigma":
         return Positive(), 0
-    if place >= len(effects.names):
+    if name in effects.correlations:
         return Interval(-1, 1), 0
-    return NonNegative(), next(len(block) for block in effects.blocks if place in block)
+    place = 0 if name == "tau2" else effects.sds.index(name)
+    pairs = zip(effects.pairs, effects.correlations, strict=True)
+    return NonNegative(), 1 + sum(place in pair and own in fit.others for pair, own in pairs)
 
 
 KINDS: Mapping[str, ByReference | Profile] = {

@@ -3,133 +3,178 @@
 Δ changes along *directions* Eⱼ: symmetric matrices, (R, m, q, q).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from simstudy.arrays import Array
+from simstudy.mixed.fusing import ByCluster, fused, over_clusters
 from simstudy.mixed.reduction import Reduced
 from simstudy.mixed.small import cross_sums, each_times, flat, paired_traces, times, traces
 
+F = TypeVar("F", bound=Callable[..., tuple[Any, ...]])
 
-@dataclass(frozen=True)
-class Regressed:
+
+def fusable(function: F) -> F:
+    """Of a `Weighed`, arrays by data set and plain settings, to a tuple of arrays by data set."""
+
+    @fused
+    def at_once(between: ByCluster, within: Array, rows: Array, factor: Array, *rest: Any) -> Any:
+        return function(Weighed(Reduced(between.array, within, rows), factor), *rest)
+
+    @wraps(function)
+    def call(weighed: "Weighed", *rest: Any) -> Any:
+        whole, places = weighed.whole, weighed.places
+        if not whole.is_fused:
+            return function(weighed, *rest)
+        own = (a if places is None else a.take(places, axis=0) for a in (whole.within, whole.rows))
+        return at_once(places, ByCluster(whole.between), *own, weighed.factor, *rest)
+
+    return call  # type: ignore[return-value]
+
+
+class Regressed(NamedTuple):
     """The last of k columns regressed on the others."""
 
+    products: Array  # (R, k, k): [X y]ᵀV⁻¹[X y]
     bread: Array  # (R, k, k): (XᵀV⁻¹X)⁻¹, with zeros in the place of y
     residual: Array  # (R, k): (−β, 1), which makes the residuals from [X y]
     squares: Array  # (R,) their sum
-    log_det: Array  # (R,) of XᵀV⁻¹X
+    log_det_x: Array  # (R,) of XᵀV⁻¹X
+    log_det_v: Array
 
 
-def regressed(products: Array, floor: float = 0.0) -> Regressed:
-    """From cross-products (R, k, k). A column with less than `floor` left of it is passed over."""
+def regressed(products: Array, log_det_v: Any = 0, floor: float = 0.0) -> Regressed:
+    """A column with less than `floor` left of it is passed over."""
     work, log_det = np.moveaxis(products, 0, -1).copy(), np.zeros(len(products))
     for j in range(len(work) - 1):
         pivot = np.where(work[j, j] > floor, work[j, j], np.inf)
-        column = work[j] / pivot
-        log_det += np.log(pivot)
-        work -= column[:, None] * work[j].copy()
-        work[:, j] = work[j] = column
-        work[j, j] = -1 / pivot
-    swept = np.negative(np.moveaxis(work, -1, 0), order="C")
+        row, share = work[j].copy(), 1 / pivot
+        log_det = log_det + np.log(pivot)
+        work -= row[:, None] * row * share
+        work[:, j] = work[j] = row * share
+        work[j, j] = -share
+    swept = -np.moveaxis(work, -1, 0).copy()
     residual, squares = swept[:, -1].copy(), work[-1, -1].copy()
     residual[:, -1], swept[:, -1], swept[:, :, -1] = 1, 0, 0
-    return Regressed(swept, residual, squares, log_det)
+    return Regressed(products, swept, residual, squares, log_det, log_det_v)
 
 
+@dataclass(frozen=True, eq=False)
 class Weighed:
-    """Data sets at Δ = ΛΛᵀ, for a `factor` Λ of shape (R, q, q)."""
+    """Data sets at Δ = ΛΛᵀ."""
 
-    def __init__(self, reduced: Reduced, factor: Array) -> None:
-        self.reduced, self.factor = reduced, factor
-        count, size, _, clusters = reduced.between.shape
-        moved = each_times(reduced.between[:, :, :size], factor[..., None])
-        variance = each_times(moved, moved.swapaxes(1, 2))  # of the reduced rows, less I
-        self.whitened: Array = np.empty(reduced.between.shape)
-        pivots = np.empty((count, size, clusters))
-        for j in range(size):  # Cholesky's method, in every cluster at once
-            row = reduced.between[:, j]
-            for i in range(j):
-                row = row - variance[:, j, i, None] * self.whitened[:, i]
-            root = np.sqrt(np.add(variance[:, j, j], 1, out=pivots[:, j]))[:, None]
-            np.divide(row, root, out=self.whitened[:, j])
-            if j + 1 < size:
-                variance[:, j + 1 :, j] = column = variance[:, j + 1 :, j] / root
-                variance[:, j + 1 :, j + 1 :] -= column[:, :, None] * column[:, None]
-        self.log_det = np.log(flat(pivots)).sum(axis=1)  # of V
-        own = flat(self.whitened[:, :, size:].swapaxes(1, 2))
-        self.products = reduced.within + own @ own.mT  # [X y]ᵀV⁻¹[X y]
-        self.fit = regressed(self.products)
+    whole: Reduced
+    factor: Array  # (R, q, q) Λ
+    places: Array | None = None  # of the data sets in `whole`, unless they are all, in order
 
     @cached_property
-    def _by_effect(self) -> tuple[Array, Array]:
-        size = self.whitened.shape[1]
-        effects = self.whitened[:, :, :size].swapaxes(1, 2)
-        parts = self.whitened[:, :, :size], self.whitened[:, :, size:]
-        return each_times(effects, parts[0]), each_times(effects, parts[1])
+    def _whitened(self) -> tuple[Array, Array]:
+        """By Cholesky's method, in every cluster at once. Also each one's log det V."""
+        between = self.whole.between[slice(None) if self.places is None else self.places]
+        size = between.shape[1]
+        moved = each_times(between[:, :, :size], self.factor[..., None])
+        variance = each_times(moved, moved.swapaxes(1, 2))  # of the reduced rows, less I
+        whitened, det = between.copy(), 1
+        for j in range(size):
+            for i in range(j):
+                whitened[:, j] -= variance[:, j, i, None] * whitened[:, i]
+            det = det * (pivot := variance[:, j, j] + 1)
+            whitened[:, j] *= (share := 1 / np.sqrt(pivot)[:, None])
+            if j + 1 < size:
+                variance[:, j + 1 :, j] = column = variance[:, j + 1 :, j] * share
+                variance[:, j + 1 :, j + 1 :] -= column[:, :, None] * column[:, None]
+        return whitened, np.log(det)
+
+    @property
+    def whitened(self) -> Array:
+        """(R, q, k, G): the reduced rows of [X y], with errors that are independent and alike."""
+        return self._whitened[0][:, :, self.factor.shape[1] :]
+
+    @cached_property
+    def fit(self) -> Regressed:
+        return Regressed(*self._regressed())
+
+    @fusable
+    def _regressed(self) -> Regressed:
+        within = self.whole.within[slice(None) if self.places is None else self.places]
+        for own in self.whitened.swapaxes(0, 1):
+            within = within + cross_sums(own, own)
+        return regressed(within, over_clusters(self._whitened[1]))
+
+    @cached_property
+    def _by_effect(self) -> Array:
+        whitened = self._whitened[0]
+        return each_times(whitened[:, :, : whitened.shape[1]].swapaxes(1, 2), whitened)
 
     @property
     def precisions(self) -> Array:
         """(R, q, q, G): each cluster's ZᵀV⁻¹Z."""
-        return self._by_effect[0]
+        return self._by_effect[:, :, : self.factor.shape[1]]
 
-    @property
+    @cached_property
     def loadings(self) -> Array:
         """(R, q, k, G): each cluster's ZᵀV⁻¹[X y]."""
-        return self._by_effect[1]
+        return self._by_effect[:, :, self.factor.shape[1] :].copy()
 
     def quadratic(self, middle: Array) -> Array:
         """(R, q, q, G): the loadings on both sides of (R, k, k)."""
-        left = times(middle[:, None], self.loadings)
-        return np.asarray(np.einsum("rakg,rbkg->rabg", left, self.loadings))
+        return each_times(times(middle[:, None], self.loadings), self.loadings.swapaxes(1, 2))
 
     def falls(self, directions: Array) -> Array:
-        """(R, m, k, k): how fast `products` falls along each direction."""
+        """(R, m, k, k): how fast the fit's `products` fall along each direction."""
         count, size, width, _ = self.loadings.shape
         sums = cross_sums(self.loadings, self.loadings).swapaxes(2, 3).reshape(count, size**2, -1)
         return times(flat(directions), sums).reshape(count, -1, width, width)
 
     def df(self, restricted: bool) -> Array:
-        return np.asarray(self.reduced.rows - (self.products.shape[1] - 1 if restricted else 0))
-
-    def log_dets(self, restricted: bool) -> Array:
-        """The part of the deviance that only grows with Δ."""
-        return np.asarray(self.log_det + self.fit.log_det if restricted else self.log_det)
+        rows = self.whole.rows if self.places is None else self.whole.rows[self.places]
+        return rows - (self.whole.within.shape[1] - 1 if restricted else 0)
 
     def best_precision(self, restricted: bool) -> Array:
-        return np.asarray(self.df(restricted) / self.fit.squares)
+        return np.divide(self.df(restricted), self.fit.squares)
 
-    def deviance(self, restricted: bool, precision: Array | None) -> Array:
+    def deviance(
+        self, restricted: bool, precision: Array | None, squares: Array | None = None
+    ) -> Array:
         """Up to a constant, at the `precision` 1/σ² or else at the best one."""
-        df = self.df(restricted)
-        return np.asarray(self.log_dets(restricted) + misfit(self.fit.squares, df, precision))
+        fit, df = self.fit, self.df(restricted)
+        squares = fit.squares if squares is None else squares
+        log_dets = fit.log_det_v + fit.log_det_x if restricted else fit.log_det_v
+        if precision is None:
+            return np.add(log_dets, df * (1 + np.log(squares / df)))
+        return np.add(log_dets, precision * squares - df * np.log(precision))
 
     def slopes(self, directions: Array, restricted: bool, precision: Array) -> "Slopes":
         """At a fixed precision, with the best coefficients for each Δ."""
         bread, residual = self.fit.bread, self.fit.residual
-        outer = (precision[:, None] * residual)[:, :, None] * residual[:, None]
-        middle = outer + bread if restricted else outer
-        pulls = self.quadratic(middle)
+        errors = times(residual[:, None, None], self.loadings)
+        pulls = errors * errors.swapaxes(1, 2) * precision[:, None, None, None]
+        pulls = pulls + self.quadratic(bread) if restricted else pulls
         gaps, falls = self.precisions - pulls, self.falls(directions)
         hessian = paired_traces(directions, self.precisions, pulls - gaps)
-        hessian -= _turned(falls, middle + outer, bread)
-        squares = -np.vecdot(flat(falls), flat(outer)[:, None]) / precision[:, None]
-        return Slopes(gaps.sum(axis=-1), hessian, squares, falls)
+        drifts = np.vecdot(falls, residual[:, None, None])  # of XᵀV⁻¹(y − Xβ)
+        hessian = hessian - 2 * precision[:, None, None] * times(drifts, bread, drifts.mT)
+        hessian = hessian - _turned(falls, bread) if restricted else hessian
+        return Slopes(over_clusters(gaps), hessian, -np.vecdot(drifts, residual[:, None]), falls)
 
-    def information(self, directions: Array, restricted: bool) -> Array:
-        """(R, 1 + m, 1 + m): the expected information on log σ², and then along the directions."""
-        count, size = directions.shape[:2]
+    @fusable
+    def information(self, directions: Array) -> tuple[Array, Array]:
+        """(R, 1 + m, 1 + m) on log σ² and along the directions: the full, and the restricted."""
         precisions, bread = self.precisions, self.fit.bread
-        taken = self.quadratic(bread) if restricted else 0
-        doubled = np.empty((count, size + 1, size + 1))
-        doubled[:, 0, 0] = self.df(restricted)
-        doubled[:, 0, 1:] = doubled[:, 1:, 0] = traces(directions, (precisions - taken).sum(-1))
-        doubled[:, 1:, 1:] = paired_traces(directions, precisions, precisions - 2 * taken)
-        if restricted:
-            doubled[:, 1:, 1:] += _turned(self.falls(directions), bread, bread)
-        return doubled / 2
+
+        def halved(restricted: bool, along: Array, pairs: Array) -> Array:
+            mixed = traces(directions, over_clusters(along))
+            first = np.concatenate([self.df(restricted)[:, None], mixed], axis=1)
+            return np.concatenate([first[:, None], np.dstack([mixed, pairs])], axis=1) / 2
+
+        taken, pairs = self.quadratic(bread), paired_traces(directions, precisions, precisions)
+        lost = 2 * paired_traces(directions, precisions, taken)
+        lost = lost - _turned(self.falls(directions), bread)
+        return halved(False, precisions, pairs), halved(True, precisions - taken, pairs - lost)
 
 
 @dataclass(frozen=True)
@@ -140,13 +185,7 @@ class Slopes:
     falls: Array
 
 
-def misfit(squares: Array, df: Array, precision: Array | None) -> Array:
-    """The part of the deviance that holds σ²."""
-    if precision is None:
-        return np.asarray(df * (1 + np.log(squares / df)))
-    return np.asarray(precision * squares - df * np.log(precision))
-
-
-def _turned(falls: Array, first: Array, second: Array) -> Array:
-    """(R, m, m): tr(first·Pⱼ·second·Pₖ)."""
-    return times(flat(times(first[:, None], falls)), flat(times(falls, second[:, None])).mT)
+def _turned(falls: Array, bread: Array) -> Array:
+    """(R, m, m): tr(bread·Pⱼ·bread·Pₖ)."""
+    turned = times(bread[:, None], falls)
+    return times(flat(turned), flat(turned.mT).mT)

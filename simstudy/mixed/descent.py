@@ -6,12 +6,11 @@ constraint in the way.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.mixed.criterion import Slopes, Weighed
+from simstudy.mixed.criterion import Weighed, fusable
 from simstudy.mixed.reduction import Reduced
 from simstudy.mixed.small import flat, symmetric_eigen, times, traces
 from simstudy.numerics.driver import RUNNING, Batch, iterate
@@ -31,52 +30,70 @@ class Surface:
     restricted: bool
     basis: Array  # (R, f, q, q)
     precision: Array | None = None  # (R,) 1/σ², if it isn't the best for each Δ
-    scale: Literal["free", "given"] | None = None  # if so, φ₀² multiplies that precision
-    squared: int = 0  # so many of the first coordinates enter Λ as squares, and so keep their sign
+    scales: bool = False  # whether φ₀² multiplies that precision
 
-    def at(self, rows: Array, point: Array) -> "Place":
-        entries = point.copy()
-        entries[:, : self.squared] **= 2
-        factor = times(entries[:, None], flat(self.basis[rows])).reshape(-1, *self.basis.shape[2:])
-        return self.seen(Weighed(self.reduced.take(rows), factor), point, rows)
+    def at(self, rows: Array, point: Array, contrasts: Array | None = None) -> tuple[Array, ...]:
+        """The deviance, its gradient and its Hessian.
 
-    def seen(self, weighed: Weighed, point: Array, rows: Array | slice = slice(None)) -> "Place":
-        basis, factor = self.basis[rows], weighed.factor
-        given = None if self.precision is None else self.precision[rows]
-        given = given * point[:, 0] ** 2 if self.scale else given
-        precision = weighed.best_precision(self.restricted) if given is None else given
+        With (R, c, k) `contrasts`, also (R, c, f): the slopes of the logarithms of their variances.
+        """
+        basis = self.basis[rows]
+        weighed = Weighed(self.reduced, _factor(basis, point), rows)
+        precision = None if self.precision is None else self.precision[rows]
+        return _place(weighed, basis, point, precision, contrasts, self.restricted, self.scales)
 
-        half = times(basis, factor.mT[:, None])
-        directions = half + half.mT
-        slopes = weighed.slopes(directions, self.restricted, precision)
-        gradient = traces(directions, slopes.by_entry)
-        bent = times(flat(basis), flat(times(slopes.by_entry[:, None], basis)).mT)
-        hessian, df = slopes.hessian + 2 * bent, weighed.df(self.restricted)
-        pull = precision[:, None] * slopes.of_squares
-        if given is None:
-            hessian -= pull[:, :, None] * (pull / df[:, None])[:, None]
-        elif self.scale == "given":
-            gradient[:, 0], hessian[:, 0], hessian[:, :, 0], hessian[:, 0, 0] = 0, 0, 0, 1
-        elif self.scale == "free":
-            scale, squares = point[:, 0], precision * weighed.fit.squares
-            gradient[:, 0] += 2 * (squares - df) / scale
-            hessian[:, 0] += 2 * pull / scale[:, None]
-            hessian[:, :, 0] += 2 * pull / scale[:, None]
-            hessian[:, 0, 0] += 2 * (squares + df) / scale**2
-        for j in range(self.squared):
-            hessian[:, j] *= 2 * point[:, j, None]
-            hessian[:, :, j] *= 2 * point[:, j, None]
-            hessian[:, j, j] += 2 * gradient[:, j]
-            gradient[:, j] *= 2 * point[:, j]
-        return Place(slopes, weighed.deviance(self.restricted, given), gradient, hessian)
+    def located(self, rows: Array, point: Array) -> tuple[Array, Array | None]:
+        """Λ, and the precision unless that is the best one."""
+        factor = _factor(self.basis[rows], point)
+        if self.precision is None:
+            return factor, None
+        return factor, self.precision[rows] * (point[:, 0] ** 2 if self.scales else 1)
 
 
-@dataclass(frozen=True)
-class Place:
-    slopes: Slopes
-    deviance: Array
-    gradient: Array
-    hessian: Array
+def _factor(basis: Array, point: Array) -> Array:
+    return dot(np.moveaxis(basis, 1, -1), point[:, None, None])
+
+
+@fusable
+def _place(
+    weighed: Weighed,
+    basis: Array,
+    point: Array,
+    given: Array | None,
+    contrasts: Array | None,
+    restricted: bool,
+    scales: bool,
+) -> tuple[Array, ...]:
+    given = given * point[:, 0] ** 2 if scales else given
+    precision = weighed.best_precision(restricted) if given is None else given
+    half = times(basis, weighed.factor.mT[:, None])
+    directions, df = half + half.mT, weighed.df(restricted)
+    slopes = weighed.slopes(directions, restricted, precision)
+    gradient = traces(directions, slopes.by_entry)
+    bent = times(flat(basis), flat(times(slopes.by_entry[:, None], basis)).mT)
+    hessian, pull = slopes.hessian + 2 * bent, precision[:, None] * slopes.of_squares
+    of_scale = 0 * pull  # the slopes of log σ²
+    if given is None:
+        of_scale = pull / df[:, None]
+        hessian -= pull[:, :, None] * of_scale[:, None]
+    elif scales:
+        rate, squares = 2 / point[:, 0], precision * weighed.fit.squares
+        of_scale[:, 0] = -rate
+        gradient[:, 0] += rate * (squares - df)
+        hessian[:, 0] += rate[:, None] * pull
+        hessian[:, :, 0] += rate[:, None] * pull
+        hessian[:, 0, 0] += rate**2 * (squares + df) / 2
+    found = weighed.deviance(restricted, given), gradient, hessian
+    if contrasts is None:
+        return found
+    return *found, growth(contrasts, weighed.fit.bread, slopes.falls) + of_scale[:, None]
+
+
+def growth(contrasts: Array, bread: Array, falls: Array) -> Array:
+    """(R, c, m): the slopes of the logarithms of the contrasts' variances, at a fixed σ."""
+    reach = times(contrasts, bread)
+    rises = np.vecdot(times(reach[:, None], falls), reach[:, None]).mT
+    return np.divide(rises, np.vecdot(reach, contrasts)[:, :, None])
 
 
 @dataclass
@@ -107,15 +124,15 @@ def descend(surface: Surface, rows: Array, start: Array, most: int = MOST_ITERAT
 
 
 def _planned(surface: Surface, rows: Array, point: Array) -> Descent:
-    place, size = surface.at(rows, point), 1 + np.sqrt(dot(point, point))
-    inverted, pivot = inverse(place.hessian)
-    step = -dot(inverted, place.gradient[:, None])
-    is_level = dot(place.hessian.diagonal(0, 1, 2), np.ones(point.shape)) * size**2 < LEVEL
+    (deviance, gradient, hessian), size = surface.at(rows, point), 1 + np.sqrt(dot(point, point))
+    inverted, pivot = inverse(hessian)
+    step = -dot(inverted, gradient[:, None])
+    is_level = dot(hessian.diagonal(0, 1, 2), np.ones(point.shape)) * size**2 < LEVEL
     if len(bent := np.flatnonzero((pivot == 0) | is_level)):
-        step[bent] = _off_a_saddle(place.gradient[bent], place.hessian[bent], size[bent])
+        step[bent] = _off_a_saddle(gradient[bent], hessian[bent], size[bent])
     step *= np.minimum(1, 0.7 * size / np.sqrt(dot(step, step)))[:, None]
-    curvature = dot(step, dot(place.hessian, step[:, None]))
-    return Descent(rows, point, place.deviance, step, -dot(place.gradient, step) - curvature / 2)
+    curvature = dot(step, dot(hessian, step[:, None]))
+    return Descent(rows, point, deviance, step, -dot(gradient, step) - curvature / 2)
 
 
 def _off_a_saddle(gradient: Array, hessian: Array, size: Array) -> Array:

@@ -1,26 +1,32 @@
 """Fitted mixed models, with their estimates and covariances on the scale that is reported.
 
-The estimates are the coefficients, then `sigma` unless it is known, and the SDs and correlations
-of the effects; or with known errors the coefficients and `tau2`.
+The estimates are the coefficients, then those of `sigma` and of the effects' SDs and correlations
+that aren't known; or with known errors the coefficients and `tau2`.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, pi
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.mixed.criterion import Weighed
-from simstudy.mixed.reduction import Design
+from simstudy.formulas.basis import basis_of
+from simstudy.mixed.criterion import Weighed, fusable
+from simstudy.mixed.descent import MOST_ITERATIONS, Bottoms, Surface
+from simstudy.mixed.fusing import ByCluster, over_clusters
+from simstudy.mixed.held import held_minimum
+from simstudy.mixed.reduction import Design, Reduced
 from simstudy.mixed.scores import Values, cluster_scores
-from simstudy.mixed.search import minimum
-from simstudy.mixed.small import symmetric_eigen, times
-from simstudy.numerics.linalg import diagonal, inverse
+from simstudy.mixed.search import coordinates, minimum, surface_of
+from simstudy.mixed.small import symmetric_eigen, symmetric_root, times
+from simstudy.numerics.linalg import across, diagonal, inverse
 from simstudy.records import Status
 
 WORST_INFLATION = 1e9  # of a variance's own variance, past which the data don't tell it
+ZERO = 1e-6  # an eigenvalue of Λ, where the standard error of its square is about 1/√G
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +34,78 @@ class MixedFit:
     design: Design
     restricted: bool
     factor: Array  # (R, q, q) Λ, symmetric
-    is_interior: Array  # (R, blocks): whether each block of Δ has full rank
+    is_interior: Array  # (R, blocks): whether each block of Δ has full rank, or is known
     ended: Array  # (R,) the status of the search
     iterations: Array | None = None
     estimates_effects: bool = True  # false if Δ was given
     moment_se: Array | None = None  # (R,) of Δ, if that is no maximum
-    true_precision: Array | None = None  # stands for the estimate, in theory
+    given_precision: Array | None = None  # (R,) if it is neither known nor the best for this Δ
+    bottom: tuple[Surface, Array] | None = None  # where it lies, if SDs or correlations are known
 
     @classmethod
     def maximum(cls, design: Design, restricted: bool) -> Self:
-        found = minimum(design.reduced, design.effects, restricted, design.precision)
-        is_interior = found.ranks == [len(block) for block in design.effects.blocks]
-        return cls(design, restricted, found.factor, is_interior, found.status, found.iterations)
+        surface = surface_of(design.reduced, design.effects, restricted, design.precision)
+        found = minimum(surface, design.effects)
+        rows = np.arange(len(found.point))
+        fit = cls.at(design, surface.located(rows, found.point)[0], restricted, found)
+        if not design.held:
+            return fit
+        surface, found = fit.least(rows, design.reduced, {}, MOST_ITERATIONS)
+        factor, precision = surface.located(rows, found.point)
+        fit = cls.at(design, symmetric_root(factor), restricted, found)
+        return replace(fit, given_precision=precision, bottom=(surface, found.point))
+
+    @classmethod
+    def at(
+        cls, design: Design, factor: Array, restricted: bool = False, found: Bottoms | None = None
+    ) -> Self:
+        """At a symmetric Λ. One that a search has `found` is put on a boundary that it nears."""
+        effects, factor, is_interior = design.effects, factor.copy(), []
+        for block in effects.blocks:
+            own = slice(block.start, block.stop)
+            values, axes = symmetric_eigen(factor[:, own, own])
+            values = np.abs(values)
+            values[values <= (ZERO if found else 1e-7 * values[:, -1:])] = 0
+            factor[:, own, own] = times(axes * values[:, None], axes.mT)
+            is_known = all(name in design.known for name in effects.of_block(block))
+            is_interior.append((across(np.minimum, values) > 0) | is_known)
+        ended = np.where(np.all(is_interior, axis=0), Status.CONVERGED, Status.BOUNDARY)
+        if found:
+            ended = np.where(found.status == Status.CONVERGED, ended, found.status)
+        iterations = found.iterations if found else None
+        return cls(
+            design, restricted, factor, np.stack(is_interior, 1), ended.astype(np.int8), iterations
+        )
+
+    @classmethod
+    def at_values(cls, design: Design, values: Values) -> Self:
+        """With these variances as if they were the estimates."""
+        fit = cls.at(design, symmetric_root(values.relative_factor(design)))
+        return replace(fit, given_precision=np.full(len(fit.factor), values.sigma**-2))
+
+    def as_given(self) -> Self:
+        """With a Δ that was no estimate."""
+        return replace(self, estimates_effects=False, ended=np.zeros_like(self.ended))
+
+    def least(
+        self, rows: Array, reduced: Reduced, values: Mapping[str, Array], most: int = 40
+    ) -> tuple[Surface, Bottoms]:
+        """The lowest deviance of problems like those of `rows`, with these values known too."""
+        design, near = self.design, self.factor[rows]
+        values = {k: np.full(len(rows), value) for k, value in design.known.items()} | dict(values)
+        if values.keys() <= {"sigma"}:
+            precision = values["sigma"] ** -2.0 if values else None
+            surface = surface_of(reduced, design.effects, self.restricted, precision)
+            return surface, minimum(surface, design.effects, near)
+        of_z, like = design.scaling.of_z[rows], (near, self.precision[rows])
+        return held_minimum(reduced, self.restricted, design.effects, of_z, values, like, most)
+
+    @property
+    def place(self) -> tuple[Surface, Array]:
+        """The surface that it is the bottom of, and its coordinates there."""
+        design = self.design
+        surface = surface_of(design.reduced, design.effects, self.restricted, design.precision)
+        return self.bottom or (surface, coordinates(design.effects, self.factor))
 
     def under(self, restricted: bool) -> "MixedFit":
         """The same data's fit by this criterion."""
@@ -58,17 +124,17 @@ class MixedFit:
     @cached_property
     def precision(self) -> Array:
         """(R,) 1/σ²"""
-        given = self.true_precision if self.design.precision is None else self.design.precision
+        given = self.given_precision if self.design.precision is None else self.design.precision
         return self.weighed.best_precision(self.restricted) if given is None else given
 
     @cached_property
     def deviance(self) -> Array:
-        return self.weighed.deviance(self.restricted, self.design.precision)
+        return self.weighed.deviance(self.restricted, self.precision)
 
     @property
     def loglik(self) -> Array:
         """The restricted one is that of lme4."""
-        constant = self.weighed.df(self.restricted) * log(2 * pi) - self.design.log_precisions
+        constant = self.weighed.df(self.restricted) * log(2 * pi) + self.design.log_variances
         if self.restricted:
             constant = constant - 2 * np.log(diagonal(self.design.scaling.of_x)).sum(axis=1)
         return np.asarray(-(self.deviance + constant) / 2)
@@ -94,7 +160,8 @@ class MixedFit:
         """(R, k, k): the covariance of the scaled columns' coefficients."""
         bread = self.weighed.fit.bread / self.precision[:, None, None]
         # If only V's parts can't be told apart, V itself can still be estimated.
-        bread[~self.is_identified & self._inverted(self._full_information)[1]] = np.nan
+        if not self.is_identified.all():
+            bread[~self.is_identified & self._inverted(self._information[0])[1]] = np.nan
         return np.asarray(bread)
 
     @cached_property
@@ -102,7 +169,7 @@ class MixedFit:
         """(R, m, q, q): those in which Δ was estimated, each about as well known."""
         stretch = (np.eye(self.factor.shape[1]) + self.factor)[:, None]
         units = self.design.effects.units
-        return times(times(stretch, units), stretch)
+        return times(stretch, units, stretch)
 
     @property
     def variance_covariance(self) -> Array:
@@ -114,40 +181,61 @@ class MixedFit:
         return self._variances[1]
 
     @cached_property
-    def _full_information(self) -> Array:
-        return self.weighed.information(self.directions, False)
+    def _information(self) -> tuple[Array, Array]:
+        return self.weighed.information(self.directions)
 
     @cached_property
     def _variances(self) -> tuple[Array, Array]:
-        own = self._full_information
-        return self._inverted(
-            self.weighed.information(self.directions, True) if self.restricted else own
-        )
+        return self._inverted(self._information[self.restricted])
 
     def _inverted(self, information: Array) -> tuple[Array, Array]:
         """With zeros for what was given; and whether the rest is regular."""
         free = slice(int(self.design.precision is not None), None if self.estimates_effects else 1)
-        inverted = np.zeros(information.shape)
-        inverted[:, free, free], pivot = inverse(information[:, free, free], 1 / WORST_INFLATION)
-        inflation = diagonal(inverted) * diagonal(self._full_information)
-        return inverted, (pivot > 0) & (inflation.max(axis=1) < WORST_INFLATION)
+        inverted, own = np.zeros(information.shape), information[:, free, free]
+        if self.design.held:
+            pinned = basis_of(self._pinned[:, :, free]).vectors
+            along = np.eye(own.shape[1]) - times(pinned.mT, pinned)
+            along[np.abs(along) < 1e-14] = 0
+            own = times(along, own, along) + times(pinned.mT, pinned)
+        own, pivot = inverse(own, 1 / WORST_INFLATION)
+        inverted[:, free, free] = times(along, own, along) if self.design.held else own
+        inflation = across(np.maximum, diagonal(inverted) * diagonal(self._information[0]))
+        return inverted, (pivot > 0) & (inflation < WORST_INFLATION)
+
+    @cached_property
+    def _pinned(self) -> Array:
+        """(R, h, 1 + m): combinations of the steps that the known values leave at 0."""
+        effects, held, changes = self.design.effects, self.design.held, self._changes
+        pinned = [changes[:, :, a, a] for a, name in enumerate(effects.sds) if name in held]
+        for (a, b), name in zip(effects.pairs, effects.correlations, strict=True):
+            first, second, both = changes[:, :, a, a], changes[:, :, b, b], changes[:, :, a, b]
+            if 0 in (held.get(name), held.get(effects.sds[a]), held.get(effects.sds[b])):
+                pinned.append(both)
+            elif name in held:
+                squares = first * second[:, :1] + second * first[:, :1]
+                pinned.append(2 * both * both[:, :1] - held[name] ** 2 * squares)
+        return np.stack(pinned, axis=1)
+
+    @cached_property
+    def _changes(self) -> Array:
+        """(R, 1 + m, q, q): the slopes of the effects' covariance D. The first is D itself."""
+        outward = (self.design.scaling.of_z / np.sqrt(self.precision)[:, None, None])[:, None]
+        ways = np.concatenate([times(self.factor, self.factor)[:, None], self.directions], axis=1)
+        return times(outward.mT, ways, outward)
 
     @property
     def others(self) -> list[str]:
         """The names of the estimates after the coefficients."""
         if self.design.known_errors:
             return ["tau2"] if self.estimates_effects else []
-        return [*(["sigma"] if self.design.sigma is None else []), *self.design.effects.parameters]
+        names = ["sigma", *self.design.effects.parameters]
+        return [name for name in names if name not in self.design.known]
 
     @cached_property
     def spreads(self) -> tuple[Array, Array]:
         """(R, v) estimates after the coefficients, and (R, v, 1 + m) their slopes."""
-        design, effects = self.design, self.design.effects
-        sigma = 1 / np.sqrt(self.precision)[:, None]
-        outward = (design.scaling.of_z * sigma[:, :, None])[:, None]
-        ways = np.concatenate([times(self.factor, self.factor)[:, None], self.directions], axis=1)
-        changes = times(times(outward.mT, ways), outward)  # the first is D itself
-        variances = changes.diagonal(0, 2, 3).mT
+        design, effects, changes = self.design, self.design.effects, self._changes
+        variances, sigma = changes.diagonal(0, 2, 3).mT, 1 / np.sqrt(self.precision)[:, None]
         if design.known_errors:
             kept = slice(None if self.estimates_effects else 0)
             return variances[:, kept, 0], variances[:, kept]
@@ -161,9 +249,9 @@ class MixedFit:
                 values.append(np.where(is_whole, np.sign(scaled[:, 0]), scaled[:, 0].clip(-1, 1)))
                 slope = scaled - scaled[:, :1] * (growth[:, a] + growth[:, b])
                 slopes.append(np.where(is_whole[:, None], np.nan, slope))
-        if design.precision is None:
-            values, slopes = [sigma[:, 0], *values], [sigma / 2 * np.eye(ways.shape[1])[0], *slopes]
-        return np.stack(values, axis=1), np.stack(slopes, axis=1)
+        values, slopes = [sigma[:, 0], *values], [sigma / 2 * np.eye(changes.shape[1])[0], *slopes]
+        is_free = [name not in design.known for name in ("sigma", *effects.parameters)]
+        return np.stack(values, axis=1)[:, is_free], np.stack(slopes, axis=1)[:, is_free]
 
     @cached_property
     def estimate(self) -> Array:
@@ -175,8 +263,8 @@ class MixedFit:
         """Of the estimates, by the expected information. It is NaN for one on a boundary."""
         size, slopes = self.contrasts.shape[1], self.spreads[1]
         covariance = np.zeros((*self.estimate.shape, self.estimate.shape[1]))
-        covariance[:, :size, :size] = times(times(self.contrasts, self.bread), self.contrasts.mT)
-        own = times(times(slopes, self.variance_covariance), slopes.mT)
+        covariance[:, :size, :size] = times(self.contrasts, self.bread, self.contrasts.mT)
+        own = times(slopes, self.variance_covariance, slopes.mT)
         if self.moment_se is not None:
             own = np.square(self.moment_se[:, None, None] * self.design.scaling.of_z**2)
         covariance[:, size:, size:] = np.where(self.is_identified[:, None, None], own, np.nan)
@@ -187,44 +275,44 @@ class MixedFit:
         return np.sqrt(diagonal(self.covariance))
 
     @cached_property
-    def _scores(self) -> tuple[Array, Array]:
+    def _sandwich(self) -> tuple[Array | ByCluster, ...]:
+        """The arguments of `_influences`."""
         residual = self.weighed.fit.residual
-        return cluster_scores(self.design, self.weighed, residual, self.precision, self.directions)
+        by_scores = times(self.spreads[1], self.variance_covariance)
+        by_scores[~self.is_identified | (self.moment_se is not None)] = np.nan
+        own = ByCluster(self.design.within_products(residual)), ByCluster(self.design.cluster_rows)
+        return *own, residual, self.precision, self.directions, self.bread, by_scores
 
-    def influence(self, contrasts: Array) -> Array:
-        """(R, c, G): how far each cluster moves these contrasts."""
-        return times(times(contrasts, self.bread), self._scores[0])
-
-    @cached_property
-    def influences(self) -> Array:
-        """(R, estimates, G)"""
-        scores = self._scores[1]
-        scores = scores - scores.mean(axis=2, keepdims=True)  # which REML's don't add up to
-        own = times(times(self.spreads[1], self.variance_covariance), scores)
-        own[~self.is_identified | (self.moment_se is not None)] = np.nan
-        return np.concatenate([self.influence(self.contrasts), own], axis=1)
+    def influences(self, contrasts: Array | None = None) -> Array:
+        """(R, c + v, G): how far each cluster moves the coefficients, or these, and the others."""
+        contrasts = self.contrasts if contrasts is None else contrasts
+        return _influences(self.weighed, contrasts, *self._sandwich)  # type: ignore[arg-type]
 
     @cached_property
     def sandwich_se(self) -> Array:
-        return np.asarray(np.sqrt(np.vecdot(self.influences, self.influences)))
+        return np.sqrt(_squares(self.weighed, self.contrasts, *self._sandwich)[0])
 
-    @classmethod
-    def at(cls, design: Design, factor: Array) -> Self:
-        """At a given symmetric Λ."""
-        blocks = [slice(block.start, block.stop) for block in design.effects.blocks]
-        is_interior = np.stack([inverse(factor[:, own, own], 1e-7)[1] > 0 for own in blocks], 1)
-        ended = np.where(is_interior.all(axis=1), Status.CONVERGED, Status.BOUNDARY)
-        return cls(design, False, factor, is_interior, ended.astype(np.int8))
 
-    @classmethod
-    def at_values(cls, design: Design, values: Values) -> Self:
-        """With these variances as if they were the estimates."""
-        factor = values.relative_factor(design)
-        squares, axes = symmetric_eigen(times(factor, factor.mT))
-        roots = np.sqrt(np.where(squares > 1e-14 * squares[:, -1:], squares, 0))
-        fit = cls.at(design, times(axes * roots[:, None], axes.mT))
-        return replace(fit, true_precision=np.full(len(factor), values.sigma**-2))
+def _influences(
+    weighed: Weighed,
+    contrasts: Array,
+    within: ByCluster,
+    rows: ByCluster,
+    residual: Array,
+    precision: Array,
+    directions: Array,
+    bread: Array,
+    by_scores: Array,
+) -> Array:
+    products, scores = cluster_scores(
+        weighed, within.array, rows.array, residual, precision, directions
+    )
+    is_there = (1.0 * (rows.array > 0))[:, None]
+    mean = over_clusters(scores) / over_clusters(is_there)  # not 0 for REML
+    own = times(by_scores, scores - mean[:, :, None] * is_there)
+    return np.concatenate([times(contrasts, bread, products), own], axis=1)
 
-    def as_given(self) -> Self:
-        """With a Δ that was no estimate."""
-        return replace(self, estimates_effects=False, ended=np.zeros_like(self.ended))
+
+@fusable
+def _squares(weighed: Weighed, *arguments: Any) -> tuple[Array]:
+    return (over_clusters(np.square(_influences(weighed, *arguments))),)

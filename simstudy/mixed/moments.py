@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.mixed.criterion import Weighed
+from simstudy.mixed.criterion import Weighed, fusable
 from simstudy.mixed.fit import MixedFit
+from simstudy.mixed.fusing import over_clusters
 from simstudy.mixed.reduction import Design
+from simstudy.mixed.small import times
 from simstudy.numerics.driver import RUNNING, Batch, iterate
 from simstudy.records import Status
 
@@ -20,7 +22,7 @@ def dersimonian_laird(design: Design) -> MixedFit:
     """Q with the weights 1/v. The SE is that of Biggerstaff and Tweedie (1997)."""
     ones = np.ones((len(design.reduced.rows), 1, 1, 1))
     weighed = Weighed(design.reduced, 0 * ones[:, 0])
-    df, (trace, squares) = weighed.df(True), 2 * weighed.information(ones, True)[:, 1].T
+    df, (trace, squares) = weighed.df(True), 2 * weighed.information(ones)[1][:, 1].T
     delta = np.maximum((weighed.fit.squares - df) / trace, 0)
     variance = 2 * df + 4 * delta * trace + 2 * delta**2 * squares
     return _fit(design, delta, np.sqrt(variance) / trace)
@@ -37,10 +39,7 @@ def paule_mandel(design: Design) -> MixedFit:
     """Q with the weights 1/(v + τ²). 1/Q is concave in τ², so Newton's steps never overshoot."""
 
     def stepped(root: _Root) -> _Root:
-        weighed = Weighed(design.reduced.take(root.row), np.sqrt(root.delta)[:, None, None])
-        squares, residual = weighed.fit.squares, weighed.fit.residual
-        fall = np.square(residual[:, None] @ weighed.loadings[:, 0]).sum(axis=(1, 2))
-        step = np.fmax(squares * (squares / weighed.df(True) - 1) / fall, 0)
+        (step,) = _step(Weighed(design.reduced, np.sqrt(root.delta)[:, None, None], root.row))
         return _Root(root.row, root.delta + step, step)
 
     def judged(root: _Root) -> Array:
@@ -51,6 +50,13 @@ def paule_mandel(design: Design) -> MixedFit:
     fit = _fit(design, iterate(first, stepped, judged, 500).state.delta, None)
     weights = fit.weighed.precisions.sum(axis=(1, 2, 3))
     return replace(fit, moment_se=design.reduced.rows * np.sqrt(2 / fit.weighed.df(True)) / weights)
+
+
+@fusable
+def _step(weighed: Weighed) -> tuple[Array]:
+    squares, residual = weighed.fit.squares, weighed.fit.residual
+    fall = over_clusters(np.square(times(residual[:, None], weighed.loadings[:, 0])))[:, 0]
+    return (np.fmax(squares * (squares / weighed.df(True) - 1) / fall, 0),)
 
 
 def _fit(design: Design, delta: Array, se: Array | None) -> MixedFit:

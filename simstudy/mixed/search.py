@@ -1,30 +1,18 @@
 """The lowest deviance of all. With few or unequal clusters it can have several minima."""
 
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
 from simstudy.arrays import Array
 from simstudy.formulas.effects import Effects
-from simstudy.mixed.criterion import Weighed, misfit, regressed
+from simstudy.mixed.criterion import Weighed, fusable, regressed
 from simstudy.mixed.descent import LARGEST, Bottoms, Surface, descend
 from simstudy.mixed.reduction import Reduced
-from simstudy.mixed.small import each_times, symmetric_eigen, times
-from simstudy.numerics.driver import Batch
+from simstudy.mixed.small import each_times
 from simstudy.records import Status
 
 ENOUGH_CLUSTERS = 7.5  # of equal weight, for each effect
-ZERO = 1e-6  # an eigenvalue of Λ, where the standard error of its square is about 1/√G
-
-
-@dataclass
-class Minimum(Batch):
-    factor: Array  # (R, q, q) Λ, symmetric
-    ranks: Array  # (R, blocks)
-    deviance: Array
-    status: Array
-    iterations: Array
 
 
 def surface_of(
@@ -42,32 +30,26 @@ def coordinates(effects: Effects, factor: Array) -> Array:
     return factor[:, rows, columns]
 
 
-def minimum(
-    reduced: Reduced,
-    effects: Effects,
-    restricted: bool,
-    precision: Array | None,
-    near: Array | None = None,
-) -> Minimum:
+def minimum(surface: Surface, effects: Effects, near: Array | None = None) -> Bottoms:
     """With several effects, the Λ of a like problem that is `near` saves a wider search."""
-    surface, size = surface_of(reduced, effects, restricted, precision), len(effects.names)
+    reduced, size = surface.reduced, len(effects.names)
     every = np.arange(len(reduced.rows))
     rows, starts = _valleys(surface, every, np.broadcast_to(np.eye(size), (len(every), size, size)))
     if size > 1 and near is not None:
         rows, starts = np.r_[rows, every], np.concatenate([starts, near])
-    found = _lowest(effects, rows, descend(surface, rows, coordinates(effects, starts)))
+    found = lowest(rows, descend(surface, rows, coordinates(effects, starts)))
     if size > 1 and near is None and len(doubtful := np.flatnonzero(_is_doubtful(found, reduced))):
         rays = _rays(effects)
         rows, starts = _valleys(
             surface, np.tile(doubtful, len(rays)), rays.repeat(len(doubtful), 0)
         )
-        again = _lowest(effects, rows, descend(surface, rows, coordinates(effects, starts)))
+        again = lowest(rows, descend(surface, rows, coordinates(effects, starts)))
         better = np.flatnonzero(again.deviance < found.deviance[doubtful] - 1e-9)
         found.put(doubtful[better], again.take(better))
     return found
 
 
-def _is_doubtful(found: Minimum, reduced: Reduced) -> Array:
+def _is_doubtful(found: Bottoms, reduced: Reduced) -> Array:
     """Minima in other directions arise where a few clusters hold most of the information."""
     size = reduced.between.shape[1]
     triangles = reduced.between[:, :, :size]
@@ -88,46 +70,45 @@ def _valleys(surface: Surface, rows: Array, rays: Array) -> tuple[Array, Array]:
 
     The walk ends when even a perfect fit between the clusters couldn't beat the best so far.
     """
-    reduced, restricted, size = surface.reduced.take(rows), surface.restricted, rays.shape[1]
-    precision = None if surface.precision is None else surface.precision[rows]
-    heaviest = np.square(reduced.between[:, :, :size]).sum(axis=(1, 2)).max(axis=1)
-    first, places = np.sqrt(size / heaviest) / 2, np.arange(len(rows))
-    fewest = np.maximum(regressed(reduced.within, 1e-20).squares, 0)
-    best, last, was_falling = *np.full((2, len(rows)), np.inf), np.ones(len(rows), bool)
+    reduced, size, places = surface.reduced, rays.shape[1], np.arange(len(rows))
+    heaviest = np.square(reduced.between[:, :, :size]).sum(axis=(1, 2)).max(axis=1)[rows]
+    fewest = np.maximum(regressed(reduced.within, floor=1e-20).squares, 0)
+    first = np.sqrt(size / heaviest) / 2
+    (best, before, last), was_falling = np.full((3, len(rows)), np.inf), np.ones(len(rows), bool)
     found = []
     for step in count():
-        length = first[places] * (step and 2.0 ** (step - 1))
-        weighed = Weighed(reduced, length[:, None, None] * rays[places])
-        deviance = weighed.deviance(restricted, precision)
-        bound = weighed.log_dets(restricted) + misfit(fewest, weighed.df(restricted), precision)
+        own, length = rows[places], first[places] * (step and 2.0 ** (step - 1))
+        weighed = Weighed(reduced, length[:, None, None] * rays.take(places, axis=0), own)
+        precision = None if surface.precision is None else surface.precision[own]
+        deviance, bound = _heights(weighed, precision, fewest[own], surface.restricted)
         is_falling, best = (deviance < last - 1e-9) | (step == 0), np.fmin(best, deviance)
         goes_on = (bound < best) & (length < LARGEST) & np.isfinite(deviance)
-        turned, ended = was_falling & ~is_falling, is_falling & ~goes_on
-        found += [(places[turned], length[turned] / 2), (places[ended], length[ended])]
-        if not goes_on.any():
+        turned, ended = map(np.flatnonzero, (was_falling & ~is_falling, is_falling & ~goes_on))
+        fall, rise = before[turned] - last[turned], deviance[turned] - last[turned]
+        vertex = np.nan_to_num((fall - rise) / (fall + rise) / 2).clip(-0.5, 0.5) * (step > 2)
+        found += [(turned := places[turned], first[turned] * 2 ** (step - 2 + vertex))]
+        found += [(places[ended], length[ended])]
+        if not len(kept := np.flatnonzero(goes_on)):
             break
-        last, was_falling = deviance, is_falling
-        if len(kept := np.flatnonzero(goes_on)) < len(places):
-            reduced, precision = reduced.take(kept), None if precision is None else precision[kept]
-            places, fewest, best, last, was_falling = (
-                each[kept] for each in (places, fewest, best, last, was_falling)
-            )
+        places, best, before, last, was_falling = (
+            each[kept] for each in (places, best, last, deviance, is_falling)
+        )
     places, lengths = map(np.concatenate, zip(*found, strict=True))
     return rows[places], np.maximum(lengths, first[places] / 2)[:, None, None] * rays[places]
 
 
-def _lowest(effects: Effects, rows: Array, ends: Bottoms) -> Minimum:
-    """The best end of each row, in their order, with a Λ that is exactly on a boundary it nears."""
-    order = np.lexsort((ends.deviance, rows))
-    best = ends.take(order[np.diff(rows[order], prepend=-1) > 0])
-    factor = (best.point[:, :, None, None] * effects.units).sum(axis=1)
-    ranks = np.empty((len(factor), len(effects.blocks)), int)
-    for j, block in enumerate(effects.blocks):
-        own = slice(block.start, block.stop)
-        values, axes = symmetric_eigen(factor[:, own, own])
-        values = np.where(np.abs(values) > ZERO, np.abs(values), 0)
-        factor[:, own, own] = times(axes * values[:, None], axes.mT)
-        ranks[:, j] = np.count_nonzero(values, axis=1)
-    on_boundary = (best.status == Status.CONVERGED) & (ranks.sum(axis=1) < len(effects.names))
-    status = np.where(on_boundary, Status.BOUNDARY, best.status).astype(np.int8)
-    return Minimum(factor, ranks, best.deviance, status, best.iterations)
+@fusable
+def _heights(
+    weighed: Weighed, precision: Array | None, fewest: Array, restricted: bool
+) -> tuple[Array, Array]:
+    return weighed.deviance(restricted, precision), weighed.deviance(restricted, precision, fewest)
+
+
+def lowest(rows: Array, ends: Bottoms) -> Bottoms:
+    """The best end of each row, in their order."""
+    least = np.full(rows.max() + 1, np.inf)
+    np.fmin.at(least, rows, ends.deviance)
+    ties = np.flatnonzero((ends.deviance == least[rows]) | (least[rows] == np.inf))
+    best = np.full(len(least), len(rows))
+    np.minimum.at(best, rows[ties], ties)
+    return ends.take(best[best < len(rows)])

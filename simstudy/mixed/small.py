@@ -1,13 +1,23 @@
 """Products of small matrices: one for each data set, or one for each cluster along a last axis."""
 
+from functools import reduce
+
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.numerics.linalg import product, transposed
+from simstudy.compiler.traced import Traced
+from simstudy.mixed.fusing import over_clusters
+from simstudy.numerics.linalg import eigen, product
 
 
-def times(left: Array, right: Array) -> Array:
-    return np.asarray(left * right) if left.shape[-1] == 1 else product(left, right)
+def times(*matrices: Array) -> Array:
+    return reduce(_times, matrices)
+
+
+def _times(left: Array, right: Array) -> Array:
+    if isinstance(left, Traced) or isinstance(right, Traced):
+        return left @ right
+    return np.multiply(left, right) if left.shape[-1] == 1 else product(left, right)
 
 
 def each_times(left: Array, right: Array) -> Array:
@@ -25,25 +35,33 @@ def flat(matrices: Array) -> Array:
 
 def traces(directions: Array, matrices: Array) -> Array:
     """(R, m): tr(Eⱼ·M), for symmetric (R, m, q, q) and (R, q, q)."""
-    return np.asarray((flat(directions) * flat(matrices)[:, None]).sum(axis=-1))
+    return np.vecdot(flat(directions), flat(matrices)[:, None])
 
 
 def cross_sums(left: Array, right: Array) -> Array:
-    """(R, a, b, G) and (R, c, d, G) to (R, a, b, c, d), summed over clusters."""
-    count, clusters = len(left), left.shape[-1]
-    rows, columns = (np.ascontiguousarray(a).reshape(count, -1, clusters) for a in (left, right))
-    return np.asarray(rows @ transposed(columns)).reshape(*left.shape[:3], *right.shape[1:3])
+    """(R, …, G) twice, to the sum over clusters of each entry's product with each."""
+    rows, columns = (own.reshape(len(own), -1, own.shape[-1]) for own in (left, right))
+    if isinstance(rows, Traced):
+        sums = over_clusters(rows[:, :, None] * columns[:, None])
+    else:
+        sums = np.ascontiguousarray(rows) @ np.ascontiguousarray(columns).mT
+    return sums.reshape(*left.shape[:-1], *right.shape[1:-1])
 
 
 def paired_traces(directions: Array, first: Array, second: Array) -> Array:
     """(R, m, m): the sum over clusters of tr(Eⱼ·first·Eₖ·second)."""
     sums, size = cross_sums(first, second).transpose(0, 4, 1, 2, 3), first.shape[1] ** 2
-    return times(times(flat(directions), sums.reshape(-1, size, size)), flat(directions).mT)
+    return times(flat(directions), sums.reshape(-1, size, size), flat(directions).mT)
 
 
 def symmetric_eigen(matrices: Array) -> tuple[Array, Array]:
     """As `eigh`, which takes long over a single number."""
     if matrices.shape[-1] == 1:
         return matrices[..., 0].copy(), np.ones(matrices.shape)
-    values, vectors = np.linalg.eigh(np.nan_to_num(matrices, posinf=0, neginf=0))
-    return values, vectors
+    return eigen(np.nan_to_num(matrices, posinf=0, neginf=0))
+
+
+def symmetric_root(factor: Array) -> Array:
+    """Of factor·factorᵀ, with the digits of its small eigenvalues."""
+    axes, values, _ = np.linalg.svd(np.nan_to_num(factor, posinf=0, neginf=0))
+    return times(axes * values[:, None], axes.mT)

@@ -252,7 +252,7 @@ def _solver(
         fit = MixedFit.maximum(design, restricted=False)
         if fit.status[0] > Status.BOUNDARY:
             return None
-        theta, influence = np.nan_to_num(fit.estimate[0]), fit.influences[0].copy()
+        theta, influence = np.nan_to_num(fit.estimate[0]), fit.influences()[0]
         if fit.status[0] == Status.BOUNDARY:
             influence[fit.coefficients.shape[1] :] = np.nan
             return Solved(theta, influence, fit.covariance[0])
