@@ -209,7 +209,8 @@ def examine_real_data(cell: Cell, data: Named) -> Examination:
 def _examined(
     cell: Cell, record: CellRecord | None, draw: Callable[[Guard], Iterable[Batch]]
 ) -> Examination:
-    method, question = method_of(cell), cell.question(record)
+    unpadded = record and replace(record, uneven=False)  # as pictures show every row
+    method, question = method_of(cell), cell.question(unpadded)
     names, data, truths = list(cell.naming.order), Named(), Truths()
     if cell.estimator.maximises_likelihood:  # all its parameters, whichever are the estimands
         method.offer(question)
