@@ -1,7 +1,12 @@
 """Compiled functions do what Python does with the same source."""
 
+import ast
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
+from as_python import functions_named
 
 from simstudy.native.loops import compiled
 
@@ -94,3 +99,16 @@ def test_what_would_differ_from_python_is_refused():
         changes_a_type(np.ones(3))
     with pytest.raises(ValueError, match="one piece"):
         rows((np.ones((2, 6))[:, ::2],), np.zeros((2, 1, 3)))
+
+
+def test_every_compiled_function_runs_as_python_in_some_test():
+    root = Path(__file__).parents[2]
+    tests = "".join(path.read_text("utf-8") for path in (root / "tests").rglob("test_*.py"))
+    marks = re.findall(r"mark\.loops\((.*?)\)", tests, re.DOTALL)
+    modules = [
+        ".".join(path.relative_to(root / "simstudy").with_suffix("").parts)
+        for path in (root / "simstudy").rglob("*.py")
+        if "\n@compiled" in path.read_text("utf-8")
+    ]
+    tested = functions_named(name for own in marks for name in ast.literal_eval(f"[{own}]"))
+    assert [f"{f.__module__}:{f.__name__}" for f in functions_named(modules) - tested] == []

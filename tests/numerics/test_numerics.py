@@ -43,6 +43,7 @@ def test_the_unconstrained_scale_is_a_smooth_one_to_one_map(seed, known):
     )
 
 
+@pytest.mark.loops("numerics.linalg:_sweep")
 @given(seeds, st.integers(2, 6))
 def test_one_bad_matrix_harms_no_other(seed, size):
     roots = np.random.default_rng(seed).standard_normal((5, size, 3 * size))

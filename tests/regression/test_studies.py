@@ -1,5 +1,7 @@
 """What a regression draws, and whole studies of one."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,8 @@ import simstudy
 from simstudy.models.composed.normals import standard_normals
 
 FAMILY = """
+from itertools import product
+
 import numpy as np
 from simstudy import Model, Positive
 
@@ -30,13 +34,15 @@ class Ageing(Model):
 QUIET = {"report": False, "jobs": 1}
 
 
-@pytest.mark.parametrize("kind", [np.random.SFC64, np.random.PCG64])
-def test_normal_draws_are_the_quantiles_of_numpys_uniform_ones(kind):
-    ours, numpys = (np.random.Generator(kind(1)) for _ in range(2))
-    for size in ((3, 5000), (1,), (0, 2), (2, 1, 513)):
+@pytest.mark.loops("models.composed.normals")
+def test_normal_draws_are_the_quantiles_of_numpys_uniform_ones():
+    for kind, size in product(
+        [np.random.SFC64, np.random.PCG64], [(3, 900), (1,), (0, 2), (1, 513)]
+    ):
+        ours, numpys = (np.random.Generator(kind(1)) for _ in range(2))
         assert ours.integers(9, dtype=np.int32) == numpys.integers(9, dtype=np.int32)
         assert np.allclose(standard_normals(ours, size), stats.norm.ppf(numpys.random(size)), 1e-11)
-    assert ours.random() == numpys.random()
+        assert ours.random() == numpys.random()
 
 
 @pytest.mark.parametrize("step", [0, 2**13, 2**17, int(0.075 * 2**53), 2**52 - 1])

@@ -8,7 +8,7 @@ from simstudy.native.linking import CAN_COMPILE
 from simstudy.native.loops import compiled
 
 STEP, HALF_STEP = 2.0**-53, 2.0**-54  # a uniform number stands for the middle of its step
-TAIL_BITS = int(0.075 * 2**64)
+TAIL_BITS = int(0.075 * 2**64)  # a draw is in a tail if its bits are so near to 0 or to 2⁶⁴
 FARTHEST = 1.4e-11  # the least tail that `TAIL` serves
 RUN = 512  # draws that are made together, in the nearest cache
 
@@ -41,7 +41,7 @@ def standard_normals(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
         return _quantiles(rng.random(size) - 0.5 + HALF_STEP)
     state, draws, count = generator.state, np.empty(size), np.zeros(1, int)
     flat, places, tails = draws.reshape(-1), np.empty(draws.size, int), np.empty(draws.size)
-    _draw(state["state"]["state"], flat, places, tails, count, np.empty(RUN, int))
+    _draw(state["state"]["state"], flat, places, tails, count, np.empty(RUN, np.uint64))
     generator.state, places, tails = state, places[: count[0]], tails[: count[0]]
     sizes = np.abs(tails)
     _put_tails(flat, places, tails, np.log(sizes))
@@ -67,7 +67,7 @@ def _draw(
             bits = a + b + counter
             a, b, c, counter = b ^ b >> 11, c + (c << 3), (c << 24 | c >> 40) + bits, counter + 1
             steps[i], places[listed] = bits, i
-            listed += (bits < TAIL_BITS) & (bits > -TAIL_BITS)  # as a signed number
+            listed += (bits + TAIL_BITS) >> 1 < TAIL_BITS
         for i in range(len(run)):
             q = _centred(steps[i])
             run[i] = q * _ratio(CENTRE, 0.180625 - q * q)
