@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from simstudy.arrays import Array, Named
-from simstudy.estimators.risk_sets import RiskSets, risk_order
+from simstudy.arrays import Array, Named, take
+from simstudy.estimators.risk_order import risk_sets
+from simstudy.estimators.risk_sets import RiskSets
 from simstudy.estimators.solution import Solution
 from simstudy.formulas.basis import basis_of
 from simstudy.formulas.cones import diverging
-from simstudy.formulas.prepared import array_name
+from simstudy.formulas.prepared import design_matrix
 from simstudy.numerics.driver import RUNNING, Batch, Outcome, iterate
 from simstudy.numerics.linalg import diagonal, inverse, product, transposed
 from simstudy.records import SEPARATION, Status
@@ -21,7 +22,6 @@ from simstudy.records import SEPARATION, Status
 SETTLED = 1e-5
 FIRST_ITERATIONS, MOST_ITERATIONS = 16, 200  # between them, monotone likelihoods are found out
 LONGEST_STEP = 5  # in the linear predictor, unless that has grown larger
-CACHED_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class Climb(Batch):
 @dataclass(frozen=True, eq=False)
 class PartialMaximum(Solution):
     sets: RiskSets
-    order: Array  # flat indices that sort the data
+    order: Array  # (R, n) the places that the sorted rows have in the data
 
     @cached_property
     def scores(self) -> Array:
-        scores = np.empty((len(self.names), self.order.size))
-        scores[:, self.order] = np.moveaxis(self.sets.scores(self.point), 1, 0)
-        return np.moveaxis(scores.reshape(-1, *self.order.shape), 0, 1)
+        scores = np.empty(self.sets.x.shape)
+        np.put_along_axis(scores, self.order[:, None], self.sets.scores(self.point), 2)
+        return scores
 
     def restricted(self, rows: Array, contrasts: Array, values: Array) -> tuple[Array, Array]:
         """The likelihood-ratio and score statistics of: contrasts = values, in these data sets."""
@@ -67,17 +67,17 @@ class PartialMaximum(Solution):
 @np.errstate(all="ignore")
 def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
     """Of prepared data, which may have `event`, `strata`, `weights` and `offset`."""
-    sets, order = _risk_sets(data, names)
-    basis = basis_of(_centred(sets))
-    raw, sets = sets.x, replace(sets, x=basis.vectors)
-    count, size, _ = raw.shape
+    sets, order = risk_sets(data, names)
+    basis, (count, size, _) = basis_of(sets.x), sets.x.shape
+    sets = replace(sets, x=basis.vectors)
     rows, held = np.arange(count), np.empty((count, 0, size))
-    first = _climb(sets, rows, held, None, FIRST_ITERATIONS, exists=False)
+    first = _climb(sets, rows, held, np.zeros((count, size)), FIRST_ITERATIONS, exists=False)
     end, status, iterations = first.state, first.status, first.iterations
     message = np.full(count, None)
     if len(doubtful := np.flatnonzero(status != Status.CONVERGED)):
         guess = product(end.step[doubtful, None], basis.transform[doubtful])[:, 0]
-        runaways = diverging(sets.take(doubtful).gaps(raw[doubtful]), guess)
+        x = np.take_along_axis(design_matrix(take(data, doubtful), names), order[doubtful, None], 2)
+        runaways = diverging(sets.take(doubtful).gaps(x), guess)
         is_monotone = runaways.any(axis=1)
         status[doubtful[is_monotone]] = Status.NO_MAXIMUM
         message[doubtful[is_monotone]] = [_monotone(names, own) for own in runaways[is_monotone]]
@@ -115,47 +115,8 @@ def _top(end: Climb) -> Array:
     return np.asarray(end.loglik + np.vecdot(end.gradient, end.step) / 2)
 
 
-def _risk_sets(data: Named, names: Sequence[str]) -> tuple[RiskSets, Array]:
-    arrays, time = vars(data), data.y
-    event = data.event != 0 if "event" in arrays else np.ones(time.shape, bool)
-    if "weights" in arrays:  # a row of weight 0 leaves before the first event
-        event, time = event & (data.weights > 0), np.where(data.weights > 0, time, -1e300)
-    order, opens, tied = risk_order(time, event, arrays.get("strata"))
-    offset, weights = (
-        arrays[role].take(order).astype(float) if role in arrays else np.empty((len(time), 0))
-        for role in ("offset", "weights")
-    )
-    weights[weights == 0] = 1
-    events = event.take(order) * (weights if weights.size else 1.0)
-    x = np.empty((len(time), len(names), time.shape[1]))
-    for j, name in enumerate(names):
-        x[:, j] = arrays[array_name(name)].take(order)
-    return RiskSets(x, events, opens, tied, offset, weights), order
-
-
-def _centred(sets: RiskSets) -> Array:
-    """Within each stratum, among the rows that are ever at risk. The others become 0."""
-    count, size, n = sets.x.shape
-    is_first = sets.opens.copy()
-    is_first[:, 0] = True
-    firsts, places = np.flatnonzero(is_first), np.arange(count * n).reshape(count, n)
-    stratum = np.arange(count)[:, None]
-    if len(firsts) > count:
-        stratum = is_first.cumsum().reshape(count, n) - 1
-    lasts = np.maximum.reduceat(((places + 1) * (sets.events > 0)).ravel(), firsts)
-    is_idle, sizes = places >= lasts[stratum], (lasts - firsts).clip(min=1)
-    centred = np.empty(sets.x.shape)
-    for j in range(size):
-        column = sets.x[:, j] - sets.x[:, j].take(firsts)[stratum]  # a constant gives exactly 0
-        column[is_idle] = 0
-        means = np.add.reduceat(column.ravel(), firsts) / sizes
-        np.subtract(column, means[stratum], out=centred[:, j])
-        centred[:, j][is_idle] = 0
-    return centred
-
-
 def _climb(
-    sets: RiskSets, rows: Array, held: Array, start: Array | None, most: int, exists: bool
+    sets: RiskSets, rows: Array, held: Array, start: Array, most: int, exists: bool
 ) -> Outcome[Climb]:
     """Newton's method. Unless a maximum is known to exist, only its proof ends the climb."""
     spans, totals = np.ptp(sets.x, axis=2), sets.events.sum(axis=1)
@@ -165,7 +126,7 @@ def _climb(
         return np.asarray(np.vecdot(np.abs(step), spans[own]))
 
     def at(own: Array, held: Array, point: Array) -> Climb:
-        loglik, gradient, information = _derivatives(sets, own, point)
+        loglik, gradient, information = sets.derivatives(own, point)
         slope, curvature = gradient[:, :, None], information
         if held.shape[1]:
             across = product(transposed(held), held)
@@ -200,20 +161,4 @@ def _climb(
         is_done &= np.isfinite(climb.information[:, 0, 0])
         return np.where(is_done, Status.CONVERGED, RUNNING)
 
-    if start is None:
-        start = sets.first_step()
-        start[~(reach(rows, start) < LONGEST_STEP)] = 0
     return iterate(at(rows, held, start), stepped, judge, most)
-
-
-def _derivatives(sets: RiskSets, rows: Array, points: Array) -> list[Array]:
-    """A few data sets at a time, so that the sums stay in the cache."""
-    step, parts = max(1, CACHED_VALUES // sets.x[0].size), []
-    for start in range(0, len(rows), step):
-        own = rows[start : start + step]
-        if (np.diff(own) == 1).all():  # no copy is needed
-            some = RiskSets(*(array[own[0] : own[-1] + 1] for array in vars(sets).values()))
-        else:
-            some = sets.take(own)
-        parts.append(some.derivatives(points[start : start + step]))
-    return [np.concatenate(columns) for columns in zip(*parts, strict=True)]

@@ -180,6 +180,62 @@ def test_no_data_set_changes_a_bit_of_another(estimator):
             np.testing.assert_array_equal(getattr(one, part)[0], getattr(whole, part)[row])
 
 
+@pytest.mark.loops("formulas.prepared", "formulas.basis", "estimators.least_squares")
+def test_least_squares_is_numpys_for_any_shape_and_type_of_column():
+    rng = np.random.default_rng(1)
+    for count, size, n in itertools.product((0, 1, 3), (1, 4, 14), (17, 600)):
+        x = list(rng.normal(size=(size, n, count)).mT)  # no data set lies in one piece
+        x[1:4] = [np.broadcast_to(True, (count, n)), rng.poisson(3, (count, n)), x[0] ** 3 + 1e3][
+            : size - 1
+        ]
+        y = rng.poisson(5, (count, n)) + 10**6 * (size == 4)
+        found = OLS().solve(prepared(x, y=y))
+        for row, design in enumerate(np.stack(x, axis=2)):
+            inverted = np.linalg.pinv(design)
+            slopes = inverted @ y[row]
+            variance = np.square(y[row] - design @ slopes).sum() / (n - size)
+            se = np.sqrt(variance * np.square(inverted).sum(axis=1))
+            assert found.se[row] == pytest.approx(se, 1e-7)
+            assert np.abs((found.estimate[row] - slopes) / se).max() < 1e-5
+
+
+def efron(slopes, x, time, event, strata, weights, offset):
+    """The log partial likelihood by its definition."""
+    predictor, total = slopes @ x + offset, 0
+    for now, stratum in {*zip(time[event], strata[event], strict=True)}:
+        at_risk = (time >= now) & (strata == stratum)
+        dying, top = at_risk & event & (time == now), predictor[at_risk].real.max()
+        risks, count = weights * np.exp(np.where(at_risk, predictor - top, -np.inf)), dying.sum()
+        totals = risks.sum() - np.arange(count) / count * risks[dying].sum()
+        total += weights[dying] @ (predictor[dying] - top - np.log(totals).mean())
+    return total
+
+
+@pytest.mark.loops("estimators.risk_order", "estimators.risk_sets")
+def test_cox_maximises_efrons_likelihood_with_ties_strata_weights_and_huge_risks():
+    rng = np.random.default_rng(2)
+    for size, spread, n in itertools.product((1, 3), (0, 900), (30, 61)):
+        x, time = rng.normal(size=(size, 4, n)), rng.exponential(size=(4, n))
+        time[1], time[2], time[3] = time[1].round(1), time[2] - 1, np.ceil(3 * time[3])
+        offset = rng.normal(size=time.shape) - spread * (time > 1) - spread * (time > 2)
+        arrays = {"y": time, "event": rng.random(time.shape) < 0.7}
+        arrays["strata"] = rng.integers(0, 3, time.shape) * (np.arange(4)[:, None] % 2)
+        arrays |= {"weights": rng.integers(1, 4, time.shape), "offset": offset}
+        found = Cox().solve(prepared(x, **arrays))
+        for row, slopes in enumerate(found.estimate):
+            own = x[:, row], *(array[row] for array in arrays.values())
+
+            def score(at, own=own):
+                return np.array([efron(at + 1e-20j * e, *own).imag * 1e20 for e in np.eye(len(at))])
+
+            information = [score(slopes - e) - score(slopes + e) for e in 1e-5 * np.eye(size)]
+            se = np.sqrt(np.diag(np.linalg.inv(np.array(information) / 2e-5)))
+            assert found.loglik[row] == pytest.approx(efron(slopes, *own), abs=1e-9)
+            assert found.se[row] == pytest.approx(se, 1e-5)
+            assert np.abs([score(slopes), found.scores[row].sum(axis=1)]).max() < 1e-7
+    assert Cox().solve(prepared([np.ones((1, 1))], y=np.ones((1, 1)))).status == Status.SINGULAR
+
+
 ROW = st.tuples(
     st.integers(0, 2), st.integers(0, 2), st.integers(1, 4), st.booleans(), st.booleans()
 )
