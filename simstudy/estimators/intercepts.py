@@ -11,12 +11,10 @@ from simstudy.formulas.clusters import by_cluster_count
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.held import Climb
-from simstudy.likelihood.integrated import Integrated
+from simstudy.likelihood.integrated import Integrated, with_signed_sd
 from simstudy.likelihood.maxima import Ends
 from simstudy.likelihood.starts import starts
 from simstudy.models.composed.mixed import SD, Mixed
-from simstudy.numerics.domains import Real
-from simstudy.numerics.space import Space
 from simstudy.records import Status
 
 KINDS = ("wald", "profile", "sandwich")
@@ -57,8 +55,7 @@ def climb_through_zero(
 ) -> Ends:
     """The likelihood is even in the SD. Given a sign, an SD of 0 is a peak like any other."""
     space, j = likelihood.space, likelihood.space.names.index(SD)
-    line = Space(space.domains | {SD: Real(0)}, space.lengths, space.known)
-    signed = replace(likelihood, space=line.with_brinks([brink for _, brink in space.brinks]))
+    signed = replace(likelihood, space=with_signed_sd(space))
     u = start.copy()
     u[:, j] = np.exp(start[:, j])
     end = climb(signed, data, rows, u)
@@ -141,7 +138,7 @@ def _climbed(
     if SD not in space.names:
         end = estimator.climb(likelihood, data, rows, start)
     else:
-        start[:, -1] = np.log(likelihood.rough_sd(data, space.constrain(start)))
+        start[:, -1] = np.log(likelihood.off_zero(data, rows, space.constrain(start))[:, -1])
         end = estimator.climb(likelihood, data, rows, start)
         _prefer_zero(estimator.climb, likelihood, data, end, zero, ended <= Status.BOUNDARY)
     end.u = centring.outward(end.u)

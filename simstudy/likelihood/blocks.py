@@ -11,6 +11,7 @@ from simstudy.compiler.plan import WIDTH
 from simstudy.formulas.clusters import cluster_codes
 from simstudy.formulas.prepared import CLUSTER
 from simstudy.models.composed.mixed import PRESENT
+from simstudy.native.loops import compiled
 
 # By the identities of the arrays, as a climb asks for the same blocks at each of its steps.
 _made: dict[tuple[int, ...], "Blocks"] = {}
@@ -24,15 +25,18 @@ class Chunk:
     clusters: Array  # (C,) their places in it
     codes: Array  # (C,) their numbers within their data sets
     points: Array  # (C,)
-    runs: Array  # where each run of one point's clusters begins
 
     def add(self, values: Array, totals: Array) -> None:
-        """From (…, C) to (points, …)."""
-        sums = np.moveaxis(np.add.reduceat(values, self.runs, axis=-1), -1, 0)
-        if np.diff(owners := self.points[self.runs]).all():
-            totals[owners] += sums
-        else:
-            np.add.at(totals, owners, sums)
+        """From (C, …) to (points, …), in the same order however the chunks are cut."""
+        flat = np.ascontiguousarray(values).reshape(len(values), -1)
+        _add(flat, self.points, totals.reshape(len(totals), -1))
+
+
+@compiled
+def _add(values: Array, points: Array, totals: Array) -> None:
+    for c in range(len(points)):
+        for j in range(values.shape[1]):
+            totals[points[c], j] += values[c, j]
 
 
 @dataclass(frozen=True)
@@ -44,17 +48,13 @@ class Block:
     counts: Array  # (R,)
 
     def chunks(self, rows: Array, step: int) -> Iterator[Chunk]:
-        """A point's clusters are cut in the same places, whatever other points there are."""
         counts = self.counts[rows]
         points = np.repeat(np.arange(len(rows)), counts)
         within = np.arange(len(points)) - (counts.cumsum() - counts)[points]
         clusters = (self.counts.cumsum() - self.counts)[rows][points] + within
-        runs = np.flatnonzero(within % step == 0)
-        firsts = np.flatnonzero(np.diff(runs // step, prepend=-1))
-        ends = [*runs[firsts[1:]], len(points)]
-        for own, end in zip(np.split(runs, firsts[1:]) if len(runs) else [], ends, strict=False):
-            places = clusters[own[0] : end]
-            yield Chunk(self.data, places, self.codes[places], points[own[0] : end], own - own[0])
+        for start in range(0, len(points), step):
+            places = clusters[start : start + step]
+            yield Chunk(self.data, places, self.codes[places], points[start : start + step])
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Blocks:
     most: int  # clusters in one data set
 
     def chunks(self, rows: Array, step: int) -> Iterator[Chunk]:
-        """Of about `step` clusters. `rows` gives each point's data set."""
+        """Of at most `step` clusters. `rows` gives each point's data set."""
         for block in self.blocks:
             yield from block.chunks(rows, step)
 

@@ -4,17 +4,18 @@ With F the sum of its rows' log densities, the integrand is exp h(z), where h = 
 The nodes are centred on the mode of h and scaled by its curvature there. The derivatives are those
 of the rule itself, whose nodes move with the parameters, so they suit one node as well as many.
 
-Clusters run along the last axis. Of the q parameters the last is sd, or for F the intercept.
+Of the q parameters the last is sd, or for F the intercept.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 from scipy.special import roots_hermitenorm
 
 from simstudy.arrays import Array
+from simstudy.native.loops import compiled
 
 MOST_STEPS = 60
 ARRIVED = 1e-10  # what a last step may leave, in the SDs of z given the data
@@ -23,186 +24,198 @@ NUDGE = 3e-4  # of z, by whose differences the Hessian of F gives two more deriv
 
 @dataclass(frozen=True)
 class Sums:
-    """F as a function of the intercepts."""
+    """F for C clusters, as a function of their intercepts."""
 
-    value: Callable[[Array], Array]
-    # With two or three derivatives by the intercept, for some clusters, given its rough scale.
-    slopes: Callable[[Array | slice, Array, Array], Sequence[Array]]
-    derivatives: Callable[[Array], tuple[Array, Array, Array]]  # (C,), (q, C) and (q, q, C)
+    # (clusters, intercepts, their rough SDs) → (C, 3 or 4): F, and its derivatives by the intercept
+    slopes: Callable[[Array, Array, Array], Array]
+    # (intercepts (C, K), order) → F (C, K), and up to that order (C, K, q) and (C, K, q, q)
+    derivatives: Callable[[Array, int], Sequence[Array]]
 
 
 @cache
-def _rule(nodes: int) -> list[tuple[float, float]]:
-    """Each node with the log of its weight, for an integrand that includes the normal density."""
+def _rule(nodes: int) -> tuple[Array, Array]:
+    """The nodes and the logs of their weights, for an integrand that has the normal density."""
     places, weights = roots_hermitenorm(nodes)
-    logs = np.log(weights / weights.sum()) + places**2 / 2
-    return list(zip(places.tolist(), logs.tolist(), strict=True))
+    return places, np.log(weights / weights.sum()) + places**2 / 2
+
+
+def log_integrals(sums: Sums, sd: Array, nodes: int, order: int) -> list[Array]:
+    """(C,), and up to that order their gradients (C, q) and Hessians (C, q, q)."""
+    (mode, spread), (places, log_weights) = _modes(sums, sd), _rule(nodes)
+    if order:
+        # Between the SDs of z with and without the data, so that neither can spoil the differences.
+        nudge = NUDGE * np.sqrt(spread)
+        centre = sums.derivatives(_spread_out(sd, mode, nudge, np.array([0.0, 1, -1])), 2)
+        value, bend = centre[0][:, 0], centre[2][:, 0, -1, -1]
+    else:
+        value, _, bend = sums.slopes(np.arange(len(sd)), sd * mode, sd * spread).T[:3]
+    spread = 1 / np.sqrt(1 - sd * sd * bend)
+    logs = value - mode * mode / 2 + np.log(spread)
+    if nodes == 1:
+        around, shares = centre if order else [], np.ones((len(sd), 1))
+    else:
+        around = sums.derivatives(_spread_out(sd, mode, spread, places), order)
+        squares = _spread_out(np.ones(len(sd)), mode, spread, places) ** 2
+        shares = around[0] - squares / 2 + log_weights - (value - mode * mode / 2)[:, None]
+        shares = np.fmax(np.exp(shares), 0)
+        logs += np.log(total := np.einsum("ck->c", shares))
+        shares /= total[:, None]
+    logs[np.isnan(logs)] = -np.inf
+    if not order:
+        return [logs]
+    size = centre[1].shape[2]
+    gradient, hessian = np.empty((len(sd), size)), np.empty((len(sd), size, size * (order > 1)))
+    at_nodes = shares, places, around[1], around[2] if order > 1 else centre[2]
+    at_mode = sd, mode, nudge, centre[1], centre[2]
+    _differentiate(*at_mode, *at_nodes, np.empty((9, size)), gradient, hessian)
+    return [logs, gradient, hessian][: order + 1]
+
+
+def _spread_out(sd: Array, mode: Array, spread: Array, places: Array) -> Array:
+    _place(sd, mode, spread, places, intercepts := np.empty((len(sd), len(places))))
+    return intercepts
+
+
+@compiled
+def _place(sd: Array, mode: Array, spread: Array, places: Array, intercepts: Array) -> None:
+    for c in range(len(sd)):
+        for k in range(len(places)):
+            intercepts[c, k] = sd[c] * (mode[c] + spread[c] * places[k])
 
 
 def _modes(sums: Sums, sd: Array) -> tuple[Array, Array]:
-    """By Halley's or Newton's steps from 0, halved where they fall. Also z's rough SD at each."""
-    modes, spreads = np.full((2, len(sd)), np.nan)
-    open_: Array | slice = slice(None)
-    z, step, spread, top = 0 * sd, 0 * sd, np.ones(len(sd)), np.full(len(sd), -np.inf)
+    """With z's rough SD at each. NaN where none is found."""
+    state, open_, left = np.zeros((6, len(sd))), np.arange(len(sd)), np.array([len(sd)])
+    state[1], state[2], state[5] = 1, -np.inf, sd
     for _ in range(MOST_STEPS):
-        trial = z + step
-        value, slope, bend, *third = sums.slopes(open_, sd * trial, sd * spread)
-        height, curvature = value - trial * trial / 2, np.abs(1 - sd * sd * bend)
-        onward, width = (sd * slope - trial) / curvature, 1 / np.sqrt(np.maximum(curvature, 1))
-        if third:
-            onward /= (1 - onward * (sd * sd * sd / 2) * third[0] / curvature).clip(0.5, 2)
-        reach = 3 + np.abs(trial)
-        onward = np.maximum(np.minimum(onward, reach), -reach)
-        if (rose := (height >= top) & np.isfinite(onward)).all():
-            z, top, spread, step = trial, height, width, onward
-        else:
-            rose |= (np.abs(onward) < 1e-2 * width) & (height > top - 1e-3)  # hidden by rounding
-            z, top, spread = np.where(rose, [trial, height, width], [z, top, spread])
-            step = np.where(rose, onward, step / 2)
-        if not (far := np.abs(step) > ARRIVED ** (1 / (2 + len(third))) * spread).all():
-            modes[open_], spreads[open_] = z + step, spread
-            if not len(going := np.flatnonzero(far)):
-                return modes, spreads
-            open_ = going if isinstance(open_, slice) else open_[going]
-            sd, z, step, spread, top = (each[going] for each in (sd, z, step, spread, top))
-    modes[open_] = np.nan
-    return modes, spreads
+        if not (count := left[0]):
+            break
+        _step(sums.slopes(open_[:count], *state[4:, :count]), sd, state, open_, left)
+    state[0, open_[: left[0]]] = np.nan
+    return state[0], state[1]
 
 
-def log_integrals(sums: Sums, sd: Array, nodes: int) -> Array:
-    """(C,)"""
-    mode, spread = _modes(sums, sd)
-    value, _, bend, *_ = sums.slopes(slice(None), sd * mode, sd * spread)
-    top, spread, total = value - mode**2 / 2, 1 / np.sqrt(1 - sd * sd * bend), 0.0
-    for x, log_weight in _rule(nodes):
-        z = mode + spread * x
-        height = sums.value(sd * z) - z * z / 2 if x else top
-        total += np.fmax(np.exp(height - top + log_weight), 0)
-    return _or_impossible(top + np.log(spread * total))
+@compiled
+def _step(slopes: Array, sd: Array, state: Array, open_: Array, left: Array) -> None:
+    """Halley's or Newton's, halved after a fall. Clusters that go on move to the front of `open_`.
 
-
-def _or_impossible(logs: Array) -> Array:
-    return np.where(np.isnan(logs), -np.inf, logs)
-
-
-def with_derivatives(sums: Sums, sd: Array, nodes: int, order: int) -> list[Array]:
-    """The logs of the integrals (C,), their gradients (q, C) and, for order 2, Hessians.
-
-    Each Hessian is the sum of the (q, q, C) that is given and its transpose.
+    The last two rows of `state` are in that order too.
     """
-    mode = _Mode(sums, sd)
-    top, spread = mode.value - mode.z**2 / 2, mode.spread
-    total, gradient, half, tilt, stretch = (np.zeros(1) for _ in range(5))
-    for x, log_weight in _rule(nodes):
-        z, moves = mode.z + spread * x, mode.moves + (spread * x) * mode.widening
-        value, first, second = sums.derivatives(sd * z) if x else mode.derivatives
-        weight = np.exp(value - z * z / 2 - top + log_weight)
-        if not (counts := weight > 0).all():  # far out, the derivatives may overflow
-            weight, first, second = (np.where(counts, own, 0) for own in (weight, first, second))
-        by_z, score = sd * first[-1] - z, _by_sd(first, z)
-        score += by_z * moves
-        total, gradient = total + weight, gradient + weight * score
-        tilt, stretch = tilt + weight * by_z, stretch + weight * by_z * x
-        if order > 1:
-            across = sd * _by_sd(second[-1], z) + (sd * sd * second[-1, -1] - 1) / 2 * moves
-            across[-1] += first[-1]
-            own = second * (weight / 2)
-            own[-1] *= z
-            own[:, -1] *= z
-            own += _outer(weight * across, moves)
-            if nodes > 1:
-                own += _outer(weight / 2 * score, score)
-                own += half
-            half = own
-    gradient = gradient / total
-    found = [_or_impossible(top + np.log(spread * total)), gradient + mode.widening]
-    if order > 1:
-        if nodes > 1:
-            half /= total
-            half -= _outer(gradient / 2, gradient)
-        half += mode.bending(tilt / total, stretch * spread / total)
-        found.append(half)
-    return found
+    z, spread, top, step = state[0], state[1], state[2], state[3]
+    intercepts, scales, has_third = state[4], state[5], slopes.shape[1] > 3
+    near, going = np.exp(np.log(ARRIVED) / (3.0 if has_third else 2.0)), 0
+    for i in range(len(slopes)):
+        c = open_[i]
+        s, trial = sd[c], z[c] + step[c]
+        height, curvature = slopes[i, 0] - trial * trial / 2, abs(1 - s * s * slopes[i, 2])
+        onward, width = (s * slopes[i, 1] - trial) / curvature, 1 / np.sqrt(max(curvature, 1.0))
+        if has_third:
+            onward /= min(max(1 - onward * s * s * s * slopes[i, 3] / (2 * curvature), 0.5), 2.0)
+        reach = 3 + abs(trial)
+        onward = min(max(onward, -reach), reach)
+        is_hidden = abs(onward) < 1e-2 * width and height > top[c] - 1e-3  # by rounding
+        if (height >= top[c] and np.isfinite(onward)) or is_hidden:
+            z[c], top[c], spread[c], step[c] = trial, height, width, onward
+        else:
+            step[c] /= 2
+        if abs(step[c]) > near * spread[c]:
+            open_[going], intercepts[going], scales[going] = c, s * (z[c] + step[c]), s * spread[c]
+            going += 1
+        else:
+            z[c] += step[c]
+    left[0] = going
 
 
-class _Mode:
-    """Where the nodes are centred, how far they spread, and how both follow the parameters."""
+@compiled
+def _differentiate(
+    sd: Array,
+    mode: Array,
+    nudge: Array,
+    first: Array,  # (C, 3, q) at the mode, a nudge above it and a nudge below
+    second: Array,
+    shares: Array,  # (C, K) of each node in the integral
+    places: Array,
+    firsts: Array,  # (C, K, q) at the nodes
+    seconds: Array,
+    room: Array,
+    gradient: Array,
+    hessian: Array,  # it has no entries if it isn't wanted
+) -> None:
+    # Gradients: of the mode, of the intercept there, and of the log of the spread.
+    moves, carried, widening = room[0], room[1], room[2]
+    third, by_sd, score = room[3], room[4], room[5]
+    with_moves, with_widening, with_carried = room[6], room[7], room[8]  # factors in the Hessian
+    size, wanted = room.shape[1], hessian.shape[2]
+    last = size - 1
+    for c in range(len(sd)):
+        s, middle, up, down, out = sd[c], second[c, 0], second[c, 1], second[c, 2], hessian[c]
+        slope, bend, across = first[c, 0, last], middle[last, last], 0.5 / nudge[c]
+        variance = 1 / (1 - s * s * bend)
+        spread, skew = np.sqrt(variance), (up[last, last] - down[last, last]) * across
+        for j in range(size):
+            is_sd = j == last
+            moves[j] = (s * bend * mode[c] + slope if is_sd else s * middle[last, j]) * variance
+            carried[j] = s * moves[j] + (mode[c] if is_sd else 0.0)
+            # sd times the gradient of F's second derivative by the intercept, at the moving mode
+            third[j] = skew * carried[j] + (
+                0.0 if is_sd else (up[last, j] - down[last, j]) * across
+            )
+            widening[j] = (third[j] / 2 + (bend if is_sd else 0.0)) * s * variance
+            gradient[c, j], with_moves[j], with_widening[j], by_sd[j] = 0.0, 0.0, 0.0, 1.0
+            for i in range(wanted):
+                out[j, i] = 0.0
 
-    def __init__(self, sums: Sums, sd: Array) -> None:
-        self.sd, self.z = sd, _modes(sums, sd)[0]
-        self.derivatives = sums.derivatives(sd * self.z)
-        self.value, first, self._second = self.derivatives
-        self._slope, self._bend = first[-1], self._second[-1, -1]
-        self.curvature = 1 - sd * sd * self._bend
-        self.spread = 1 / np.sqrt(self.curvature)
-        # Between the SDs of z with and without the data, so that neither can spoil the differences.
-        self._nudge = NUDGE * np.sqrt(self.spread)
-        self._up, self._down = (
-            sums.derivatives(sd * (self.z + way))[2] for way in (self._nudge, -self._nudge)
-        )
+        # The slopes of the log of the nodes' sum, by the mode and by the log of the spread.
+        # They would be 0 and −1 if the rule were exact.
+        tilt, stretch = 0.0, 0.0
+        for k in range(len(places)):
+            share, way = shares[c, k], spread * places[k]
+            if not share > 0:  # far out, the derivatives may overflow
+                continue
+            z, rise, bends = mode[c] + way, firsts[c, k, last], seconds[c, k if wanted else 0]
+            by_z, by_sd[last] = s * rise - z, z
+            tilt, stretch = tilt + share * by_z, stretch + share * by_z * way
+            for j in range(size):
+                move = moves[j] + way * widening[j]
+                score[j] = firsts[c, k, j] * by_sd[j] + by_z * move
+                gradient[c, j] += share * score[j]
+                if wanted:
+                    own = s * bends[last, j] * by_sd[j] + (s * s * bends[last, last] - 1) / 2 * move
+                    own = share * (own + rise if j == last else own)
+                    with_moves[j] += own
+                    with_widening[j] += own * way
+                    for i in range(j + 1):
+                        out[j, i] += share * (
+                            bends[j, i] * by_sd[j] * by_sd[i] + score[j] * score[i]
+                        )
 
-    @cached_property
-    def moves(self) -> Array:
-        """(q, C): the gradient of the mode."""
-        pull = self.sd * _by_sd(self._second[-1], self.z)
-        pull[-1] += self._slope
-        return np.asarray(pull / self.curvature)
-
-    @cached_property
-    def _carried(self) -> Array:
-        """That of the intercept there."""
-        carried = self.sd * self.moves
-        carried[-1] += self.z
-        return np.asarray(carried)
-
-    def _following(self, gradient: Array) -> Array:
-        """The gradient of a function of θ and the intercept, if that stays at the mode."""
-        whole = gradient[-1] * self._carried
-        whole[:-1] += gradient[:-1]
-        return np.asarray(whole)
-
-    @cached_property
-    def _third(self) -> Array:
-        """sd times the gradient of F's second derivative by the intercept."""
-        return np.asarray((self._up[-1] - self._down[-1]) / (2 * self._nudge))
-
-    @cached_property
-    def widening(self) -> Array:
-        """(q, C): the gradient of the log of the spread."""
-        fall = self._following(self._third) / 2
-        fall[-1] += self._bend
-        return np.asarray(fall * (self.sd / self.curvature))
-
-    def bending(self, tilt: Array, stretch: Array) -> Array:
-        """Half of what the second derivatives of the mode and the spread add to the Hessian.
-
-        `tilt` and `stretch` are the slopes of the log of the nodes' sum, by the mode and by the log
-        of the spread. They would be 0 and −1 if the rule were exact.
-        """
-        sd, third, carried = self.sd, self._third[-1], self._carried
-        of_spread = (1 + stretch) / (2 * self.curvature)
-        of_mode = (tilt + of_spread * sd * sd * third) / self.curvature
-        even, odd = of_spread / (2 * self._nudge**2), of_mode / (4 * self._nudge)
-        half = self._up * (even + odd)
-        half += self._down * (even - odd)
-        half -= self._second * (2 * even)
-        across = half[-1, -1] * carried
-        across[:-1] += 2 * half[-1, :-1]
-        half[-1] = of_spread * (2 * self._following(self._third) + sd * third * self.moves)
-        half[-1] += of_mode * (self._following(self._second[-1]) + sd * self._bend * self.moves)
-        half[-1, -1] += of_spread * self._bend
-        half[:-1, -1] = 0
-        half += _outer(across, carried)
-        half += _outer((1 + 1.5 * stretch) * self.widening, self.widening)
-        return np.asarray(half)
+        # What the second derivatives of the mode and the spread add.
+        of_spread = (1 + stretch) * variance / 2
+        of_mode = (tilt + of_spread * s * s * skew) * variance
+        even, odd = 2 * of_spread * across * across, of_mode * across / 2
+        corner = _mixed(up, middle, down, last, last, even, odd)
+        for j in range(wanted):
+            with_carried[j] = corner * carried[j]
+            score[j] = of_spread * (2 * third[j] + s * skew * moves[j])
+            score[j] += of_mode * bend * (carried[j] + s * moves[j])
+            if j < last:
+                with_carried[j] += 2 * _mixed(up, middle, down, last, j, even, odd)
+                score[j] += of_mode * middle[last, j]
+            with_widening[j] += (1 + 1.5 * stretch) * widening[j]
+            for i in range(j + 1):
+                own = out[j, i] - gradient[c, j] * gradient[c, i]
+                own += with_moves[j] * moves[i] + with_moves[i] * moves[j]
+                own += with_widening[j] * widening[i] + with_widening[i] * widening[j]
+                own += with_carried[j] * carried[i] + with_carried[i] * carried[j]
+                if j < last:
+                    own += 2 * _mixed(up, middle, down, j, i, even, odd)
+                else:
+                    own += score[i] if i < last else 2 * (score[i] + of_spread * bend)
+                out[j, i] = out[i, j] = own
+        for j in range(size):
+            gradient[c, j] += widening[j]
 
 
-def _by_sd(gradient: Array, z: Array) -> Array:
-    """At a fixed z, from a gradient whose last entry is by the intercept."""
-    found = gradient.copy()
-    found[-1] *= z
-    return found
-
-
-def _outer(left: Array, right: Array) -> Array:
-    return np.asarray(left[:, None] * right)
+def _mixed(up: Array, middle: Array, down: Array, i: int, j: int, even: float, odd: float) -> float:
+    """A second and a first difference of one entry."""
+    return float(even * (up[i, j] + down[i, j] - 2 * middle[i, j]) + odd * (up[i, j] - down[i, j]))

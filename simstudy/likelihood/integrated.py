@@ -1,18 +1,22 @@
 """The likelihood of a regression with a random intercept, whose terms are those of its clusters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, take
+from simstudy.arrays import Array, Named
 from simstudy.compiler.compilation import Compilation
+from simstudy.compiler.graph import ZERO
 from simstudy.compiler.kernel import paired
+from simstudy.compiler.parts import moved_and_steady
+from simstudy.compiler.program import Program
 from simstudy.likelihood.blocks import Chunk, blocks_of
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.hermite import Sums, log_integrals, with_derivatives
+from simstudy.likelihood.hermite import Sums, log_integrals
 from simstudy.likelihood.providers.compiled import Compiled
 from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.exact import Exact
@@ -26,6 +30,17 @@ CHUNK_CLUSTERS, CHUNK_VALUES = 1 << 12, 1 << 19  # the second counts the entries
 LEAST_START = 0.3  # of the SD, in standard errors of one cluster's intercept
 AS_ZERO = 1e-80  # an SD that stands for the edge
 STENCIL = 0.03  # in SDs of the intercept given the data, for a family without exact derivatives
+
+_parts: WeakKeyDictionary[Program, list[Program]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Moments:
+    """(R,) each, from the score and the information of each cluster's intercept at 0."""
+
+    between: Array  # a rough estimate of the intercepts' variance, which may be below 0
+    error: Array  # the variance of one's estimate from its own rows
+    imbalance: Array  # 1 if all tell as much, and otherwise more
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +74,8 @@ class Integrated(Likelihood):
 
     def provider(self, data: Named) -> "_Values":
         source = self._rows.provider(blocks_of(data).blocks[0].data)
-        return (_Slopes if source.exact else _Values)(self.model, self.space, source, self.nodes)
+        kind = _Slopes if source.exact else _Values
+        return kind(self.model, self.space, self, *_moved_and_steady(source))
 
     def compilation(self, data: Named) -> Compilation:
         found = self._rows.compilation(blocks_of(data).blocks[0].data)
@@ -68,17 +84,16 @@ class Integrated(Likelihood):
     def logpdf(self, data: Named, theta: Array) -> Array:
         return self.provider(data).logpdf(data, theta)
 
-    def rough_sd(self, data: Named, theta: Array) -> Array:
-        """(R,) above 0, by moments, from how the clusters' scores vary. `theta` has an SD of 0."""
-        excess, squares, information = self.provider(data).heterogeneity(data, theta).T
-        variance = np.fmax(excess, LEAST_START**2 * information) / squares
-        return np.asarray(np.where(np.isfinite(variance), np.sqrt(variance), 1))
+    def moments(self, data: Named, rows: Array, theta: Array) -> Moments:
+        return self.provider(data).moments(data, theta, rows)
 
     def off_zero(self, data: Named, rows: Array, theta: Array) -> Array:
         """Starts for the data sets `rows`, as a climb from an SD of 0 would stay there."""
         theta = theta.copy()
         if SD in self.space.names and len(own := np.flatnonzero(theta[:, -1] < AS_ZERO)):
-            theta[own, -1] = self.rough_sd(take(data, rows[own]), theta[own])
+            moments = self.moments(data, rows[own], theta[own])
+            variance = np.fmax(moments.between, LEAST_START**2 * moments.error)
+            theta[own, -1] = np.where(np.isfinite(variance), np.sqrt(variance), 1)
         return theta
 
     def total_score(self, data: Named, theta: Array) -> tuple[Array, Array]:
@@ -93,6 +108,11 @@ class Integrated(Likelihood):
         return self.provider(data).differences(data, u, steps)
 
 
+def with_signed_sd(space: Space) -> Space:
+    brinks = [brink for _, brink in space.brinks]
+    return Space(space.domains | {SD: Real(0)}, space.lengths, space.known, brinks)
+
+
 def _space_of_rows(space: Space, shifted: bool) -> Space:
     """Without the SD, or with a cluster's own intercept in its place."""
     domains = {name: domain for name, domain in space.domains.items() if name != SD}
@@ -101,68 +121,82 @@ def _space_of_rows(space: Space, shifted: bool) -> Space:
     return Space(domains | ({SD: Real(0)} if shifted else {}), space.lengths, known, brinks)
 
 
+def _moved_and_steady(rows: Differences) -> list[Differences]:
+    """What the intercept doesn't move, such as a factorial, is spared the nodes."""
+    if not isinstance(rows, Compiled):
+        return [rows]
+    if (whole := rows.program) not in _parts:
+        terms = moved_and_steady(whole.term, whole.by[-1])
+        _parts[whole] = [whole.of_part(term) for term in terms if term is not ZERO]
+    return [replace(rows, program=part) for part in _parts[whole]]
+
+
 @dataclass(frozen=True)
 class _Values(Differences):
-    source: Differences  # of the rows of one cluster
-    nodes: int
+    whole: Integrated
+    moved: Differences  # of the rows of one cluster
+    steady: Differences | None = None
 
-    def _integrands(
-        self, data: Named, theta: Array, rows: Array
-    ) -> Iterator[tuple[Chunk, Sums, Array]]:
-        """With the SD for each cluster."""
+    def _chunks(self, data: Named, theta: Array, rows: Array) -> Iterator[tuple[Chunk, Array]]:
+        """With each cluster's parameters, of which the SD is the last."""
         if SD in self.space.known:
             theta = np.column_stack([theta, np.full(len(theta), self.space.known[SD])])
-        step = min(CHUNK_CLUSTERS, CHUNK_VALUES // theta.shape[1] ** 2)
-        for chunk in blocks_of(data).chunks(rows, step):
-            points = theta.take(chunk.points, axis=0)
-            yield chunk, _sums(self.source, chunk, points), points[:, -1].copy()
+        step = CHUNK_VALUES // (max(self.whole.nodes, 3) * theta.shape[1] ** 2)
+        for chunk in blocks_of(data).chunks(rows, min(max(step, 1), CHUNK_CLUSTERS)):
+            yield chunk, theta.take(chunk.points, axis=0)
 
-    def logpdf(self, data: Named, theta: Array) -> Array:
-        theta, rows = paired(data, theta, None)
-        terms = np.zeros((len(rows), blocks_of(data).most))
-        for chunk, sums, sd in self._integrands(data, theta, rows):
-            terms[chunk.points, chunk.codes] = log_integrals(sums, sd, self.nodes)
-        return terms
-
-    def loglik(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
-        theta, rows = paired(data, theta, rows)
-        total = np.zeros(len(rows))
-        for chunk, sums, sd in self._integrands(data, theta, rows):
-            chunk.add(log_integrals(sums, sd, self.nodes), total)
-        return total
-
-    def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
-        return np.asarray(1.0 * ~np.isfinite(self.loglik(data, theta, rows)))
-
-    def heterogeneity(self, data: Named, theta: Array) -> Array:
-        """(R, 3) at an SD of 0: Σ(S² − I), ΣI² and ΣI, where each cluster's intercept has the
-        score S and the information I.
-        """
-        totals = np.zeros((len(theta), 3))
-        for chunk, sums, sd in self._integrands(data, theta, np.arange(len(theta))):
-            _, slope, bend, *_ = sums.slopes(slice(None), 0 * sd, 0 * sd)
-            chunk.add(np.stack([slope**2 + bend, bend**2, np.abs(bend)]), totals)
-        return totals
-
-
-@dataclass(frozen=True)
-class _Slopes(Exact, _Values):
-    def _derivatives(
+    def _integrals(
         self, data: Named, theta: Array, rows: Array, order: int
     ) -> Iterator[tuple[Chunk, list[Array]]]:
+        """Their logs, with derivatives."""
         free = slice(self.space.size)
-        for chunk, sums, sd in self._integrands(data, theta, rows):
-            found = with_derivatives(sums, sd, self.nodes, order)
-            yield chunk, [each[(free,) * k] for k, each in enumerate(found)]
+        for chunk, points in self._chunks(data, theta, rows):
+            sums = _sums(self.moved, chunk, points)
+            found = log_integrals(sums, points[:, -1].copy(), self.whole.nodes, order)
+            if self.steady:
+                rest = _up_to(order, self.steady, chunk.data, points, chunk.clusters)
+                found = [a + b for a, b in zip(found, rest, strict=True)]
+            yield chunk, [each[:, *(free,) * k] for k, each in enumerate(found)]
 
     def _totals(self, data: Named, theta: Array, rows: Array | None, order: int) -> list[Array]:
         theta, rows = paired(data, theta, rows)
         totals = [np.zeros((len(rows), *(self.space.size,) * k)) for k in range(order + 1)]
-        for chunk, found in self._derivatives(data, theta, rows, order):
+        for chunk, found in self._integrals(data, theta, rows, order):
             for values, total in zip(found, totals, strict=True):
                 chunk.add(values, total)
         return totals
 
+    def logpdf(self, data: Named, theta: Array) -> Array:
+        theta, rows = paired(data, theta, None)
+        terms = np.zeros((len(rows), blocks_of(data).most))
+        for chunk, [logs] in self._integrals(data, theta, rows, 0):
+            terms[chunk.points, chunk.codes] = logs
+        return terms
+
+    def loglik(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
+        theta, rows = paired(data, theta, rows)
+        if SD in self.space.known or not (is_zero := np.abs(theta[:, -1]) < AS_ZERO).any():
+            return self._totals(data, theta, rows, 0)[0]
+        found = np.empty(len(rows))
+        found[is_zero] = self.whole.conditional.loglik(data, theta[is_zero, :-1], rows[is_zero])
+        found[~is_zero] = self._totals(data, theta[~is_zero], rows[~is_zero], 0)[0]
+        return found
+
+    def impossible(self, data: Named, theta: Array, rows: Array | None) -> Array:
+        return np.asarray(1.0 * ~np.isfinite(self.loglik(data, theta, rows)))
+
+    def moments(self, data: Named, theta: Array, rows: Array) -> Moments:
+        totals = np.zeros((len(theta), 4))
+        for chunk, points in self._chunks(data, theta, rows):
+            each, zeros = np.arange(len(points)), np.zeros(len(points))
+            _, slope, bend = _sums(self.moved, chunk, points).slopes(each, zeros, zeros).T[:3]
+            chunk.add(np.column_stack([slope**2 + bend, bend**2, np.abs(bend), bend != 0]), totals)
+        excess, squares, information, count = totals.T
+        return Moments(excess / squares, information / squares, count * squares / information**2)
+
+
+@dataclass(frozen=True)
+class _Slopes(Exact, _Values):
     def gradient(self, data: Named, theta: Array, rows: Array | None = None) -> tuple[Array, Array]:
         loglik, gradient = self._totals(data, theta, rows, 1)
         return loglik, gradient
@@ -170,46 +204,64 @@ class _Slopes(Exact, _Values):
     def hessian(
         self, data: Named, theta: Array, rows: Array | None = None
     ) -> tuple[Array, Array, Array]:
-        loglik, gradient, half = self._totals(data, theta, rows, 2)
-        return loglik, gradient, half + half.mT
+        loglik, gradient, hessian = self._totals(data, theta, rows, 2)
+        return loglik, gradient, hessian
 
     def products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         theta, rows = paired(data, theta, rows)
         total = np.zeros((len(rows), self.space.size, self.space.size))
-        for chunk, (_, scores) in self._derivatives(data, theta, rows, 1):
-            chunk.add(scores[:, None] * scores, total)
+        for chunk, (_, scores) in self._integrals(data, theta, rows, 1):
+            chunk.add(_outer(scores), total)
         return total
+
+    def hessian_and_products(self, data: Named, u: Array) -> tuple[Array, Array, Array]:
+        theta, rows = paired(data, self.space.constrain(u), None)
+        totals = [np.zeros((len(rows), *(self.space.size,) * k)) for k in (0, 1, 2, 2)]
+        for chunk, found in self._integrals(data, theta, rows, 2):
+            for values, total in zip([*found, _outer(found[1])], totals, strict=True):
+                chunk.add(values, total)
+        hessian = self.space.derivatives_by_u(u, totals[1], totals[2])[1]
+        return totals[0], hessian, self._products_by_u(u, totals[3])
 
     def scores(self, data: Named, theta: Array, steps: Array | None) -> list[Array]:
         theta, rows = paired(data, theta, None)
         scores = np.zeros((self.space.size, len(rows), blocks_of(data).most))
-        for chunk, (_, own) in self._derivatives(data, theta, rows, 1):
-            scores[:, chunk.points, chunk.codes] = own
+        for chunk, (_, own) in self._integrals(data, theta, rows, 1):
+            scores[:, chunk.points, chunk.codes] = own.T
         return list(scores)
 
 
+def _outer(scores: Array) -> Array:
+    return np.asarray(np.einsum("ci,cj->cij", scores, scores))
+
+
+def _up_to(order: int, source: Differences, data: Named, theta: Array, rows: Array) -> list[Array]:
+    if not order:
+        return [source.loglik(data, theta, rows)]
+    return list((source.gradient if order == 1 else source.hessian)(data, theta, rows))
+
+
 def _sums(source: Differences, chunk: Chunk, points: Array) -> Sums:
-    """The last column of `points` is overwritten."""
-
-    def at(which: Array | slice, intercepts: Array) -> tuple[Named, Array, Array]:
-        own = points if isinstance(which, slice) else points.take(which, axis=0)
-        own[:, -1] = intercepts
-        return chunk.data, own, chunk.clusters[which]
-
-    def slopes(which: Array | slice, intercepts: Array, scale: Array) -> Sequence[Array]:
+    def slopes(which: Array, intercepts: Array, scale: Array) -> Array:
+        theta, rows = points.take(which, axis=0), chunk.clusters.take(which)
+        theta[:, -1] = intercepts
         if isinstance(source, Compiled) and not source.program.has_seams:
-            data, theta, rows = at(which, intercepts)
-            return list(source.program.along_last(data, source.space.with_known(theta), rows).T)
+            return source.program.along_last(chunk.data, source.space.with_known(theta), rows)
         if source.exact:
-            value, gradient, hessian = source.hessian(*at(which, intercepts))
-            return value, gradient[:, -1], hessian[:, -1, -1]
-        step = STENCIL * np.where(scale == 0, 1, scale)
-        a, b, c, d, e = (source.loglik(*at(which, intercepts + k * step)) for k in range(-2, 3))
+            value, gradient, hessian = source.hessian(chunk.data, theta, rows)
+            return np.column_stack([value, gradient[:, -1], hessian[:, -1, -1]])
+        step, last = STENCIL * np.where(scale == 0, 1, scale), np.eye(theta.shape[1])[-1]
+        stencil = (theta + np.outer(k * step, last) for k in range(-2, 3))
+        a, b, c, d, e = (source.loglik(chunk.data, own, rows) for own in stencil)
         slope = (8 * (d - b) - (e - a)) / (12 * step)
-        return c, slope, (16 * (b + d - 2 * c) - (a + e - 2 * c)) / (12 * step**2)
+        return np.column_stack(
+            [c, slope, (16 * (b + d - 2 * c) - (a + e - 2 * c)) / (12 * step**2)]
+        )
 
-    def derivatives(intercepts: Array) -> tuple[Array, Array, Array]:
-        value, gradient, hessian = source.hessian(*at(slice(None), intercepts))
-        return value, gradient.T.copy(), hessian.transpose(1, 2, 0).copy()
+    def derivatives(intercepts: Array, order: int) -> list[Array]:
+        theta, rows = (each.repeat(intercepts.shape[1], 0) for each in (points, chunk.clusters))
+        theta[:, -1] = intercepts.ravel()
+        found = _up_to(order, source, chunk.data, theta, rows)
+        return [each.reshape(*intercepts.shape, *each.shape[1:]) for each in found]
 
-    return Sums(lambda b: source.loglik(*at(slice(None), b)), slopes, derivatives)
+    return Sums(slopes, derivatives)

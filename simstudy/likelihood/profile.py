@@ -15,7 +15,7 @@ from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.held import Climb, HeldMaxima, held_maximum
 from simstudy.likelihood.integrated import Integrated
-from simstudy.likelihood.shortcuts import Shortcuts, has_shortcuts
+from simstudy.likelihood.shortcuts import Shortcuts, shortcuts_for
 from simstudy.numerics.crossing import limits
 from simstudy.numerics.domains import Interval
 from simstudy.numerics.linalg import dot
@@ -147,10 +147,10 @@ class Profiles:
 
     @cached_property
     def _shortcuts(self) -> Shortcuts | None:
-        if not (len(rows := self.fitted) and has_shortcuts(self.likelihood, self.centring)):
+        if not (kind := len(rows := self.fitted) and shortcuts_for(self.likelihood, self.centring)):
             return None
         known = self.modes[0, rows], self.heights[0, rows], self.covariance[rows]
-        return Shortcuts(self.likelihood, self.centring, rows, *known)
+        return kind(self.likelihood, self.centring, rows, *known)
 
     def _along_ridges(
         self,

@@ -11,7 +11,7 @@ from simstudy.likelihood import profile
 
 def assert_same_without_shortcuts(monkeypatch, table_of):
     quick = table_of()
-    monkeypatch.setattr(profile, "has_shortcuts", lambda *_: False)
+    monkeypatch.setattr(profile, "shortcuts_for", lambda *_: None)
     held = table_of()
     assert not quick.equals(held)  # they did take another route
     pd.testing.assert_frame_equal(quick, held, rtol=1e-5, atol=1e-6)

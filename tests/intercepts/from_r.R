@@ -2,7 +2,7 @@
 # Rscript from_r.R [SMALL_DATA_SETS] [FILE]
 suppressMessages(library(lme4))
 given <- commandArgs(TRUE)
-count <- if (length(given)) as.integer(given[1]) else 120
+count <- if (length(given)) as.integer(given[1]) else 1020
 set.seed(1)
 
 design <- function(sizes) {

@@ -59,6 +59,7 @@ def against_glmer(from_r):
 def test_the_maximum_is_never_lower_than_glmers():
     statuses, gains = against_glmer(FROM_R)
     assert set(statuses) == {Status.CONVERGED, Status.BOUNDARY}
-    assert (statuses == Status.BOUNDARY).sum() > 30
-    assert gains.min() > -1e-6
+    assert len(statuses) > 1000
+    assert (statuses == Status.BOUNDARY).sum() > 400
+    assert gains.min() > -1e-8
     assert np.median(gains) < 1e-6
