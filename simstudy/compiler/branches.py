@@ -17,6 +17,13 @@ def branching_parameters(root: Node, space: Space) -> int:
     return reduce(or_, (node.parameters for node in _kinks(root, space)), 0)
 
 
+def located(root: Node) -> dict[int, tuple[str, int]]:
+    """For each parameter that is a place among the values of a datum, as in `x - knot`: that."""
+    gaps = (node for node in ordered([root]) if node.op in ("subtract", *COMPARISONS))
+    pairs = (sorted(node.args, key=lambda arg: arg.has_data) for node in gaps)
+    return {a.detail: b.detail for a, b in pairs if (a.op, b.op) == ("parameter", "datum")}
+
+
 def on_tie(root: Node, space: Space) -> Node:
     """Whether an observation is exactly at a kink.
 

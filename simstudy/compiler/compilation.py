@@ -1,7 +1,7 @@
 """From a log density to its checked program, or to the reason why it has none."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.agreement import check_agreement, trial_points
-from simstudy.compiler.branches import branching_parameters, near_seam, on_tie
+from simstudy.compiler.branches import branching_parameters, located, near_seam, on_tie
 from simstudy.compiler.graph import Untraceable, parameter
 from simstudy.compiler.kernel import Kernel
 from simstudy.compiler.plan import Layout, Plan
@@ -29,6 +29,7 @@ class Compilation:
     obstacle: str = ""  # why there is no program
     branching: frozenset[str] = frozenset()  # parameters that may move a kink or a jump
     sees_n: bool = False  # if so, it holds only for an n at which it was checked
+    located: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # by name; see `located`
 
 
 def compile_density(
@@ -55,7 +56,8 @@ def compile_density(
         return Compilation(obstacle=str(obstacle))
     bits = branching_parameters(term, whole)
     branching = frozenset(name for j, name in enumerate(space.all_names) if bits >> j & 1)
-    return Compilation(program, "", branching, sees_n)
+    places = {space.all_names[j]: datum for j, datum in located(term).items()}
+    return Compilation(program, "", branching, sees_n, places)
 
 
 def _each(program: Program, data: Named, theta: Array) -> Array:

@@ -137,7 +137,8 @@ class Cell:
         likelihood = likelihood_of(fitted)
         searches = self.estimator.maximises_likelihood and not (self.real_data or self.mixed)
         if searches and (self.fitting or self.has_theory):
-            likelihood = with_modes(likelihood, fitted if self.fitting else self.scenario, fitted)
+            generating, n = (fitted, 0) if self.fitting else (self.scenario, self.n)
+            likelihood = with_modes(likelihood, generating, fitted, n)
         return self.estimator.likelihood(likelihood)
 
     @property

@@ -15,15 +15,16 @@ from simstudy.estimators.formula import FitsFamily
 from simstudy.estimators.separation import with_separation
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.maxima import Ends, History, Rivals
-from simstudy.likelihood.starts import starts
+from simstudy.likelihood.further import further_starts, has_further_starts
+from simstudy.likelihood.maxima import SAME_HEIGHT, Ends, History, Rivals
+from simstudy.likelihood.starts import glimpsed, has_own_starts, starts
 from simstudy.numerics.domains import Interval, Real
 from simstudy.numerics.space import Space
 from simstudy.records import Status
 from simstudy.settings import number
 
-# Starts are climbed in waves, which begin at these numbers, so that later ones know earlier maxima.
-WAVES = (1, 3)
+SECOND_WAVE = 2  # starts that are climbed after the first, so that the rest know their maxima
+ROUNDS = 4  # of further starts
 
 
 @dataclass(frozen=True)
@@ -74,36 +75,79 @@ class Maximiser(FitsFamily):
         return np.tile(given_start(self.start, likelihood.space), (1, shape_of(data)[0], 1))
 
     def fit(self, likelihood: Likelihood, data: Named) -> Fits:
-        centring = centred(likelihood, data)
-        points = self.start_points(likelihood, centring.data)
+        centring, count = centred(likelihood, data), shape_of(data)[0]
         if self.start is not None:
-            points = centring.inward(points)
-        ends = self._ends(likelihood, centring.data, points)
-        if likelihood.one_mode and self.start is self.starts is None and ends.pole.any():
-            self._look_past_poles(likelihood, centring.data, ends)
-        ends.u = centring.outward(ends.u.reshape(points.shape)).reshape(ends.u.shape)
-        return with_separation(likelihood, data, best_of(likelihood, data, ends, len(points)))
+            points = centring.inward(self.start_points(likelihood, centring.data))
+            ends = self._ends(likelihood, centring.data, points)
+        elif likelihood.one_mode and self.starts is None:
+            ends = self._lone_ends(likelihood, centring.data)
+        else:
+            ends = self._searched_ends(likelihood, centring.data)
+        climbs = len(ends.u) // max(count, 1) or 1
+        u = ends.u.reshape(climbs, count, likelihood.space.size)
+        ends.u = centring.outward(u).reshape(ends.u.shape)
+        return with_separation(likelihood, data, best_of(likelihood, data, ends, climbs))
+
+    def _lone_ends(self, likelihood: Likelihood, data: Named) -> Ends:
+        """One climb for each data set, unless that leaves a doubt."""
+        if (u := glimpsed(likelihood, data)) is None:
+            ends = self._ends(likelihood, data, starts(likelihood, data))
+        else:
+            ends = self._ends(likelihood, data, u[None])
+            if len(lost := np.flatnonzero(ends.loglik == -np.inf)):
+                own = take(data, lost)
+                ends.put(lost, self._ends(likelihood, own, starts(likelihood, own)))
+        # It may have passed the maximum on its way to a pole.
+        doubtful = ends.pole | (likelihood.has_rare_modes & ~ends.is_peak)
+        if len(lost := np.flatnonzero(doubtful)):
+            more = self._searched_ends(replace(likelihood, one_mode=False), take(data, lost))
+            found = _highest(more, len(lost))
+            is_better = ends.pole[lost] | (found.loglik > ends.loglik[lost] + SAME_HEIGHT)
+            better = np.flatnonzero(found.is_peak & is_better)
+            ends.put(lost[better], found.take(better))
+        return ends
+
+    def _searched_ends(self, likelihood: Likelihood, data: Named) -> Ends:
+        """From all starts, and then from those that the highest end suggests, while that rises."""
+        ends = self._ends(likelihood, data, starts(likelihood, data, self.starts))
+        count = shape_of(data)[0]
+        if self.starts == 1 or not has_further_starts(likelihood):
+            return ends
+        rows, best = np.arange(count), _highest(ends, count)
+        for _ in range(1 if has_own_starts(likelihood) else ROUNDS):
+            own = best.take(rows)
+            found = further_starts(
+                likelihood, data if len(rows) == count else take(data, rows), own
+            )
+            points = np.full((len(found), count, likelihood.space.size), np.nan)
+            points[:, rows] = found
+            ends = self._with_more(likelihood, data, points, ends)
+            best = _highest(ends, count)
+            if not len(rows := rows[best.loglik[rows] > own.loglik + SAME_HEIGHT]):
+                break
+        return ends
 
     def _ends(self, likelihood: Likelihood, data: Named, points: Array) -> Ends:
         """Of the climbs from `points` (S, R, p), stacked start by start."""
-        rows = np.arange(points.shape[1])
-        found: list[Ends] = []
-        for wave in np.split(points, [first for first in WAVES if first < len(points)]):
-            own = np.tile(rows, len(wave))
-            rivals = _rivals(Ends.join(found), len(rows)).take(own) if found else None
-            found.append(self.climb(likelihood, data, own, np.concatenate(wave), rivals))
-            _reject_spurious(likelihood, data, found[-1])
-        return Ends.join(found)
+        ends = self.climb(likelihood, data, np.arange(points.shape[1]), points[0])
+        _reject_spurious(likelihood, data, ends)
+        for wave in np.split(points[1:], [SECOND_WAVE]):
+            ends = self._with_more(likelihood, data, wave, ends)
+        return ends
 
-    def _look_past_poles(self, likelihood: Likelihood, data: Named, ends: Ends) -> None:
-        """A lone climb that ran into a pole may have passed the maximum that other starts find."""
-        lost = np.flatnonzero(ends.pole)
-        several = replace(likelihood, one_mode=False)
-        more = self._ends(several, data := take(data, lost), starts(several, data))
-        heights = np.where(more.pole | more.merged, -np.inf, more.loglik).reshape(-1, len(lost))
-        found = more.take(heights.argmax(axis=0) * len(lost) + np.arange(len(lost)))
-        peaks = np.flatnonzero(found.is_peak)
-        ends.put(lost[peaks], found.take(peaks))
+    def _with_more(self, likelihood: Likelihood, data: Named, points: Array, ends: Ends) -> Ends:
+        """With those of further climbs, which know these maxima. A point that is NaN gets none."""
+        count, size = points.shape[1:]
+        points = points[~np.isnan(points[:, :, 0]).all(axis=1)].reshape(-1, size)
+        if not len(given := np.flatnonzero(~np.isnan(points[:, 0]))):
+            return ends
+        rows = given % count
+        found = self.climb(likelihood, data, rows, points[given], _rivals(ends, count).take(rows))
+        _reject_spurious(likelihood, data, found)
+        if len(given) < len(points):
+            found, climbed = Ends.none(len(points), size), found
+            found.put(given, climbed)
+        return Ends.join([ends, found])
 
     def paths(self, likelihood: Likelihood, data: Named, theta: Array | None = None) -> list[Named]:
         """The iterates on one data set, from each row of `theta` or else from each start.
@@ -159,6 +203,12 @@ def given_start(start: Any, space: Space) -> Array:
         if not inside:
             raise InputError(f"estimator.start has {name} = {value}, not inside its domain.")
     return np.asarray(u[0])
+
+
+def _highest(ends: Ends, count: int) -> Ends:
+    """For each of `count` data sets, of its climbs that met no pole."""
+    heights = np.where(ends.pole | ends.merged, -np.inf, ends.loglik).reshape(-1, count)
+    return ends.take(heights.argmax(axis=0) * count + np.arange(count))
 
 
 def _rivals(ends: Ends, count: int) -> Rivals:

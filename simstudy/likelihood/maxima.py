@@ -39,6 +39,14 @@ class Ends(Batch):
     def at(cls, u: Array, loglik: Array, status: Array, iterations: Array) -> Self:
         return cls(u, loglik, status, iterations, *np.zeros((3, len(u)), bool))
 
+    @classmethod
+    def none(cls, count: int, size: int) -> Self:
+        """In place of climbs that were never made."""
+        status, zeros = np.full(count, Status.ITERATION_LIMIT, np.int8), np.zeros(count, np.int32)
+        ends = cls.at(np.zeros((count, size)), np.full(count, -np.inf), status, zeros)
+        ends.merged[:] = True
+        return ends
+
     @property
     def is_peak(self) -> Array:
         return np.asarray(self.status <= Status.BOUNDARY)

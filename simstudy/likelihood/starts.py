@@ -1,11 +1,15 @@
 """Points from which to climb, taken from the data alone."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from itertools import combinations, product
+from math import ceil, floor
 
 import numpy as np
 from scipy.special import logit
 
 from simstudy.arrays import Array, Named, response, shape_of
+from simstudy.compiler.plan import WIDTH
 from simstudy.likelihood.chunks import CACHED_VALUES, in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.differences import SECOND_DIFFERENCE
@@ -15,6 +19,7 @@ NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
 FARTHEST_BOUNDED = 2.0  # from the first start, in logs or logits
 GRID = 64
 FAIR = 1.5  # a squared distance, in the spreads of one observation
+NEAR = 0.6  # in logs, logits or the data's spread: a climb goes so far in a step
 FEW = 12  # observations, and four more for each parameter
 IMPOSSIBLE = 1e290
 STARTS, AT_KINKS, AT_EDGES = 15, 9, 3
@@ -50,9 +55,10 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
         spread = observation_scale(likelihood, data, points[0])
         offsets = _offsets(space.size, count - len(points))
         # A location far outside the data finds only level ground, where climbs are slow.
-        y = response(data).reshape(rows, -1)
-        below = np.maximum(points[0] - y.min(axis=1, keepdims=True), spread)
-        above = np.maximum(y.max(axis=1, keepdims=True) - points[0], spread)
+        y, knots = response(data).reshape(rows, -1), _knots(likelihood, data)
+        ranges = [knots.get(j, y) for j in range(space.size)]
+        below = np.maximum(points[0] - np.column_stack([x.min(axis=1) for x in ranges]), spread)
+        above = np.maximum(np.column_stack([x.max(axis=1) for x in ranges]) - points[0], spread)
         below, above = (np.where(space.bounded, FARTHEST_BOUNDED, way) for way in (below, above))
         points += [space.clip(points[0] + np.clip(o * spread, -below, above)) for o in offsets]
         if not likelihood.fixed_support:
@@ -68,6 +74,19 @@ def _draw_in(likelihood: Likelihood, data: Named, u: Array, inside: Array) -> No
         if not len(lost := lost[~np.isfinite(likelihood.objective(data)(lost, u[lost]))]):
             break
         u[lost] = inside[lost] + (u[lost] - inside[lost]) * share
+
+
+def _knots(likelihood: Likelihood, data: Named) -> dict[int, Array]:
+    """The coordinates that are places along a covariate, such as a change point, each with that."""
+    if len(vars(data)) == 1 or not likelihood.use_formulas or has_own_starts(likelihood):
+        return {}
+    space, found = likelihood.space, likelihood.compilation(data).located
+    return {
+        j: array.reshape(*shape_of(data), -1)[:, :, found[name][1]]
+        for j, name in enumerate(space.names)
+        if name in found and not space.bounded[j]
+        if (array := vars(data).get(found[name][0], response(data))) is not response(data)
+    }
 
 
 def has_own_starts(likelihood: Likelihood) -> bool:
@@ -88,58 +107,77 @@ def _offsets(size: int, count: int) -> Array:
     return np.stack([directions, -directions], axis=1).reshape(-1, size)[:count]
 
 
+def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
+    """(R, p): with one mode any fair start will do, and a few observations show one.
+
+    The other observations may be impossible there. None where that is no quicker than `starts`.
+    """
+    if not (likelihood.one_mode and likelihood.fixed_support and likelihood.use_formulas):
+        return None
+    compilation, size = likelihood.compilation(data), likelihood.space.size
+    if has_own_starts(likelihood) or not compilation.program or compilation.sees_n:
+        return None
+    count, n = shape_of(data)
+    few = min(n, WIDTH * max((FEW + 4 * size) // WIDTH, 1))
+    if len(vars(data)) > 1:  # a design may be in order
+        spaced = slice(0, n // few * few, n // few)
+        data = Named(**{name: array[:, spaced].copy() for name, array in vars(data).items()})
+    else:
+        data = Named(**{name: array[:, :few] for name, array in vars(data).items()})
+    u = np.zeros((count, size))
+    _, gradient, hessian, _ = likelihood.derivatives_by_u(data, u)
+    if len(far := np.flatnonzero(~(_newton(gradient, hessian)[1] <= FAIR * few))):
+        u[far] = _swept(likelihood, data, far)
+    return u
+
+
 def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:
-    """The best of the values that the data's location and scale suggest, a parameter at a time."""
-    compilation = likelihood.compilation(data) if likelihood.use_formulas else None
-    is_quick = likelihood.one_mode and likelihood.fixed_support
-    if not (is_quick and compilation and compilation.program) or compilation.sees_n:
+    if has_own_starts(likelihood) or (u := glimpsed(likelihood, data)) is None:
         return _swept(likelihood, data, rows)
-    # With one mode any fair start will do, and a few observations show one.
-    stride = max(shape_of(data)[1] // (FEW + 4 * likelihood.space.size), 1)
-    few = Named(**{name: array[:, ::stride][rows] for name, array in vars(data).items()})
-    u, open_ = np.zeros((len(rows), likelihood.space.size)), np.arange(len(rows))
-    if len(open_ := open_[~_is_fair(likelihood, few, open_, u)]):
-        u[open_] = _swept(likelihood, few, open_, hasty=likelihood.regular)
-    # The other observations may be impossible there.
     if len(lost := np.flatnonzero(~np.isfinite(likelihood.objective(data)(rows, u)))):
         u[lost] = _swept(likelihood, data, rows[lost])
     return u
 
 
-def _swept(likelihood: Likelihood, data: Named, rows: Array, hasty: bool = False) -> Array:
-    """A `hasty` search ends if it is enough to move the first parameter, as an intercept."""
-    y = _ordered(data, rows)
-    usual, unusual = _candidates(likelihood, y)
-    if not likelihood.fixed_support:  # just beyond the data is then as usual as within them
-        usual = [own + far[:2] for own, far in zip(usual, unusual, strict=True)]
-    search = _Search(likelihood, data, rows, np.stack([own[0] for own in usual], axis=1))
+def _swept(likelihood: Likelihood, data: Named, rows: Array) -> Array:
+    """The best of the values that the data's location and scale suggest, a parameter at a time."""
+    space, values = likelihood.space, _Values(likelihood, response(data)[rows])
+    knots = {j: _Values(likelihood, x[rows]) for j, x in _knots(likelihood, data).items()}
+    usual = [knots.get(j, values).usual[j] for j in range(space.size)]
     open_ = np.arange(len(rows))
-    lines = np.flatnonzero(~likelihood.space.bounded)
-    hasty &= len(lines) > 2
-    if is_regression := hasty or (len(lines) > 1 and len(vars(data)) > 1):
-        search.u[:, lines[1:]] = 0  # slopes, whose units the response doesn't tell
+    if not likelihood.fixed_support:  # just beyond the data is then as usual as within them
+        usual = [own + far[:2] for own, far in zip(usual, values.unusual, strict=True)]
+    search = _Search(likelihood, data, rows, np.stack([own[0] for own in usual], axis=1))
+    if is_easy := likelihood.one_mode and likelihood.regular:
+        search.near = [NEAR if bounded else NEAR * values.unit for bounded in space.bounded]
+    lines = [j for j in np.flatnonzero(~space.bounded).tolist() if j not in knots]
+    slopes = lines[1:] if len(vars(data)) > 1 else []
+    search.u[:, slopes] = 0  # the response doesn't tell their units
     search.attempt(open_, {})
-    search.try_each(open_, [usual[0][1:]])
-    if hasty:
-        open_ = open_[~_is_fair(likelihood, data, rows, search.u)]
-    search.try_each(open_, [[], *(own[0 if is_regression else 1 :] for own in usual[1:])])
+    if is_easy and slopes and likelihood.exact(data):
+        others = [[] if j in slopes else own for j, own in enumerate(usual)]
+        search.try_each(open_, others)
+        stepped = search.step_along_lines()
+        scales = [own if space.bounded[j] else [] for j, own in enumerate(usual)]
+        search.try_each(open_[stepped], scales)
+        open_ = open_[~stepped]
+    search.try_each(open_, usual)
     search.try_each(open_, usual[:-1])
     if len(stuck := search.stuck):
-        search.find_support(usual, unusual)
+        search.find_support(usual, values.unusual)
         search.try_each(stuck, usual)
     if not likelihood.one_mode:
         if not likelihood.regular:
-            search.try_each(open_, [a + b for a, b in zip(unusual, usual, strict=True)])
-        search.try_each(open_, _grids(likelihood, y))
+            search.try_each(open_, [a + b for a, b in zip(values.unusual, usual, strict=True)])
+        search.try_each(open_, [knots.get(j, values).grids[j] for j in range(space.size)])
     return search.u
 
 
-def _is_fair(likelihood: Likelihood, data: Named, rows: Array, u: Array) -> Array:
-    """Whether the likelihood is concave at u, and its top about one observation's spread away."""
-    _, gradient, hessian, _ = likelihood.derivatives_by_u(data, u, rows)
+def _newton(gradient: Array, hessian: Array) -> tuple[Array, Array]:
+    """Its step, and the squared length of that in standard errors; NaN unless it is concave."""
     covariance, pivot = inverse(-hessian)
-    distance = dot(gradient, dot(covariance, gradient[:, None]))
-    return np.asarray((pivot > 0) & (distance <= FAIR * shape_of(data)[1]))
+    step = dot(covariance, gradient[:, None])
+    return step, np.where(pivot > 0, dot(step, gradient), np.nan)
 
 
 class _Search:
@@ -148,6 +186,7 @@ class _Search:
     def __init__(self, likelihood: Likelihood, data: Named, rows: Array, u: Array) -> None:
         self.likelihood, self.data, self.rows, self.u = likelihood, data, rows, u
         self._objective, self._best = likelihood.objective(data), np.full(len(u), -1e305)
+        self.near: list[Array | float] = [0.0] * u.shape[1]  # a value so near is not worth a trial
 
     @property
     def stuck(self) -> Array:
@@ -172,8 +211,19 @@ class _Search:
 
     def try_each(self, which: Array, candidates: list[list[Array]], counting: bool = False) -> None:
         for j, options in enumerate(candidates):
-            for option in options:
-                self.attempt(which, {j: option}, counting)
+            for option in options if len(which) else ():
+                is_new = np.abs(option - self.u[:, j]) > self.near[j] * (self._best > -IMPOSSIBLE)
+                self.attempt(which[(is_new | counting)[which]], {j: option}, counting)
+
+    def step_along_lines(self) -> Array:
+        """Newton's step in the coefficients, as in least squares. Gives where it has climbed."""
+        lines, before = np.flatnonzero(~self.likelihood.space.bounded), self._best.copy()
+        _, gradient, hessian, _ = self.likelihood.derivatives_by_u(self.data, self.u, self.rows)
+        step, length = _newton(gradient[:, lines], hessian[:, lines[:, None], lines])
+        for share in (1, 0.3):
+            which = np.flatnonzero((length > 0) & (self._best == before))
+            self.attempt(which, dict(zip(lines, (self.u[:, lines] + share * step).T, strict=True)))
+        return np.asarray(self._best > before)
 
     def find_support(self, usual: list[list[Array]], unusual: list[list[Array]]) -> None:
         """The cheap ways first. At last, of impossible points the one that rules out least."""
@@ -192,50 +242,62 @@ class _Search:
                 self.attempt(self.stuck, {i: first, j: second}, counting)
 
 
-def _ordered(data: Named, rows: Array) -> Array:
-    """Each response, sorted from the side of its first value, so that ties favour neither side."""
-    given = response(data)[rows].reshape(len(rows), -1).astype(float, copy=False)
-    y = np.sort(given, axis=1)
-    falling = np.flatnonzero(given[:, 0] >= y[:, y.shape[1] // 2])
-    y[falling] = y[falling, ::-1]
-    return y
+class _Values:
+    """For each parameter, the values of u that the response suggests. Each is (R,)."""
+
+    def __init__(self, likelihood: Likelihood, response: Array) -> None:
+        given = response.reshape(len(response), -1).astype(float, copy=False)
+        y, last = np.sort(given, axis=1), given.shape[1] - 1
+        self._sorted, self._zero = y, np.zeros(len(y))
+        self._ends = np.isfinite([likelihood.space.low, likelihood.space.high]).sum(axis=0)
+        # Quantiles count from the side of the first value, so that ties favour neither side.
+        self._falling = given[:, 0] >= y[:, y.shape[1] // 2]
+        fifth = round(0.2 * last)
+        lower, upper = y[:, fifth], y[:, last - fifth]
+        spread = np.where(upper > lower, upper - lower, y[:, -1] - y[:, 0]) / 1.7
+        self.unit = np.minimum(spread, 1)
+        spread, level = _log_size(spread), _log_size(np.maximum(-lower, upper) / 1.3)
+        middle, zero = (y[:, last // 2] + y[:, last - last // 2]) / 2, self._zero
+        self.usual = self._by_domain(
+            [middle, zero, self._at(fifth), self._at(last - fifth), level, -level],
+            [zero, spread, level, -level, 2 * spread, -2 * spread],
+            [zero, zero - 1.5, zero + 1.5],
+        )
+
+    @cached_property
+    def unusual(self) -> list[list[Array]]:
+        """To try where the data are impossible at the `usual` ones."""
+        least, most, zero = self._sorted[:, 0], self._sorted[:, -1], self._zero
+        width, extreme = most - least, _log_size(np.maximum(-least, most))
+        margin = np.where(width > 0, width, np.exp(extreme)) / 10
+
+        def both_ways(sizes: Iterable[float]) -> list[Array]:
+            return [zero + sign * size for size in sizes for sign in (1, -1)]
+
+        line = [least - margin, most + margin, (least + most) / 2]
+        half_line = [extreme + 0.1, extreme + 1, _log_size(width) + 0.4, _log_size(least) - 0.1]
+        return self._by_domain(
+            line + both_ways(3.0 ** np.arange(-1, 6)),
+            half_line + both_ways(1.5 ** np.arange(7)),
+            both_ways((0.7, 3, 6)),
+        )
+
+    @cached_property
+    def grids(self) -> list[list[Array]]:
+        """For a narrow mode among many: the data's quantiles, and even steps over an interval."""
+        shares = (np.arange(GRID) + 0.5) / GRID
+        # Between observations, as one may be an edge or a kink.
+        places = shares[::2] * (self._sorted.shape[1] - 1)
+        line = [(self._at(floor(place)) + self._at(ceil(place))) / 2 for place in places]
+        return self._by_domain(line, [], [self._zero + logit(share) for share in shares])
+
+    def _at(self, place: int) -> Array:
+        return np.where(self._falling, self._sorted[:, -1 - place], self._sorted[:, place])
+
+    def _by_domain(self, *options: list[Array]) -> list[list[Array]]:
+        """From those for a line, a half-line and an interval."""
+        return [options[count] for count in self._ends]
 
 
-def _grids(likelihood: Likelihood, y: Array) -> list[list[Array]]:
-    """For a narrow mode among many: even steps over an interval, and the data's own quantiles."""
-    shares = (np.arange(GRID) + 0.5) / GRID
-    places = shares[::2] * (y.shape[1] - 1)  # between observations, as one may be an edge or a kink
-    line = list((y[:, np.floor(places).astype(int)] + y[:, np.ceil(places).astype(int)]).T / 2)
-    interval = [np.full(len(y), logit(share)) for share in shares]
-    ends = np.isfinite([likelihood.space.low, likelihood.space.high]).sum(axis=0)
-    return [(line, [], interval)[count] for count in ends]
-
-
-def _candidates(likelihood: Likelihood, y: Array) -> tuple[list[list[Array]], list[list[Array]]]:
-    """For each parameter, values of u to try always, and more to try where those are impossible."""
-    fifth, last = round(0.2 * (y.shape[1] - 1)), y.shape[1] - 1
-    near, far = y[:, fifth], y[:, last - fifth]
-    (lower, upper), (least, most) = np.sort([near, far], axis=0), np.sort(y[:, [0, -1]].T, axis=0)
-    middle = (y[:, last // 2] * 1.0 + y[:, last - last // 2]) / 2
-    zero = np.zeros(len(y))
-
-    def log_size(value: Array) -> Array:
-        return np.log(np.where(value == 0, 1, np.abs(value)))
-
-    spread = log_size(np.where(upper > lower, upper - lower, most - least) / 1.7)
-    level = log_size(np.maximum(np.abs(lower), np.abs(upper)) / 1.3)
-    width, extreme = most - least, log_size(np.maximum(np.abs(least), np.abs(most)))
-    margin = np.where(width > 0, width, np.exp(extreme)) / 10
-    line = [middle, zero, near, far, level, -level]
-    half_line = [zero, spread, level, -level, 2 * spread, -2 * spread]
-    far_line = [least - margin, most + margin, (least + most) / 2]
-    far_line += [zero + sign * 3.0**power for power in range(-1, 6) for sign in (1, -1)]
-    far_half_line = [extreme + 0.1, extreme + 1, log_size(width) + 0.4, log_size(least) - 0.1]
-    far_half_line += [zero + sign * 1.5**power for power in range(7) for sign in (1, -1)]
-    interval = [zero, zero - 1.5, zero + 1.5]
-    far_interval = [zero + sign * logit for logit in (0.7, 3, 6) for sign in (1, -1)]
-    ends = np.isfinite([likelihood.space.low, likelihood.space.high]).sum(axis=0)
-    return (
-        [(line, half_line, interval)[count] for count in ends],
-        [(far_line, far_half_line, far_interval)[count] for count in ends],
-    )
+def _log_size(value: Array) -> Array:
+    return np.log(np.where(value == 0, 1, np.abs(value)))

@@ -47,6 +47,12 @@ class Formulas:
         """Points from which to climb, the most promising first."""
         raise NotImplementedError
 
+    def further_starts(
+        self, data: Named, theta: Named, loglik: Array, known: Known
+    ) -> Sequence[Values]:
+        """More of them, given the highest maximum so far. NaN for a data set that needs none."""
+        raise NotImplementedError
+
     def conditioned(self, data: Named, known: Known) -> tuple[Named, Array | None]:
         """Data that give the same laws with less rounding, and (R, p, p) from their theta back."""
         raise NotImplementedError

@@ -19,9 +19,11 @@ from simstudy.models.base import Known, Model, Size, Values
 from simstudy.numerics.assignment import cheapest_assignment
 from simstudy.numerics.domains import Interval, Positive, Real, Simplex
 from simstudy.numerics.inversion import draw_by_inversion
-from simstudy.numerics.special import LOG_ROOT_TWO_PI, log_normal_density
+from simstudy.numerics.special import LOG_ROOT_TWO_PI
 
 FEW = 5.5  # observations: so many can lie close together by chance
+CLUSTERS = sorted(size << doublings for size in (2, 3) for doublings in range(24))
+SLACK = 3.0  # in log-likelihood: how much a cluster may gain beyond its promise
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class FreeMixture(Model):
         """Cuts of the sorted data, and components that share a centre but not a spread.
 
         The cuts make groups of equal size, groups that grow or shrink from left to right, groups
-        of equal width, and groups apart at the widest gaps. The equal ones yield to a cluster.
+        of equal width, and groups apart at the widest gaps.
         """
         y, k = np.sort(data.y, axis=1), self.components or 0
         n, places = y.shape[1], np.arange(1, k) / k
@@ -65,15 +67,52 @@ class FreeMixture(Model):
         spreads = y.std(axis=1, keepdims=True) * np.geomspace(0.5, 1.5, k)
         centre = np.repeat(y[:, n // 2, None], k, axis=1)
         nested = {"weights": np.full(k, 1 / k), "means": centre, "sds": spreads}
-        points = [wide, rising, falling, _on_cluster(y, even), *apart, nested]
-        if known:  # the labels now matter, so try each rotation of the components, and its mirror
-            orders = {tuple(np.roll(range(k), i)[::way]) for i in range(k) for way in (1, -1)}
-            points = [
-                {key: value[..., list(order)] for key, value in point.items()}
-                for order in sorted(orders)
-                for point in points
-            ]
-        return points
+        return self._labelled([wide, rising, falling, even, *apart, nested], known)
+
+    def further_starts(
+        self, data: Named, theta: Named, loglik: Array, known: Known
+    ) -> Sequence[Values]:
+        """Two components merge, and the one that this frees goes to a tight cluster.
+
+        For each size of cluster that is the one with the fewest observations expected in its range,
+        if a Poisson likelihood ratio promises a peak about as high as the one found.
+        """
+        y = np.sort(data.y, axis=1)
+        rest, density = _with_one_fewer(y, theta)
+        rows, n, gaps = np.arange(len(y)), y.shape[1], np.diff(y, axis=1)
+        grain = np.where(gaps > 0, gaps, np.inf).min(axis=1, initial=np.inf)  # of rounded data
+        wanted = loglik - np.log(density).sum(axis=1) - SLACK
+        narrowest = 2 * self.collapse * rest.sds.max(axis=1, keepdims=True)
+        points = []
+        for size in (size for size in CLUSTERS if size <= n / 3):
+            widths = y[:, size - 1 :] - y[:, : n - size + 1]
+            if size < FEW:
+                widths[widths < narrowest] = np.inf
+            widths += grain[:, None]
+            expected = widths * density[:, size // 2 : size // 2 + widths.shape[1]]
+            first = expected.argmin(axis=1)
+            count = n * expected[rows, first] * (size + 1) / (size - 1)
+            promising = (count < size) & (size * np.log(size / count) - size + count > wanted)
+            weight = np.where(promising, (size - count / 2) / n, np.nan)[:, None]
+            centre = (y[rows, first] + y[rows, first + size - 1]) / 2
+            points.append(
+                {
+                    "weights": np.hstack([weight, (1 - weight) * rest.weights]),
+                    "means": np.column_stack([centre, rest.means]) + 0 * weight,
+                    "sds": np.column_stack([widths[rows, first] / 2.5, rest.sds]) + 0 * weight,
+                }
+            )
+        return self._labelled(points, known)
+
+    def _labelled(self, points: Sequence[Values], known: Known) -> Sequence[Values]:
+        """Known values make the labels matter, so each rotation is tried, and its mirror image."""
+        k = self.components or 0
+        orders = {tuple(np.roll(range(k), i)[::way]) for i in range(k) for way in (1, -1)}
+        return [
+            {key: value[..., list(order)] for key, value in point.items()}
+            for order in sorted(orders)[: None if known else 1]
+            for point in points
+        ]
 
     def e_step(self, data: Named, theta: Named) -> Array:
         """(R, k, n)"""
@@ -151,28 +190,25 @@ def _groups(y: Array, cuts: Array) -> list[dict[str, Array]]:
     ]
 
 
-def _on_cluster(y: Array, otherwise: dict[str, Array]) -> dict[str, Array]:
-    """A narrow component on the tightest cluster of sorted data, if they have one."""
-    weights, means, sds = (otherwise[key].copy() for key in ("weights", "means", "sds"))
-    rows, n, k = np.arange(len(y)), y.shape[1], means.shape[1]
-    mean, sd = y.mean(axis=1), y.std(axis=1)
-    gaps = np.diff(y, axis=1)
-    grain = np.where(gaps > 0, gaps, np.inf).min(axis=1, initial=np.inf)  # of rounded data
-    surprise = np.full(len(y), np.log(n))
-    for size in 6 * 2 ** np.arange((n // 12).bit_length()):
-        widths = y[:, size - 1 :] - y[:, : n - size + 1]
-        first = widths.argmin(axis=1)
-        width, centre = widths[rows, first] + grain, y[rows, first + size // 2]
-        # A Poisson log-likelihood ratio, against the count that one normal law gives the window.
-        expected = n * width / sd * np.exp(log_normal_density((centre - mean) / sd))
-        ratio = size * np.log(size / expected) - size + expected
-        tight = (ratio > surprise) & (size > 2.5 * expected)
-        surprise[tight] = ratio[tight]
-        weights[tight] = [size / n, *[(1 - size / n) / (k - 1)] * (k - 1)]
-        means[tight, 1:] = mean[tight, None] + sd[tight, None] * (np.arange(k - 1) - (k - 2) / 2)
-        means[tight, 0], sds[tight, 0] = centre[tight], width[tight] / 2
-        sds[tight, 1:] = sd[tight, None] / np.sqrt(k - 1)
-    return {"weights": weights, "means": means, "sds": sds}
+def _with_one_fewer(y: Array, theta: Named) -> tuple[Named, Array]:
+    """The components (R, k − 1) after the best merger of two neighbours, and their density at y."""
+    order = np.argsort(theta.means[:, 0], axis=1)
+    own = [np.take_along_axis(x[:, 0], order, 1) for x in (theta.weights, theta.means, theta.sds)]
+    options, densities = [], []
+    for j in range(order.shape[1] - 1):
+        weights, means, sds = (x[:, j : j + 2] for x in own)
+        weight = weights.sum(axis=1, keepdims=True)
+        mean = np.vecdot(weights / weight, means)[:, None]
+        sd = np.sqrt(np.vecdot(weights / weight, sds**2 + (means - mean) ** 2))[:, None]
+        pairs = zip(own, (weight, mean, sd), strict=True)
+        options.append([np.hstack([x[:, :j], merged, x[:, j + 2 :]]) for x, merged in pairs])
+        weights, means, sds = (x[:, None] for x in options[-1])
+        terms = _log_terms(Named(y=y), Named(weights=weights, means=means, sds=sds))
+        densities.append(np.maximum(np.exp(terms).sum(axis=1), 1e-300))
+    rows = np.arange(len(y))
+    best = np.log(densities).sum(axis=2).argmax(axis=0) if len(options) > 1 else 0 * rows
+    weights, means, sds = np.array(options)[best, :, rows].swapaxes(0, 1)
+    return Named(weights=weights, means=means, sds=sds), np.array(densities)[best, rows]
 
 
 def _log_terms(data: Named, theta: Named) -> Array:

@@ -20,6 +20,7 @@ from simstudy.theory.regularity import likelihood_of, of_rows
 TRIALS = {True: ((8, 200), 9), False: ((8, 60), 5)}
 LONGEST_CLIMB = 60
 SIZE = 5  # observations for each parameter: small samples have the most modes
+MOST_DOUBLINGS, MORE_TRIALS = 4, 500  # of that size, where it shows several; and of data sets then
 
 
 class Modes(IntEnum):
@@ -30,21 +31,31 @@ class Modes(IntEnum):
     MANY = 2
 
 
-def with_modes(likelihood: Likelihood, generating: Scenario, fitted: Scenario) -> Likelihood:
-    """The likelihood of `fitted`, knowing what many small samples show."""
-    modes = _modes(of_rows(generating), of_rows(fitted))
-    return replace(likelihood, one_mode=modes < Modes.MANY, has_copies=modes is Modes.COPIES)
+def with_modes(
+    likelihood: Likelihood, generating: Scenario, fitted: Scenario, n: int = 0
+) -> Likelihood:
+    """The likelihood of `fitted`, knowing what many small samples show.
+
+    Where those have several modes, larger ones that are still at most half of `n` may have one.
+    """
+    size, scenarios = SIZE * of_rows(fitted).space.size, (of_rows(generating), of_rows(fitted))
+    modes = _modes(*scenarios, size)
+    doublings = min((n // (2 * size)).bit_length() - 1, MOST_DOUBLINGS)
+    if is_rare := modes is Modes.MANY and doublings > 0 and likelihood.regular:
+        modes = _modes(*scenarios, size << doublings)
+    one_mode, has_copies = modes < Modes.MANY, modes is Modes.COPIES
+    return replace(likelihood, one_mode=one_mode, has_copies=has_copies, has_rare_modes=is_rare)
 
 
 @remembered
-def _modes(generating: Scenario, fitted: Scenario) -> Modes:
+def _modes(generating: Scenario, fitted: Scenario, n: int) -> Modes:
     likelihood = replace(likelihood_of(fitted), one_mode=True)  # with the first start it would get
     if has_own_starts(likelihood) or not (likelihood.smooth or likelihood.fixed_support):
         return Modes.MANY
     (counts, climbs), found = TRIALS[likelihood.regular], Modes.ONE
-    for count in counts:
+    for count in counts if n == SIZE * fitted.space.size else (*counts, MORE_TRIALS):
         try:
-            data = pilot(generating, (count, SIZE * fitted.space.size), "modes")
+            data = pilot(generating, (count, n), "modes" if count in counts else "more modes")
             with np.errstate(all="ignore"):
                 found = max(found, _shown(likelihood, centred(likelihood, data).data, climbs))
         except Exception:  # in the user's density; the study will count it

@@ -1,0 +1,50 @@
+"""Starts that the highest maximum so far suggests."""
+
+import numpy as np
+
+from simstudy.arrays import Array, Named, shape_of
+from simstudy.likelihood.chunks import in_chunks
+from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.maxima import Ends
+from simstudy.likelihood.starts import FARTHEST_BOUNDED, has_own_starts
+from simstudy.numerics.linalg import across, diagonal, eigen, inverse
+from simstudy.records import Status
+
+# In standard errors, by `smooth`. Kinks make many small peaks close together.
+HOPS = {True: (2.5, 6), False: (0.3, 0.7, 1.4, 2.5)}
+
+
+def has_further_starts(likelihood: Likelihood) -> bool:
+    is_searched = likelihood.fixed_support and not has_own_starts(likelihood)
+    return is_searched or likelihood.offers("further_starts")
+
+
+def further_starts(likelihood: Likelihood, data: Named, best: Ends) -> Array:
+    """(S, R, p) on the unconstrained scale, and NaN where a data set has fewer."""
+    return (_own if likelihood.offers("further_starts") else _along_ridge)(likelihood, data, best)
+
+
+def _own(likelihood: Likelihood, data: Named, best: Ends) -> Array:
+    space = likelihood.space
+
+    def given(data: Named, at: Named) -> list[Array]:
+        found = likelihood.model.further_starts(data, space.named(at.theta), at.height, space.known)
+        return [space.flatten(values, shape_of(data)[0]) for values in found]
+
+    at = Named(theta=space.constrain(best.u), height=np.where(best.pole, -np.inf, best.loglik))
+    points = [space.unconstrain(theta) for theta in in_chunks(given, data, at)]
+    return np.reshape(points, (-1, *best.u.shape))
+
+
+def _along_ridge(likelihood: Likelihood, data: Named, best: Ends) -> Array:
+    """A second mode nearby lies the way in which the parameters can best make up for each other."""
+    space = likelihood.space
+    covariance, pivot = inverse(likelihood.score_products(data, best.u))
+    se = np.sqrt(diagonal(covariance))
+    sizes, axes = eigen(covariance / (se[:, :, None] * se[:, None]))
+    way = se * axes[:, :, -1] * np.sqrt(sizes[:, -1:])
+    way[~((best.status == Status.CONVERGED) & (pivot > 0))] = np.nan
+    hops = np.outer(HOPS[likelihood.smooth], (1, -1)).reshape(-1, 1, 1)
+    reach = np.abs(hops).max() * across(np.maximum, np.abs(way) * space.bounded)
+    way /= np.maximum(reach / (2 * FARTHEST_BOUNDED), 1)[:, None]
+    return space.clip(best.u + hops * way)
