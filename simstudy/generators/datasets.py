@@ -23,7 +23,10 @@ class DataSet:
     @property
     def size(self) -> int:
         if isinstance(self.columns, dict):
-            return sum(getattr(values, "size", 1) for values in self.columns.values())
+            size = 0
+            for values in self.columns.values():
+                size += getattr(values, "size", 1)
+            return size
         return int(self.columns.size)
 
     def array(self, name: str) -> Any:
@@ -113,6 +116,12 @@ def as_data_set(drawn: Any, source: str) -> DataSet:
     """What a generator function returned, if that is a data set."""
     if type(drawn) is np.ndarray and drawn.ndim:
         return DataSet({"y": drawn})
+    if type(drawn) is dict and drawn:  # as quick a way for the other usual form
+        for name, values in drawn.items():
+            if not (type(name) is str and type(values) is np.ndarray and values.ndim):
+                break
+        else:
+            return DataSet(drawn.copy())
     try:
         if hasattr(drawn, "iloc") and drawn.ndim == 2:
             columns = drawn

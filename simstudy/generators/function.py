@@ -50,8 +50,10 @@ class FunctionGenerator:
 
         def draw(replicate: int) -> DataSet:
             # A function that shuffles a setting in place must not change the next replicate.
-            own = {key: copy.deepcopy(settings[key]) for key in mutable}
-            return as_data_set(self.code(rng=streams(replicate), **settings | own), name)
+            own = (
+                settings | {k: copy.deepcopy(settings[k]) for k in mutable} if mutable else settings
+            )
+            return as_data_set(self.code(rng=streams(replicate), **own), name)
 
         while replicates:
             drawn, values, count = [], 0, 0

@@ -21,6 +21,7 @@ T = TypeVar("T")
 GENERATOR, ESTIMAND, ESTIMATOR = pulse.ROLES
 _ODD = 0x9E3779B1  # so that no two replicates of a cell share a seed
 _LONGEST_MESSAGE = 2000
+_TRIAL_CALLS = 4  # that show whether a function draws from `random`
 # Python hides these by default, and they come with a first import rather than with a fit.
 _NOT_ABOUT_A_FIT = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 
@@ -48,6 +49,9 @@ class Guard:
         self._strict = strict  # in a trial, a result of the wrong form refuses the study
         self._stride = 1  # so many numbers belong to each replicate
         self._caught: list[warnings.WarningMessage] = []
+        self._calls = dict.fromkeys(pulse.ROLES, 0)
+        # It keeps step with the generator of `random`, until users' code draws from that.
+        self._shadow: random.Random | None = random.Random(0) if active else None
         self._seeds = {
             role: int.from_bytes(digest(role, *key)[:4], "little") for role in pulse.ROLES
         }
@@ -95,26 +99,56 @@ class Guard:
         return (role, replicate // self._stride) in pulse.lost
 
     def call(
-        self, role: str, replicate: int, function: Callable[..., T], *arguments: Any
+        self,
+        role: str,
+        replicate: int,
+        function: Callable[..., T],
+        *arguments: Any,
+        seeds: bool = True,
     ) -> T | Failed:
-        """The result for one replicate, or FAILED."""
+        """The result for one replicate, or FAILED. Unless it `seeds`, the function does so."""
         owner = replicate // self._stride
         if pulse.lost and (role, owner) in pulse.lost:
             self.failures[replicate] = pulse.lost[role, owner]
             return FAILED
-        self._seed_globals(role, replicate)
+        is_seeded = not seeds or self._seed_if_used(role, replicate)
+        failure: BaseException | None = None
+        result: T | Failed = FAILED
         pulse.begin(role, owner)
         try:
-            return function(*arguments)
+            result = function(*arguments)
         except (Exception, SystemExit) as error:
-            self.fail(role, replicate, error)
-            return FAILED
+            failure = error
         finally:
             pulse.end()
-            if self._caught:
-                lines = (_about(role, line) for line in self.heard())
-                self.warnings.setdefault(replicate, {}).update(dict.fromkeys(lines))
+        if seeds and self._shadow and random.random() != self._shadow.random():
+            self._shadow = None
+            if not is_seeded:
                 self._caught.clear()
+                return self.call(role, replicate, function, *arguments)
+        if self._caught:
+            lines = (_about(role, line) for line in self.heard())
+            self.warnings.setdefault(replicate, {}).update(dict.fromkeys(lines))
+            self._caught.clear()
+        if failure is not None:
+            self.fail(role, replicate, failure)
+            del failure  # its traceback holds this frame, and the fit's arrays
+        return result
+
+    def _seed_if_used(self, role: str, replicate: int) -> bool:
+        """Seeding `random` takes longer than a small fit, and few functions draw from it.
+
+        So it is left out after a few calls. One that draws from it after all is made again.
+        """
+        seed, shadow = self.seed(role, replicate), self._shadow
+        np.random.seed(seed)  # noqa: NPY002
+        self._calls[role] += 1
+        if shadow and self._calls[role] > _TRIAL_CALLS and random.random() == shadow.random():
+            return False
+        random.seed(seed)
+        if shadow:
+            shadow.seed(seed)
+        return True
 
     def heard(self) -> list[str]:
         """The warnings of the call that is under way."""

@@ -60,22 +60,29 @@ class FunctionMethod:
 
         def fit(replicate: int, data: DataSet) -> tuple[tuple[Any, ...], Reading]:
             if queue:
-                return self._form_and_reading(queue.next_result(), context)
-            rng = {"rng": guard.stream(ESTIMATOR, replicate)} if call.takes_rng else {}
-            return self._form_and_reading(call(data, **rng), context)
+                returned = queue.next_result()
+            elif call.takes_rng:
+                returned = call(data, rng=guard.stream(ESTIMATOR, replicate))
+            else:
+                returned = call(data)
+            return self._form_and_reading(returned, context, in_r)
 
         # Results of one form are completed together, as arrays.
         alike: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
+        in_r = queue is not None
         with guard.loudly():
             for replicate, data in data_sets:
-                if (found := guard.call(ESTIMATOR, replicate, fit, replicate, data)) is not FAILED:
+                found = guard.call(ESTIMATOR, replicate, fit, replicate, data, seeds=not in_r)
+                if found is not FAILED:
                     alike[found[0]].append((replicate, found[1]))
         for rows in alike.values():
             yield from self._tabulated(rows, question, guard)
 
-    def _form_and_reading(self, returned: Any, context: Context) -> tuple[tuple[Any, ...], Reading]:
+    def _form_and_reading(
+        self, returned: Any, context: Context, in_r: bool
+    ) -> tuple[tuple[Any, ...], Reading]:
         try:
-            if isinstance(self.estimator.function, RFunction):
+            if in_r:
                 returned = from_r(returned, context)
             reading = read(returned, context)
             sizes = []
@@ -87,7 +94,6 @@ class FunctionMethod:
         except WrongForm:
             raise
         except (TypeError, ValueError) as error:
-            in_r = isinstance(self.estimator.function, RFunction)
             raise WrongForm(
                 f"{self._name} returned {'something' if in_r else form_of(returned)}, which can't "
                 f"be read ({error}). Return {FORMS_IN_R if in_r else _FORMS}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from simstudy.errors import WrongForm
 
@@ -16,9 +17,12 @@ class Naming:
     aliases: Mapping[str, str] = field(default_factory=dict)  # estimand → the setting that it is
 
     def knows(self, label: object) -> bool:
-        return label in (*self.names, *self.vectors, *self.aliases.values()) or (
-            f"{label}0" in self.names
-        )
+        return label in self._known
+
+    @cached_property
+    def _known(self) -> set[str]:
+        stems = (name.removesuffix("0") for name in self.names)
+        return {*self.names, *stems, *self.vectors, *self.aliases.values()}
 
     def elements(self, label: str, size: int) -> Sequence[str]:
         """The labels of each number in a labelled value."""

@@ -1,6 +1,6 @@
 """Whatever an estimator returns, as numbers by label and column."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -25,11 +25,11 @@ def read(returned: Any, context: Context) -> Reading:
     if isinstance(returned, float):
         return {(None, "estimate"): returned}
     if isinstance(returned, Result):
-        return _by_label(dict(_columns(None, returned)))
+        return _by_label(_columns(None, returned))
     if returned is None:
         return {}
     if (results := foreign_results(returned, context)) is not None:
-        return {k: v for label, result in results.items() for k, v in _columns(label, result)}
+        return {k: v for label, own in results.items() for k, v in _columns(label, own).items()}
     if isinstance(returned, tuple) and len(returned) == 2 and not _has_names(returned, context):
         pair = {(None, "estimate"): returned[0], (None, "se"): returned[1], (None, PAIR): 1.0}
         return _by_label(pair)  # type: ignore[arg-type]
@@ -37,8 +37,9 @@ def read(returned: Any, context: Context) -> Reading:
         return {(None, "estimate"): returned}
     if _is_a_result(parts, context):
         return read(Result(**parts), context)
-    if all(isinstance(part, float) for part in parts.values()):  # the usual case, kept quick
-        return {(label, "estimate"): part for label, part in parts.items()}
+    numbers = {(label, "estimate"): own for label, own in parts.items() if isinstance(own, float)}
+    if len(numbers) == len(parts):  # the usual case, kept quick
+        return numbers
     return {
         key: value
         for label, part in parts.items()
@@ -99,7 +100,7 @@ def _ends(interval: Any) -> Any:
 
 def _labelled(value: Any) -> dict[Any, Any] | None:
     """A dict, a named tuple, or a Series whose index is more than a count."""
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):  # the first is quicker to tell
         return {str(label): part for label, part in value.items()}
     if hasattr(value, "_asdict"):
         return dict(value._asdict())
@@ -124,23 +125,25 @@ def _is_a_result(parts: Mapping[Any, Any], context: Context) -> bool:
     return not others
 
 
-def _columns(label: Label, result: Result) -> Iterator[tuple[tuple[Label, str], Any]]:
+def _columns(label: Label, result: Result) -> Reading:
+    columns: Reading = {}
     if result.estimate is not None:
-        yield (label, "estimate"), result.estimate
+        columns[label, "estimate"] = result.estimate
     if result.se is not None:
-        yield (label, "se"), result.se
+        columns[label, "se"] = result.se
     if result.df is not None:
-        yield (label, "df"), result.df
+        columns[label, "df"] = result.df
     if result.p_value is not None:
-        yield (label, "p_value"), result.p_value
+        columns[label, "p_value"] = result.p_value
     if result.interval is not None:
-        yield from zip(((label, "low"), (label, "high")), _ends(result.interval), strict=True)
+        columns[label, "low"], columns[label, "high"] = _ends(result.interval)
     if result.converged is not True:
-        yield (label, "converged"), result.converged
-    for kind, limits in (result.intervals or {}).items():
+        columns[label, "converged"] = result.converged
+    for kind, limits in result.intervals.items() if result.intervals else ():
         low, high, _ = kind_columns(kind)
-        yield from zip(((label, low), (label, high)), _ends(limits), strict=True)
-    for kind, p_value in (result.p_values or {}).items():
-        yield (label, kind_columns(kind)[2]), p_value
-    for name, value in (result.extra or {}).items():
-        yield (label, f"{EXTRA}{name}"), value
+        columns[label, low], columns[label, high] = _ends(limits)
+    for kind, p_value in result.p_values.items() if result.p_values else ():
+        columns[label, kind_columns(kind)[2]] = p_value
+    for name, value in result.extra.items() if result.extra else ():
+        columns[label, f"{EXTRA}{name}"] = value
+    return columns
