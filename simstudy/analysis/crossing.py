@@ -1,28 +1,29 @@
-"""Where a curve that is measured with noise meets a value, and where to measure it next.
-
-Near the crossing a line is fitted by generalised least squares. The curve's bend is a further
-error, which grows with the distance, so far points count for little and the interval allows for it.
-"""
+"""Where a measure meets its goal, by the values tried so far, and where to measure it next."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from itertools import combinations, pairwise
 from math import ceil, floor, hypot, inf, isfinite, log10, nan, sqrt
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from simstudy.analysis.curves import Points, Root, root_of
 from simstudy.analysis.goal import FEWEST_REPLICATES, FIRST_VALUES, Goal
+from simstudy.analysis.margins import Margins, sharpened
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.wording import ROUNDING
 from simstudy.arrays import Array
 
 Z95 = float(special.ndtri(0.975))
 SURE = 1.35  # times a 99% interval, since a search looks at many values, and often
-MOST_VALUES = 60
+MOST_VALUES = 80
 GROWTH = 4  # of a search's replicates in one round
+MOST_TEETH = 24  # whole numbers to try one by one
+ON_A_SAW = 4  # times the replicates that a smooth curve would take
 
 Step = dict[float, int]  # replicates to add, by value of the key
 
@@ -40,24 +41,13 @@ class Point:
     x: float
     replicates: int
     measured: Measured
+    margins: Margins = field(default_factory=Margins)
 
     @property
     def ends(self) -> tuple[float, float]:
         """Between which the measure surely lies."""
         m = self.measured
         return m.value - SURE * (m.value - m.low), m.value + SURE * (m.high - m.value)
-
-
-@dataclass(frozen=True)
-class _Line:
-    """On the scales of `Crossing`. Without a slope that is sure, its limits are infinite."""
-
-    root: float
-    low: float
-    high: float
-    slope: float
-    bend: float  # the distance over which the curve is far from straight
-    p_value: float  # of its lack of fit
 
 
 class Crossing:
@@ -78,6 +68,15 @@ class Crossing:
     def falls(self) -> bool:
         return _has_rise(self.points[::-1])
 
+    @property
+    def is_monotone(self) -> bool:
+        return not (self.tooth or self.brackets[1:] or (self.rises and self.falls))
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the points scatter about their trend by more than their noise."""
+        return bool(self._root and self._root.has_teeth)
+
     @cached_property
     def brackets(self) -> list[tuple[float, float]]:
         """Pairs of values between which the measure surely crosses."""
@@ -90,30 +89,39 @@ class Crossing:
 
     @cached_property
     def interval(self) -> tuple[float, float, float]:
-        """The solution with its 95% limits, or NaN. Only a line's may lie outside the range."""
-        value, low, high = self._by_line
-        if len(self.brackets) == 1 and not self._is_witnessed:
-            first, last = self.brackets[0]
-            return value, first, last
-        return value, low, high
+        """The solution with its 95% limits, or NaN. On a saw they hold every crossing."""
+        root = self._root
+        if not (root and isfinite(root.high - root.low)):
+            if len(self.brackets) != 1:
+                return nan, nan, nan
+            return sum(self.brackets[0]) / 2, *self.brackets[0]
+        low, high = self._x(root.low), self._x(root.high)
+        if self.brackets[1:]:
+            low, high = min(low, self.brackets[0][1]), max(high, self.brackets[-1][0])
+        return self._x(root.value), low, high
 
     @cached_property
-    def _by_line(self) -> tuple[float, float, float]:
-        line = self._line
-        if line and isfinite(line.low):
-            return self._x(line.root), self._x(line.low), self._x(line.high)
-        if len(self.brackets) == 1:
-            return self._x(self._guess), *self.brackets[0]
-        return nan, nan, nan
+    def tooth(self) -> float:
+        """By how much a discrete method's measure rises and falls from one value to the next."""
+        root = self._root
+        if not (root and root.has_teeth and self._grain):
+            return 0.0
+        # Teeth that are low beside the trend only make it rise unevenly.
+        x = self._x(root.value)
+        trend = self._chord * (self._u(x + 1) - root.value) if self.goal.is_whole else 0
+        return self._grain if self._grain / _density(self.goal.equals) > 1.5 * abs(trend) else 0.0
 
     @cached_property
     def ending(self) -> Ending:
-        value, (first, last) = self.interval[0], self.goal.between
+        (value, low, high), (first, last) = self.interval, self.goal.between
         if self.brackets[1:]:
             return Ending.SEVERAL
         if first <= value <= last:
-            return Ending.SOLVED if self._is_precise else Ending.IMPRECISE
-        is_beyond = self.interval[1] > last or self.interval[2] < first
+            if self._is_precise:
+                return Ending.SOLVED
+            is_saw = self.is_rough and not self.is_monotone and self._is_spent
+            return Ending.SEVERAL if is_saw else Ending.IMPRECISE
+        is_beyond = low > last or high < first
         is_clear = not self.unsure or self._is_precise or (is_beyond and not self.unsure[1:])
         return Ending.NONE if self.points and is_clear else Ending.UNDECIDED
 
@@ -141,10 +149,15 @@ class Crossing:
     def next_step(self) -> Step:
         """Empty once the search is over."""
         left = self.goal.budget - self.replicates
-        is_open = self.ending in (Ending.IMPRECISE, Ending.UNDECIDED) and bool(self.points)
-        if not is_open or left < FEWEST_REPLICATES or len(self.tried) >= MOST_VALUES:
+        if not self.points or left < FEWEST_REPLICATES or len(self.tried) >= MOST_VALUES:
             return {}
-        if self.ending is Ending.IMPRECISE or (self._line and self._is_at_an_end):
+        (_, low, high), (first, last) = self.interval, self.goal.between
+        if self.ending in (Ending.SOLVED, Ending.NONE):
+            return {}
+        is_rough = self.brackets[1:] or self.is_rough
+        if (self.brackets[1:] and not low < high) or (is_rough and low < high and self._is_spent):
+            return {}
+        if low <= last and first <= high:
             values, count = self._closer()
         elif self.replicates < self.goal.budget / 10:
             values, count = [point.x for point in self.unsure], 2 * self.replicates
@@ -153,77 +166,72 @@ class Crossing:
         count = min(max(count, FEWEST_REPLICATES), left)
         return dict.fromkeys(values, max(int(count / len(values)), 1))
 
-    @property
-    def _is_at_an_end(self) -> bool:
-        _, low, high = self.interval
-        return any(low <= end <= high for end in self.goal.between)
-
     def _closer(self) -> tuple[list[float], float]:
-        """Values at and on either side of the solution, and the replicates that they are worth."""
-        line, (value, low, high) = self._line, self._by_line
-        centre = float(np.clip(self._u(value), *self._range))
-        reach = max(self._u(high) - self._u(value), self._u(value) - self._u(low))
-        if not (line and isfinite(line.low)):
-            start, width = self._u(low), self._u(high) - self._u(low)
-            thirds = [self._tidy(start + width * part / 3, width / 3) for part in (1, 2)]
-            return list(dict.fromkeys(thirds)), self.replicates / 2
-        wanted = self._u(value + self._allowed) - self._u(value)
-        # The squared reach that a single replicate would give.
-        nearest = np.argsort(np.abs(self._data[0] - centre))[:2]
+        """Values within the interval, and the replicates that they are worth."""
+        value, low, high = map(self._u, self.interval)
+        # Each round aims a little beyond the tolerance, as one more has a cost of its own.
+        count = self._needed * (1.08 - min(2 * self._wanted / (high - low), 1) ** 2)
+        if self._spent > self._needed:  # more of the same won't do: the curve is not smooth
+            count = min(count, self._spent / 2)
+        count = min(max(count, self.replicates / 8), GROWTH * self.replicates)
+        low, high = np.clip([low, high], *self._range)
+        is_first = self.replicates <= FIRST_VALUES * self.goal.first_replicates
+        if is_first and low < (theory := self._u(self.theory)) < high:
+            low, high = np.clip(theory + np.array([low - high, high - low]) / 4, *self._range)
+        shares = np.linspace(0, 1, 8) if self.is_rough else np.array([0.15, 0.5, 0.85])
+        values = {self._tidy(u, (high - low) / 4) for u in low + shares * (high - low)}
+        if self.goal.is_whole and not values - {round(self._x(value))}:
+            values = {self._tidy(self._u(end(self._x(value))), 1) for end in (floor, ceil)}
+        if (self.is_rough or self._spent > 1.5 * self._needed) and self._in_doubt:
+            values = set(self._in_doubt)
+        return sorted(values), count
+
+    @property
+    def _in_doubt(self) -> list[int] | None:
+        """The whole numbers of the interval whose side isn't known, if they are few."""
+        (_, low, high), (first, last) = self.interval, self.goal.between
+        within = range(floor(max(low, first)), ceil(min(high, last)) + 1)
+        if not (self.goal.is_whole and len(within) <= MOST_TEETH):
+            return None
+        sure = {point.x for point in self.points if self._side(point)}
+        return [x for x in within if x not in sure]
+
+    @cached_property
+    def _needed(self) -> float:
+        """The replicates that a straight line would take, were they all at the solution."""
+        u, _, se = self._data
+        nearest = np.argsort(np.abs(u - self._u(self.interval[0])))[:3]
         counts = np.array([self.points[at].replicates for at in nearest])
-        noise = np.mean(self._data[2][nearest] ** 2 * counts) * (Z95 / line.slope) ** 2
-        needed = max(1.1 * noise / wanted**2 - noise / reach**2, 0.08 * noise / wanted**2)
-        most = GROWTH * self.replicates
-        if (
-            low < self.theory < high
-            and self.replicates <= FIRST_VALUES * self.goal.first_replicates
-        ):
-            centre, most = self._u(self.theory), 2 * most
-        count = min(needed, most) if reach > wanted else self.replicates / 4
-        expected = 1 / sqrt(1 / reach**2 + count / noise) if noise else 0
-        offset = min(4 * max(expected, wanted), line.bend / 3) if reach > wanted else wanted / 2
-        # The middle shows whether the curve is straight, and two neighbours whether it is a saw.
-        values = [
-            self._tidy(centre + far * side * offset, offset, side)
-            for side in (-1, 1)
-            for far in (0, 1)
-        ]
-        return list(dict.fromkeys(values)), count
+        variance = float(np.average(se[nearest] ** 2 * counts, weights=se[nearest] ** -2))
+        slope = max(self._root.slope, abs(self._chord) / 4) if self._root else abs(self._chord)
+        return variance * (Z95 / slope / self._wanted) ** 2
+
+    @property
+    def _spent(self) -> int:
+        """Near the solution."""
+        _, low, high = self.interval
+        return sum(p.replicates for p in self.points if 2 * low - high <= p.x <= 2 * high - low)
+
+    @property
+    def _is_spent(self) -> bool:
+        return self._in_doubt == [] or self._spent > ON_A_SAW * self._needed
+
+    @property
+    def _wanted(self) -> float:
+        value = self.interval[0]
+        return self._u(value + self._allowed) - self._u(value)
 
     @property
     def _allowed(self) -> float:
         """How far the limits may lie from the solution, which has no size if it may be 0."""
-        (value, low, high), (first, last) = self._by_line, self.goal.between
+        (value, low, high), (first, last) = self.interval, self.goal.between
         size = max(abs(value), (last - first) / 10) if low <= 0 <= high else abs(value)
         return self.goal.tolerance * size
 
     @property
     def _is_precise(self) -> bool:
         value, low, high = self.interval
-        return max(high - value, value - low) <= self._allowed or self._is_between_neighbours
-
-    @property
-    def _is_witnessed(self) -> bool:
-        """A line across a gap proves little: the curve may jump anywhere in it."""
-        witnesses = [
-            point.x
-            for point in self.unsure
-            if point.measured.low <= self.goal.equals <= point.measured.high
-            and point.replicates >= self.replicates / 20
-        ]
-        return all(
-            (self.goal.is_whole and high - low == 1) or any(low < x < high for x in witnesses)
-            for low, high in self.brackets
-        )
-
-    @property
-    def _is_between_neighbours(self) -> bool:
-        """Whole numbers on either side may be known so well that only the bend is in doubt."""
-        if not (self.goal.is_whole and [high - low for low, high in self.brackets] == [1]):
-            return False
-        one, other = (point.measured for point in self.points if point.x in self.brackets[0])
-        reach = Z95 * max(one.mcse, other.mcse) / abs(one.value - other.value)
-        return reach <= self._allowed / 2
+        return max(high - value, value - low) <= self._allowed
 
     @cached_property
     def _data(self) -> tuple[Array, Array, Array]:
@@ -234,12 +242,12 @@ class Crossing:
         ).T
         if self.goal.is_share:
             value = (value * used + 0.25) / (used + 0.5)
-            density = np.exp(-(special.ndtri(value) ** 2) / 2) / sqrt(2 * np.pi)
-            se = np.sqrt(value * (1 - value) / used) / density
+            se = np.sqrt(value * (1 - value) / used) / _density(value)
+            value, se = sharpened(value, se, [point.margins for point in self.points])
         elif self._is_positive:
             se = se / value
         y = self._link(value)
-        return u, y, np.maximum(se, 1e-7 * np.abs(y).max() or 1e-300)
+        return u, y, np.maximum(se, 1e-4 * np.abs(y).min() + 1e-6 * np.median(np.abs(y)) or 1e-100)
 
     @cached_property
     def _is_positive(self) -> bool:
@@ -259,56 +267,55 @@ class Crossing:
         """The first and last of the points between which to look."""
         places = [point.x for point in self.points]
         if self.brackets:
-            return places.index(self.brackets[0][0]), places.index(self.brackets[0][1])
+            return places.index(self.brackets[0][0]), places.index(self.brackets[-1][1])
         first, last = (places.index(self.unsure[at].x) for at in (0, -1))
         return max(first - 1, 0), min(last + 1, len(places) - 1)
 
     @cached_property
     def _chord(self) -> float:
+        """The slope across the span or, as teeth would mislead, a tenth of the range."""
         (u, y, _), (first, last) = self._data, self._span
+        middle, least = (u[first] + u[last]) / 2, (self._range[1] - self._range[0]) / 10
+        first = min(first, max(int(np.searchsorted(u, middle - least / 2)) - 1, 0))
+        last = max(last, min(int(np.searchsorted(u, middle + least / 2)), len(u) - 1))
         return float((y[last] - y[first]) / (u[last] - u[first]))
 
     @cached_property
-    def _guess(self) -> float:
-        """Where the points within the span, joined by straight lines, come nearest to the goal."""
-        (first, last), sign = self._span, np.sign(self._chord)
-        u, y, _ = (values[first : last + 1] for values in self._data)
-        return float(np.interp(0, np.sort(sign * y), u))
+    def _grain(self) -> float:
+        """The chance of a tied margin, if such ties move with the key: then they make teeth."""
+        tied = [point for point in self.points if point.margins.atoms]
+        tied.sort(key=lambda p: p.replicates / (0.1 + abs(p.measured.value - self.goal.equals)))
+        heaviest = [point.margins for point in tied[-3:]]
+        moves = any(
+            2 * len(one.atoms & other.atoms) < min(len(one.atoms), len(other.atoms))
+            for one, other in combinations(heaviest, 2)
+        )
+        return float(np.median([own.grain for own in heaviest])) if moves else 0.0
 
     @cached_property
-    def _line(self) -> _Line | None:
-        is_monotone = self.rises != self.falls
-        if not (len(self.brackets) == 1 or (is_monotone and self.unsure and not self.brackets)):
+    def _root(self) -> Root | None:
+        """None unless the measure has one trend across the goal, with or without teeth."""
+        if not self.brackets and not (self.unsure and self.rises != self.falls):
             return None
-        if not self._chord:
+        (u, y, se), (first, last) = self._data, self._span
+        width = self._range[1] - self._range[0]
+        is_close = bool(self._grain) or u[last] - u[first] < width / 4
+        if not self._chord or (self.brackets[1:] and not (len(self.brackets) % 2 and is_close)):
             return None
-        longest = min(
-            (self._range[1] - self._range[0]) / 2,
-            1.5 if self.is_log else inf,
-            3 / abs(self._chord) if self.goal.is_share else inf,
-        )
-        # The curve is taken to bend as little as the points allow. One that jumps gets no line.
-        lines = []
-        for halvings in range(4):
-            lines.append(line := self._fitted(longest / 2**halvings))
-            if line and line.p_value > 0.02:
-                return line
-        return next((line for line in lines if line and line.p_value > 1e-4), None)
-
-    def _fitted(self, bend: float) -> _Line | None:
-        (u, y, se), root, slope = self._data, self._guess, self._chord
-        first, last = (u[at] for at in self._span)
-        for _ in range(4):
-            centre = float(np.clip(root, first, last))
-            (height, slope), covariance, misfit = _fit(u - centre, y, se, slope, bend)
-            if not slope * self._chord > 0:
-                return None
-            root = centre - height / slope
-        if self.brackets and not first < root < last:
-            return None
-        low, high = _fieller(height, slope, covariance)
-        p_value = float(special.chdtrc(len(u) - 2, misfit)) if len(u) > 2 else 1.0
-        return _Line(root, centre + low, centre + high, slope, bend, p_value)
+        y, step = y * np.sign(self._chord), float(self.goal.is_whole)
+        neighbours = [
+            [
+                self._u(max(point.x + side, point.x / 2) if self.is_log else point.x + side)
+                for point in self.points
+            ]
+            for side in (-step, step)
+        ]
+        tooth = self._grain / _density(self.goal.equals) / sqrt(12) if self._grain else 0.0
+        guess = float(np.interp(0, np.sort(y[first : last + 1]), u[first : last + 1]))
+        longest = min(width / 2, 1.5 if self.is_log else inf)
+        is_sure = np.array([self._side(point) != 0 for point in self.points])
+        points = Points(u, y, se, is_sure, np.array(neighbours), tooth)
+        return root_of(points, guess, longest, width)
 
     def _side(self, point: Point) -> int:
         low, high = point.ends
@@ -320,15 +327,18 @@ class Crossing:
     def _x(self, u: float) -> float:
         return float(np.exp(np.clip(u, -700, 700)) if self.is_log else u)
 
-    def _tidy(self, u: float, spacing: float, side: int = 0) -> float:
-        """A value that is short to write. A whole one is rounded towards the `side` given."""
+    def _tidy(self, u: float, spacing: float) -> float:
+        """A value that is short to write."""
         x, (first, last) = self._x(u), self.goal.between
         if self.goal.is_whole:
-            return int(
-                min(max(ceil(x) if side > 0 else floor(x) if side else round(x), first), last)
-            )
-        digits = 1 - floor(log10(spacing * (x if self.is_log else 1)))
+            return int(min(max(round(x), first), last))
+        digits = 1 - floor(log10(spacing * (x if self.is_log else 1) or 1))
         return float(min(max(round(x, digits), first), last)) + 0.0
+
+
+def _density(share: Any) -> Any:
+    """The slope of a share in its probit."""
+    return np.exp(-(special.ndtri(share) ** 2) / 2) / sqrt(2 * np.pi)
 
 
 def _has_rise(points: Sequence[Point]) -> bool:
@@ -339,26 +349,3 @@ def _has_rise(points: Sequence[Point]) -> bool:
         < later.measured.value - ROUNDING * abs(value)
         for one, later in combinations(points, 2)
     )
-
-
-def _fit(d: Array, y: Array, se: Array, slope: float, bend: float) -> tuple[Array, Array, float]:
-    """The height at d = 0 and the slope, their covariance, and the χ² of the fit."""
-    errors = np.hypot(se, slope * d**3 / bend**2)
-    # The last row is the prior of the curvature: at the distance `bend` it equals the line's rise.
-    design = np.vstack(
-        [np.vander(d / bend, 3, True) / errors[:, None], [0, 0, 1 / abs(slope * bend)]]
-    )
-    heights = np.append(y / errors, 0)
-    inverse = np.linalg.pinv(design)
-    misfit = float(np.square(heights - design @ (inverse @ heights)).sum())
-    inverse = inverse[:2] / [[1], [bend]]
-    return inverse @ heights, inverse @ inverse.T, misfit
-
-
-def _fieller(height: float, slope: float, covariance: Array) -> tuple[float, float]:
-    """The distances at which height + slope · d can't be told from 0."""
-    (hh, hs), (_, ss) = np.outer([height, slope], [height, slope]) - Z95**2 * covariance
-    if ss < 0.3 * slope**2:  # so unsure a slope gives limits that say nothing
-        return -inf, inf
-    reach = sqrt(max(hs**2 - hh * ss, 0))
-    return (-hs - reach) / ss, (-hs + reach) / ss

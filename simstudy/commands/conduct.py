@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ from simstudy.design.plan import Plan
 from simstudy.engine import runner
 from simstudy.engine.cell import Cell
 from simstudy.engine.pools import apart
+from simstudy.engine.spares import keeping_sandboxes
 from simstudy.engine.worker import Outcome, Piece
 from simstudy.errors import InputError, StudyError
 from simstudy.invocation import Reopening, callers_names
@@ -47,15 +49,25 @@ def start(plan: Plan, command: str) -> "Study":
     machines_of(plan.config)
     list_skipped(plan)
     check_users_models(plan)
-    records = describe_cells(plan, {})
-    check_parameters(plan, records)
-    with new_folder(out, plan.config.name) as path:
-        store_plan(path, plan, records, {"format": FORMAT, **this_run(command), "resumed": []})
-        try:
-            return complete(path, plan, records)
-        except InputError:  # as when a user's function returns the wrong thing
-            discard_if_empty(path, copies_of(plan))
-            raise
+    with _in_rounds(plan):
+        records = describe_cells(plan, {})
+        check_parameters(plan, records)
+        with new_folder(out, plan.config.name) as path:
+            store_plan(path, plan, records, {"format": FORMAT, **this_run(command), "resumed": []})
+            try:
+                return complete(path, plan, records)
+            except InputError:  # as when a user's function returns the wrong thing
+                discard_if_empty(path, copies_of(plan))
+                raise
+
+
+def _in_rounds(plan: Plan) -> AbstractContextManager[None]:
+    """The rounds of `solve` are short, so they share their sandboxes, and R."""
+    if not plan.config.keys["solve"]:
+        return nullcontext()
+    places = (cell.surroundings for cell in plan.cells if cell.surroundings)
+    modules = [module for place in places for module in place.modules.values()]
+    return keeping_sandboxes([*modules, *(code for cell in plan.cells for code in cell.code)])
 
 
 def probed(plan: Plan, recipe: Recipe | None = None) -> list[ProbeRecord]:
@@ -118,8 +130,9 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
     """Run what a locked folder lacks, then write its tables and report."""
 
     try:
-        _compute(path, plan, records)
-        plan = _searched(path, plan) if plan.config.keys["solve"] else plan
+        with _in_rounds(plan):
+            _compute(path, plan, records)
+            plan = _searched(path, plan) if plan.config.keys["solve"] else plan
 
         from simstudy.study import publish
 
@@ -137,12 +150,12 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
 def _searched(path: Path, plan: Plan) -> Plan:
     """Each round of `solve` adds cells as `resume` would."""
     from simstudy.commands.review import review
-    from simstudy.commands.solving import next_plan
-    from simstudy.study import Study
+    from simstudy.commands.solving import Searches, next_plan
 
+    searches = Searches()
     while True:
         folder = _measured(path, plan)
-        solutions = Study(folder).findings.solutions
+        solutions = searches.solutions(folder)
         if not (further := next_plan(plan, solutions, lambda own: describe_cells(own, {}))):
             return plan
         plan, found = further, review(folder, further, Request({}))

@@ -2,15 +2,51 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from simstudy.analysis.goal import Goal
-from simstudy.analysis.solutions import Solution
+from simstudy.analysis.goal import Goal, read_goal
+from simstudy.analysis.grid import Rules, analyse_results, rivals_in
+from simstudy.analysis.own_measures import StoredMeasures
+from simstudy.analysis.solutions import Solution, Tried, solutions_from, tried_in
 from simstudy.analysis.wording import short
 from simstudy.design.plan import Plan, make_plan
 from simstudy.errors import InputError
+from simstudy.records import CellRecord, Replicates
 from simstudy.spec.problems import Problems
+from simstudy.store.folder import StudyFolder
+from simstudy.store.measures import read_measures
+from simstudy.store.ranges import cell_id
+
+
+@dataclass(frozen=True)
+class _Some:
+    """Some of a folder's cells, as `Results`."""
+
+    cells: Sequence[CellRecord]
+    read: Callable[[CellRecord], Replicates]
+
+
+class Searches:
+    """The solutions so far. Each round measures only the cells that it has added to."""
+
+    def __init__(self) -> None:
+        self._tried: dict[tuple[str, int], Tried] = {}
+
+    def solutions(self, folder: StudyFolder) -> list[Solution]:
+        config, goal = folder.config, read_goal(folder.config["solve"])
+        assert goal
+        groups = (rivals.records for rivals in rivals_in(folder, Rules.of(config)))
+        stale = (own for own in groups if any(_mark(record) not in self._tried for record in own))
+        some = _Some([record for own in stale for record in own], folder.read)
+        own_measures = StoredMeasures(read_measures(folder.path, config, folder.manifest))
+        analysis = analyse_results(some, own_measures, **config)
+        self._tried |= {_mark(own.cell.record): own for own in tried_in(analysis, goal)}
+        return solutions_from((self._tried[_mark(record)] for record in folder.cells), goal)
+
+
+def _mark(record: CellRecord) -> tuple[str, int]:
+    return cell_id(record.keys), record.replicates
 
 
 def next_plan(
@@ -30,9 +66,9 @@ def next_plan(
         own |= {x: max(own.get(x, 0), held.get(x, 0) + count) for x, count in step.items()}
     if not going:
         return None
-    further = _changed(
-        plan, tried={trail: [*map(list, sorted(own.items()))] for trail, own in tried.items()}
-    )
+    values = {trail: [*map(list, sorted(own.items()))] for trail, own in tried.items()}
+    # What makes sense all over the range does so in between, and asking again takes a sandbox.
+    further = _changed(plan, is_vetted=not plan.skipped, tried=values)
     if not (more := _size(further) - _size(plan)):  # the values wanted give no cells
         return None
     _, low, high = going[0][0].interval
@@ -51,9 +87,9 @@ def _refuses_halves(plan: Plan, goal: Goal, describe: Callable[[Plan], object]) 
     return False
 
 
-def _changed(plan: Plan, **changes: Any) -> Plan:
+def _changed(plan: Plan, is_vetted: bool = False, **changes: Any) -> Plan:
     keys = {**plan.config.keys, "solve": {**plan.config.keys["solve"], **changes}}
-    further = make_plan(replace(plan.config, keys=keys), Problems())
+    further = make_plan(replace(plan.config, keys=keys), Problems(), is_vetted)
     return replace(further, left_out=plan.left_out)
 
 

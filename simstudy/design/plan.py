@@ -40,9 +40,10 @@ from simstudy.spec.options import Option, shown
 from simstudy.spec.problems import Problems, first_few
 
 
-def make_plan(config: Config, problems: Problems) -> Plan:
+def make_plan(config: Config, problems: Problems, is_vetted: bool = False) -> Plan:
+    """If it `is_vetted`, every pairing of a model and an estimator is known to make sense."""
     with config.code.running():
-        plan = _expanded(config, problems)
+        plan = _expanded(config, problems, is_vetted)
     ledger, recipes = config.code.ledger, {}
     for cell in plan.cells:
         recipe = ledger.recipe(*cell.made_from())
@@ -54,7 +55,7 @@ def make_plan(config: Config, problems: Problems) -> Plan:
     return replace(plan, cells=list(recipes), recipes=recipes, probes_recipe=probes_recipe)
 
 
-def _expanded(config: Config, problems: Problems) -> Plan:
+def _expanded(config: Config, problems: Problems, is_vetted: bool) -> Plan:
     keys, copies, design = config.keys, {}, None
     if keys["design"]:
         design = read_design(Path(keys["design"]))
@@ -89,7 +90,9 @@ def _expanded(config: Config, problems: Problems) -> Plan:
             pairings.append(cell)
             trails[tuple(cell.keys.values())] = trail
     classes = (code for cell in pairings for code in cell.code if isinstance(code, type))
-    refusals = run_apart(config, "Trying the model", partial(_refusals, pairings, aims), classes)
+    vet, refusals = partial(_refusals, pairings, aims), [""] * len(pairings)
+    if not is_vetted:
+        refusals = run_apart(config, "Trying the model", vet, classes)
     skipped = dict.fromkeys(filter(None, refusals))
     cells: dict[tuple[Any, ...], Cell] = {}
     for cell in (cell for cell, refusal in zip(pairings, refusals, strict=True) if not refusal):

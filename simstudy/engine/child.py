@@ -35,7 +35,7 @@ def forked(work: Callable[..., Any], pipes: tuple[int, int], output: int, memory
     if joblib := sys.modules.get("joblib"):
         joblib.parallel_config("threading")  # the parent's pool of processes is out of reach
     with os.fdopen(pipes[0], "rb") as requests, os.fdopen(pipes[1], "wb") as replies:
-        _serve(lambda: work, requests, replies, memory)
+        _serve(work, requests, replies, memory)
 
 
 def spawned(pulse_file: str) -> None:
@@ -45,8 +45,7 @@ def spawned(pulse_file: str) -> None:
     with suppress(OSError):  # so that a kill leaves nothing behind; Windows won't allow it
         Path(pulse_file).unlink()
     with os.fdopen(os.dup(0), "rb") as requests, os.fdopen(os.dup(1), "wb") as replies:
-        pickled = pickle.load(requests)
-        _serve(lambda: _load(pickled), requests, replies, memory)
+        _serve(pickle.load(requests), requests, replies, memory)
 
 
 def run_sent(sent: bytes, replicates: range) -> Outcome:
@@ -66,7 +65,7 @@ _load_once = lru_cache(maxsize=64)(_load)
 
 
 def _serve(
-    get_work: Callable[[], Callable[..., Any]],
+    work: Callable[..., Any] | bytes,
     requests: IO[bytes],
     replies: IO[bytes],
     memory: mmap,
@@ -83,13 +82,16 @@ def _serve(
     os.environ.update({f"{library}_NUM_THREADS": "1" for library in _THREADED})
     threadpool_limits(1)
     flush_c = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush
-    work, loaded = None, set(sys.modules)
+    loaded = set(sys.modules)
     while True:
-        pulse.lost, arguments = pickle.load(requests)
+        if isinstance(request := pickle.load(requests), bytes):
+            work = request
+            continue
+        pulse.lost, arguments = request
         warming_up.seen.clear()
         try:
-            work = work or get_work()
-            reply = pickle.dumps((work(*arguments), None))
+            work = function = _load(work) if isinstance(work, bytes) else work
+            reply = pickle.dumps((function(*arguments), None))
         except (InputError, StudyError, KeyboardInterrupt) as error:
             reply = pickle.dumps((None, error))
         except BaseException:

@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from simstudy.engine import spares
 from simstudy.engine.cell import Cell
 from simstudy.engine.machines import Machines
 from simstudy.engine.pickling import pickled
@@ -61,7 +62,7 @@ def apart(
 ) -> Iterator[Callable[[Cell], T]]:
     """`function` for these cells, run in a sandbox for those with user code."""
     places = {cell: place for place, cell in enumerate(cells)}
-    supervisor = Supervisor(lambda at: function(cells[at]), machines.timeout, say, can_fork())
+    supervisor = _hiring(lambda at: function(cells[at]), machines)()
 
     def call(cell: Cell) -> T:
         if not (machines.isolate and cell.runs_user_code):
@@ -81,6 +82,10 @@ def once_apart(name: str, function: Callable[[], T], machines: Machines) -> tupl
         return function(), ""
     with closing(Supervisor(function, machines.timeout, say, can_fork())) as supervisor:
         return supervisor.call(name), supervisor.printed()
+
+
+def _hiring(work: Callable[..., Any], machines: Machines) -> Callable[[], Supervisor]:
+    return partial(Supervisor, work, machines.timeout, say, can_fork(), spares=spares.current.get())
 
 
 class _Loky:
@@ -122,11 +127,10 @@ class _Sandboxes:
         def work(place: int, replicates: range) -> Outcome:
             return run_piece(Piece(*cells[place], replicates))
 
-        fork = can_fork()
-        self.pays_seconds = FORK_PAYS_SECONDS if fork else SPAWN_PAYS_SECONDS
+        self.pays_seconds = FORK_PAYS_SECONDS if can_fork() else SPAWN_PAYS_SECONDS
         self._machines = machines
         self._places = {cell: place for place, (cell, _) in enumerate(cells)}
-        self._crew = Crew(lambda: Supervisor(work, machines.timeout, say, fork))
+        self._crew = Crew(_hiring(work, machines))
 
     def alone(self, task: list[Piece]) -> Outcomes:
         return self.job(task)()

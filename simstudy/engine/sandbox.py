@@ -56,6 +56,7 @@ class Sandbox:
         self._replies: SimpleQueue[tuple[bytes, list[str]] | None] = SimpleQueue()
         self._pulse_file: Path | None = None
         self._process: _Copy | subprocess.Popen[bytes]
+        self.is_copy = fork
         first = None if fork else pickled(work)
         with NO_FORKING:
             try:
@@ -65,7 +66,11 @@ class Sandbox:
                 raise StudyError(f"Can't start a process: {error.strerror}.") from None
         threading.Thread(target=self._listen, daemon=True).start()
         if first:
-            self._send(first)
+            self.assign(first)
+
+    def assign(self, work: bytes) -> None:
+        """Later calls are of this, which is pickled."""
+        self._send(work)
 
     def call(
         self,
@@ -88,7 +93,7 @@ class Sandbox:
                 self._output.truncate(self._output.seek(OUTPUT_BYTES))
             watch()
         reply, imported = message
-        if isinstance(self._process, _Copy):
+        if self.is_copy:
             _to_share.extend(name for name in imported if name.split(".")[0] in _WORTH_SHARING)
         result, error = pickle.loads(reply)
         if error:

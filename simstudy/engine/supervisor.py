@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.engine.sandbox import Died, Sandbox
+from simstudy.engine.spares import Spares
 from simstudy.engine.worker import Outcome, Outcomes, name_of
 from simstudy.errors import StudyError
 from simstudy.generators.pulse import GENERATOR, Call, Loss, about
@@ -123,6 +124,7 @@ class Supervisor:
     say: Callable[[str], None]
     fork: bool
     is_wanted: Callable[[], bool] = lambda: True
+    spares: Spares | None = None
 
     def __post_init__(self) -> None:
         self._sandbox: Sandbox | None = None
@@ -174,6 +176,9 @@ class Supervisor:
         """Another thread may be in a call, which then raises `Dismissed`."""
         self._closed = True
         with self._busy:
+            if self.spares and self._sandbox:
+                self.spares.idle.append(self._sandbox)
+                self._sandbox = None
             self._discard()
 
     def _attempt(
@@ -181,7 +186,8 @@ class Supervisor:
     ) -> Any:
         with self._busy:
             self._refuse_dismissed()
-            sandbox = self._sandbox = self._sandbox or Sandbox(self.work, self.fork)
+            sandbox = self._sandbox or (self.spares.take(self.work) if self.spares else None)
+            sandbox = self._sandbox = sandbox or Sandbox(self.work, self.fork)
             every = min(LOOK_SECONDS, (self.timeout or math.inf) / 10)
             watch = _Stopwatch(sandbox, first, self._slowest.get(name))
             look = partial(self._look, name, watch)

@@ -38,7 +38,7 @@ def solutions_frame(solutions: Sequence[Solution]) -> pd.DataFrame:
         crossing = solution.crossing
         return (
             *(solution.parameter, *solution.interval, crossing.theory, crossing.replicates),
-            *(crossing.ending.value, solution.is_monotone, " ".join(_words(solution))),
+            *(crossing.ending.value, crossing.is_monotone, " ".join(_words(solution))),
         )
 
     keys = list(dict.fromkeys(key for solution in solutions for key in solution.keys))
@@ -85,12 +85,22 @@ def _words(solution: Solution) -> list[str]:
         return [
             f"There is no solution: no cell has a value of {goal.measure} for {solution.parameter}."
         ]
-    if solution.is_found:
+    if solution.is_found and crossing.ending is Ending.SEVERAL:
+        _, low, high = _rounded(crossing)
+        words = [
+            f"{measure} is a saw in {key}, and every crossing of {equals} lies between {low} and "
+            f"{high} (95% interval)"
+        ]
+        if goal.key == "n":
+            words.append(f"to be past them all, take n = {ceil(crossing.interval[2]):,}")
+    elif solution.is_found:
         words = [f"{measure} is {equals} at {key} = {_interval(crossing)}{_whole(crossing)}"]
         if isfinite(crossing.theory):
             words.append(f"large-sample theory gives {short(crossing.theory, 3)}")
         if crossing.ending is Ending.IMPRECISE:
             words.append(f"that is not within the tolerance of ±{short(100 * goal.tolerance)}%")
+            if crossing.is_rough:
+                words.append(f"{measure} doesn't follow a smooth curve there")
     elif crossing.ending is Ending.SEVERAL:
         places = listed(f"between {key_text(a)} and {key_text(b)}" for a, b in crossing.brackets)
         words = [f"there is more than one solution {within}", f"it crosses {equals} {places}"]
@@ -109,9 +119,11 @@ def _words(solution: Solution) -> list[str]:
             f"no solution could be located {within}",
             f"{measure} can't be told from {equals} at {key} = {places}",
         ]
-    if not solution.is_monotone:
-        caution = ", so there may be other solutions" if solution.is_found else ""
-        words.insert(1, f"{measure} is not monotone in {key}{caution}")
+    if not crossing.is_monotone:
+        teeth = f"the method is discrete, with teeth of about {short(crossing.tooth, 1)}"
+        caution = ", so there may be other solutions" if crossing.ending is Ending.SOLVED else ""
+        why = f": {teeth}" if crossing.tooth else caution
+        words.insert(1, f"{measure} is not monotone in {key}{why}")
     heaviest = max(solution.cells, key=lambda cell: cell.stored)
     if (lost := heaviest.left_out.get(solution.parameter, 0)) > MOST_FAILURES:
         at = f"{key} = {key_text(heaviest.record.keys[goal.key])}"
@@ -120,10 +132,13 @@ def _words(solution: Solution) -> list[str]:
 
 
 def _interval(crossing: Crossing) -> str:
-    value, low, high = crossing.interval
+    return "{} (95% interval {} to {})".format(*_rounded(crossing))
+
+
+def _rounded(crossing: Crossing) -> list[str]:
+    _, low, high = crossing.interval
     mcse = min((high - low) / (2 * Z95), 0.5 if crossing.goal.is_whole else high - low)
-    value_, low_, high_ = (rounded(number, mcse) for number in (value, low, high))
-    return f"{value_} (95% interval {low_} to {high_})"
+    return [rounded(number, mcse) for number in crossing.interval]
 
 
 def _whole(crossing: Crossing) -> str:

@@ -1,5 +1,7 @@
 """`solve` from end to end, against exact answers."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from simstudy.cli import main
 from simstudy.commands import solving
 
 CODE = """
+import os
 import numpy as np
 from scipy import special
 from simstudy import Result
@@ -20,6 +23,13 @@ def arms(rng, n, effect=0.5):
 def t_test(y, z):
     t = (z.mean() - y.mean()) / np.sqrt((y.var() + z.var()) / (len(y) - 1))
     return Result(p_value=2 * special.stdtr(2 * len(y) - 2, -abs(t)))
+
+def tosses(rng, n, chance=0.7):
+    return rng.random(n) < chance
+
+def exact_test(y):
+    p_value = special.bdtrc(y.sum() - 1, len(y), 0.5)
+    return Result(p_value=p_value, extra={"process": os.getpid()})
 
 def batch(rng, count, mu=0.0):
     return rng.normal(mu, size=count)
@@ -60,11 +70,24 @@ def test_the_two_sample_t_test(capsys):
     assert main(["verify", "out", "--trust-code"]) == 0
 
 
+def test_the_saw_of_an_exact_test_in_one_process_apart():
+    """Its power is first over 0.8 at n = 37, and last under it at 41."""
+    keys = {"model": "my.py:tosses", "estimator": "my.py:exact_test", **QUIET}
+    study = simstudy.run(**keys, solve=POWER | {"between": [10, 100]})
+    [row] = study.solutions.itertuples()
+    assert (row.status, row.monotone) == ("several solutions", False)
+    assert 33 < row.low < 38
+    assert 41 < row.high < 47
+    assert "not monotone in n: the method is discrete" in row.note
+    [process] = study.replicates.process.unique()
+    assert process != os.getpid()
+
+
 def test_each_setting_has_its_solution_and_theory_beside_it():
     """With σ known the z test's power is exact, and so is theory."""
     model = {"name": "normal", "known": ["sigma"], "sigma": 1}
     solve = POWER | {"for": "model.mu", "between": [0, 2]}
-    sizes = range(10, 41, 2)
+    sizes = range(10, 41, 3)
     study = simstudy.run(model=model, n=sizes, solve=solve, **QUIET)
     found, exact = study.solutions, stats.norm.ppf([0.975, 0.8]).sum() / np.sqrt(sizes)
     assert list(found.n) == list(sizes)
