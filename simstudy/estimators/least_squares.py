@@ -66,7 +66,7 @@ def least_squares(data: Named, names: Sequence[str]) -> LeastSquares:
         log_weights = 2 * np.log(np.where(roots > 0, roots, 1)).sum(axis=1)
     basis, residuals = basis_of_columns(columns), np.array(y, float, order="C")
     point, squares = np.zeros((count, size)), np.empty(count)
-    _project(basis.columns, basis.mixing, residuals, point, squares, *np.empty((2, size)))
+    _project(basis.columns, basis.mixing, residuals, point, squares)
     df = (used - basis.rank).astype(float)
     df[df <= 0] = np.nan
     loglik = (log_weights - used * (np.log(2 * np.pi * squares / used) + 1)) / 2
@@ -88,15 +88,10 @@ def least_squares(data: Named, names: Sequence[str]) -> LeastSquares:
 
 @compiled
 def _project(
-    columns: tuple[Array, ...],
-    mixing: Array,
-    residuals: Array,
-    point: Array,
-    squares: Array,
-    sums: Array,
-    slopes: Array,
+    columns: tuple[Array, ...], mixing: Array, residuals: Array, point: Array, squares: Array
 ) -> None:
     """Moves the part of `residuals` that lies along the basis into `point`."""
+    sums, slopes = np.empty(len(columns)), np.empty(len(columns))
     for r in range(len(residuals)):
         rest = residuals[r]
         for _ in range(2):

@@ -8,13 +8,14 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, take
 from simstudy.estimators.risk_order import risk_sets
-from simstudy.estimators.risk_sets import RiskSets
+from simstudy.estimators.risk_sets import RiskSets, differentiate, one_set, room_for_sums
 from simstudy.estimators.solution import Solution
 from simstudy.formulas.basis import basis_of
 from simstudy.formulas.cones import diverging
 from simstudy.formulas.prepared import design_matrix
-from simstudy.numerics.driver import RUNNING, Batch, Outcome, iterate
-from simstudy.numerics.linalg import diagonal, inverse, product, transposed
+from simstudy.native.loops import compiled
+from simstudy.numerics.driver import Batch
+from simstudy.numerics.linalg import FLAT, diagonal, inverse, invert, product, transposed
 from simstudy.records import SEPARATION, Status
 
 # A Newton step that moves no two linear predictors apart by 1 proves that there is a maximum: it
@@ -26,13 +27,15 @@ LONGEST_STEP = 5  # in the linear predictor, unless that has grown larger
 
 @dataclass(frozen=True)
 class Climb(Batch):
-    rows: Array  # of the risk sets
-    held: Array  # (R, k, p) orthonormal contrasts that no step changes
+    """Where Newton's method ended."""
+
     point: Array
     loglik: Array
     gradient: Array
     information: Array
     step: Array
+    is_done: Array
+    iterations: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +56,14 @@ class PartialMaximum(Solution):
         lean = product(self.bread[rows], transposed(held.vectors))
         pull = product(inverse(product(held.vectors, lean))[0], held.transform, miss[:, :, None])
         start = self.point[rows] + product(lean, pull)[:, :, 0]
-        ended = _climb(self.sets, rows, held.vectors, start, MOST_ITERATIONS, exists=True)
-        end, is_found = ended.state, ended.status == Status.CONVERGED
+        end = _climb(self.sets, rows, held.vectors, start, MOST_ITERATIONS, exists=True)
         precision = inverse(end.information)[0]
         score = np.vecdot(end.gradient, np.vecdot(precision, end.gradient[:, None]))
         # So far out that the information has vanished, nothing is less plausible.
         is_lost = (diagonal(precision) <= 0) & (diagonal(self.bread[rows]) > 0)
         score[is_lost.any(axis=1)] = np.inf
         ratio = 2 * (self.loglik[rows] - _top(end)).clip(min=0)
-        return np.where(is_found, ratio, np.nan), np.where(is_found, score, np.nan)
+        return np.where(end.is_done, ratio, np.nan), np.where(end.is_done, score, np.nan)
 
 
 @np.errstate(all="ignore")
@@ -71,10 +73,9 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
     basis, (count, size, _) = basis_of(sets.x), sets.x.shape
     sets = replace(sets, x=basis.vectors)
     rows, held = np.arange(count), np.empty((count, 0, size))
-    first = _climb(sets, rows, held, np.zeros((count, size)), FIRST_ITERATIONS, exists=False)
-    end, status, iterations = first.state, first.status, first.iterations
-    message = np.full(count, None)
-    if len(doubtful := np.flatnonzero(status != Status.CONVERGED)):
+    end = _climb(sets, rows, held, np.zeros((count, size)), FIRST_ITERATIONS, exists=False)
+    status, message = np.full(count, Status.ITERATION_LIMIT, np.int8), np.full(count, None)
+    if len(doubtful := np.flatnonzero(~end.is_done)):
         guess = product(end.step[doubtful, None], basis.transform[doubtful])[:, 0]
         x = np.take_along_axis(design_matrix(take(data, doubtful), names), order[doubtful, None], 2)
         runaways = diverging(sets.take(doubtful).gaps(x), guess)
@@ -83,8 +84,8 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
         message[doubtful[is_monotone]] = [_monotone(names, own) for own in runaways[is_monotone]]
         if len(slow := doubtful[~is_monotone]):
             more = _climb(sets, slow, held[slow], end.point[slow], MOST_ITERATIONS, exists=True)
-            end.put(slow, more.state)
-            status[slow], iterations[slow] = more.status, iterations[slow] + more.iterations
+            end.put(slow, replace(more, iterations=more.iterations + end.iterations[slow]))
+    status[end.is_done] = Status.CONVERGED
     for row in np.flatnonzero((status == Status.CONVERGED) & ~basis.estimable.all(axis=1)):
         terms = ", ".join(np.array(names)[~basis.estimable[row]])
         status[row], message[row] = Status.SINGULAR, f"the risk sets can't tell {terms}"
@@ -99,7 +100,7 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
         df=None,
         status=status,
         loglik=np.where(status == Status.NO_MAXIMUM, np.nan, _top(end)),
-        iterations=iterations,
+        iterations=end.iterations.astype(np.int32),
         message=message,
         sets=sets,
         order=order,
@@ -117,48 +118,109 @@ def _top(end: Climb) -> Array:
 
 def _climb(
     sets: RiskSets, rows: Array, held: Array, start: Array, most: int, exists: bool
-) -> Outcome[Climb]:
-    """Newton's method. Unless a maximum is known to exist, only its proof ends the climb."""
-    spans, totals = np.ptp(sets.x, axis=2), sets.events.sum(axis=1)
-    n = sets.x.shape[2]
+) -> Climb:
+    """No step changes the orthonormal contrasts `held` (R, k, p).
 
-    def reach(own: Array, step: Array) -> Array:
-        return np.asarray(np.vecdot(np.abs(step), spans[own]))
+    Unless a maximum is known to exist, only its proof ends the climb.
+    """
+    count, size = start.shape
+    gradient, step = np.zeros((2, count, size))
+    end = Climb(
+        np.array(start, order="C"),
+        np.empty(count),
+        gradient,
+        np.empty((count, size, size)),
+        step,
+        np.empty(count, bool),
+        np.empty(count, int),
+    )
+    given = np.ascontiguousarray(rows), held, most, exists, np.ptp(sets.x, axis=2)
+    _newton(*given, *vars(sets).values(), *vars(end).values())
+    return end
 
-    def at(own: Array, held: Array, point: Array) -> Climb:
-        loglik, gradient, information = sets.derivatives(own, point)
-        slope, curvature = gradient[:, :, None], information
-        if held.shape[1]:
-            across = product(transposed(held), held)
-            along = np.eye(point.shape[1]) - across
-            slope = product(along, slope)
-            curvature = product(along, information, along) + across * totals[own, None, None] / n
-        precision = inverse(curvature)[0]
-        step = product(precision, slope)[:, :, 0]
-        # Where the information has vanished, its inverse says nothing, but the slope still does.
-        variances = diagonal(precision) * totals[own, None] / n
-        is_flat = ((spans[own] > 0) & ~((variances > 0) & (variances < 1e13))).any(axis=1)
-        step[is_flat] = slope[is_flat, :, 0] * 1e13
-        longest = np.maximum(LONGEST_STEP, reach(own, point))
-        if len(long := np.flatnonzero(reach(own, step) > longest)):  # which is only a bound
-            spread = np.ptp(product(step[long, None], sets.x[own[long]]), axis=2)
-            step[long] *= np.minimum(1, longest[long, None] / spread)
-        if not exists:
-            information[is_flat] = np.nan
-        return Climb(own, held, point, loglik, gradient, information, step)
 
-    def stepped(old: Climb) -> Climb:
-        new = at(old.rows, old.held, old.point + old.step)
-        if len(fell := np.flatnonzero(~(new.loglik >= old.loglik - 1e-13 * np.abs(old.loglik)))):
-            new.put(fell, replace(old, step=old.step / 2).take(fell))
-        return new
+@compiled
+def _newton(
+    rows: Array,
+    held: Array,
+    most: int,
+    exists: bool,
+    spans: Array,
+    x: Array,
+    events: Array,
+    opens: Array,
+    tied: Array,
+    offset: Array,
+    weights: Array,
+    points: Array,
+    logliks: Array,
+    gradients: Array,
+    informations: Array,
+    steps: Array,
+    are_done: Array,
+    iterations: Array,
+) -> None:
+    _, size, n = x.shape
+    sums, trial, gradient = room_for_sums(size, n), np.empty(size), np.empty(size)
+    information, work = np.empty((size, size)), np.empty((3, size))
+    for k in range(len(rows)):
+        one = one_set((x, events, opens, tied, offset, weights), rows[k])
+        point, step, span, total = points[k], steps[k], spans[rows[k]], events[rows[k]].sum()
+        for iteration in range(most + 1):
+            trial[:] = point + step
+            loglik = differentiate(one, trial, sums, gradient, information)
+            if iteration and not loglik >= logliks[k] - 1e-13 * abs(logliks[k]):
+                step *= 0.5
+            else:
+                point[:], logliks[k], gradients[k] = trial, loglik, gradient
+                for j in range(size):
+                    informations[k, j] = information[j]
+                _hold(held[k], total / n, gradient, information, trial)
+                if _find_step(gradient, information, total / n, span, step, work) and not exists:
+                    informations[k, 0, 0] = np.nan
+                _shorten(step, max(LONGEST_STEP, abs(point) @ span), span, one[0], sums[0])
+            is_level = exists and abs(gradients[k] @ step) < 1e-16 * total
+            is_done = (abs(step) @ span < SETTLED or is_level) and np.isfinite(
+                informations[k, 0, 0]
+            )
+            are_done[k], iterations[k] = is_done, iteration
+            if is_done:
+                break
 
-    def judge(climb: Climb) -> Array:
-        is_done = reach(climb.rows, climb.step) < SETTLED
-        if exists:
-            gain = np.vecdot(climb.gradient, climb.step)
-            is_done |= np.abs(gain) < 1e-16 * totals[climb.rows]
-        is_done &= np.isfinite(climb.information[:, 0, 0])
-        return np.where(is_done, Status.CONVERGED, RUNNING)
 
-    return iterate(at(rows, held, start), stepped, judge, most)
+def _hold(contrasts: Array, usual: float, slope: Array, curvature: Array, lean: Array) -> None:
+    """Along each contrast, leaves no slope and the `usual` curvature."""
+    for c in range(len(contrasts)):
+        way = contrasts[c]
+        slope -= (way @ slope) * way
+        for j in range(len(way)):
+            lean[j] = curvature[j] @ way
+        lean -= (lean @ way + usual) / 2 * way
+        for j in range(len(way)):
+            curvature[j] -= lean[j] * way + way[j] * lean
+
+
+def _find_step(
+    slope: Array, curvature: Array, usual: float, spans: Array, step: Array, work: Array
+) -> bool:
+    """Gives whether the information has vanished. Its inverse then says nothing, but slopes do."""
+    invert(curvature, FLAT, work[2], work)
+    is_flat = False
+    for j in range(len(step)):
+        step[j], variance = curvature[j] @ slope, curvature[j, j] * usual
+        is_flat |= spans[j] > 0 and not (variance > 0 and variance < 1e13)
+    if is_flat:
+        step[:] = slope * 1e13
+    return is_flat
+
+
+def _shorten(step: Array, longest: float, spans: Array, x: Array, change: Array) -> None:
+    """So that it moves no two linear predictors further apart than this."""
+    if abs(step) @ spans > longest:  # which is only a bound
+        change[:] = 0
+        for j in range(len(step)):
+            change += step[j] * x[j]
+        low = high = change[0]
+        for i in range(len(change)):
+            low, high = min(low, change[i]), max(high, change[i])
+        step *= min(1, longest / (high - low))

@@ -4,7 +4,6 @@ Rows are sorted by stratum and falling time, with the events last among ties. A 
 running sum, and Efron's rule is that tied events each carry the mean of their risks.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,11 +14,13 @@ from simstudy.native.loops import compiled
 from simstudy.numerics.driver import Batch
 
 LARGEST = 150.0  # of the linear predictors whose exponentials need no new unit
-CACHED_VALUES = 1 << 15
 
+OneSet = tuple[Array, Array, Array, Array, Array, Array]  # a row of each field of `RiskSets`
 # Where a data set's running sums pause, from 0 to n, and what they are then multiplied by: 0 for
 # a new stratum, or else the ratio of two units of risk.
 Pauses = tuple[Array, Array]
+# By row: its risk, and its risk set's total, events' weight, hazard and means of x. And the pauses.
+Sums = tuple[Array, Array, Array, Array, Array, Pauses]
 
 
 @dataclass(frozen=True)
@@ -33,24 +34,10 @@ class RiskSets(Batch):
     offset: Array
     weights: Array
 
-    def derivatives(self, rows: Array, points: Array) -> tuple[Array, Array, Array]:
-        """The log partial likelihood (R,), its gradient (R, p) and the information (R, p, p)."""
-        (count, size), given = points.shape, (self.x, self.events, self.tied)
-        loglik, gradient = np.empty(count), np.empty((count, size))
-        information, work = np.zeros((count, size, size)), np.empty((size + 1, self.x.shape[2]))
-        for part, risks, pauses in self._risks(rows, points, loglik):
-            totals, deaths = np.empty((2, *risks.shape))
-            found = totals, deaths, gradient[part], information[part]
-            _differentiate(rows[part], *given, risks, *pauses, work, *found)
-            loglik[part] -= np.vecdot(deaths, np.log(totals, out=totals))
-        return loglik, gradient, information
-
     def scores(self, points: Array) -> Array:
         """(R, p, n): each row's share of the gradient, as in Lin and Wei's sandwich."""
-        count, _, n = self.x.shape
-        rows, scores, work = np.arange(count), np.empty(self.x.shape), np.empty((4, n))
-        for part, risks, pauses in self._risks(rows, points, np.empty(count)):
-            _score(rows[part], self.x, self.events, self.tied, risks, *pauses, work, scores[part])
+        scores = np.empty(self.x.shape)
+        _score(*vars(self).values(), np.ascontiguousarray(points), scores)
         return scores
 
     def gaps(self, x: Array) -> Array:
@@ -68,145 +55,111 @@ class RiskSets(Batch):
         onward = (np.take_along_axis(x, following[:, None], 2) - x) * counts[:, None]
         return np.concatenate([onward, (np.roll(x, 1, axis=2) - x) * self.tied[:, None]], axis=2)
 
-    def _risks(
-        self, rows: Array, points: Array, sums: Array
-    ) -> Iterator[tuple[slice, Array, Pauses]]:
-        """A few data sets at a time, for the cache. `sums` gets those of the events' predictors."""
-        points, n = np.ascontiguousarray(points), self.x.shape[2]
-        step = max(1, CACHED_VALUES // n)
-        given = self.x, self.offset, self.events, self.opens, self.tied
-        pauses = np.empty((step, n + 1), int), np.empty((step, n + 1))
-        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
-            risks = np.empty((len(rows[part]), n))
-            _predict(rows[part], points[part], *given, risks, *pauses, sums[part])
-            np.exp(risks, out=risks)
-            if self.weights.size:
-                risks *= self.weights[rows[part]]
-            yield part, risks, pauses
+
+def one_set(sets: OneSet, r: int) -> OneSet:
+    """Marks that no row has are left empty, which spares the loops over them."""
+    x, events, opens, tied, offset, weights = sets
+    n = x.shape[2]
+    marks = opens[r, : n * _holds_any(opens[r])], tied[r, : n * _holds_any(tied[r])]
+    return x[r], events[r], marks[0], marks[1], offset[r], weights[r]
 
 
-@compiled
-def _predict(
-    rows: Array,
-    points: Array,
-    x: Array,
-    offset: Array,
-    events: Array,
-    opens: Array,
-    tied: Array,
-    predictors: Array,
-    places: Array,
-    factors: Array,
-    sums: Array,
-) -> None:
-    """Risks that could overflow are in units of a recent large one, alike for tied events."""
-    _, size, n = x.shape
-    for k in range(len(rows)):
-        r, predictor, count = rows[k], predictors[k], 0
-        predictor[:] = points[k, 0] * x[r, 0]
-        for j in range(1, size):
-            predictor += points[k, j] * x[r, j]
-        if offset.shape[1]:
-            predictor += offset[r]
-        places[k, 0], factors[k, 0] = 0, 0
-        if _holds_any(opens[r]) or predictor @ predictor > LARGEST * LARGEST:
-            start, unit = 0, 0.0
-            while start < n:
-                stop, top = start + 1, predictor[start]
-                while stop < n and tied[r, stop]:
-                    stop, top = stop + 1, max(top, predictor[stop])
-                is_first = start == 0 or opens[r, start]
-                if is_first or top > unit + LARGEST:
-                    count += start > 0
-                    factors[k, count] = 0.0 if is_first else np.exp(unit - top)
-                    places[k, count], unit = start, top
-                predictor[start:stop] -= unit
-                start = stop
-        places[k, count + 1], sums[k] = n, events[r] @ predictor
+def room_for_sums(size: int, n: int) -> Sums:
+    pauses = np.empty(n + 1, int), np.empty(n + 1)
+    return np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty((size, n)), pauses
 
 
-@compiled
-def _differentiate(
-    rows: Array,
-    x: Array,
-    events: Array,
-    tied: Array,
-    risks: Array,
-    places: Array,
-    factors: Array,
-    work: Array,
-    totals: Array,
-    deaths: Array,
-    gradient: Array,
-    information: Array,
-) -> None:
-    _, size, n = x.shape
-    for k in range(len(rows)):
-        r = rows[k]
-        ties, pauses = tied[r, : n * _holds_any(tied[r])], (places[k], factors[k])
-        means, expected = work, work[size]
-        _sum_up(x[r], events[r], risks[k], ties, pauses, totals[k], deaths[k], means, expected)
-        _sum_backward(expected, ties, pauses)
-        expected *= risks[k]
-        for j in range(size):
-            gradient[k, j] = (events[r] - expected) @ x[r, j]
-        for start in range(0, n, RUN):
-            stop = start + RUN
-            for j in range(size):
-                for i in range(j + 1):
-                    whole = (expected[start:stop] * x[r, j, start:stop]) @ x[r, i, start:stop]
-                    part = (deaths[k, start:stop] * means[j, start:stop]) @ means[i, start:stop]
-                    information[k, i, j] = information[k, j, i] = (
-                        information[k, j, i] + whole - part
-                    )
+def differentiate(
+    one: OneSet, point: Array, sums: Sums, gradient: Array, information: Array
+) -> float:
+    """Fills in those two, and gives the log partial likelihood."""
+    x, events, tied = one[0], one[1], one[3]
+    risks, totals, deaths, expected, means, pauses = sums
+    predicted = _sum_up(one, point, sums)
+    _sum_backward(expected, tied, pauses)
+    expected *= risks
+    for j in range(len(x)):
+        gradient[j], information[j] = (events - expected) @ x[j], 0
+    for start in range(0, len(events), RUN):
+        stop = start + RUN
+        for j in range(len(x)):
+            for k in range(j + 1):
+                information[j, k] += (expected[start:stop] * x[j, start:stop]) @ x[k, start:stop]
+                part = (deaths[start:stop] * means[j, start:stop]) @ means[k, start:stop]
+                information[j, k] = information[k, j] = information[j, k] - part
+    return float(predicted - deaths @ np.log(totals, out=totals))
 
 
 @compiled
 def _score(
-    rows: Array,
     x: Array,
     events: Array,
+    opens: Array,
     tied: Array,
-    risks: Array,
-    places: Array,
-    factors: Array,
-    work: Array,
+    offset: Array,
+    weights: Array,
+    points: Array,
     scores: Array,
 ) -> None:
-    totals, deaths, hazards, passed = work[0], work[1], work[2], work[3]
-    for k in range(len(rows)):
-        r, pauses, means = rows[k], (places[k], factors[k]), scores[k]
-        _sum_up(x[r], events[r], risks[k], tied[r], pauses, totals, deaths, means, hazards)
-        totals[:] = hazards
-        _sum_backward(totals, tied[r], pauses)
-        for j in range(len(means)):
+    count, size, n = x.shape
+    sums, passed = room_for_sums(size, n), np.empty(n)
+    risks, exposures, hazards, means, pauses = sums[0], sums[1], sums[3], sums[4], sums[5]
+    for r in range(count):
+        one = one_set((x, events, opens, tied, offset, weights), r)
+        _sum_up(one, points[r], sums)
+        exposures[:] = hazards
+        _sum_backward(exposures, tied[r], pauses)
+        for j in range(size):
             passed[:] = hazards * means[j]
             _sum_backward(passed, tied[r], pauses)
             _share(means[j], tied[r])
-            scores[k, j] = events[r] * (x[r, j] - means[j]) - risks[k] * (x[r, j] * totals - passed)
+            scores[r, j] = events[r] * (x[r, j] - means[j]) - risks * (x[r, j] * exposures - passed)
 
 
-def _sum_up(
-    x: Array,
-    events: Array,
-    risks: Array,
-    ties: Array,
-    pauses: Pauses,
-    totals: Array,
-    deaths: Array,
-    means: Array,
-    hazards: Array,
-) -> None:
-    """Fills in each risk set's total, its events' weight, its means of x, and its hazard."""
+def _sum_up(one: OneSet, point: Array, sums: Sums) -> float:
+    """Also gives the sum of the events' linear predictors."""
+    x, events, opens, tied, offset, weights = one
+    risks, totals, deaths, hazards, means, pauses = sums
+    risks[:] = point[0] * x[0]
+    for j in range(1, len(x)):
+        risks += point[j] * x[j]
+    if len(offset):
+        risks += offset
+    _find_pauses(risks, opens, tied, pauses)
+    predicted = events @ risks
+    np.exp(risks, out=risks)
+    if len(weights):
+        risks *= weights
     totals[:], deaths[:] = risks, events
-    _share(deaths, ties)
-    _sum_forward(totals, ties, pauses)
+    _share(deaths, tied)
+    _sum_forward(totals, tied, pauses)
     hazards[:] = 1 / totals
     for j in range(len(x)):
         means[j] = risks * x[j]
-        _sum_forward(means[j], ties, pauses)
+        _sum_forward(means[j], tied, pauses)
         means[j] *= hazards
     hazards *= deaths
+    return float(predicted)
+
+
+def _find_pauses(predictor: Array, opens: Array, tied: Array, pauses: Pauses) -> None:
+    """Risks that could overflow are put in units of a recent large one, alike for tied events."""
+    (places, factors), count = pauses, 0
+    places[0], factors[0] = 0, 0
+    if len(opens) or predictor @ predictor > LARGEST * LARGEST:
+        start, unit = 0, 0.0
+        while start < len(predictor):
+            stop, top = start + 1, predictor[start]
+            while stop < len(tied) and tied[stop]:
+                stop, top = stop + 1, max(top, predictor[stop])
+            is_first = start == 0 or (start < len(opens) and opens[start])
+            if is_first or top > unit + LARGEST:
+                count += start > 0
+                factors[count] = 0.0 if is_first else np.exp(unit - top)
+                places[count], unit = start, top
+            predictor[start:stop] -= unit
+            start = stop
+    places[count + 1] = len(predictor)
 
 
 def _sum_forward(values: Array, ties: Array, pauses: Pauses) -> None:
@@ -241,7 +194,7 @@ def _run_on(total: float, values: Array, i: int, stop: int, way: int) -> float:
 
 
 def _share(values: Array, ties: Array) -> None:
-    """Each tied event gets the mean of its group. Without ties, `ties` may be empty."""
+    """Each tied event gets the mean of its group."""
     start = 0
     while start < len(ties):
         stop = start + 1

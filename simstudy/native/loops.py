@@ -11,6 +11,8 @@ The function stays valid Python, and runs as such where there is no llvmlite. It
   `//`, `%` and `>>` are for numbers that aren't negative;
 - the same on whole rows and their slices, as in `x[j] -= share * x[k, :n]`. `a @ b` and `a.sum()`
   add in any order, and so are vectorised. All other sums keep theirs;
+- `np.exp(a, out=b)` and `np.log(a, out=b)` on rows, several times as quick as without `out`;
+- `np.empty(shape)` and `np.empty(shape, int)` for scratch arrays, outside all loops and branches;
 - global constants, and other such functions. One without the decorator may end with `return`.
 
 No bit of a result depends on where the arrays lie.
@@ -26,6 +28,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from simstudy.native.linking import CAN_COMPILE, linked
+from simstudy.native.ufuncs import addresses
 
 P = ParamSpec("P")
 # "number", "array" or "arrays"; the dtype's kind and bytes; the number of axes
@@ -71,7 +74,9 @@ def _machine_code(function: Any, forms: tuple[Form, ...]) -> Callable[..., None]
 
     types = [_NUMBERS[kind] if sort == "number" else ctypes.py_object for sort, kind, *_ in forms]
     layout = object.__basicsize__, tuple.__basicsize__
-    return linked(repr((_content(function), forms, layout)), source, types, optimised=True)
+    return linked(
+        repr((_content(function), forms, layout)), source, types, addresses(), optimised=True
+    )
 
 
 def _content(thing: Any) -> Any:

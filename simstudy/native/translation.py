@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from simstudy.native.ufuncs import ON_ROWS, symbol_of
 from simstudy.native.values import POINTER, REAL, TRUTH, WHOLE, Row, Values, View
 
 Forms = Sequence[tuple[str, str, int, int]]
@@ -44,7 +45,7 @@ def module_for(function: FunctionType, forms: Forms) -> ir.Module:
     outer.code.call(body, [*kernel.args, *starts])
     _Call(inner, function).result(arguments)
     for each in (outer, inner):
-        each.code.ret_void()
+        each.finish()
     return module
 
 
@@ -174,6 +175,9 @@ class _Call:
                 return self._either(test, a, b)
             case ast.Call(ast.Attribute(row, "sum"), [], []):
                 return values.total(self._value(row), REAL(1.0))
+            case ast.Call(function, [row], [ast.keyword("out", out)]):
+                if (ufunc := self._constant(function)) in ON_ROWS:
+                    return values.by_numpy(symbol_of(ufunc), self._value(row), self._value(out))
             case ast.Call(function, arguments, []):
                 return self._called(node, self._constant(function), *map(self._value, arguments))
         raise self._refusal(node)
@@ -216,12 +220,17 @@ class _Call:
                 partial(self.values.intrinsic, INTRINSICS[function]), *arguments
             )
         if function in (np.log1p, np.expm1):
-            return self.values.each(partial(self.values.from_c, function.__name__), *arguments)
+            call, real = partial(self.values.call, function.__name__, REAL), self.values.real
+            return self.values.each(lambda x: call([real(x)]), *arguments)
         if function is np.isfinite:
             size = self.values.intrinsic("fabs", *arguments)
             return self.values.operated("Lt", size, REAL(np.inf))
         if function in (min, max):
             return self._extreme("Lt" if function is min else "Gt", *arguments)
+        if function is np.empty and not self.values.exits:
+            shape, dtype = (*arguments, float)[:2]
+            kind = {float: REAL, int: WHOLE}[dtype]
+            return self.values.scratch(shape if isinstance(shape, tuple) else (shape,), kind)
         if function is len:
             return arguments[0].shape[0]
         if function in (int, float):

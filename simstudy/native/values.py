@@ -38,6 +38,7 @@ class Values:
     def __init__(self, function: Any) -> None:
         self.module, self.code = function.module, ir.IRBuilder(function.append_basic_block())
         self.exits: list[tuple[Any, Any]] = []  # of each open loop: to go on, and to leave
+        self.borrowed: list[Any] = []  # from malloc
 
     def field(self, address: Any, offset: int, place: Any, kind: Any) -> Any:
         """Of the 8-byte fields that begin at this offset."""
@@ -67,7 +68,7 @@ class Values:
         with self.code.goto_entry_block():
             self.code.position_at_start(self.code.block)
             place = View(self.code.alloca(first.type), first.type)
-        self.store(place, first)
+        self.code.store(first, place.start)
         return place
 
     def loaded(self, value: Any) -> Any:
@@ -150,14 +151,40 @@ class Values:
         return self.operated("Add", self.operated("Mult", a, b), c)
 
     def intrinsic(self, name: str, *operands: Any) -> Any:
-        signature = ir.FunctionType(REAL, [REAL] * len(operands))
-        function = self.module.declare_intrinsic(f"llvm.{name}", [REAL], signature)
-        return self.code.call(function, list(map(self.real, operands)))
+        return self.call(f"llvm.{name}.f64", REAL, list(map(self.real, operands)))
 
-    def from_c(self, name: str, x: Any) -> Any:
+    def call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
+        """Of a function outside the module."""
         if name not in self.module.globals:
-            ir.Function(self.module, ir.FunctionType(REAL, [REAL]), name)
-        return self.code.call(self.module.globals[name], [self.real(x)])
+            ir.Function(self.module, ir.FunctionType(result, [arg.type for arg in args]), name)
+        return self.code.call(self.module.globals[name], args)
+
+    def by_numpy(self, symbol: str, row: View, out: View) -> View:
+        (n,), eight = out.shape, WHOLE(8)
+        if {row.kind, out.kind} != {REAL}:
+            raise TypeError(f"{symbol} needs rows of floats")
+        pairs = []
+        for first, second in ((row.start, out.start), (n, n), (eight, eight)):
+            pair = ir.ArrayType(first.type, 2)(None)
+            pair = self.code.insert_value(self.code.insert_value(pair, first, 0), second, 1)
+            pairs.append(self.code.bitcast(self.variable(pair).start, POINTER))
+        self.call(symbol, ir.VoidType(), [*pairs, POINTER(None)])
+        return out
+
+    def scratch(self, shape: tuple[Any, ...], kind: Any) -> View:
+        """Each row begins a line of the cache."""
+        code, line = self.code, WHOLE(64)
+        strides = [code.and_(code.add(code.mul(shape[-1], WHOLE(8)), WHOLE(63)), WHOLE(-64))]
+        for length in shape[-2::-1]:
+            strides.insert(0, code.mul(strides[0], length))
+        self.borrowed.append(block := self.call("malloc", POINTER, [code.add(strides[0], line)]))
+        gap = code.urem(code.neg(code.ptrtoint(block, WHOLE)), line)
+        return View(code.gep(block, [gap], True, "", BYTE), kind, True, shape, tuple(strides[1:]))
+
+    def finish(self) -> None:
+        for block in self.borrowed:
+            self.call("free", ir.VoidType(), [block])
+        self.code.ret_void()
 
     @contextmanager
     def repeated(self, condition: Callable[[], Any]) -> Iterator[None]:

@@ -82,35 +82,38 @@ def inverse(matrices: Array, flat: float = FLAT) -> tuple[Array, Array]:
 def swept(matrices: Array, flat: float = FLAT) -> tuple[Array, Array, Array]:
     """As `inverse`, and the pivots (p, R), whose product is the determinant."""
     inverses, (count, size, _) = np.array(matrices, float, order="C"), matrices.shape
-    smallest, pivots = np.empty(count), np.empty((size, count))
-    _sweep(inverses, float(flat), smallest, pivots, np.empty(size), np.empty(size))
-    return inverses, smallest, pivots
+    smallest, pivots = np.empty(count), np.empty((count, size))
+    _sweep(inverses, float(flat), smallest, pivots)
+    return inverses, smallest, pivots.T
 
 
 @compiled
-def _sweep(
-    matrices: Array, flat: float, smallest: Array, pivots: Array, scales: Array, row: Array
-) -> None:
-    count, size, _ = matrices.shape
-    for r in range(count):
-        work, least = matrices[r], 1.0
-        for k in range(size):
-            scales[k] = work[k, k]
-        for k in range(size):
-            pivots[k, r] = pivot = work[k, k]
-            is_sound = scales[k] > 0 and pivot > flat * scales[k]
-            reciprocal = 1 / pivot if is_sound else 0.0
-            least = min(least, pivot / scales[k] if is_sound else 0.0)
-            row[:] = work[k]
-            for i in range(size):
-                share = work[i, k] * reciprocal
-                work[i] -= share * row
-                work[i, k] = share
-            work[k] = reciprocal * row
-            work[k, k] = -reciprocal
-        smallest[r] = least
+def _sweep(matrices: Array, flat: float, smallest: Array, pivots: Array) -> None:
+    work = np.empty((2, matrices.shape[1]))
+    for r in range(len(matrices)):
+        smallest[r] = invert(matrices[r], flat, pivots[r], work)
+
+
+def invert(matrix: Array, flat: float, pivots: Array, work: Array) -> float:
+    """`inverse` in place, for compiled loops. `work` is two rows."""
+    size, scales, row, least = len(matrix), work[0], work[1], 1.0
+    for k in range(size):
+        scales[k] = matrix[k, k]
+    for k in range(size):
+        pivots[k] = pivot = matrix[k, k]
+        is_sound = scales[k] > 0 and pivot > flat * scales[k]
+        reciprocal = 1 / pivot if is_sound else 0.0
+        least = min(least, pivot / scales[k] if is_sound else 0.0)
+        row[:] = matrix[k]
         for i in range(size):
-            work[i] = -work[i]
+            share = matrix[i, k] * reciprocal
+            matrix[i] -= share * row
+            matrix[i, k] = share
+        matrix[k] = reciprocal * row
+        matrix[k, k] = -reciprocal
+    for i in range(size):
+        matrix[i] = -matrix[i]
+    return least
 
 
 def eigen(matrices: Array) -> tuple[Array, Array]:

@@ -211,7 +211,7 @@ def efron(slopes, x, time, event, strata, weights, offset):
     return total
 
 
-@pytest.mark.loops("estimators.risk_order", "estimators.risk_sets")
+@pytest.mark.loops("estimators.risk_order", "estimators.risk_sets", "estimators.partial_likelihood")
 def test_cox_maximises_efrons_likelihood_with_ties_strata_weights_and_huge_risks():
     rng = np.random.default_rng(2)
     for size, spread, n in itertools.product((1, 3), (0, 900), (30, 61)):

@@ -43,6 +43,7 @@ def scalars(x, k, flags, limit, out):
 
 @compiled
 def rows(columns, out):
+    work, places = np.empty((2, 3, out.shape[2])), np.empty(2, int)
     for r in range(len(out)):
         for j in range(len(columns)):
             column, n = columns[j][r], out.shape[2]
@@ -50,6 +51,9 @@ def rows(columns, out):
             for start in range(0, n, STEP):
                 out[r, j, start : start + STEP] -= column[start : start + STEP].sum() * column[0]
             out[r, j, :1] += (column * column) @ columns[0][r]
+            work[1, 2], places[1] = 1 + abs(column), 2
+            np.exp(column, out=work[0, 1])
+            out[r, j] += np.log(work[1, places[1]], out=work[1, 2]) * work[0, 1]
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.int8])

@@ -6,10 +6,10 @@ from scipy.special import ndtri
 from simstudy.arrays import Array
 from simstudy.native.linking import CAN_COMPILE
 from simstudy.native.loops import compiled
+from simstudy.numerics.draws import STEP, next_bits
 
-STEP, HALF_STEP = 2.0**-53, 2.0**-54  # a uniform number stands for the middle of its step
+HALF_STEP = STEP / 2  # a uniform number stands for the middle of its step
 TAIL_BITS = int(0.075 * 2**64)  # a draw is in a tail if its bits are so near to 0 or to 2⁶⁴
-FARTHEST = 1.4e-11  # the least tail that `TAIL` serves
 RUN = 512  # draws that are made together, in the nearest cache
 
 # Wichura's algorithm AS 241: a numerator and a denominator for each range, highest power first.
@@ -33,56 +33,50 @@ TAIL = (
         0.6897673349851, 1.6763848301838038, 2.053191626637759, 1.0,
     ),
 )  # fmt: skip
+FAR_TAIL = (
+    (
+        2.0103343992922881e-07, 2.7115555687434876e-05, 0.0012426609473880784, 0.026532189526576124,
+        0.29656057182850487, 1.7848265399172913, 5.463784911164114, 6.657904643501103,
+    ),
+    (
+        2.0442631033899397e-15, 1.421511758316446e-07, 1.8463183175100548e-05,
+        0.0007868691311456133, 0.014875361290850615, 0.1369298809227358, 0.599832206555888, 1.0,
+    ),
+)  # fmt: skip
 
 
 def standard_normals(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
     generator = rng.bit_generator
     if not (CAN_COMPILE and type(generator) is np.random.SFC64):
-        return _quantiles(rng.random(size) - 0.5 + HALF_STEP)
-    state, draws, count = generator.state, np.empty(size), np.zeros(1, int)
-    flat, places, tails = draws.reshape(-1), np.empty(draws.size, int), np.empty(draws.size)
-    _draw(state["state"]["state"], flat, places, tails, count, np.empty(RUN, np.uint64))
-    generator.state, places, tails = state, places[: count[0]], tails[: count[0]]
-    sizes = np.abs(tails)
-    _put_tails(flat, places, tails, np.log(sizes))
-    if sizes.min(initial=1) < FARTHEST:
-        far = sizes < FARTHEST
-        flat[places[far]] = np.copysign(ndtri(sizes[far]), tails[far])
+        centred = rng.random(size) - 0.5 + HALF_STEP
+        return np.asarray(np.copysign(ndtri(0.5 - np.abs(centred)), centred))
+    state, draws = generator.state, np.empty(size)
+    _draw(state["state"]["state"], draws.reshape(-1), np.empty(RUN, np.uint64))
+    generator.state = state
     return draws
 
 
-def _quantiles(centred: Array) -> Array:
-    return np.asarray(np.copysign(ndtri(0.5 - np.abs(centred)), centred))
-
-
 @compiled
-def _draw(
-    state: Array, draws: Array, places: Array, tails: Array, count: Array, steps: Array
-) -> None:
-    """Runs NumPy's SFC64, and lists the signed tail areas of the draws that aren't central."""
-    a, b, c, counter, listed = state[0], state[1], state[2], state[3], 0
+def _draw(state: Array, draws: Array, steps: Array) -> None:
+    """All get the central formula, and then the few in the tails get theirs."""
+    places, tails, logs = np.empty(RUN, int), np.empty(RUN), np.empty(RUN)
     for start in range(0, len(draws), RUN):
-        run, first = draws[start : start + RUN], listed
+        run, count = draws[start : start + RUN], 0
         for i in range(len(run)):
-            bits = a + b + counter
-            a, b, c, counter = b ^ b >> 11, c + (c << 3), (c << 24 | c >> 40) + bits, counter + 1
-            steps[i], places[listed] = bits, i
-            listed += (bits + TAIL_BITS) >> 1 < TAIL_BITS
+            bits = next_bits(state)
+            steps[i], places[count] = bits, i
+            count += (bits + TAIL_BITS) >> 1 < TAIL_BITS
         for i in range(len(run)):
             q = _centred(steps[i])
             run[i] = q * _ratio(CENTRE, 0.180625 - q * q)
-        for j in range(first, listed):
-            q = _centred(steps[places[j]])
-            tails[j], places[j] = np.copysign(0.5 - abs(q), q), places[j] + start
-    state[0], state[1], state[2], state[3], count[0] = a, b, c, counter, listed
-
-
-@compiled
-def _put_tails(draws: Array, places: Array, tails: Array, logs: Array) -> None:
-    for j in range(len(places)):
-        logs[j] = np.copysign(_ratio(TAIL, np.sqrt(-logs[j]) - 1.6), tails[j])
-    for j in range(len(places)):
-        draws[places[j]] = logs[j]
+        for j in range(count):
+            logs[j] = 0.5 - abs(_centred(steps[places[j]]))
+        np.log(logs[:count], out=logs[:count])
+        for j in range(count):
+            tails[j] = _ratio(TAIL, np.sqrt(-logs[j]) - 1.6)
+        for j in range(count):
+            size = tails[j] if logs[j] >= -25 else _ratio(FAR_TAIL, np.sqrt(-logs[j]) - 5)
+            run[places[j]] = np.copysign(size, _centred(steps[places[j]]))
 
 
 def _centred(bits: int) -> float:
