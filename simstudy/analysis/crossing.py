@@ -104,7 +104,7 @@ class Crossing:
     def tooth(self) -> float:
         """By how much a discrete method's measure rises and falls from one value to the next."""
         root = self._root
-        if not (root and root.has_teeth and self._grain):
+        if not (root and self._grain):
             return 0.0
         # Teeth that are low beside the trend only make it rise unevenly.
         x = self._x(root.value)
@@ -214,7 +214,8 @@ class Crossing:
 
     @property
     def _is_spent(self) -> bool:
-        return self._in_doubt == [] or self._spent > ON_A_SAW * self._needed
+        most = min(ON_A_SAW * self._needed, self.goal.budget / 5)
+        return self._in_doubt == [] or self._spent > most
 
     @property
     def _wanted(self) -> float:

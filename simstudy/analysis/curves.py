@@ -92,10 +92,10 @@ class _Shapes:
 
     def _features(self, d: Array, slope: float, longest: float) -> list[tuple[float, ...]]:
         """Prior odds, the SD of a jump, the point before it, and the SD of teeth."""
-        expected = self._points.tooth
-        features = [(0.1 if expected else 1.0, 0.0, 0.0, 0.0)]
+        if expected := self._points.tooth:  # teeth may be wide, so points can't rule them out
+            return [(1 / times, 0, 0, expected * times) for times in (1, 2, 4, 8)]
+        features: list[tuple[float, ...]] = [(1, 0, 0, 0)]
         features += [(_TEETH, 0, 0, slope * longest / 2**halvings) for halvings in range(3, 8)]
-        features += [(0.7 / times, 0, 0, expected * times) for times in (1, 2, 4) if expected]
         for size, jump in [*zip(_SIZES, _SIZES, strict=True), (0.03, 1e-6)]:  # the last is a kink
             # Only a jump near the crossing matters, and a larger one from further away.
             chances = np.diff(np.arctan(d / (longest * size))) / np.pi

@@ -86,13 +86,15 @@ def _words(solution: Solution) -> list[str]:
             f"There is no solution: no cell has a value of {goal.measure} for {solution.parameter}."
         ]
     if solution.is_found and crossing.ending is Ending.SEVERAL:
-        _, low, high = _rounded(crossing)
+        (_, low, high), last = _rounded(crossing), crossing.interval[2]
         words = [
             f"{measure} is a saw in {key}, and every crossing of {equals} lies between {low} and "
             f"{high} (95% interval)"
         ]
-        if goal.key == "n":
-            words.append(f"to be past them all, take n = {ceil(crossing.interval[2]):,}")
+        if last > goal.between[1]:
+            words.append("that reaches past the range, where nothing was tried")
+        elif goal.key == "n":
+            words.append(f"to be past them all, take n = {ceil(last):,}")
     elif solution.is_found:
         words = [f"{measure} is {equals} at {key} = {_interval(crossing)}{_whole(crossing)}"]
         if isfinite(crossing.theory):
@@ -120,10 +122,11 @@ def _words(solution: Solution) -> list[str]:
             f"{measure} can't be told from {equals} at {key} = {places}",
         ]
     if not crossing.is_monotone:
-        teeth = f"the method is discrete, with teeth of about {short(crossing.tooth, 1)}"
         caution = ", so there may be other solutions" if crossing.ending is Ending.SOLVED else ""
-        why = f": {teeth}" if crossing.tooth else caution
-        words.insert(1, f"{measure} is not monotone in {key}{why}")
+        why = f": the method is discrete, with teeth of about {short(crossing.tooth, 1)}"
+        words.insert(
+            1, f"{measure} is not monotone in {key}{why if crossing.tooth else ''}{caution}"
+        )
     heaviest = max(solution.cells, key=lambda cell: cell.stored)
     if (lost := heaviest.left_out.get(solution.parameter, 0)) > MOST_FAILURES:
         at = f"{key} = {key_text(heaviest.record.keys[goal.key])}"
