@@ -15,7 +15,7 @@ from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.prepared import array_name, design_matrix, gram_matrix, offset_name
 from simstudy.formulas.reading import MAIN, coefficient
 from simstudy.models.base import Known, Size, Values
-from simstudy.models.composed.families import Family, Ordinal
+from simstudy.models.composed.families import MAY_HAVE_MODES, Family, Ordinal
 from simstudy.models.composed.wrappers import Censored, Wrapper, responses
 from simstudy.numerics.domains import Interval, Real
 from simstudy.numerics.linalg import dot, inverse, product
@@ -52,6 +52,13 @@ class Predicted(Wrapper):
     def cuts(self) -> Sequence[str]:
         """The family's parameters that take the place of an intercept."""
         return self.family.cuts if isinstance(self.family, Ordinal) else ()
+
+    @property
+    def has_one_mode(self) -> bool:
+        """Whether that is known without trials."""
+        is_plain = type(self) is Predicted and len(self.coefficients) == 1
+        family = self.family
+        return is_plain and isinstance(family, Family) and not isinstance(family, MAY_HAVE_MODES)
 
     @property
     def _names(self) -> dict[str, str]:
