@@ -101,7 +101,7 @@ def analyse_cell(
     unanswered = ~np.logical_and.reduce([sample.answered for sample in parameters])
     left_out = {name: _share(~sample.kept) for name, sample in by_name.items()}
     incomplete = _share(~np.logical_and.reduce([sample.kept for sample in parameters]))
-    null = {name: is_null or sample.is_at_null for name, sample in by_name.items()}
+    null = _nulls(samples, is_null)
     measures = {name: measure_sample(sample) for name, sample in by_name.items()}
     checks = []
     for name, sample in by_name.items():
@@ -137,6 +137,21 @@ def analyse_cell(
     estimated = [sample for sample in main if sample.estimand.estimated]
     cell.explanations = explain(estimated, measures, explicable)
     return cell
+
+
+def _nulls(samples: Sequence[Sample], is_declared: bool) -> dict[str, bool]:
+    """Where a model's parameter is at its null value, `null_when` means that, and no other one."""
+    is_explained = any(sample.is_at_null for sample in samples)
+
+    def is_other_parameter(sample: Sample) -> bool:
+        estimand = sample.estimand
+        is_parameter = estimand.estimated and has_theory(sample.cell, estimand)
+        return is_explained and is_parameter and not estimand.pseudo_true
+
+    return {
+        sample.estimand.name: sample.is_at_null or (is_declared and not is_other_parameter(sample))
+        for sample in samples
+    }
 
 
 def _share(events: Array) -> float:
