@@ -10,8 +10,9 @@ import pandas as pd
 from scipy import special
 
 from simstudy.analysis.contests import Contest, Entry
-from simstudy.analysis.grid import grouped
+from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
+from simstudy.analysis.vocabulary import BY_KIND, FIT_NAMES
 from simstudy.analysis.wording import key_text
 from simstudy.arrays import Array
 
@@ -20,7 +21,9 @@ FEWEST_VALUES = 40  # of a measure; fewer can be read from a table
 SMALLEST_SHARE = 0.05
 CHANCE = 0.001  # that Monte Carlo error alone makes a term matter
 ON_LOG_SCALE = ("rmse", "width")  # on which keys such as n act as factors
-_MEASURES = ("bias", "rmse", "coverage", "width", "size", "power")
+MOST_FURTHER = 4  # extras and users' measures
+_BY_PRODUCTS = ("satterthwaite_df", "kenward_roger_df", "kenward_roger_se")
+_OF_KINDS = ("coverage", "width", "size", "power")
 
 Term = tuple[str, ...]  # one factor, or the interaction of two
 
@@ -47,19 +50,34 @@ class Factors:
 def factors_of(standings: Standings) -> list[Factors]:
     """Nothing for a study that is small, or has only one factor."""
     found = []
-    for contests in grouped(standings.contests, lambda contest: contest.topic):
-        for measure in _MEASURES:
+    for topic in standings.topics:
+        contests = [contest for contest in standings.contests if contest.topic == topic]
+        for measure in _measures(standings, contests):
             rows = list(_rows(standings, contests, measure))
             if len(rows) >= FEWEST_VALUES:
                 keys, values, errors = zip(*rows, strict=True)
                 levels = _distinct(pd.DataFrame(list(keys), dtype=object))
                 if levels.shape[1] > 1:
-                    found.append(
-                        _analysed(
-                            contests[0].topic, measure, levels, np.array(values), np.array(errors)
-                        )
-                    )
+                    found.append(_analysed(topic, measure, levels, *np.array([values, errors])))
     return found
+
+
+def _measures(standings: Standings, contests: Sequence[Contest]) -> list[str]:
+    """The usual ones, failures if there are any, and the extras and the users' own."""
+    is_tested = standings.is_about_tests and contests[0].topic in standings.of_tests.topics
+    entries = [entry for contest in contests for entry in contest.entries]
+    names = dict.fromkeys(name for e in entries for name in e.cell.measures[e.estimand.name])
+    return [
+        *("bias", "rmse", "coverage", "width"),
+        *(("size", "power") if is_tested else ()),
+        *(["failure_rate"] if any(e.cell.failed[e.estimand.name] for e in entries) else ()),
+        *[name for name in names if not is_built_in(name)][:MOST_FURTHER],
+    ]
+
+
+def is_built_in(name: str) -> bool:
+    """Also the measures of a kind of inference, and the by-products of one."""
+    return name in FIT_NAMES["measure"] or name.endswith((*BY_KIND["measure"], *_BY_PRODUCTS))
 
 
 def _rows(
@@ -67,18 +85,16 @@ def _rows(
 ) -> Iterator[tuple[dict[str, Any], float, float]]:
     for contest in contests:
         for entry in contest.entries:
-            measured = _measured(standings, entry, measure)
+            measured = _measured(entry, measure)
             if measured and np.isfinite([measured.value, measured.mcse]).all():
-                is_of_estimates = measure in ("bias", "rmse")
-                method = entry.estimator if is_of_estimates else standings.method(entry)
+                method = standings.method(entry) if measure in _OF_KINDS else entry.estimator
                 yield {METHOD: method, **contest.keys}, measured.value, measured.mcse
 
 
-def _measured(standings: Standings, entry: Entry, measure: str) -> Any:
+def _measured(entry: Entry, measure: str) -> Measured | None:
     if measure in ("size", "power"):
-        is_wanted = standings.is_about_tests and entry.is_null == (measure == "size")
-        return entry.of_kind("rejection_rate") if is_wanted else None
-    return entry.of_estimates(measure) if measure in ("bias", "rmse") else entry.of_kind(measure)
+        return entry.of_kind("rejection_rate") if entry.is_null == (measure == "size") else None
+    return entry.of_kind(measure) if measure in _OF_KINDS else entry.of_estimates(measure)
 
 
 def _distinct(levels: pd.DataFrame) -> pd.DataFrame:
@@ -111,16 +127,19 @@ def _analysed(
     # Methods see the same data, so at worst each error is counted once for each of them.
     copies = codes[METHOD].max() + 1 if METHOD in codes else 1
     singles = sorted(codes, key=lambda name: -np.square(_means(codes[name], y)).sum())
-    shares = {}
+    shares, order = {}, sorted(codes, key=lambda name: name == METHOD)
     for term in [*((name,) for name in singles), *combinations(singles, 2)]:
         groups = np.unique(codes[term[0]] * len(y) + codes[term[-1]], return_inverse=True)[1]
         effect = _means(groups, y)
         y, squares = y - effect, float(effect @ effect)
         free = groups.max() - (sum(codes[name].max() for name in term) if term[1:] else 0)
         error = noise.mean() * (1 if METHOD in term else copies)
-        is_real = free > 0 and squares > error * special.chdtri(free, CHANCE)
+        # Where a few groups hold most of the noise, chance has a longer tail (Satterthwaite).
+        evenness = noise.mean() ** 2 / np.square(_means(groups, noise)).mean()
+        df = max(free * evenness, 1)
+        is_real = free > 0 and squares > error * free / df * special.chdtri(df, CHANCE)
         if is_real and (share := (squares - free * error) / total) >= SMALLEST_SHARE:
-            shares[term] = share
+            shares[tuple(sorted(term, key=order.index))] = share
     return Factors(
         *(topic, measure, levels, values),
         shares=dict(sorted(shares.items(), key=lambda pair: -pair[1])),

@@ -1,6 +1,6 @@
 """The `tables` of a study file: which measures to show, and by which rows and columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,7 +22,12 @@ OWN_KEYS = (
     "kind",
     "measure",
 )  # what a table can be laid out by, besides a cell's keys
-_HINTS = {**dict.fromkeys(("rows", "columns", "measures"), Names), **FILTERS, "title": Words}
+_HINTS = {
+    **dict.fromkeys(("rows", "columns", "measures"), Names),
+    **FILTERS,
+    "title": Words,
+    "labels": dict[Words, Words],
+}
 # The check that holds a measure against a band, by the end of the measure's name.
 _CHECKS = {
     **{"coverage": "coverage", "rejection_rate": "size", "variance_ratio": "variance"},
@@ -39,6 +44,7 @@ class Layout:
     where: Filter = field(default_factory=dict)
     unless: Filter = field(default_factory=dict)
     title: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)  # words for a name or a key's value
 
     def among(self, keys: Iterable[str]) -> "Layout":
         """With each key under its name among `keys`, so that `shape` may stand for model.shape."""

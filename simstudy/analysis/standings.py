@@ -6,7 +6,7 @@ from functools import cached_property
 
 from simstudy.analysis.checks import KIND_CHECKS, Level
 from simstudy.analysis.contests import Contest, Entry
-from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.grid import Analysis
 from simstudy.analysis.wording import key_text
 
 _Method = tuple[str, str, str, int | None]
@@ -27,13 +27,50 @@ class Ranking:
 
 
 class Standings:
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, contests: Sequence[Contest] | None = None) -> None:
         self.analysis = analysis
-        self.contests = analysis.contests
+        self.contests = analysis.contests if contests is None else contests
         self.entries = [entry for contest in self.contests for entry in contest.entries]
         self.tests = [entry for entry in self.entries if entry.of_kind("rejection_rate")]
-        self._one_estimator = len({entry.estimator for entry in self.entries}) == 1
-        self._topics = {contest.topic for contest in self.contests}
+        self._one_estimator = len({cell.record.keys["estimator"] for cell in analysis.cells}) == 1
+        self._levels: dict[Entry, Level | None] = {}
+
+    @cached_property
+    def topics(self) -> list[str]:
+        """First those that the study moves from their null value, and an intercept last."""
+        every = dict.fromkeys(contest.topic for contest in self.contests)
+        return sorted(every, key=lambda topic: (topic not in self._moved, topic == "Intercept"))
+
+    @cached_property
+    def of_estimates(self) -> "Standings":
+        """Topic by topic. What one method alone estimates is left to the verdicts, if any."""
+        shared = [c for c in self.contests if c.entries[1:] and self.analysis.has_theory]
+        rank = {topic: at for at, topic in enumerate(self.topics)}
+        ordered = sorted(shared or self.contests, key=lambda contest: rank[contest.topic])
+        return Standings(self.analysis, ordered)
+
+    @cached_property
+    def of_tests(self) -> "Standings":
+        """A likelihood tests every parameter, but a study is about those that it moves."""
+        if not (self._moved and self.analysis.has_theory):
+            return self.of_estimates
+        asked = [
+            contest
+            for contest in self.contests
+            if contest.topic in self._moved or not contest.entries[0].estimand.estimated
+        ]
+        return Standings(self.analysis, asked)
+
+    @cached_property
+    def _moved(self) -> set[str]:
+        """The topics that are tested both where their hypothesis is true and where it is false."""
+        states = {
+            (contest.topic, entry.is_null)
+            for contest in self.contests
+            for entry in contest.entries
+            if entry.of_kind("rejection_rate")
+        }
+        return {topic for topic, is_null in states if (topic, not is_null) in states}
 
     def method(self, entry: Entry) -> str:
         if not entry.kind:
@@ -42,7 +79,7 @@ class Standings:
 
     @property
     def has_many_topics(self) -> bool:
-        return len(self._topics) > 1
+        return len(self.topics) > 1
 
     def place(self, contest: Contest) -> str:
         """A short name for a contest; empty if the study has no other."""
@@ -59,16 +96,17 @@ class Standings:
         """Whether some method is only a test, or the study runs from the null to other values."""
         if self.analysis.rules.null_when or not all(e.estimand.estimated for e in self.tests):
             return bool(self.tests)
-        by_name = grouped(self.tests, lambda entry: entry.estimand.name)
-        return any(len({entry.is_null for entry in own}) == 2 for own in by_name)
+        return bool(self._moved)
 
     def test_level(self, entry: Entry) -> Level | None:
         """The worst in the null settings of the same n that differ in the fewest keys."""
-        keys, nulls = _key_texts(entry), self._nulls.get(_method_at_n(entry), [])
-        distances = [len(own - keys) for own, _ in nulls]
-        fewest = min(distances, default=0)
-        nearest = {level for (_, level), d in zip(nulls, distances, strict=True) if d == fewest}
-        return Level.worst(nearest) if nearest else None
+        if entry not in self._levels:
+            keys, nulls = _key_texts(entry), self._nulls.get(_method_at_n(entry), [])
+            distances = [len(own - keys) for own, _ in nulls]
+            fewest = min(distances, default=0)
+            nearest = {level for (_, level), d in zip(nulls, distances, strict=True) if d == fewest}
+            self._levels[entry] = Level.worst(nearest) if nearest else None
+        return self._levels[entry]
 
     def interval_level(self, entry: Entry) -> Level | None:
         return check.level if (check := entry.check("coverage")) else None

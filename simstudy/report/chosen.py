@@ -10,6 +10,7 @@ import pandas as pd
 from simstudy.analysis.checks import Verdict
 from simstudy.analysis.grid import NAMING_KEYS, Analysis
 from simstudy.analysis.layouts import OWN_KEYS, Layout, Value, laid_out
+from simstudy.analysis.vocabulary import BY_KIND
 from simstudy.analysis.wording import NO_VALUE, key_text, with_mcse
 from simstudy.errors import InputError
 from simstudy.report import tables
@@ -24,6 +25,7 @@ MEANINGS = {
     "!": "a value outside its tolerance band",
     "?": "a value that may be outside its band only by Monte Carlo error",
 }
+WORDS = (*NAMING_KEYS, *OWN_KEYS)  # whose values need no "key =" before them
 _Place = tuple[str, ...]
 
 
@@ -41,8 +43,10 @@ class ChosenTable:
             usual = tables.main_measures(analysis) | tables.further_measures(analysis, own)
             layout = replace(layout, measures=list(usual))
         layout, values = laid_out(layout, analysis)
-        cells = dict.fromkeys(value.cell for value in values)
-        table = cls(layout, values, tables.pseudo_true_note(analysis, cells))
+        cells = list(dict.fromkeys(value.cell for value in values))
+        by_kind = BY_KIND["measure"] if any(value.get("kind") for value in values) else ()
+        plain = [name for name in layout.measures if name not in by_kind]
+        table = cls(layout, values, tables.caveats(analysis, cells, plain))
         if (places := len(table._rows) * len(table._columns)) > MOST_PLACES:
             raise InputError(
                 f"tables.{layout.name} would have {places:,} places; the limit is {MOST_PLACES:,}."
@@ -52,23 +56,25 @@ class ChosenTable:
     @cached_property
     def text(self) -> Table:
         rows, columns = self.layout.rows, self.layout.columns
-        headings = [[_heading(key, own) for key in columns] for own in self._columns.values()]
+        headings = [[self._heading(key, own) for key in columns] for own in self._columns.values()]
         *above, header = ([*line] for line in zip(*headings, strict=True))
         body = [
-            [*(_label(key, first) for key in rows), *map(_number, self._along(row))]
+            [*(self._label(key, first) for key in rows), *map(_number, self._along(row))]
             for row, first in self._rows.items()
         ]
         # Groups of single rows would only spread the table out.
         grouped = next((k for k in range(len(rows) - 1, 0, -1) if _repeats(self._rows, k)), 0)
         above = [[*[""] * len(rows), *line] for line in above]
-        return Table([*map(_title, rows), *header], body, len(rows), self._legend, grouped, above)
+        return Table(
+            [*map(self._title, rows), *header], body, len(rows), self._legend, grouped, above
+        )
 
     @cached_property
     def frame(self) -> pd.DataFrame:
         """Each column of values is followed by one of their Monte Carlo SEs."""
         rows = self.layout.rows
         names = [
-            ", ".join(_heading(key, first, titled=False) for key in self.layout.columns)
+            ", ".join(_name(key, first) for key in self.layout.columns)
             for first in self._columns.values()
         ]
         lines = [
@@ -100,13 +106,33 @@ class ChosenTable:
     def _repr_markdown_(self) -> str:
         return self.markdown()
 
+    def _title(self, key: str) -> str:
+        short = key.removeprefix("model.")
+        usual = key.capitalize() if key in WORDS else short
+        return self.layout.labels.get(key, self.layout.labels.get(short, usual))
+
+    def _label(self, key: str, value: Value) -> str:
+        text = tables.key_cell(value.get(key))
+        usual = tables.measure_title(text) if key == "measure" else text
+        return self._own_label(key, text) or self.layout.labels.get(text, usual)
+
+    def _own_label(self, key: str, text: str) -> str | None:
+        """That for one key's value, as in `n=10: ten`."""
+        names = (f"{name}={text}" for name in (key, key.removeprefix("model.")))
+        return next(filter(None, map(self.layout.labels.get, names)), None)
+
+    def _heading(self, key: str, value: Value) -> str:
+        label = self._label(key, value)
+        stands_alone = key in WORDS or self._own_label(key, tables.key_cell(value.get(key)))
+        return label if stands_alone else f"{self._title(key)} = {label}"
+
     @property
     def _legend(self) -> str:
         used = set(map(_mark, self.values))
         marks = [f"{mark} marks {meaning}" for mark, meaning in MEANINGS.items() if mark in used]
         first = self.values[0]
         shared = [
-            _heading(key, first)
+            self._heading(key, first)
             for key in ("measure", *self.layout.where)
             if key not in (*self.layout.rows, *self.layout.columns)
         ]
@@ -152,19 +178,10 @@ def _repeats(places: Iterable[_Place], depth: int) -> bool:
     return len(set(heads)) < len(heads)
 
 
-def _title(key: str) -> str:
-    is_word = key in (*NAMING_KEYS, *OWN_KEYS)
-    return key.capitalize() if is_word else key.removeprefix("model.")
-
-
-def _label(key: str, value: Value) -> str:
-    label = tables.key_cell(value.get(key))
-    return tables.MAIN_MEASURES.get(label, label) if key == "measure" else label
-
-
-def _heading(key: str, value: Value, titled: bool = True) -> str:
-    label = _label(key, value) if titled else tables.key_cell(value.get(key))
-    return label if key in (*NAMING_KEYS, *OWN_KEYS) else f"{_title(key)} = {label}"
+def _name(key: str, value: Value) -> str:
+    """Of a column in the CSV file, which labels don't change."""
+    text = tables.key_cell(value.get(key))
+    return text if key in WORDS else f"{key.removeprefix('model.')} = {text}"
 
 
 def _mark(value: Value) -> str:

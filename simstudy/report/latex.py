@@ -6,8 +6,9 @@ the headings and the rows' labels.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, takewhile
 from math import ceil
+from operator import eq
 
 from simstudy.report.table import Table, one_line
 from simstudy.report.tex_text import FOREIGN_MACRO, tex, width, wrapped
@@ -59,15 +60,24 @@ def _with_widths(table: Table) -> tuple[Table, list[float]]:
         max(min(width(title), max([NARROWEST, *map(width, title.split())])), *map(width, texts), 1)
         for title, *texts in zip(table.header, *table.rows, [""] * len(table.header), strict=True)
     ]
-    count = table.labels
-    labels, numbers = widths[:count], [min(own, LINE - LABELS - GAP) for own in widths[count:]]
+    labels = widths[: table.labels]
+    numbers = [min(own, LINE - LABELS - GAP) for own in widths[table.labels :]]
     room = max(LINE - sum(numbers) - GAP * len(numbers), LABELS)
-    cap = max(labels, default=0)
-    while sum(min(own, cap) + GAP for own in labels) - GAP > room:
-        cap -= 0.5
-        if cap < NARROWEST:
-            return _with_widths(_with_one_label(table))
-    return table, [*(min(own, cap) for own in labels), *numbers]
+    widest = max(labels, default=0)
+    caps = [widest, *(half / 2 for half in range(int(2 * widest), int(2 * NARROWEST) - 1, -1))]
+    options = [
+        [*capped, *numbers]
+        for cap in caps
+        if sum(capped := [min(own, cap) for own in labels]) + GAP * (len(labels) - 1) <= room
+    ]
+    if not options:
+        return _with_widths(_with_one_label(table))
+    # Narrower labels are worth a line or two more if they save a good share of the panels.
+    options = [
+        own for own in options if max(own[: table.labels], default=0) >= widest / 2
+    ] or options[:1]
+    enough = 1.25 * len(_panels(table, options[-1]))
+    return table, next(own for own in options if len(_panels(table, own)) <= enough)
 
 
 def _with_one_label(table: Table) -> Table:
@@ -95,13 +105,16 @@ def _panels(table: Table, widths: Sequence[float]) -> list[list[int]]:
             panels[-1] += unit
         return panels
 
-    room, units = LINE + GAP - span(labels), []
-    for _, run in groupby(numbers, lambda at: table.above[0][at] if table.above else at):
-        units += packed([[at] for at in run], room)
-    fewest = len(packed(units, room))
-    while fewest > 1 and room > 0 and len(packed(units, room - 1)) == fewest:
-        room -= 1
-    return [[*labels, *own] for own in packed(units, room)]
+    def evenly(units: Sequence[list[int]]) -> list[list[int]]:
+        room = LINE + GAP - span(labels)
+        fewest = len(packed(units, room))
+        while fewest > 1 and room > 0 and len(packed(units, room - 1)) == fewest:
+            room -= 1
+        return packed(units, room)
+
+    runs = groupby(numbers, lambda at: table.above[0][at] if table.above else at)
+    units = [unit for _, run in runs for unit in evenly([[at] for at in run])]
+    return [[*labels, *own] for own in evenly(units)]
 
 
 def _part(table: Table, columns: Sequence[int]) -> Table:
@@ -118,25 +131,31 @@ def _blocks(table: Table, widths: Sequence[float]) -> Iterator[str]:
     head, head_height = _head(table, widths, sides)
     bodies: list[list[str]] = [[]]
     room = max(PAGE - head_height, PAGE / 4)
-    heights = [
-        max(len(wrapped(*own)) for own in zip(row, widths, strict=True)) for row in table.rows
-    ]
     groups = [row[: table.grouped] for row in table.rows]
+
+    def height(row: Sequence[str]) -> int:
+        return max(len(wrapped(*own)) for own in zip(row, widths, strict=True))
+
+    def without_repeats(at: int) -> list[str]:
+        repeats = sum(takewhile(bool, map(eq, groups[at], groups[at - 1]))) if at else 0
+        return [*[""] * repeats, *table.rows[at][repeats:]]
+
+    rows = list(map(without_repeats, range(len(groups))))
     # Blocks of like length, so that the last is no stub.
-    total = sum(heights) + len(list(groupby(groups))) / 2
+    total = sum(map(height, rows)) + len(list(groupby(groups))) / 2
     even, used = total / max(ceil(total / room), 1), 0.0
-    for at, (row, height) in enumerate(zip(table.rows, heights, strict=True)):
+    for at, row in enumerate(rows):
         is_first = at > 0 and groups[at] != groups[at - 1]
-        if used and (used + height > room or (used >= even and (is_first or not table.grouped))):
+        is_full = used >= even and (is_first or not table.grouped)
+        if used and (is_full or used + height(row) > room):
             bodies.append([])
             used = 0
         if used and is_first:
             bodies[-1].append(r"\addlinespace")
             used += 0.5
-        repeats = table.grouped if used and not is_first else 0
-        texts = ["" if column < repeats else text for column, text in enumerate(row)]
-        bodies[-1].append(_line(texts, widths, sides, "t"))
-        used += height
+        shown = row if used else table.rows[at]
+        bodies[-1].append(_line(shown, widths, sides, "t"))
+        used += height(shown)
     begin = rf"\begin{{tabular}}{{@{{}}{''.join(sides)}@{{}}}}"
     for body in bodies:
         yield "\n".join(

@@ -1,14 +1,17 @@
 """The report's tables as rounded text."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Verdict, overall
+from simstudy.analysis.factors import MOST_FURTHER, is_built_in
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.measures import EXTRA
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
+from simstudy.analysis.vocabulary import BY_KIND, FIT_NAMES
 from simstudy.analysis.wording import NO_VALUE, key_text, listed, rounded, short, with_mcse
 from simstudy.records import Status
 from simstudy.report.table import Table
@@ -33,7 +36,20 @@ DIFFERENCES = {
     "width": "Width",
     "rejection_rate": "Rejection rate",
 }
-MOST_FURTHER = 4  # columns for extras and users' measures
+ROBUST = re.compile(r"(hc|cr)\d|sandwich")  # kinds whose SEs are not those of `model_se`
+TITLES = MAIN_MEASURES | {
+    "mse": "MSE",
+    "relative_se_error": "Error in the SE, %",
+    "ks_distance": "Kolmogorov distance",
+    "lr_coverage": "LR coverage",
+    "size": "Type I error",
+}
+
+
+def measure_title(name: str) -> str:
+    """A user's measure keeps its name."""
+    words = name.replace("_", " ").capitalize()
+    return TITLES.get(name, words if name in FIT_NAMES["measure"] else name)
 
 
 def pseudo_true_note(analysis: Analysis, cells: Iterable[CellAnalysis]) -> str:
@@ -45,17 +61,30 @@ def pseudo_true_note(analysis: Analysis, cells: Iterable[CellAnalysis]) -> str:
     names = listed(dict.fromkeys(name for _, name in pairs))
     where = ""
     if len({cell for cell, _ in pairs}) < len(cells):
-        labels = (analysis.label({**cell.record.keys, "n": None}) for cell, _ in pairs)
-        where = f", for {'; '.join(list(dict.fromkeys(labels))[:4])}"
-        where += (
-            "; …"
-            if len({analysis.label({**c.record.keys, "n": None}) for c, _ in pairs}) > 4
-            else ""
-        )
+        labels = [*dict.fromkeys(analysis.label({**c.record.keys, "n": None}) for c, _ in pairs)]
+        where = f", for {'; '.join([*labels[:4], '…'] if labels[4:] else labels)}"
     return (
         f"The target of {names} is pseudo-true{where}: what the fit of a wrong model tends to, "
         "and no true value."
     )
+
+
+def caveats(analysis: Analysis, cells: Sequence[CellAnalysis], measures: Collection[str]) -> str:
+    """For a table of these measures, which has only each estimator's first kind of inference."""
+    estimators = {cell.record.keys["estimator"]: cell for cell in cells}
+    firsts = {
+        name: own[0] for name, cell in estimators.items() for own in cell.kinds.values() if own[0]
+    }
+    kinds = [*dict.fromkeys(firsts.values())]
+    if kinds[1:] or len(firsts) < len(estimators):
+        kinds = [f"{kind} for {estimator}" for estimator, kind in firsts.items()]
+    notes = []
+    if kinds and any(name in measures for name in BY_KIND["measure"]):
+        notes.append(f"Intervals and tests are of the kind {listed(kinds)}.")
+    is_robust = any(ROBUST.fullmatch(kind) for cell in cells for kind in cell.record.kinds)
+    if is_robust and any(name in measures for name in ("model_se", "relative_se_error")):
+        notes.append("Model SEs are not the robust ones.")
+    return " ".join([*notes, pseudo_true_note(analysis, cells)]).strip()
 
 
 def measured_names(analysis: Analysis) -> list[str]:
@@ -67,6 +96,7 @@ def measured_names(analysis: Analysis) -> list[str]:
 def further_measures(analysis: Analysis, own: Iterable[str]) -> dict[str, str]:
     """The first few of the users' measures and the extras, with their titles."""
     extras = (name for name in measured_names(analysis) if name.startswith(EXTRA))
+    extras = (name for name in extras if not is_built_in(name))
     return {name: name for name in list(dict.fromkeys([*own, *extras]))[:MOST_FURTHER]}
 
 
@@ -100,12 +130,13 @@ def main_row(cell: CellAnalysis, parameter: str, columns: Mapping[str, str]) -> 
 
 def main_table(analysis: Analysis, cells: Sequence[CellAnalysis], own: Iterable[str] = ()) -> Table:
     columns = main_measures(analysis) | further_measures(analysis, own)
-    return _keyed_table(
+    table = _keyed_table(
         analysis,
         cells,
         ["Parameter", *columns.values(), "Failed", "Verdict"],
         lambda cell: [[*main_row(cell, name, columns).values()] for name in cell.measures],
     )
+    return replace(table, note=caveats(analysis, cells, columns))
 
 
 def verdict_table(analysis: Analysis, most: int) -> Table:

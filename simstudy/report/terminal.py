@@ -26,6 +26,7 @@ WIDTH = 100
 MOST_SERIES = 8
 MOST_CELLS = 200  # of a study whose verdicts are worth reading one by one
 MOST_ROWS = 60
+SAMPLE_ROWS = 12  # of a table so long that its start tells little
 MOST_MESSAGES = 5
 MOST_LETTERS = 24  # in a column
 COLOURS = {Verdict.DIFFERS: "1;31", Verdict.UNDECIDED: "1;33", Verdict.AGREES: "1;32"}
@@ -107,11 +108,12 @@ def _fits(analysis: Analysis, findings: Findings, place: Reopening) -> Iterator[
 
 
 def _grid(analysis: Analysis, own: Iterable[str], place: Reopening) -> Iterator[Line]:
-    for statement in (said := factors.statements(factors_of(Standings(analysis)), 2)):
+    standings = Standings(analysis)
+    for statement in (said := factors.statements(factors_of(standings), 2)):
         yield from wrapped(statement.text)
     yield from [("", "")] if said else ()
     if analysis.compares:
-        yield from _comparison(Standings(analysis), own, place)
+        yield from _comparison(standings, own, place)
     if not side_by_side.is_the_whole_story(analysis):
         yield from _verdicts(analysis, place)
         yield from _main_table(analysis, own)
@@ -172,7 +174,7 @@ def _main_table(analysis: Analysis, own: Iterable[str]) -> Iterator[Line]:
         for parameter in cell.measures
     ]
     yield from _table(rows, "summary.csv")
-    note = tables.pseudo_true_note(analysis, analysis.cells)
+    note = tables.caveats(analysis, analysis.cells, columns)
     yield from wrapped(f"Monte Carlo SEs are in parentheses. {note}")
     yield "", ""
 
@@ -205,7 +207,7 @@ def _table(
     rows: Sequence[Row], file: str, expendable: Sequence[str] = EXPENDABLE
 ) -> Iterator[Line]:
     """Rows by title, each under a label. A label has a line of its own, to save width."""
-    shown = rows[:MOST_ROWS]
+    shown = rows[: SAMPLE_ROWS if rows[4 * MOST_ROWS :] else MOST_ROWS]
     widths = {
         title: max(len(title[:MOST_LETTERS]), *(len(row[title][:MOST_LETTERS]) for _, row in shown))
         for title in rows[0][1]
@@ -234,8 +236,8 @@ def _table(
             if any(row[title] != NO_VALUE for title in titles[len(naming) :])
         ]
         yield from _aligned(filled, {title: widths[title] for title in titles})
-    if len(rows) > MOST_ROWS:
-        yield f"… and {counted(len(rows) - MOST_ROWS, 'more row')} in {file}.", ""
+    if len(rows) > len(shown):
+        yield f"… and {counted(len(rows) - len(shown), 'more row')} in {file}.", ""
 
 
 def _aligned(rows: Sequence[Row], widths: Mapping[str, int]) -> Iterator[Line]:

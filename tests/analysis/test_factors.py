@@ -3,10 +3,11 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from synthetic_results import Results, method
 
-from simstudy.analysis.factors import factors_of
+from simstudy.analysis.factors import _analysed, factors_of
 from simstudy.analysis.standings import Standings
 from simstudy.report.factors import statements
 from simstudy.study import Study
@@ -44,6 +45,16 @@ def test_errors_that_methods_share_are_no_effect(seed):
     found = factors(lambda a, b, name: 0, seed)["bias"]
     assert found.shares == {}
     assert not found.varies
+
+
+def test_unequal_errors_are_no_effect():
+    """Nearly all the noise lies in a few groups, whose squares then have few degrees of freedom."""
+    rng, found = np.random.default_rng(0), 0
+    levels = pd.DataFrame(product(range(8), range(8), range(2)), columns=[*"abc"], dtype=object)
+    mcse = np.where((levels.a == 0) & (levels.b < 2), 10, 1)
+    for _ in range(200):
+        found += bool(_analysed("x", "bias", levels, rng.normal(0, mcse), mcse).shares)
+    assert found <= 5  # six terms at 0.1% each expect 1.2
 
 
 def test_a_key_that_moves_with_another_gets_no_share_of_its_own():

@@ -76,6 +76,22 @@ def test_values_outside_their_band_are_marked(study):
     assert "! marks" in text.note
 
 
+def test_labels_rename_keys_values_and_measures_but_not_in_the_csv(study):
+    labels = {"shape": "γ", "wide": "Naive", "bias": "Mean error", "n=25": "small"}
+    layout = {"rows": ["measure", "shape"], "columns": ["n", "estimator"]}
+    table = study.table(**layout, measures=["bias", "mse"], labels=labels)
+    assert table.text.titles[:4] == ["Measure", "γ", "small, right", "small, Naive"]
+    assert table.text.titles[-1] == "n = 100, Naive"
+    assert [row[0] for row in table.text.rows] == ["Mean error", "Mean error", "MSE", "MSE"]
+    assert table.frame.equals(study.table(**layout, measures=["bias", "mse"]).frame)
+
+
+def test_labels_wrap_before_a_table_is_cut_into_panels():
+    header = ["groups.school.size", "random.school.sd", "Measure", "n", "LMM", "GEE"]
+    rows = [["5", "0.1", "Empirical SE", n, *["? −0.0256 (0.0021)"] * 2] for n in ("6", "12")]
+    assert latex(Table(header, rows, 4)).count(r"\toprule") == 1
+
+
 def test_kinds_are_columns_and_only_a_true_null_has_a_band():
     rng = np.random.default_rng(4)
 
