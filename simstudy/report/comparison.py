@@ -79,14 +79,22 @@ def statements(standings: Standings) -> list[Statement]:
     """Nothing for a study of one method."""
     if not standings.analysis.compares:
         return []
-    estimates = [*_bias(standings), *_best(standings, ACCURACY)]
-    estimates += [*_levels(standings, COVERAGE), *_best(standings, WIDTH)]
+    about = standings.of_estimates
+    estimates = [*_bias(about), *_best(about, ACCURACY)]
+    estimates += [*_levels(about, COVERAGE), *_best(about, WIDTH)]
     tests = []
     if standings.is_about_tests:
-        tests = [*_levels(standings, SIZE), *_unchecked(standings), *_best(standings, POWER)]
+        about = standings.of_tests
+        tests = [*_levels(about, SIZE), *_unchecked(about), *_best(about, POWER)]
     said = [*tests, *estimates] if standings.leads_with_tests else [*estimates, *tests]
     advised = next((statement for statement in said if statement.commands), None)
     return [each if each is advised else replace(each, commands=()) for each in said]
+
+
+def _subject(standings: Standings, subject: str) -> str:
+    """With its parameters, if the study has others."""
+    is_whole = len(standings.contests) == len(standings.analysis.contests)
+    return subject if is_whole else f"{subject} for {listed(standings.topics)}"
 
 
 def _bias(standings: Standings) -> Iterator[Statement]:
@@ -109,7 +117,7 @@ def _bias(standings: Standings) -> Iterator[Statement]:
             bias, ses = sharpest_bias(measures), worst.check.measured  # as the check has it
             biased.append(worst.entry.estimator)
             details.append(
-                f"For {biased[-1]}{_share(standings, differing, own, '')} it "
+                f"For {biased[-1]}{_share(standings, differing, own, '')} the bias "
                 f"{'reaches' if differing[1:] else 'is'} {with_mcse(bias)}, or "
                 f"{short(abs(ses.value), 2)} SEs{_at(standings, [worst.contest])}."
             )
@@ -117,13 +125,14 @@ def _bias(standings: Standings) -> Iterator[Statement]:
     target = " about the pseudo-true values" if True in pseudo_true else ""
     if len(pseudo_true) > 1:
         target = " about each method's own target"
+    subject = _subject(standings, "Bias") + target
     if biased:
-        text = f"Bias{target}: {listed(biased)} {'are' if biased[1:] else 'is'} biased."
+        text = f"{subject}: {listed(biased)} {'are' if biased[1:] else 'is'} biased."
         yield Statement(Verdict.DIFFERS, text, " ".join(details[:MOST_METHODS]))
     elif all(case.check.verdict is Verdict.AGREES for case in cases):
-        yield Statement(Verdict.AGREES, f"Bias{target}: it is negligible for every method.")
+        yield Statement(Verdict.AGREES, f"{subject}: it is negligible for every method.")
     else:
-        yield Statement(Verdict.UNDECIDED, f"Bias{target}: no method is shown to be biased.")
+        yield Statement(Verdict.UNDECIDED, f"{subject}: no method is shown to be biased.")
 
 
 def _levels(standings: Standings, claimed: _Claimed) -> Iterator[Statement]:
@@ -142,7 +151,8 @@ def _levels(standings: Standings, claimed: _Claimed) -> Iterator[Statement]:
         if not such:
             continue
         names = listed((standings.method(own[0].entry) for own in such), most=10)
-        text = f"{claimed.subject} at {nominal}%: {(several if such[1:] else one).format(names)}."
+        subject = _subject(standings, f"{claimed.subject} at {nominal}%")
+        text = f"{subject}: {(several if such[1:] else one).format(names)}."
         details = [_evidence(standings, claimed, level, own) for own in such[:MOST_METHODS]]
         unsure = [case for own in such for case in _told_under(level, own)]
         commands = []
@@ -184,14 +194,13 @@ def _evidence(standings: Standings, claimed: _Claimed, level: Level, cases: Sequ
     such = _told_under(level, cases)
     extreme = min if level is Level.CONSERVATIVE else max
     worst = extreme(such, key=lambda case: case.check.measured.value)
-    rises = (claimed is SIZE) == (extreme is max)
-    verb = "rises to" if rises else "falls to"
-    if extreme is max and worst.check.measured.value <= 1:  # no worse than claimed
-        verb = "is at most" if rises else "is at least"
+    found = percent(value(worst))
+    if such[1:]:
+        found = f"{'highest' if (claimed is SIZE) == (extreme is max) else 'lowest'}, {found},"
+    place = _at(standings, [worst.contest])
     return (
         f"For {method}{_share(standings, such, cases, claimed.settings)} the "
-        f"{claimed.quantity} {verb if such[1:] else 'is'} {percent(value(worst))}"
-        f"{_at(standings, [worst.contest])}."
+        f"{claimed.quantity} is {found}{place}."
     )
 
 
@@ -215,20 +224,25 @@ def _best(standings: Standings, merit: _Merit) -> Iterator[Statement]:
 
     rankings = standings.rankings(merit.measure)
     outcomes = grouped(rankings, lambda ranking: _outcome(merit, ranking, names))
-    if len(outcomes) > MOST_OUTCOMES:
+    every = [ranking.contest for ranking in rankings]
+    scattered = [
+        own[3:] and not _trait(standings, [r.contest for r in own], every) for own in outcomes
+    ]
+    if len(outcomes) > (1 if any(scattered) else MOST_OUTCOMES):
         said = [_tally(standings, merit, rankings, names)]
     else:
         said = []
         for same in outcomes:
-            where = _at(standings, [r.contest for r in same], [r.contest for r in rankings])
+            where = _at(standings, [r.contest for r in same], every)
             if same[1:] and not outcomes[1:]:
                 where = f", in {_all(standings, len(same), '')}"
             text = _outcome(merit, same[0], names) + where
             said.append((text, _example(standings, merit, same, names)))
+    subject = _subject(standings, merit.subject)
     for number, (text, detail) in enumerate(said, 1):
         caveats = _caveats(standings, merit, rankings) if number == len(said) else []
         detail = " ".join(filter(None, [detail, *caveats]))
-        yield Statement(Verdict.NOT_APPLICABLE, f"{merit.subject}: {text}.", detail)
+        yield Statement(Verdict.NOT_APPLICABLE, f"{subject}: {text}.", detail)
 
 
 def _outcome(merit: _Merit, ranking: Ranking, names: Names) -> str:
@@ -241,7 +255,7 @@ def _outcome(merit: _Merit, ranking: Ranking, names: Names) -> str:
         return f"only {best} can be ranked"
     among = "of the methods that can be ranked, " if ranking.barred else ""
     if ranking.best[1:]:
-        return f"{among}{best} are best, within Monte Carlo error of each other"
+        return f"{among}{best} tie for best (within Monte Carlo error)"
     return f"{among}{best} {merit.best}"
 
 
@@ -263,10 +277,14 @@ def _tally(
     who = f"each of {listed(leaders)}" if leaders[1:] else leaders[0]
     among = "of the methods that can be ranked, " if any(r.barred for r in rankings) else ""
     text = (
-        f"{among}{who} {merit.best}, or is within Monte Carlo error of that, in {most:,} of "
+        f"{among}{who} {merit.best}, alone or in a tie, in {most:,} of "
         f"{_cases(standings, len(rankings), '')}"
     )
-    return text, f"That is so of {listed(others, most=10)}." if others else ""
+    details = [
+        f"That is so of {listed(others, most=10)}." if others else "",
+        _example(standings, merit, rankings, names),
+    ]
+    return text, " ".join(filter(None, details))
 
 
 def _example(
@@ -341,9 +359,9 @@ def _share(
         return ""
     total = _cases(standings, len(every), adjective)
     if len(some) == len(every):
-        return f", in {_all(standings, len(every), adjective)},"
+        return f" that is so in {_all(standings, len(every), adjective)};"
     trait = _trait(standings, [case.contest for case in some], [case.contest for case in every])
-    return f", in {len(some):,} of {total}{f' (those of {trait})' if trait else ''},"
+    return f" that is so in {len(some):,} of {total}{f' (those of {trait})' if trait else ''};"
 
 
 def _at(standings: Standings, contests: Sequence[Contest], among: Sequence[Contest] = ()) -> str:

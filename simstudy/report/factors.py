@@ -7,29 +7,30 @@ from simstudy.analysis.factors import METHOD, Factors, Term
 from simstudy.analysis.grid import NAMING_KEYS, grouped
 from simstudy.analysis.wording import key_text, listed, sentence, short
 from simstudy.report.answers import Statement
-from simstudy.report.tables import MAIN_MEASURES
+from simstudy.report.tables import measure_title
 from simstudy.validation import is_number
 
 MOST_TERMS = 4
-TITLES = MAIN_MEASURES | {"size": "Type I error", "power": "Power"}
+MOST_TOPICS = 3  # in the page
 
 
 def statements(every: Sequence[Factors], most_topics: int) -> list[Statement]:
-    topics = grouped(every, lambda factors: factors.topic)
-    said = [
-        Statement(Verdict.NOT_APPLICABLE, f"{title(own, every)} {_answer(own)}.", _detail(own))
-        for topic in topics[:most_topics]
-        for own in topic
-    ]
-    if topics[most_topics:]:
+    topics = by_topic(every)
+    said = [statement for own in list(topics.values())[:most_topics] for statement in own]
+    if len(topics) > most_topics:
         text = f"These are the first {most_topics} of {len(topics):,} parameters."
         said.append(Statement(Verdict.NOT_APPLICABLE, text))
     return said
 
 
-def title(factors: Factors, among: Sequence[Factors]) -> str:
-    is_named = any(other.topic != factors.topic for other in among)
-    return TITLES[factors.measure] + (f" for {factors.topic}" if is_named else "")
+def by_topic(every: Sequence[Factors]) -> dict[str, list[Statement]]:
+    topics = grouped(every, lambda factors: factors.topic)
+
+    def statement(own: Factors) -> Statement:
+        subject = measure_title(own.measure) + (f" for {own.topic}" if topics[1:] else "")
+        return Statement(Verdict.NOT_APPLICABLE, f"{subject} {_answer(own)}.", _detail(own))
+
+    return {topic[0].topic: list(map(statement, topic)) for topic in topics}
 
 
 def term_name(term: Term) -> str:

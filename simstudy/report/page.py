@@ -25,7 +25,6 @@ MOST_SERIES = 200
 MOST_SERIES_IN_OVERVIEW = 20
 MOST_CELLS = 500
 MOST_CELLS_IN_DETAIL = 50
-MOST_TOPICS = 3
 MOST_MESSAGES = 20
 OF_RIVALS = ("methods", "rejection", "size")
 
@@ -62,7 +61,7 @@ def render_page(
         rerun=shell_command(["experiment=./config.yaml"], place.runs_code),
         probes=experiment.probe_descriptions(findings),
         own_pictures=pictures if findings.figures else [],
-        factor_pictures=of_factors,
+        factor_pictures={picture.name: picture for picture in of_factors},
         pictures=usual,
         # Whether the first figure stands with the comparison, and not with the verdicts.
         shows_rivals=analysis.compares and any(p.name in OF_RIVALS for p in usual[:1]),
@@ -72,12 +71,12 @@ def render_page(
 def _results(analysis: Analysis, findings: Findings) -> dict[str, Any]:
     in_order, own = analysis.cells_by_series, findings.own.names
     cells, detailed = in_order[:MOST_CELLS], in_order[:MOST_CELLS_IN_DETAIL]
+    standings = Standings(analysis)
     return dict(
         **_answer(analysis, findings, MOST_SERIES, MOST_CELLS),
-        factors=[]
-        if findings.solutions
-        else factors.statements(factors_of(Standings(analysis)), MOST_TOPICS),
-        aims=design.aims(Standings(analysis)),
+        factors={} if findings.solutions else factors.by_topic(factors_of(standings)),
+        most_topics=factors.MOST_TOPICS,
+        aims=design.aims(standings),
         models=design.models(analysis) if analysis.is_simulated else [],
         sizes=design.sizes(analysis),
         estimators=design.estimators(analysis),

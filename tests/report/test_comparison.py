@@ -1,6 +1,7 @@
 """What a comparison says, on tests and intervals whose true levels are known."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from synthetic_results import Results, cell, method
 
+import simstudy
 from simstudy.study import Study, publish
 
 ENDS = [("low", -1), ("high", 1)]
@@ -163,3 +165,35 @@ def test_one_test_alone_is_told_by_its_size_and_power(scale, outcome):
     text = words(z_tests({"a": scale}), **NULL)
     assert f"The test {outcome}." in text
     assert "The test rejects in" in text
+
+
+def test_a_regression_is_told_by_the_coefficient_that_it_moves(tmp_path):
+    """null_when can't make a type I error of rejecting an intercept of 3."""
+    study = simstudy.run(
+        "model.beta.x=0,1",
+        "null_when.model.beta.x=0",
+        model={"name": "regression", "beta": {"Intercept": 3}},
+        estimator={"name": "ols", "inference": ["wald", "hc3"]},
+        n=50,
+        replicates=300,
+        report=False,
+        jobs=1,
+        out=tmp_path / "out",
+    )
+    assert set(study.checks.query("check == 'size'").parameter) == {"x"}
+    text = " ".join(str(study).split())
+    assert text.startswith("Tests at 5% for x:")
+    assert "Power for x:" in text
+    assert "Intervals and tests are of the kind wald." in study.table(measures="coverage").text.note
+
+
+def test_a_large_study_draws_what_matters_and_no_arbitrary_slice(tmp_path):
+    rng = np.random.default_rng(7)
+    pairs = [
+        method(name, {"model.a": a, "model.b": b, "model.c": c}, estimate=rng.normal(c, 1, 40))
+        for a, b, c in product(range(5), range(5), range(5))
+        for name in "xy"
+    ]
+    publish(Results(pairs, tmp_path), report=True)
+    assert {file.stem for file in tmp_path.glob("figures/*.png")} == {"factors", "nested_loop"}
+    assert "Bias depends on c (9" in (tmp_path / "report.html").read_text("utf-8")

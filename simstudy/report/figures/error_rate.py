@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 from simstudy.analysis.grid import Analysis
 from simstudy.report.figures.lines import Lines
-from simstudy.report.figures.style import INK, Plate, grid, legend, log_ticks, size_axis
+from simstudy.report.figures.style import (
+    INK,
+    Plate,
+    columns_for,
+    grid,
+    legend,
+    log_ticks,
+    size_axis,
+)
 
 CAPTION = (
     "The median absolute error, with its 99% Monte Carlo band. A consistent estimator's line "
@@ -17,7 +25,7 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     if len(lines.sizes) < 2:
         return
     count = len(lines.groups)
-    figure, panels = grid(count, 2 if count == 4 else min(count, 3), 4.2, 3.2)
+    figure, panels = grid(count, columns_for(count), 4.2, 3.2)
     for axes, group in zip(panels, lines.groups, strict=True):
         heights, predicted = [], False
         for track in group:

@@ -6,9 +6,19 @@ import numpy as np
 import seaborn
 
 from simstudy.analysis.grid import Analysis
+from simstudy.analysis.standings import Standings
 from simstudy.report.figures.panels import left_out
-from simstudy.report.figures.rivalry import Rivalry, columns_for
-from simstudy.report.figures.style import INK, Plate, fitted, grid, legend, thinned, view
+from simstudy.report.figures.rivalry import Rivalry
+from simstudy.report.figures.style import (
+    INK,
+    Plate,
+    columns_for,
+    fitted,
+    grid,
+    legend,
+    thinned,
+    view,
+)
 
 MOST_PANELS = 9
 MOST_FITS = 5000
@@ -19,7 +29,7 @@ CAPTION = (
 
 
 def draw(analysis: Analysis) -> Iterator[Plate]:
-    rivalry = Rivalry(analysis)
+    rivalry = Rivalry(Standings(analysis))
     contests = rivalry.having(lambda entry: entry.of_estimates("bias"))
     if analysis.has_theory or not (contests and (analysis.is_simulated or analysis.compares)):
         return

@@ -1,68 +1,90 @@
 """For a large study: how much each factor matters for a measure, and the measure along those."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil
+from typing import Any
 
 import pandas as pd
 import seaborn
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from simstudy.analysis.factors import METHOD, ON_LOG_SCALE, Factors, factors_of
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import key_text
-from simstudy.report.factors import TITLES, term_name, title
-from simstudy.report.figures.panels import left_out
+from simstudy.report.factors import MOST_TOPICS, term_name
 from simstudy.report.figures.rivalry import Rivalry
 from simstudy.report.figures.style import (
+    BLUE,
     COLOURS,
-    GREY,
+    DPI,
     INK,
     Plate,
+    columns_for,
     fitted,
-    grid,
+    legend,
     log_ticks,
     size_axis,
 )
+from simstudy.report.tables import measure_title
 from simstudy.validation import is_number
 
-MOST_TOPICS = 3
-MOST_BARS = 5
+MOST_TERMS = 10
 CAPTION = (
-    "On the left, the share of a measure's variation between cells that is due to a factor, or to "
-    "the interaction of two (×). On the right, its mean along the factors that matter most; "
-    "shading or bars span the middle 80% of the cells behind each mean."
+    "Above, the share of each measure's variation between cells that is due to a factor, or to the "
+    "interaction of two (×). Below, its mean along the factors that matter most; shading or bars "
+    "span the middle 80% of the cells behind each mean."
 )
 
 
 def draw(analysis: Analysis) -> Iterator[Plate]:
-    every = [own for own in factors_of(Standings(analysis)) if own.shares]
-    topics, rivalry = grouped(every, lambda factors: factors.topic), Rivalry(analysis)
-    for number, rows in enumerate(topics[:MOST_TOPICS], 1):
-        figure, panels = grid(3 * len(rows), 3, 4.1, 2.7)
-        for at, factors in enumerate(rows):
-            bars, *views = panels[3 * at : 3 * at + 3]
-            _shares(bars, factors)
-            bars.set_title(fitted(title(factors, every), 30), loc="left", fontweight="bold")
-            pairs = _pairs(factors)
-            for axes, (key, hue) in zip(views, pairs, strict=False):
-                _along(axes, factors, key, hue, rivalry)
-            for axes in views[len(pairs) :]:
-                axes.set_axis_off()
-        caption = CAPTION + left_out(min(len(topics), MOST_TOPICS), len(topics), "parameters")
-        yield Plate(
-            f"factors-{number}" if number > 1 else "factors", "What matters", caption, figure
-        )
+    standings = Standings(analysis)
+    rivalry = Rivalry(standings)
+    topics = grouped(factors_of(standings), lambda factors: factors.topic)
+    for number, measures in enumerate(topics[:MOST_TOPICS], 1):
+        views = [(own, *pair) for own in measures if own.shares for pair in _pairs(own)]
+        if not views:
+            continue
+        columns, shares = columns_for(len(views)), _shares(measures)
+        heights = [0.7 + 0.28 * len(shares), *[2.7] * ceil(len(views) / columns)]
+        figure = Figure(figsize=(11, sum(heights)), dpi=DPI, layout="constrained")
+        parts = figure.add_gridspec(2, height_ratios=[heights[0], sum(heights[1:])])
+        above, below = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
+        _heat_map(above.add_subplot(), shares)
+        for at, view in enumerate(views, 1):
+            _along(below.add_subplot(len(heights) - 1, columns, at), *view, rivalry)
+        legend(figure)
+        name = f"factors-{number}" if number > 1 else "factors"
+        title = f"What matters for {measures[0].topic}" if topics[1:] else "What matters"
+        yield Plate(name, title, CAPTION, figure)
 
 
-def _shares(axes: Axes, factors: Factors) -> None:
-    terms = list(factors.shares)[:MOST_BARS]
-    seaborn.barplot(
-        x=[factors.shares[t] for t in terms], y=range(len(terms)), orient="y", color=GREY, ax=axes
+def _shares(measures: Sequence[Factors]) -> pd.DataFrame:
+    """A column for each measure, and a row for each of the terms that matter most."""
+    shares = pd.DataFrame(
+        [{term_name(term): share for term, share in own.shares.items()} for own in measures],
+        index=[fitted(measure_title(own.measure), 100 // (len(measures) + 2)) for own in measures],
     )
-    axes.set_yticks(range(len(terms)), [fitted(term_name(term), 18) for term in terms])
-    axes.set(xlim=(0, 1), ylim=(MOST_BARS - 0.5, -0.5), xlabel="share of the variation")
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return shares[shares.sum().nlargest(MOST_TERMS).index].T
+
+
+def _heat_map(axes: Axes, shares: pd.DataFrame) -> None:
+    seaborn.heatmap(
+        shares,
+        cmap=seaborn.light_palette(BLUE, as_cmap=True),
+        vmin=0,
+        vmax=1,
+        annot=True,
+        fmt=".0%",
+        cbar=False,
+        linewidths=1,
+        xticklabels=True,
+        yticklabels=[fitted(name, 50) for name in shares.index],
+        ax=axes,
+    )
+    axes.tick_params(length=0, labelrotation=0, labeltop=True, labelbottom=False)
 
 
 def _pairs(factors: Factors) -> list[tuple[str, str]]:
@@ -80,26 +102,32 @@ def _order(levels: pd.Series) -> Sequence[str]:
     )
 
 
+def _colours(axes: Axes, hue: str, names: Sequence[str], rivalry: Rivalry) -> dict[str, Any]:
+    """Methods have the figure's legend, and another factor has one in its panel."""
+    if hue == METHOD and set(names) <= set(rivalry.palette):
+        rivalry.name_methods(axes, "o")
+        return rivalry.palette
+    palette = dict(zip(names, seaborn.color_palette("flare", len(names)), strict=True))
+    axes.legend(
+        [Line2D([], [], color=colour, marker="o", ls="") for colour in palette.values()],
+        [f" {fitted(name, 14)}" for name in names],
+        title=fitted(term_name((hue,)), 14),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        handletextpad=0,
+        borderaxespad=0,
+        fontsize="small",
+    )
+    return palette
+
+
 def _along(axes: Axes, factors: Factors, key: str, hue: str, rivalry: Rivalry) -> None:
     x, order = factors.levels[key], _order(factors.levels[key])
     looks = {"y": factors.values, "errorbar": ("pi", 80), "ax": axes, "color": INK}
     if hue:
         names = _order(factors.levels[hue])
-        colours = COLOURS if hue == METHOD else seaborn.color_palette("viridis", len(names))
-        palette = dict(zip(names, colours, strict=False))
-        palette = rivalry.palette if set(names) <= set(rivalry.palette) else palette
         looks |= {"hue": factors.levels[hue].map(key_text).to_numpy(), "hue_order": names}
-        looks |= {"palette": palette, "legend": False, "color": None}
-        for name in names:
-            axes.plot([], [], "o", color=palette[name], label=f" {fitted(name, 14)}")
-        axes.legend(
-            title=fitted(term_name((hue,)), 14),
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            handletextpad=0,
-            borderaxespad=0,
-            fontsize="small",
-        )
+        looks |= {"palette": _colours(axes, hue, names, rivalry), "legend": False, "color": None}
     if all(map(is_number, x)) and order[2:]:
         seaborn.lineplot(x=x.to_numpy(float), marker="o", err_kws={"alpha": 0.12, "lw": 0}, **looks)
         if key == "n":
@@ -128,4 +156,6 @@ def _along(axes: Axes, factors: Factors, key: str, hue: str, rivalry: Rivalry) -
         rivalry.nominal(axes, factors.measure)
     elif factors.measure == "bias":
         axes.axhline(0, color=INK, lw=1, ls="--", zorder=1)
-    axes.set(xlabel=fitted(term_name((key,)), 30), ylabel=TITLES[factors.measure])
+    axes.set(
+        xlabel=fitted(term_name((key,)), 30), ylabel=fitted(measure_title(factors.measure), 24)
+    )

@@ -8,6 +8,7 @@ from simstudy.analysis.grid import Analysis
 from simstudy.analysis.rows import Rows, chosen, model_keys
 from simstudy.analysis.solutions import Solution
 from simstudy.analysis.standings import Standings
+from simstudy.analysis.wording import key_text
 from simstudy.report.figures import (
     along_n,
     error_rate,
@@ -46,18 +47,32 @@ KINDS: dict[str, Kind] = {
     "zip_plot": zip_plot.draw,
     "standard_errors": standard_errors.draw,
 }
+OF_ANY_SIZE = ("nested_loop", "width", "histograms", "zip_plot")  # all cells, or the worst
+MOST_SLICES = 24
 
 
 def draw_all(analysis: Analysis, solved: Sequence[Solution] = ()) -> list[Picture]:
     with house_style():
         if solved:  # whose cells are no grid for the other figures
             return list(map(finish, solutions.draw(solved, analysis)))
-        kinds = list(KINDS.values()) if analysis.cells else []
+        if not analysis.cells:
+            return []
+        pictures = list(map(finish, factors.draw(analysis)))
+        names = [name for name in KINDS if name != "factors"]
+        if pictures and _is_too_large_to_slice(analysis):
+            names = [name for name in names if name in OF_ANY_SIZE]
         if analysis.has_theory and not (analysis.compares or analysis.rules.null_when):
-            kinds.sort(key=lambda kind: kind is rejection.draw)
+            names.sort(key=lambda name: name == "rejection")
         elif Standings(analysis).leads_with_tests:
-            kinds.sort(key=lambda kind: kind is not rejection.draw)
-        return [finish(plate) for kind in kinds for plate in kind(analysis)]
+            names.sort(key=lambda name: name != "rejection")
+        return [*pictures, *(finish(plate) for name in names for plate in KINDS[name](analysis))]
+
+
+def _is_too_large_to_slice(analysis: Analysis) -> bool:
+    """Whether figures along one key would show only an arbitrary few of the others' values."""
+    settings = {key_text(contest.keys): contest.keys for contest in analysis.contests}.values()
+    longest = max(len({key_text(keys.get(key)) for keys in settings}) for key in analysis.keys)
+    return len(settings) > MOST_SLICES * longest
 
 
 def draw_listed(figures: Sequence[vocabulary.Figure], rows: Rows) -> list[Picture]:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from simstudy.analysis.grid import Analysis
+from simstudy.analysis.standings import Standings
 from simstudy.report.figures.panels import MOST_ROWS, left_out
-from simstudy.report.figures.rivalry import Rivalry, Value
+from simstudy.report.figures.rivalry import BARS, Rivalry, Value
 from simstudy.report.figures.style import INK, Plate, fitted, grid, legend
 from simstudy.report.tables import MAIN_MEASURES
 
-CAPTION = "Bars are 99% Monte Carlo intervals."
 VALUES: dict[str, Value] = {
     "bias": lambda entry: entry.of_estimates("bias"),
     "rmse": lambda entry: entry.of_estimates("rmse"),
@@ -24,7 +24,7 @@ def suits(analysis: Analysis) -> bool:
 
 
 def draw(analysis: Analysis) -> Iterator[Plate]:
-    rivalry = Rivalry(analysis)
+    rivalry = Rivalry(Standings(analysis))
     having = {name: found for name, value in VALUES.items() if (found := rivalry.having(value))}
     if not (suits(analysis) and having):
         return
@@ -40,12 +40,12 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
             axes.set_axis_off()
             continue
         rivalry.draw(axes, table, key)
-        rivalry.name_methods(axes, list(table["method"]))
         if name == "bias":
             axes.axhline(0, color=INK, lw=1, ls="--", zorder=1)
         elif name == "coverage":
             rivalry.nominal(axes, name)
         axes.set(title=fitted(title, 30), ylabel=MAIN_MEASURES[name])
+    rivalry.name_methods(panels[0])
     legend(figure)
-    caption = CAPTION + left_out(len(shown), len(groups), "rows") + rivalry.note
+    caption = BARS + left_out(len(shown), len(groups), "rows") + rivalry.note
     yield Plate("methods", "Performance", caption, figure)

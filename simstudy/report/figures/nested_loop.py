@@ -1,6 +1,6 @@
 """A nested-loop plot (Rücker and Schwarzer, 2014): every setting of a large grid on one axis."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import SHARED_BANDS, Verdict
+from simstudy.analysis.checks import KIND_CHECKS, SHARED_BANDS, Verdict
+from simstudy.analysis.contests import Contest, Entry
+from simstudy.analysis.factors import Term, factors_of
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.montecarlo import Measured
+from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import key_text, listed
 from simstudy.arrays import Array
 from simstudy.report.figures.panels import left_out
+from simstudy.report.figures.rivalry import Rivalry
 from simstudy.report.figures.style import (
     BAND,
     COLOURS,
@@ -46,32 +50,34 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     swept = [name for name in analysis.varying_keys if name.partition(".")[0] != "estimator"]
     if len(analysis.series) <= (3 if len(swept) > 1 else len(COLOURS)) or not swept:
         return
-    swept.sort(key=lambda name: name == "n")
+    standings = Standings(analysis)
+    # Colours tell the methods apart if there are several, and else the parameters.
+    topics = standings.of_estimates.topics[:1] if analysis.compares else standings.topics
+    contests = [contest for contest in standings.contests if contest.topic in topics]
+    # Slow steps in the keys that matter most make plateaus that the eye can follow.
+    weights = [own.shares for own in factors_of(Standings(analysis, contests))]
+    swept.sort(key=lambda name: (-_weight(name, weights), name == "n"))
     levels = {name: _levels(analysis.cells, name) for name in swept}
 
-    def setting(cell: CellAnalysis) -> tuple[int, ...]:
-        return tuple(levels[name][key_text(cell.record.keys.get(name))] for name in swept)
+    def setting(contest: Contest) -> tuple[int, ...]:
+        return tuple(levels[name][key_text(contest.keys.get(name))] for name in swept)
 
-    settings = sorted(set(map(setting, analysis.cells)))
+    settings = sorted(set(map(setting, contests)))
     position = {each: index for index, each in enumerate(settings)}
     values: dict[str, dict[str, Array]] = {name: {} for name in QUANTITIES}
-    for cell in analysis.cells:
-        for check in cell.main_checks:
-            measured = check.measured
-            if check.name == "variance":  # also where it is an inefficiency, and has no verdict
-                measured = cell.measures[check.parameter].get("variance_ratio", measured)
-            if check.of_tails:
-                measured = cell.measures[check.parameter].get("ks_distance", Measured())
-            if check.name in values and np.isfinite(measured.value):
-                lines, label = values[check.name], _label(analysis, cell, check.parameter)
-                if label not in lines:
-                    lines[label] = np.full((2, len(settings)), np.nan)
-                differs = check.verdict is Verdict.DIFFERS
-                lines[label][:, position[setting(cell)]] = measured.value, differs
+    for contest in contests:
+        at = position[setting(contest)]
+        for entry in contest.entries:
+            label = standings.method(entry) if analysis.compares else contest.topic
+            for name, value, differs in _checked(entry):
+                if label not in values[name]:
+                    values[name][label] = np.full((2, len(settings)), np.nan)
+                values[name][label][:, at] = value, differs
     values = {name: lines for name, lines in values.items() if lines}
     if not values:
         return
-    labels = list(dict.fromkeys(label for lines in values.values() for label in lines))
+    methods = Rivalry(standings).methods if analysis.compares else []
+    labels = list(dict.fromkeys([*methods, *(label for own in values.values() for label in own)]))
     heights = [1.6] * len(values) + [0.6 * len(swept)]
     figure = Figure(figsize=(11, sum(heights) + 0.5), dpi=DPI, layout="constrained")
     *panels, ladder = figure.subplots(len(heights), sharex=True, height_ratios=heights)
@@ -82,7 +88,8 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     _ladder(ladder, levels, np.array(settings))
     legend(figure)
     note = left_out(len(COLOURS), len(labels), "lines")
-    yield Plate("nested_loop", "All settings", CAPTION + note, figure)
+    title = f"All settings, for {topics[0]}" if topics != standings.topics else "All settings"
+    yield Plate("nested_loop", title, CAPTION + note, figure)
 
 
 def _levels(cells: Sequence[CellAnalysis], name: str) -> dict[str, int]:
@@ -94,11 +101,24 @@ def _levels(cells: Sequence[CellAnalysis], name: str) -> dict[str, int]:
     return {key_text(value): rank for rank, value in enumerate(values)}
 
 
-def _label(analysis: Analysis, cell: CellAnalysis, parameter: str) -> str:
-    estimator = analysis.label({"estimator": cell.record.keys["estimator"]})
-    if len(cell.main) == 1:
-        return estimator or "simulated"
-    return f"{estimator}: {parameter}" if estimator else parameter
+def _weight(key: str, shares: Sequence[Mapping[Term, float]]) -> float:
+    return sum(share for own in shares for term, share in own.items() if key in term)
+
+
+def _checked(entry: Entry) -> Iterator[tuple[str, float, bool]]:
+    """Each check's name, its quantity, and whether it differs."""
+    for name in QUANTITIES:
+        check = entry.cell.check(entry.estimand.name, name) if entry.is_first_kind else None
+        check = entry.check(name) if name in KIND_CHECKS else check
+        if check is None or (name == "size" and entry.cell.has_theory and entry.check("coverage")):
+            continue
+        measured = check.measured
+        if name == "variance":  # also where it is an inefficiency, and has no verdict
+            measured = entry.of_estimates("variance_ratio") or measured
+        if check.of_tails:
+            measured = entry.of_estimates("ks_distance") or Measured()
+        if np.isfinite(measured.value):
+            yield name, measured.value, check.verdict is Verdict.DIFFERS
 
 
 def _steps(axes: Axes, lines: dict[str, Array], labels: list[str], band: Sequence[float]) -> None:
@@ -121,7 +141,9 @@ def _ladder(axes: Axes, levels: dict[str, dict[str, int]], settings: Array) -> N
     for row, (name, values) in enumerate(levels.items()):
         rise = 0.4 * settings[:, row] / (len(values) - 1)
         axes.plot(x, rise.repeat(2) - row, color=GREY, lw=1.2)
-        text = fitted(f"{name}: {listed(values, most=10)}", 120).replace("\n", " ")
+        text = fitted(f"{name.removeprefix('model.')}: {listed(values, most=10)}", 120).replace(
+            "\n", " "
+        )
         axes.text(0, 0.55 - row, text, color=INK, fontsize=10, in_layout=False)
     axes.set_ylim(0.9 - len(levels), 0.9)
     axes.spines[:].set_visible(False)

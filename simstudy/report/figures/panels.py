@@ -13,7 +13,7 @@ from simstudy.analysis.grid import Analysis
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.series import Series
 from simstudy.analysis.wording import key_text
-from simstudy.report.figures.style import Plate, fitted, grid, legend
+from simstudy.report.figures.style import Plate, columns_for, fitted, grid, legend
 
 MOST_ROWS = 4
 MOST_SIZES = 4
@@ -69,7 +69,7 @@ class Page:
         self._entries = [entry for row in rows for entry in row]
         count, widths = len(self._entries), {len(row) for row in rows}
         regular = len(widths) == 1 and widths != {1}
-        self._columns = widths.pop() if regular else {4: 2}.get(count, min(count, 3))
+        self._columns = widths.pop() if regular else columns_for(count)
         self.figure: Figure
         self.figure, self._axes = grid(count, self._columns, 4.6 if self._columns < 3 else 3.5)
 
@@ -109,8 +109,9 @@ class PanelFigure:
         per_page = MOST_ROWS * (3 if all(len(track.cells) == 1 for track in suitable) else 1)
         if len(suitable) > per_page:
             suitable.sort(key=lambda track: -track.severity)
-        # Several pages are worth their time only if they show every track.
-        shown = suitable if len(suitable) <= self.most_pages * per_page else suitable[:per_page]
+        # Several pages are worth their time only if they show every track of a law.
+        most = per_page * (1 if analysis.compares else self.most_pages)
+        shown = suitable if len(suitable) <= most else suitable[:per_page]
         total = sum(len(track.cells) for track in suitable)
         drawn = sum(len(spread(track.cells)) for track in shown)
         order = " The rows that differ most come first." if len(suitable) > per_page else ""

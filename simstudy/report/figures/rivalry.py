@@ -9,7 +9,7 @@ import seaborn
 from matplotlib.axes import Axes
 
 from simstudy.analysis.contests import Contest, Entry
-from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.grid import grouped
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import key_text
@@ -17,35 +17,40 @@ from simstudy.report.figures.panels import left_out
 from simstudy.report.figures.style import BAND, COLOURS, INK, MARKERS, fitted, size_axis
 from simstudy.validation import is_number
 
+BARS = "Bars are 99% Monte Carlo intervals."
 Value = Callable[[Entry], Measured | None]
 
 
 class Rivalry:
-    def __init__(self, analysis: Analysis) -> None:
-        self.standings = Standings(analysis)
-        self.analysis = analysis
-        every = list(dict.fromkeys(map(self.standings.method, self.standings.entries)))
+    def __init__(self, whole: Standings, about: Standings | None = None) -> None:
+        """A method has one colour in all figures, whatever part of the study each is `about`."""
+        self.standings = about or whole.of_estimates
+        self.analysis = whole.analysis
+        entries = [*whole.of_estimates.entries, *whole.of_tests.entries]
+        every = list(dict.fromkeys(map(whole.method, entries)))
         self.methods = every[: len(COLOURS)]
         self.note = left_out(len(self.methods), len(every), "methods")
-        self.palette = dict(zip(self.methods, COLOURS, strict=False))
         self.markers = dict(zip(self.methods, MARKERS, strict=False))
+        self.palette = dict(zip(self.methods, COLOURS, strict=False))
+        for entry in entries:  # an estimator has the colour of its first kind
+            if colour := self.palette.get(whole.method(entry)):
+                self.palette.setdefault(entry.estimator, colour)
 
     def table(self, contests: Sequence[Contest], value: Value, key: str = "") -> pd.DataFrame:
         """A row for each method and contest that has the value."""
         rows = [
-            (contest.keys.get(key), method, measured.value, measured.low, measured.high)
-            for contest in contests
+            (at, contest.keys.get(key), method, measured.value, measured.low, measured.high)
+            for at, contest in enumerate(contests)
             for entry in contest.entries
-            if (method := self.standings.method(entry)) in self.palette
+            if (method := self.standings.method(entry)) in self.markers
             and (measured := value(entry))
             and np.isfinite(measured.value)
         ]
-        return pd.DataFrame(rows, columns=["x", "method", "value", "low", "high"])
+        return pd.DataFrame(rows, columns=["contest", "x", "method", "value", "low", "high"])
 
     def having(self, value: Value) -> list[Contest]:
-        return [
-            c for c in self.analysis.contests if any((m := value(e)) and m.used for e in c.entries)
-        ]
+        contests = self.standings.contests
+        return [c for c in contests if any((m := value(e)) and m.used for e in c.entries)]
 
     def best_key(self, contests: Sequence[Contest], first: Callable[[str], bool] = bool) -> str:
         """Of the keys that vary: one that comes `first`, a numeric one, and that of most values."""
@@ -79,7 +84,8 @@ class Rivalry:
             x = table["x"] + nudge * np.ptp(ends)
             if key == "n":
                 x = table["x"] * (ends[1] / ends[0]) ** nudge
-            seaborn.lineplot(table.assign(x=x), dashes=False, estimator=None, **self._looks(axes))
+            looks = self._looks(axes) | {"markeredgewidth": 0, "markersize": 6}
+            seaborn.lineplot(table.assign(x=x), dashes=False, estimator=None, **looks)
             if key == "n":
                 size_axis(axes, sorted(values))
         else:
@@ -94,7 +100,8 @@ class Rivalry:
         axes.set_xlabel(key.removeprefix("model."))
 
     def points(self, axes: Axes, table: pd.DataFrame, x: str = "x", y: str = "value") -> None:
-        seaborn.scatterplot(table, s=50, zorder=3, **self._looks(axes) | {"x": x, "y": y})
+        size = 50 if len(table) < 200 else 12
+        seaborn.scatterplot(table, s=size, lw=0, zorder=3, **self._looks(axes) | {"x": x, "y": y})
 
     def _looks(self, axes: Axes) -> dict[str, Any]:
         roles = {"x": "x", "y": "value", "hue": "method", "style": "method"}
@@ -106,11 +113,12 @@ class Rivalry:
             "ax": axes,
         }
 
-    def name_methods(self, axes: Axes, drawn: Sequence[str]) -> None:
+    def name_methods(self, axes: Axes, marker: str = "") -> None:
         """For the legend. A leading space puts them first, and shows a name that begins with _."""
-        for method in (method for method in self.methods if method in drawn):
-            look = {"color": self.palette[method], "marker": self.markers[method], "ls": ""}
-            axes.plot([], [], label=f" {method}", **look)
+        present = set(map(self.standings.method, self.standings.entries))
+        for method in filter(present.__contains__, self.methods):
+            shape = marker or self.markers[method]
+            axes.plot([], [], shape, label=f" {method}", color=self.palette[method])
 
     def nominal(self, axes: Axes, name: str, upright: bool = False) -> None:
         """The line of a nominal coverage or rejection rate, in its tolerance band."""
@@ -121,7 +129,3 @@ class Rivalry:
         line(ideal, color=INK, lw=1, ls="--", zorder=1, label="nominal")
         band: dict[str, Any] = {"color": BAND, "lw": 0, "zorder": 0, "label": "tolerance"}
         span(low, high, **band)
-
-
-def columns_for(count: int) -> int:
-    return 2 if count == 4 else min(count, 3)

@@ -79,6 +79,10 @@ def grid(
     return figure, panels
 
 
+def columns_for(count: int) -> int:
+    return 2 if count == 4 else min(count, 3)
+
+
 def legend(figure: Figure) -> None:
     """One legend above the panels, with each label once."""
     handles = {
@@ -103,7 +107,7 @@ def legend(figure: Figure) -> None:
 
 def fitted(text: str, width: int) -> str:
     """At most two lines of the given width. Labels differ at their ends, so the middle goes."""
-    lines = textwrap.wrap(text, width)
+    lines = [line.replace("\0", " ") for line in textwrap.wrap(text.replace(" = ", "\0=\0"), width)]
     if len(lines) > 2:
         lines = [lines[0], "…" + " ".join(text.split())[1 - width :]]
     return "\n".join(lines)
