@@ -21,6 +21,7 @@ from simstudy.settings import plain
 BLOCK_VALUES = 1 << 16
 BATCH_BLOCKS = 32  # a batch shares the interpreter's cost of an iteration, within bounded memory
 
+Rng = np.random.Generator
 Stacks = list[tuple[Array, Named]]  # places in a block, and those data sets
 
 
@@ -59,10 +60,13 @@ class ModelGenerator:
         most = min(BATCH_BLOCKS * block, most)
         size = most // block * block or most
         for first, last in pairwise([start, *range((start // size + 1) * size, stop, size), stop]):
+            numbers, wanted = range(first // block, (last - 1) // block + 1), range(first, last)
+            # Made between the draws, which empty the caches, they would cost three times as much.
+            rngs = [stream(*self._key_of(seed, n, number)) for number in numbers]
             drawn = (
                 part
-                for number in range(first // block, (last - 1) // block + 1)
-                for part in self._block(seed, n, block, number, range(first, last), guard)
+                for number, rng in zip(numbers, rngs, strict=True)
+                for part in self._block(seed, n, block, number, wanted, rng, guard)
             )
             parts = _packed(drawn, last - first)
             if len({shape_of(part.data)[1] for part in parts}) > 1:
@@ -70,27 +74,29 @@ class ModelGenerator:
             elif parts:
                 yield Stacked(*joined([(part.replicates, part.data) for part in parts]))
 
+    def _key_of(self, seed: int, n: int, block: int) -> tuple[str | int, ...]:
+        return "data", seed, self.key, n, block
+
     def _block(
-        self, seed: int, n: int, size: int, number: int, wanted: range, guard: Guard
+        self, seed: int, n: int, size: int, number: int, wanted: range, rng: Rng, guard: Guard
     ) -> Iterator[Stacked]:
         """Blocks are always drawn whole, then cut."""
         start = number * size
-        numbers = np.arange(start, start + size)
-        key = ("data", seed, self.key, n, number)
-        whole = partial(self._sample, key, size, n)
+        numbers, whole = np.arange(start, start + size), partial(self._sample, rng, size, n)
         if (stacks := guard.together(GENERATOR, numbers, whole)) is not FAILED:
             yield from _cut(stacks, start, wanted)
             return
         # The block's first replicate takes the blame, and the others get streams of their own.
+        key = self._key_of(seed, n, number)
         for replicate in range(max(wanted.start, start), min(wanted.stop, start + size)):
-            own = whole if replicate == start else partial(self._sample, (*key, replicate), 1, n)
-            if (stacks := guard.call(GENERATOR, replicate, own)) is not FAILED:
+            own = (stream(*key), size) if replicate == start else (stream(*key, replicate), 1)
+            if (stacks := guard.call(GENERATOR, replicate, self._sample, *own, n)) is not FAILED:
                 yield from _cut(stacks, replicate, range(replicate, replicate + 1))
 
-    def _sample(self, key: tuple[str | int, ...], count: int, n: int) -> Stacks:
+    def _sample(self, rng: Rng, count: int, n: int) -> Stacks:
         if self.scenario.groups:
-            return list(self.scenario.samples(stream(*key), (count, n)))
-        data = self.scenario.sample(stream(*key), (count, n))
+            return list(self.scenario.samples(rng, (count, n)))
+        data = self.scenario.sample(rng, (count, n))
         shapes = {name: array.shape for name, array in vars(data).items()}
         if any(shape[:2] != (count, n) for shape in shapes.values()):
             raise WrongForm(
@@ -126,9 +132,11 @@ def _form(part: Stacked) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
 
 def _cut(stacks: Stacks, first: int, wanted: range) -> Iterator[Stacked]:
     for places, data in stacks:
-        rows = slice(*np.searchsorted(first + places, [wanted.start, wanted.stop]))
-        if len(numbers := first + places[rows]):
-            yield Stacked(numbers, take(data, rows))
+        numbers = first + places
+        if wanted.start <= numbers[0] and numbers[-1] < wanted.stop:
+            yield Stacked(numbers, data)
+        elif len(numbers[rows := slice(*np.searchsorted(numbers, [wanted.start, wanted.stop]))]):
+            yield Stacked(numbers[rows], take(data, rows))
 
 
 def with_density(generator: object) -> Scenario | None:

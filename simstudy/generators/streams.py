@@ -47,7 +47,8 @@ def digest(*key: str | int) -> bytes:
 
 def stream(*key: str | int) -> np.random.Generator:
     """The generator for this key. How it is derived is part of the stored format."""
-    return Generator(np.random.SFC64(int.from_bytes(digest(*key), "little")))
+    words = np.frombuffer(digest(*key), "<u4")  # as NumPy would cut it, were it one long number
+    return Generator(np.random.SFC64(words if words[-1] else np.trim_zeros(words, "b")))
 
 
 def numbered_streams(*key: str | int) -> Callable[[int], np.random.Generator]:

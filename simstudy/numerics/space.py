@@ -107,6 +107,8 @@ class Space:
 
     def single(self, theta: Array) -> Named:
         """One point as samplers see it: plain numbers and 1-D vectors."""
+        if not (self.lengths or self.known):
+            return Named(**dict(zip(self.elements, np.asarray(theta, float), strict=True)))
         named = vars(self.named(np.asarray(theta, float)[None]))
         return Named(**{key: value[0, 0] for key, value in named.items()})
 
@@ -114,10 +116,10 @@ class Space:
         """Theta from a value for each estimated parameter: a number, (R,), (R, 1) or a vector."""
         theta = np.empty((rows, self.size))
         for key, names in self.elements.items():
-            wanted = [index for index, name in enumerate(names) if name not in self.known]
-            if wanted:
+            if wanted := [(i, name) for i, name in enumerate(names) if name not in self.known]:
                 block = np.asarray(values[key], float).reshape(-1, self.lengths.get(key, 1))
-                theta[:, [self.names.index(names[index]) for index in wanted]] = block[:, wanted]
+                for index, name in wanted:
+                    theta[:, self.names.index(name)] = block[:, index]
         return theta
 
     def _top(self, theta: Array, j: int) -> Any:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from simstudy.store.files import replacing
-from simstudy.store.schema import TEXT
+from simstudy.store.schema import PER_FIT, TEXT
 
 ROW_GROUP = 2**16
 _MARK = b"crc32\t"
@@ -42,12 +42,15 @@ class Segment:
 
 def write_part(path: Path, table: pa.Table, segments: Sequence[Segment]) -> None:
     # Doubles that are all different don't compress; everything else shrinks to almost nothing.
-    doubles = [field.name for field in table.schema if field.type == pa.float64()]
-    keys = table.column_names[: table.column_names.index("replicate")]
+    is_wide = len(table) > 2 * sum(len(segment.replicates) for segment in segments)
+    repeated = [
+        *table.column_names[: table.column_names.index("replicate")],
+        *(PER_FIT if is_wide else ()),
+    ]
+    doubles = [f.name for f in table.schema if f.type == pa.float64() and f.name not in repeated]
     text = [field.name for field in table.schema if field.type == TEXT]
     compression = {
-        name: "none" if name in text or (name in doubles and name not in keys) else "snappy"
-        for name in table.column_names
+        name: "none" if name in text or name in doubles else "snappy" for name in table.column_names
     }
     index = json.dumps([{k: v for k, v in vars(s).items() if v is not None} for s in segments])
     with replacing(path) as file:

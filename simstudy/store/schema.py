@@ -22,7 +22,7 @@ _TYPES = {
     "message": pa.string(),
     "warning": pa.string(),
 }
-_PER_FIT = {*_TYPES, "loglik", "wald_statistic", "lr_statistic", "score_statistic"}
+PER_FIT = {*_TYPES, "loglik", "wald_statistic", "lr_statistic", "score_statistic"}
 _KEY_TYPES = (({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float}, pa.float64()))
 
 
@@ -74,7 +74,7 @@ def to_table(cell: CellRecord, fits: Mapping[str, Array], schema: pa.Schema) -> 
     columns = {"parameter": _text(np.tile(np.arange(width, dtype=np.int32), count), names)}
     columns |= key_columns(cell, rows, schema)
     for name, values in fits.items():
-        values = values.repeat(width) if name in _PER_FIT else values.ravel()
+        values = values.repeat(width) if name in PER_FIT else values.ravel()
         type_ = schema.field(name).type
         columns[name] = _text(values, _STATUS_NAMES) if type_ == TEXT else pa.array(values, type_)
     return filled(columns, schema)
@@ -110,7 +110,7 @@ def from_table(cell: CellRecord, replicates: range, table: pa.Table) -> Replicat
             values = np.array(codes, np.int8)[column.indices.to_numpy()]
         else:
             values = column.to_numpy(zero_copy_only=False)
-        arrays[name] = values[::width] if name in _PER_FIT else values.reshape(-1, width)
+        arrays[name] = values[::width] if name in PER_FIT else values.reshape(-1, width)
     return Replicates.of(arrays)
 
 
