@@ -23,7 +23,7 @@ from timers import one_more_replicate, timed
 
 from simstudy.design.prepare import prepare
 from simstudy.spec.compose import Request
-from simstudy.spec.overrides import plain
+from simstudy.validation import plain
 
 CLOSED_FORM_SECONDS = 100e-6  # what a family may take however quick its own `fit` is
 FITTED_SETS = 40

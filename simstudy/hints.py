@@ -9,6 +9,13 @@ from simstudy.validation import FLAG, Rule, as_number, is_finite
 
 ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 DISTINCT = AfterValidator(lambda values: list(dict.fromkeys(values)))
+DEFAULT_BANDS = {
+    "bias": [-0.1, 0.1],
+    "variance": [0.9, 1.1],
+    "coverage": [0.7, 1.3],
+    "normality": [0, 0.05],
+    "rate": [-0.6, -0.4],
+}
 
 Flag = Annotated[bool, FLAG]
 Finite = Annotated[float, Rule("one finite number", is_finite)]

@@ -70,9 +70,9 @@ class OneOf:
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema
 
-        return core_schema.no_info_plain_validator_function(self._chosen)
+        return core_schema.no_info_plain_validator_function(self.chosen)
 
-    def _chosen(self, value: Any) -> Any:
+    def chosen(self, value: Any) -> Any:
         if value in self.choices:
             return value
         by_text = {str(choice).lower(): choice for choice in self.choices}
@@ -157,6 +157,16 @@ def plain(value: Any) -> Any:
         items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
         return (type(value) if isinstance(value, list) else list)(map(plain, items))
     return value
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a study file can hold it."""
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and is_plain(item) for key, item in value.items())
+    value = plain(value)
+    if isinstance(value, list):
+        return all(map(is_plain, value))
+    return value is None or type(value) in (bool, int, float, str)
 
 
 @lru_cache(maxsize=1024)

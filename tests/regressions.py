@@ -8,7 +8,8 @@ from simstudy.design.prepare import prepare
 from simstudy.engine.replicates import simulate
 from simstudy.records import Status
 from simstudy.spec.compose import Request
-from simstudy.spec.overrides import parse_overrides, plain
+from simstudy.spec.overrides import parse_overrides
+from simstudy.validation import plain
 
 
 def cells(*overrides, **keys):

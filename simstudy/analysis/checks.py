@@ -14,13 +14,6 @@ from simstudy.analysis.sample import Sample, is_simulated
 from simstudy.numerics.wald import alpha_of
 
 Bands = Mapping[str, Sequence[float]]
-DEFAULT_BANDS: Bands = {
-    "bias": (-0.1, 0.1),
-    "variance": (0.9, 1.1),
-    "coverage": (0.7, 1.3),
-    "normality": (0.0, 0.05),
-    "rate": (-0.6, -0.4),
-}
 SHARED_BANDS = {"size": "coverage", "limit": "normality"}
 KIND_CHECKS = ("coverage", "size")  # which claim a level, and exist for each kind of inference
 TAILS_BAND = (0.0, 4.0)  # Student's t on 10 degrees of freedom lies at its edge
@@ -116,6 +109,11 @@ def check_sample(
     ]
 
 
+def miss_ratio(coverage: Measured, level: float) -> Measured:
+    """What a check of coverage judges: the share of misses over the nominal one."""
+    return coverage.scaled(-1, 1).scaled(1 / (1 - level))
+
+
 def _with_tails(check: Check, sample: Sample, failure_share: float) -> Check:
     """The Kolmogorov distance is blind to the tails, so heavy ones overrule it."""
     if check.verdict not in (Verdict.AGREES, Verdict.UNDECIDED):
@@ -182,7 +180,7 @@ def _quantities(
     alpha = alpha_of(cell.level)
     for kind in dict.fromkeys([PLAIN, *sample.kinds, *(["sandwich"] if cell.misspecified else [])]):
         if covered := measures.get(name := of_kind(kind, "coverage")):
-            yield name, no_estimates or covered.scaled(-1, 1).scaled(1 / (1 - cell.level))
+            yield name, no_estimates or miss_ratio(covered, cell.level)
         if null and (rejected := measures.get(of_kind(kind, "rejection_rate"))):
             yield of_kind(kind, "size"), no_estimates or rejected.scaled(1 / alpha)
     # Of results from elsewhere it isn't known whether they should be normal.

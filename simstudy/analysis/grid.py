@@ -1,7 +1,8 @@
 """One pass over a study's cells, with at most two cells' replicates in memory."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,13 +10,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from simstudy.analysis.cells import CellAnalysis, MoreMeasures, analyse_cell
-from simstudy.analysis.checks import DEFAULT_BANDS, Bands
+from simstudy.analysis.checks import Bands
 from simstudy.analysis.comparisons import compare
 from simstudy.analysis.contests import Contest, Scores, contests_of, scores_of
+from simstudy.analysis.labels import swept_keys
 from simstudy.analysis.rivals import Rivals
 from simstudy.analysis.sample import Sample, is_simulated
 from simstudy.analysis.series import Series, analyse_series
 from simstudy.analysis.wording import key_text
+from simstudy.hints import DEFAULT_BANDS
 from simstudy.records import CellRecord, Results
 
 Item = TypeVar("Item")
@@ -39,9 +42,9 @@ class Rules:
         return cls(**given)
 
     def is_null(self, record: CellRecord) -> bool:
-        known = flat("model", record.model_values) | dict(record.keys)
+        known = all_keys(record.keys, record.model_values)
         return bool(self.null_when) and all(
-            key in known and key_text(known[key]) in _spellings(wanted)
+            (name := key_among(key, known)) and key_text(known[name]) in _spellings(wanted)
             for key, wanted in self.null_when.items()
         )
 
@@ -175,6 +178,19 @@ def _same_series(cell: CellAnalysis) -> frozenset[tuple[str, str]]:
 def _keys_without(record: CellRecord, ignored: Callable[[str], bool]) -> frozenset[tuple[str, str]]:
     keys = record.keys.items()
     return frozenset((name, key_text(value)) for name, value in keys if not ignored(name))
+
+
+def all_keys(keys: Mapping[str, Any], model_values: Mapping[str, Any]) -> dict[str, Any]:
+    """What a cell can be selected by: its own keys, its model's values, and its label's."""
+    values = {k: v for k, v in flat("model", model_values).items() if k != "model"}
+    given = {key: value for key, value in keys.items() if value is not None}
+    return values | swept_keys(keys.get("estimator")) | given
+
+
+def key_among(key: str, known: Container[str]) -> str | None:
+    """A true value that is set as model.beta.x, and isn't swept, is known as model.x."""
+    names = key, re.sub(r"^model\.(beta|params)\.", "model.", key)
+    return next((name for name in names if name in known), None)
 
 
 def flat(key: str, value: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from simstudy.analysis.checks import (
     Check,
     Verdict,
 )
-from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.grid import Analysis, all_keys, grouped
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.vocabulary import (
     CENTRES,
@@ -187,7 +187,7 @@ def _combined(row: Row, other: Row, divide: bool) -> Row:
 
 
 def _probe_rows(record: ProbeRecord) -> Iterator[Row]:
-    about, shared = model_keys(record.model_values), _given(record.keys) | {"probe": record.probe}
+    about, shared = all_keys({}, record.model_values), _given(record.keys) | {"probe": record.probe}
     for row in record.rows:
         keys = shared | {key: value for key, value in row.items() if key not in PROBE_NUMBERS}
         used = row["used"]
@@ -243,7 +243,7 @@ def _fit_row(
         doubt = TOO_MANY_FAILURES
     return Row(
         _given(keys) | {"parameter": parameter, "quantity": name},
-        model_keys(cell.record.model_values) | {"derived": derived},
+        all_keys(keys, cell.record.model_values) | {"derived": derived},
         measured,
         doubt=doubt,
     )

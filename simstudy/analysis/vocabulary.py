@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from simstudy.analysis.checks import DEFAULT_BANDS, KIND_CHECKS, SHARED_BANDS, Verdict
+from simstudy.analysis.checks import KIND_CHECKS, SHARED_BANDS, Verdict
 from simstudy.analysis.comparisons import OF_ESTIMATES, OF_KINDS
 from simstudy.analysis.measures import EXTRA, KIND_MEASURES, MEASURES
 from simstudy.errors import InputError
-from simstudy.hints import ONE_OR_MORE, Band, Finite, Flag, Names, Words
+from simstudy.hints import DEFAULT_BANDS, ONE_OR_MORE, Band, Finite, Flag, Names, Words
 from simstudy.validation import OneOf, Rule, is_finite, validated, validated_each, validated_fields
 
 # Measures that only claims and figures use: another one, shifted by the target.

@@ -11,13 +11,13 @@ import pandas as pd
 
 from simstudy.analysis.frames import COLUMN_NAMES
 from simstudy.analysis.wording import counted, key_text
-from simstudy.commands.arguments import column_names, unquoted
+from simstudy.commands.arguments import column_names
 from simstudy.commands.conclude import conclude
 from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.results import ImportedResults, Layout
 from simstudy.datafiles.table import name_key
 from simstudy.errors import InputError, unknown_name
-from simstudy.invocation import shell_command
+from simstudy.invocation import shell_command, unquoted
 from simstudy.records import CellRecord, Replicates
 from simstudy.report.terminal import say, wrapped
 from simstudy.spec.keys import checked

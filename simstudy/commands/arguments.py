@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import NoReturn, TypeAlias
 
 from simstudy.errors import InputError
-from simstudy.invocation import python_command as python_command
-from simstudy.invocation import shell_command as shell_command
-from simstudy.invocation import unquoted as unquoted
+from simstudy.invocation import unquoted
 
 StrPath: TypeAlias = str | PathLike[str]
 

@@ -8,11 +8,12 @@ from simstudy.commands.arguments import Parser
 from simstudy.design.prepare import prepare
 from simstudy.errors import StudyError
 from simstudy.spec.compose import Request
-from simstudy.spec.overrides import parse_overrides, plain
+from simstudy.spec.overrides import parse_overrides
+from simstudy.validation import plain
 
 if TYPE_CHECKING:
     from simstudy.conformance.suite import Finding
-    from simstudy.design.plan import Plan, Setting
+    from simstudy.design.planned import Plan, Setting
     from simstudy.generators.scenario import Scenario
 
 _NO_FITS: dict[str, Any] = {"estimators": {}}
@@ -53,20 +54,26 @@ def check_users_models(plan: "Plan") -> None:
     from simstudy.design.apart import run_apart
 
     unchecked = unchecked_in(plan)
-    models = [type(own[0].model) for own in unchecked]
+    models = [kind for own in unchecked for kind in own[0].model.classes()]
     run_apart(plan.config, "Checking the model", partial(refuse_faulty, unchecked), models)
 
 
 def unchecked_in(plan: "Plan") -> list[list["Scenario"]]:
-    """The scenarios of each of the user's classes."""
+    """The scenarios of each of the user's models, and of each family of theirs that draws."""
     from simstudy.generators.model import with_density
 
     given = [with_density(setting.generator) for setting in plan.settings]
     given += [setting.assumed for setting in plan.settings] + [cell.assumed for cell in plan.cells]
-    scenarios: dict[type, list[Scenario]] = {}
+    scenarios: dict[tuple[type, ...], list[Scenario]] = {}
     for scenario in dict.fromkeys(filter(None, given)):
-        scenarios.setdefault(type(scenario.model), []).append(scenario)
-    return [own for own in scenarios.values() if not own[0].model.guaranteed("checked")]
+        scenarios.setdefault(scenario.model.classes(), []).append(scenario)
+    drawing = {law.model.classes() for law in given[: len(plan.settings)] if law}
+    return [
+        own
+        for classes, own in scenarios.items()
+        if not own[0].model.guaranteed("checked")
+        or (classes in drawing and any(map(plan.config.code.ledger.code_of, classes[1:])))
+    ]
 
 
 def refuse_faulty(models: Sequence[Sequence["Scenario"]]) -> None:
@@ -75,7 +82,7 @@ def refuse_faulty(models: Sequence[Sequence["Scenario"]]) -> None:
         for index in sorted({0, len(alike) // 2, len(alike) - 1}):
             failures = [f"  {_line(f)}" for f in _check(alike[index], quick=True) if not f.passed]
             if failures:
-                model_name = type(alike[index].model).__name__
+                model_name = alike[index].model.classes()[-1].__name__
                 heading = f"The model {model_name} fails its checks, so nothing was fitted:"
                 raise StudyError("\n".join([heading, *failures]))
 

@@ -6,21 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simstudy.commands.arguments import (
-    Parser,
-    StrPath,
-    column_names,
-    full_path,
-    python_command,
-    shell_command,
-    shown_path,
-    unquoted,
-)
+from simstudy.commands.arguments import Parser, StrPath, column_names, full_path, shown_path
 from simstudy.commands.check import refuse_faulty, unchecked_in
 from simstudy.commands.conclude import exit_code
 from simstudy.commands.sequel import follow_up
 from simstudy.design.apart import machines_of
 from simstudy.errors import InputError, StudyError, unknown_name
+from simstudy.invocation import python_command, shell_command, unquoted
 from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible
 from simstudy.realdata.examination import Examination, examine, examine_real_data
 from simstudy.realdata.examiner import Examiner
@@ -35,9 +27,10 @@ from simstudy.realdata.subject import Subject, adapt, configure
 from simstudy.realdata.words import BLANK, WARNING, data_lines, fit_lines
 from simstudy.report.terminal import Line, say, wrapped
 from simstudy.spec.compose import Request
-from simstudy.spec.overrides import parse_overrides, plain
+from simstudy.spec.overrides import parse_overrides
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.files import write_atomically
+from simstudy.validation import plain
 
 HELP = """\
 Fit one real data set, and ask whether its intervals can be trusted.

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from simstudy.design.plan import Plan, make_plan
+from simstudy.design.plan import make_plan
+from simstudy.design.planned import Plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
 from simstudy.invocation import Reopening

@@ -10,7 +10,7 @@ from simstudy.analysis.grid import Analysis, analyse_results
 from simstudy.analysis.measures import sharpest_bias
 from simstudy.analysis.remedies import USUAL, Attempt, differing, mark_of
 from simstudy.design.describe import described
-from simstudy.design.plan import Plan
+from simstudy.design.planned import Plan
 from simstudy.design.remedies import remedies_for, with_remedy
 from simstudy.engine import runner
 from simstudy.engine.cell import Cell

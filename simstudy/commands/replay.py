@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from simstudy.analysis.labels import swept_keys
+from simstudy.analysis.grid import all_keys
 from simstudy.analysis.wording import key_text, listed
-from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path, unquoted
+from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path
 from simstudy.commands.rebuild import changed_versions, paired, rebuild
 from simstudy.design.apart import machines_of
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError, StudyError, unknown_name
-from simstudy.invocation import Reopening
+from simstudy.invocation import Reopening, unquoted
 from simstudy.methods.base import Answers
 from simstudy.numerics.domains import Interval
 from simstudy.realdata.examination import Examination, columns_of, examine_replicate
@@ -26,10 +26,11 @@ from simstudy.report.terminal import Line, say, wrapped
 from simstudy.settings import converted
 from simstudy.spec.compose import Request
 from simstudy.spec.keys import checked
-from simstudy.spec.overrides import parse_value, plain
+from simstudy.spec.overrides import parse_value
 from simstudy.spec.problems import spelled
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.folder import StudyFolder
+from simstudy.validation import plain
 
 ROUNDING = 1e-4  # of a standard error: what another kind of CPU may change
 _HOW = ("isolate", "timeout")
@@ -173,9 +174,8 @@ def _chosen(records: Sequence[CellRecord], wanted: Mapping[str, str]) -> CellRec
 
 
 def _facts(record: CellRecord) -> dict[str, Any]:
-    facts = {f"model.{key}": value for key, value in record.model_values.items()}
-    facts |= {f"estimator.{key}": value for key, value in record.estimator_settings.items()}
-    return swept_keys(record.keys["estimator"]) | facts | dict(record.keys)
+    settings = {f"estimator.{key}": value for key, value in record.estimator_settings.items()}
+    return all_keys(record.keys, record.model_values) | settings | dict(record.keys)
 
 
 def _as_parsed(key: str, text: str) -> str:

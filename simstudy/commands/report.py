@@ -4,14 +4,13 @@ import re
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from simstudy.commands.arguments import Parser, StrPath
 from simstudy.errors import InputError
 from simstudy.store.files import write_atomically
 from simstudy.store.folder import StudyFolder
 from simstudy.store.lock import Busy, locked
-from simstudy.validation import OneOf, validated
 
 if TYPE_CHECKING:
     from simstudy.study import Study
@@ -37,13 +36,11 @@ def main(arguments: list[str], trust_code: bool) -> int:
             f"report can change only `failures`, and not with `solve`. For bands, reference or "
             f"title: {command}"
         )
-    from simstudy.analysis.rivals import FAILURE_RULES
     from simstudy.commands.conclude import conclude
+    from simstudy.spec.keys import checked
     from simstudy.study import publish
 
-    rule = validated(
-        changes.get("failures", "each"), Annotated[str, OneOf((*FAILURE_RULES,))], "failures"
-    )
+    rule = checked("failures", changes.get("failures"))
     try:
         with locked(path):
             if changes:

@@ -14,7 +14,9 @@ from simstudy.commands.rebuild import stored_code
 from simstudy.commands.review import Review, review
 from simstudy.commands.spot_check import spot_check
 from simstudy.commands.storing import users_settings
-from simstudy.design.plan import Plan, make_plan
+from simstudy.design.paper import check_null_when
+from simstudy.design.plan import make_plan
+from simstudy.design.planned import Plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
 from simstudy.invocation import python_command, shell_command
@@ -22,7 +24,7 @@ from simstudy.records import Status
 from simstudy.spec.compose import Request
 from simstudy.spec.extend import extend, refuse_unlike
 from simstudy.spec.options import shown
-from simstudy.spec.overrides import parse_overrides, plain
+from simstudy.spec.overrides import parse_overrides
 from simstudy.spec.problems import Problems, first_few
 from simstudy.store.folder import StudyFolder
 from simstudy.store.lock import locked
@@ -30,6 +32,7 @@ from simstudy.store.manifest import FORMAT, SUPERSEDED, this_run
 from simstudy.store.ranges import gaps
 from simstudy.store.tidy import tidy
 from simstudy.store.update import finish_update
+from simstudy.validation import plain
 
 if TYPE_CHECKING:
     from simstudy.study import Study
@@ -109,6 +112,7 @@ def _survey(
         raise InputError(
             "That would leave the study with no estimator. Add one in the same command."
         )
+    check_null_when(plan)
     list_skipped(plan)
     found = review(folder, plan, request)
     spot_check(folder, plan, found)

@@ -8,7 +8,7 @@ from typing import Any
 
 from simstudy.analysis.wording import listed
 from simstudy.commands.rebuild import changed_inputs, rebuild
-from simstudy.design.plan import Plan
+from simstudy.design.planned import Plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
 from simstudy.provenance.environment import environment

@@ -4,14 +4,16 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from simstudy.commands.arguments import Parser, StrPath, full_path, python_command, shell_command
+from simstudy.commands.arguments import Parser, StrPath, full_path
 from simstudy.design.prepare import prepare
+from simstudy.invocation import python_command, shell_command
 from simstudy.spec.compose import Request
-from simstudy.spec.overrides import parse_overrides, plain
+from simstudy.spec.overrides import parse_overrides
+from simstudy.validation import plain
 from simstudy.yamlfile import to_yaml
 
 if TYPE_CHECKING:
-    from simstudy.design.plan import Plan
+    from simstudy.design.planned import Plan
     from simstudy.study import Study
 
 

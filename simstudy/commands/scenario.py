@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from simstudy.design.prepare import prepare
 from simstudy.errors import InputError
 from simstudy.spec.compose import Request
-from simstudy.spec.overrides import plain
+from simstudy.validation import plain
 
 if TYPE_CHECKING:
     from simstudy.generators.scenario import Scenario

@@ -8,11 +8,12 @@ from typing import Any
 
 from simstudy.analysis.remedies import USUAL, differing
 from simstudy.commands.arguments import shown_path
+from simstudy.commands.check import check_users_models
 from simstudy.commands.conduct import complete, describe_cells
 from simstudy.commands.remedies import try_remedies
 from simstudy.commands.storing import store_plan
 from simstudy.design.apart import machines_of
-from simstudy.design.plan import Plan
+from simstudy.design.planned import Plan
 from simstudy.design.remedies import Wanted
 from simstudy.realdata.regression import mimic
 from simstudy.realdata.regression.case import Case
@@ -74,6 +75,8 @@ def _simulate(
     records: Sequence[CellRecord] = []
     while True:
         plan = subject.study(sequel.values, sizes, **keys)
+        if isinstance(subject, Case) and not records:  # only now does its family have to draw
+            check_users_models(plan)
         records = describe_cells(plan, {cell_id(record.keys): record for record in records})
         store_plan(path, plan, records, manifest)
         study = complete(path, _with_keys(plan, report=False), records)

@@ -8,7 +8,7 @@ from pathlib import Path
 from simstudy.commands.rebuild import changed_versions
 from simstudy.commands.review import Review, Stored
 from simstudy.design.apart import machines_of
-from simstudy.design.plan import Plan
+from simstudy.design.planned import Plan
 from simstudy.engine import runner
 from simstudy.engine.cell import Cell
 from simstudy.engine.compare import Match, compare_fits

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from simstudy.design.plan import Plan
+from simstudy.design.planned import Plan
 from simstudy.invocation import callers_names
 from simstudy.provenance.places import digest
 from simstudy.provenance.projects import stored_name

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from simstudy.commands.review import Review, Stored
-from simstudy.design.plan import Plan
+from simstudy.design.planned import Plan
 from simstudy.engine.cell import Cell
 from simstudy.records import CellRecord
 from simstudy.store.create import plan_files

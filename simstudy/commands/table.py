@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path
 from simstudy.commands.report import load
 from simstudy.errors import InputError
-from simstudy.spec.overrides import parse_overrides, plain
+from simstudy.spec.overrides import parse_overrides
 from simstudy.store.lock import locked
 from simstudy.store.tables import TABLES, read_index, write_tables
+from simstudy.validation import plain
 
 if TYPE_CHECKING:
     from simstudy.report.chosen import ChosenTable

@@ -21,6 +21,9 @@ from simstudy.datafiles.numbers import (
     truth_values,
 )
 from simstudy.errors import InputError, unknown_name
+from simstudy.validation import validated_each
+
+HARD_SPACES = "[\u00a0\u2009\u202f]"  # which come with pasted text, and look like any other
 
 
 def name_key(name: object) -> str:
@@ -48,14 +51,7 @@ class DataTable:
 
     def require(self, names: Sequence[str]) -> None:
         """Report every column that isn't there, at once."""
-        problems: list[str] = []
-        for name in names:
-            try:
-                self.position(name)
-            except InputError as error:
-                problems += error.args
-        if problems:
-            raise InputError(*problems)
+        validated_each(zip(names, names, strict=True), lambda name, _: self.position(name))
 
     def position(self, name: str) -> int:
         exact = [i for i, column in enumerate(self.columns) if column == name]
@@ -120,7 +116,7 @@ class DataTable:
         column = (self.cells if self.labelled is None else self.labelled)[self.position(name)]
         codes, distinct = pd.factorize(column)
         cells = pd.Series(np.asarray(distinct, object), dtype=object)
-        texts = as_text(cells).str.normalize("NFC")
+        texts = as_text(cells).str.normalize("NFC").str.replace(HARD_SPACES, " ", regex=True)
         values: list[Any] = [text or None for text in texts]
         try:
             numbers = self._parsed(cells)

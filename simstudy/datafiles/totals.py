@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ OTHER_SUMMARIES = (
     r"|stdev|standard deviation|variance|se|sem|min|minimum|max|maximum|n|count"
 )
 MOST_COLUMNS = 30  # whose arithmetic is tried, besides the wanted ones
+BY_CHANCE = 0.002  # below it, a row is not believed to hold the sums by coincidence
+LONE_BLANK = 0.05  # the chance that only an observation at an end has an empty cell
 
 
 @np.errstate(all="ignore")
@@ -45,11 +48,10 @@ def without_totals(table: DataTable, wanted: Sequence[str]) -> DataTable:
     if (sums & at_an_end).any():
         bare = _labelled(table, rf"(?:{SUMS})[:.]?") & at_an_end
         table.refuse(bare, f"the label says that this is a row of totals. {advice} rename it")
-    numbers = list(_numeric(table, sorted(used) or columns, np.ones(len(table), bool)))
-    for end in {0, len(table) - 1}:
-        evidence = sum(_evidence_of_a_sum(column, end) for column in numbers)
+    for end in sorted({0, len(table) - 1}):
+        is_total = _is_unlabelled_total(table, sorted(used) or columns, columns, end)
         problem = f"the values are the sums of the other rows. {advice} move it among them"
-        table.refuse((np.arange(len(table)) == end) & (evidence >= 2), problem)
+        table.refuse((np.arange(len(table)) == end) & is_total, problem)
     return table
 
 
@@ -107,18 +109,48 @@ def _sums_up(value: float, others: Array, or_averages: bool = False) -> bool:
     return any(abs(value - summary) <= reach for summary in summaries)
 
 
-def _evidence_of_a_sum(values: Array, row: int) -> int:
-    """2 if chance can hardly make this value the sum of the others; 1 for small counts."""
+def _is_unlabelled_total(
+    table: DataTable, used: Sequence[int], columns: Sequence[int], row: int
+) -> bool:
+    """A used column must raise the suspicion. The others, and a lacking label, can bear it out."""
+
+    def chance_in(own: Sequence[int]) -> float:
+        numbers = _numeric(table, own, np.ones(len(table), bool))
+        return prod(_chance_of_a_sum(values, row) for values in numbers)
+
+    if (chance := chance_in(used)) == 1:
+        return False
+    blank = table.cells[columns].isna() | table.cells[columns].isin([""])
+    lacks_label = (blank.iloc[row] & (blank.sum() == 1)).any()
+    chance *= chance_in([j for j in columns if j not in used]) * (LONE_BLANK if lacks_label else 1)
+    return chance < BY_CHANCE
+
+
+def _chance_of_a_sum(values: Array, row: int) -> float:
+    """Roughly that of an observation coming as near to the sum of the others; 1 if it is far."""
     value, others = values[row], np.delete(values, row)
     others = others[np.isfinite(others)]
-    if not np.isfinite(value) or np.count_nonzero(others) < 3:
-        return 0
-    gap = abs(value - others.sum())
-    if gap < 1e-10 * abs(value) and float(f"{value:.5g}") != value:
-        return 2
-    if gap < 2e-4 * abs(value) and abs(value) > 2 * np.abs(others).max():
-        return 1 if value.is_integer() and abs(value) < 20 else 2
-    return 0
+    if not (np.isfinite(value) and value) or np.count_nonzero(others) < 2:
+        return 1
+    step, gap = _step(np.append(others[:1000], value)), abs(value - others.sum())
+    rounding = 0 if step >= 1 else step * len(others) ** 0.5  # a sheet adds digits that it hides
+    # Beside one value that dwarfs the rest, it may only repeat that one.
+    if not gap <= max(2e-4 * abs(value), rounding) or np.abs(others - value).min() <= 2 * gap:
+        return 1
+    window, largest = step + 2 * gap, np.abs(others).max()
+    if abs(value) <= largest:  # values of both signs, among which the sum is nothing special
+        return min(1, 20 * window / largest)
+    # It is the largest once in so many, and then its tail is taken to be as heavy as Pareto's.
+    return min(1, window * largest / value**2 / len(values))
+
+
+def _step(values: Array) -> float:
+    """Of which all are multiples: 10, 20 and 30 are no more of a coincidence than 1, 2 and 3."""
+    for digits in range(12):
+        scaled = values * 10.0**digits
+        if np.abs(scaled).max() < 1e15 and np.allclose(scaled, scaled.round(), 1e-13, 0):
+            return float(np.gcd.reduce(scaled.round().astype(np.int64)) / 10**digits)
+    return float(1e-12 * np.abs(values).max())
 
 
 def _numeric(table: DataTable, columns: Sequence[int], plain: Array) -> Iterator[Array]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from simstudy.analysis.grid import all_keys
 from simstudy.analysis.rows import chosen
 from simstudy.analysis.vocabulary import (
     FIT_NAMES,
@@ -23,7 +24,7 @@ from simstudy.analysis.vocabulary import (
 from simstudy.analysis.wording import key_text
 from simstudy.design.apart import run_apart
 from simstudy.design.planned import Plan
-from simstudy.design.scope import STUDY_KEYS, LeftOut, Scope, calls_of, subject_of
+from simstudy.design.scope import STUDY_KEYS, LeftOut, Scope, Subject, calls_of
 from simstudy.errors import InputError, unknown_name
 from simstudy.probes.catalogue import PROBES
 from simstudy.probes.job import ProbeJob, checked_options
@@ -77,10 +78,10 @@ class _Planner:
         place, name, keys = f"probes.{label}", entry["name"], self.plan.config.keys
         where, unless = (read_filter(f"{place}.{k}", entry.get(k)) for k in ("where", "unless"))
         settings = {
-            id(subject := subject_of(s.keys, s.generator.values)): (subject, s)
+            id(subject := all_keys(s.keys, s.generator.values)): (subject, s)
             for s in self.plan.settings
         }
-        subjects = [subject for subject, _ in settings.values()]
+        subjects: list[Subject] = [subject for subject, _ in settings.values()]
         if stray := [
             key for key in (*where, *unless) if key.partition(".")[0] not in STUDY_KEYS[:3]
         ]:

@@ -1,25 +1,38 @@
-"""Holding `tables` and `solve` against what a study will give, before any work."""
+"""Holding `tables`, `solve` and `null_when` against what a study will give, before any work."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from simstudy.analysis.goal import Goal, read_goal
-from simstudy.analysis.grid import flat
-from simstudy.analysis.labels import swept_keys
+from simstudy.analysis.grid import all_keys, key_among
 from simstudy.analysis.layouts import read_layouts
 from simstudy.analysis.vocabulary import FIT_NAMES, could_be_given
 from simstudy.design.planned import Plan
+from simstudy.engine.cell import Cell
 from simstudy.errors import InputError, unknown_name
 from simstudy.records import CellRecord
+from simstudy.spec.problems import unknown_key
 
 
 def check_tables(plan: Plan) -> None:
-    models = (key for setting in plan.settings for key in flat("model", setting.generator.values))
-    keys = [*dict.fromkeys(key for cell in plan.cells for key in cell.keys), *models]
-    keys += [key for cell in plan.cells for key in swept_keys(cell.keys["estimator"])]
+    keys = {key: None for cell in plan.cells for key in (*cell.keys, *_keys_of(cell))}
     for layout in read_layouts(plan.config.keys["tables"]):
         layout.among(keys)
         for name in layout.measures:
             check_measure(plan, f"tables.{layout.name}", name)
+
+
+def check_null_when(plan: Plan) -> None:
+    """A misspelt key would match no cell, and so pass every type I error off as power."""
+    if not ((wanted := plan.config.keys["null_when"]) and plan.cells):
+        return
+    known = {key: None for cell in plan.cells for key in _keys_of(cell)}
+    if stray := [key for key in wanted if not key_among(key, known)]:
+        raise InputError(*(f"null_when: {unknown_key(key, known)}" for key in stray))
+
+
+def _keys_of(cell: Cell) -> dict[str, Any]:
+    return all_keys(cell.keys, cell.generator.values)
 
 
 def check_goal(plan: Plan, goal: Goal) -> None:

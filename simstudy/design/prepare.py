@@ -6,7 +6,7 @@ from simstudy.spec.compose import Request, compose
 from simstudy.spec.problems import Problems
 
 if TYPE_CHECKING:
-    from simstudy.design.plan import Plan
+    from simstudy.design.planned import Plan
 
 
 def prepare(request: Request) -> "Plan":
@@ -15,6 +15,8 @@ def prepare(request: Request) -> "Plan":
     config = compose(request, problems)
     if not config.arms:
         problems.raise_any()  # without waiting for NumPy and SciPy to load
+    from simstudy.design.paper import check_null_when
     from simstudy.design.plan import make_plan
 
-    return make_plan(config, problems)
+    check_null_when(plan := make_plan(config, problems))
+    return plan

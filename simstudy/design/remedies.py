@@ -7,11 +7,10 @@ from simstudy.engine.cell import Cell
 from simstudy.estimators.catalogue import builtin_estimator
 from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.methods.bootstrap import Resampling
+from simstudy.methods.remedies import CORRECTIONS
 from simstudy.numerics.bootstrap import BOOTSTRAPS
 
 Wanted = bool | list[str]  # the key `remedies`
-
-_CORRECTIONS = (*USUAL["bias"], "median_firth")
 
 
 def remedies_for(cell: Cell, check: str, wanted: Wanted, own_kind: str) -> list[str]:
@@ -25,7 +24,7 @@ def remedies_for(cell: Cell, check: str, wanted: Wanted, own_kind: str) -> list[
     return [
         name
         for name in names
-        if (name in _CORRECTIONS) == (check == "bias")
+        if (name in CORRECTIONS) == (check == "bias")
         and name != own_kind
         and (name in BOOTSTRAPS or cell.estimator.maximises_likelihood or name in own_kinds)
     ]
@@ -38,7 +37,7 @@ def with_remedy(cell: Cell, remedy: str) -> Cell:
     if remedy in BOOTSTRAPS:
         resampling = replace(cell.resampling or Resampling(), inference=(remedy,))
         return replace(cell, resampling=resampling)
-    is_correction = remedy in _CORRECTIONS
+    is_correction = remedy in CORRECTIONS
     method = builtin_estimator(remedy) if is_correction else type(cell.estimator)
     settings |= {"profile": False, "inference": None if is_correction else [remedy]}
     own = {key: value for key, value in settings.items() if key in method.setting_fields()}

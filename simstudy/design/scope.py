@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from simstudy.analysis.rows import is_extreme, model_keys
+from simstudy.analysis.grid import all_keys
+from simstudy.analysis.rows import is_extreme
 from simstudy.analysis.vocabulary import (
     EXTREMES,
     Filter,
@@ -36,7 +37,7 @@ class Scope:
     def fits(self, source: str = "") -> Iterator[Subject]:
         compared = len({cell.keys["estimator"] for cell in self.plan.cells}) > 1
         for cell in self.plan.cells if compared or source != "comparison" else ():
-            yield subject_of(cell.keys, cell.generator.values)
+            yield all_keys(cell.keys, cell.generator.values)
 
     def keys(self, jobs: Sequence[ProbeJob], fits: bool) -> dict[str, Sequence[str]]:
         """What rows can be selected by, each with its values if they are a few fixed names."""
@@ -113,12 +114,8 @@ class Scope:
         return bool(overridden & {"model", "scenarios", key.lower()} or causes.get(key))
 
 
-def subject_of(keys: Mapping[str, Any], values: Mapping[str, Any]) -> Subject:
-    return model_keys(values) | {key: value for key, value in keys.items() if value is not None}
-
-
 def calls_of(jobs: Iterable[ProbeJob]) -> Iterator[Subject]:
     for job in jobs:
-        subject = {**subject_of(job.keys, ModelGenerator(job.scenario).values), "probe": job.label}
+        subject = {**all_keys(job.keys, ModelGenerator(job.scenario).values), "probe": job.label}
         sized = job.takes("n") or (job.declaration and "n" in job.declaration.keys)
         yield from ([{**subject, "n": n} for n in job.sizes] if sized else [subject])

@@ -41,7 +41,7 @@ class FitsFormula(Estimator):
     def listed_kinds(self) -> list[str]:
         """Empty if the user leaves them to the study or to `fit`."""
         unlisted = [] if self.cluster is None else [self.cluster_kind, "wald"]
-        return list(getattr(self, "inference", None) or unlisted)
+        return list(map(str, getattr(self, "inference", None) or unlisted))
 
     @property
     def is_cluster_robust(self) -> bool:

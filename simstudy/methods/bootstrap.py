@@ -58,7 +58,7 @@ def apart_from_resampling(
     keys = {key: value for key, value in values.items() if key in Resampling.setting_fields()}
     settings = {key: value for key, value in values.items() if key in own or key not in keys}
     listed = keys.get("inference") if is_class or "inference" not in own else None
-    listed = list(listed) if isinstance(listed, list | tuple) else []
+    listed = list(map(str, listed)) if isinstance(listed, list | tuple) else []
     others = [kind for kind in listed if kind not in BOOTSTRAPS]
     if "inference" not in own and (unknown := [kind for kind in others if kind != "wald"]):
         kinds = [*BOOTSTRAPS, "wald"]

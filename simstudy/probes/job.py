@@ -17,8 +17,9 @@ from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key, stream
 from simstudy.probes.base import SUPPLIED, Declaration, call_by_name
 from simstudy.records import PROBE_NUMBERS, ProbeRecord
-from simstudy.settings import converted, plain, unknown_key
+from simstudy.settings import converted, unknown_key
 from simstudy.theory.sizing import at_size
+from simstudy.validation import plain
 
 MOST_ROWS = 200_000
 

@@ -11,6 +11,7 @@ from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.fisher import information, why_no_information
 from simstudy.tools.inputs import inside
 
+POINTS = 201
 FARTHEST = 2.0  # on the unconstrained scale of a bounded parameter
 
 
@@ -38,7 +39,7 @@ def line(scenario: Scenario, through: Array, j: int, values: Array) -> Array:
 
 
 def axes_through_truth(
-    scenario: Scenario, n: int, reach: float, count: int = 201
+    scenario: Scenario, n: int, reach: float
 ) -> Iterator[tuple[str, Array, Array, float]]:
     """For each parameter, `reach` standard errors around the truth: name, values, points, truth.
 
@@ -47,10 +48,10 @@ def axes_through_truth(
     space, truth, likelihood = scenario.space, scenario.theta, likelihood_of(scenario)
     se = np.diag(n * information(scenario)) ** -0.5
     for j, name in enumerate(space.names):
-        theta = line(scenario, truth, j, truth[j] + se[j] * np.linspace(-reach, reach, count))
+        theta = line(scenario, truth, j, truth[j] + se[j] * np.linspace(-reach, reach, POINTS))
         yield name, theta[:, j], theta, truth[j]
     for column, name in enumerate(derived_names(likelihood) if space.size == 1 else (), 1):
-        steps = standard_step(scenario, n) * np.linspace(-2 * reach, 2 * reach, 2 * count)[:, None]
+        steps = standard_step(scenario, n) * np.linspace(-2 * reach, 2 * reach, 2 * POINTS)[:, None]
         theta = np.unique(moved(scenario, truth, steps), axis=0)
         centre, near = estimand_values(likelihood, truth + 1e-4 * se * [[0], [1]])[:, column]
         values = estimand_values(likelihood, theta)[:, column]

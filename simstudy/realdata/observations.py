@@ -137,6 +137,8 @@ def _names(role: str, given: Any) -> list[str]:
     is_data = isinstance(given, pd.Series | pd.DataFrame)
     if is_data or not all(isinstance(name, str | int | np.integer) for name in names):
         raise InputError(f"With a file or a DataFrame, {role}= takes the names of columns.")
+    if not names and role == "y":
+        raise InputError("y= needs the name of a column.")
     return [str(name) for name in names]
 
 

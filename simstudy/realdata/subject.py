@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from simstudy.arrays import Array, Named
-from simstudy.design.plan import Plan, make_plan
+from simstudy.design.plan import make_plan
+from simstudy.design.planned import Plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
 from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
 from simstudy.realdata.defaults import for_real_data, require_settings
 from simstudy.realdata.observations import Observations
-from simstudy.settings import plain
 from simstudy.spec.code import is_code
 from simstudy.spec.compose import Config, Request, compose
 from simstudy.spec.groups import Catalogue
 from simstudy.spec.options import Option, shown
 from simstudy.spec.problems import Problems
+from simstudy.validation import plain
 
 UNTOLD = 1.0  # stands in for a setting that only the sampler needs, and that has no default
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from math import sqrt
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict, judge, overall
+from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict, judge, miss_ratio, overall
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.montecarlo import Z99, Measured
 from simstudy.analysis.wording import NO_VALUE, key_text, listed, percent, short, with_mcse
@@ -46,8 +46,7 @@ def coverages(analysis: Analysis) -> dict[str, list[Coverage]]:
             kind = own_kind if own_kind in PLAIN_WORDS else kind_title(own_kind)
             own = ((e.name, cell.measures[e.name].get(measure)) for e in cell.main)
             if shares := {name: share for name, share in own if share and share.used}:
-                nominal = 1 - cell.record.level
-                ratios = {k: v.scaled(-1, 1).scaled(1 / nominal) for k, v in shares.items()}
+                ratios = {k: miss_ratio(v, cell.record.level) for k, v in shares.items()}
                 checks = [
                     judge(name, "coverage", ratio, analysis.bands, cell.failure_share)
                     for name, ratio in ratios.items()

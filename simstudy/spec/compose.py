@@ -141,8 +141,6 @@ def compose(
     problems.add(*(unknown_key(key, known) for key in unknown[: 10 * SHOWN]))
     if not (arms or problems):
         raise InputError("Name a model, as in model=mixture, or an experiment. See: simstudy list")
-    if arms and not problems:
-        problems.add(*_stray_keys(keys["null_when"] or {}, own_keys))
     models = "-".join(dict.fromkeys(arm.model.label for arm in arms))
     name = path.stem if path and path.stem != "config" else models
     overridden = _overridden(request.overrides) if path else frozenset()
@@ -183,16 +181,6 @@ def _open_search(keys: dict[str, Any], typed: Layer) -> None:
         typed.keys["n"] = checked("n", list(goal.between))[:1]
     else:
         typed.values.setdefault("model", {})[goal.key.removeprefix("model.")] = goal.between[0]
-
-
-def _stray_keys(null_when: Mapping[str, Any], own_keys: Sequence[str]) -> list[str]:
-    """A misspelt key would match no cell, and so pass every type I error off as power."""
-    known = ["scenario", "n", *GROUPS, *own_keys]
-    return [
-        f"null_when: {unknown_key(key, known)}"
-        for key in null_when
-        if ".".join(key.split(".")[:2]) not in known
-    ]
 
 
 def _named_in(file: Layer) -> list[str]:

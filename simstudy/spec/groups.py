@@ -14,11 +14,9 @@ from simstudy.spec.keys import root_defaults
 from simstudy.spec.layers import refuse_interpolation
 from simstudy.spec.locations import CONF, option_files
 from simstudy.spec.options import FAMILY
-from simstudy.spec.overrides import plain
 from simstudy.spec.problems import spelled
+from simstudy.validation import is_plain, plain
 from simstudy.yamlfile import read_yaml
-
-RESAMPLING = ("inference", "resamples", "resample", "cluster")  # keys of every estimator
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,11 @@ class Catalogue:
         if (group, name) not in self._presets:
             preset = self._of_code(group, name) if is_code(name) else self._of_file(group, name)
             if group == "estimator":
-                shared = {key: None for key in RESAMPLING if key not in preset.values}
+                from simstudy.methods.bootstrap import Resampling  # whose keys every estimator has
+
+                shared = {
+                    key: None for key in Resampling.setting_fields() if key not in preset.values
+                }
                 preset = replace(preset, optional=shared | preset.optional)
             self._presets[group, name] = preset
         return self._presets[group, name]
@@ -196,13 +198,16 @@ def _arguments(function: Any) -> list[inspect.Parameter]:
 
 
 def _settings(arguments: Sequence[inspect.Parameter], filled: Sequence[str]) -> dict[str, Any]:
-    """The arguments that keys can set, with their defaults. `filled` are those that we give."""
+    """The arguments that keys can set, with their defaults. `filled` are those that we give.
+
+    An argument whose default no study file can hold just keeps that.
+    """
     return {
         a.name: None if a.default is a.empty else plain(a.default)
         for a in arguments
         if a.name not in filled
         and a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)
-        and (a.default is a.empty or _is_plain(a.default))
+        and (a.default is a.empty or is_plain(a.default))
     }
 
 
@@ -214,13 +219,3 @@ def _vectors(function: Any) -> list[str]:
         if a.default is a.empty or a.default is None
         if re.search(r"\b(list|tuple|sequence|ndarray|arraylike)\b", str(a.annotation), re.I)
     ]
-
-
-def _is_plain(value: Any) -> bool:
-    """Whether a study file can hold it. An argument with any other default just keeps that."""
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
-    value = plain(value)
-    if isinstance(value, list):
-        return all(map(_is_plain, value))
-    return value is None or type(value) in (bool, int, float, str)

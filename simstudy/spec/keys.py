@@ -11,9 +11,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Discriminator, Field, Tag
 
 from simstudy.errors import InputError
-from simstudy.hints import DISTINCT, ONE_OR_MORE, Band, Finite, Flag
+from simstudy.hints import DEFAULT_BANDS, DISTINCT, ONE_OR_MORE, Band, Finite, Flag
 from simstudy.spec.code import is_code
-from simstudy.validation import OneOf, Rule, as_number, is_finite, is_number, validated
+from simstudy.validation import OneOf, Rule, as_number, is_finite, is_number, is_plain, validated
 
 MAX_CELLS = 50_000
 MAX_N = 10**7
@@ -36,13 +36,7 @@ NESTED = (
 )
 MACHINE = ("out", "jobs", "isolate", "backend", "scheduler")  # change no number, and are not stored
 
-_BANDS = {
-    "bias": [-0.1, 0.1],
-    "variance": [0.9, 1.1],
-    "coverage": [0.7, 1.3],
-    "normality": [0, 0.05],
-    "rate": [-0.6, -0.4],
-}
+_FLAGS = ("true", "false", "yes", "no", "on", "off")
 
 
 class Sweep(list[Any]):
@@ -59,7 +53,13 @@ def _as_share(value: Any) -> str | None:
 
 
 def _names_remedies(value: Any) -> bool:
-    return isinstance(value, list) or value in _REMEDIES
+    return isinstance(value, list) or (isinstance(value, str) and value.lower() not in _FLAGS)
+
+
+def _remedy(name: str) -> Any:
+    from simstudy.methods.remedies import REMEDIES  # it loads SciPy, and few studies name any
+
+    return OneOf(REMEDIES, "remedy").chosen(name)
 
 
 def _flat(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -87,9 +87,9 @@ Jobs = Annotated[
     AfterValidator(lambda jobs: None if jobs == -1 else jobs),  # joblib's "all"
 ]
 Bands = Annotated[
-    dict[Annotated[str, OneOf(tuple(_BANDS), "check")], Band],
+    dict[Annotated[str, OneOf(tuple(DEFAULT_BANDS), "check")], Band],
     Rule("limits for each check, as in bands.bias=[-0.2,0.2]"),
-    AfterValidator(lambda bands: deepcopy(_BANDS) | bands),
+    AfterValidator(lambda bands: deepcopy(DEFAULT_BANDS) | bands),
 ]
 Truth = Annotated[
     Any,
@@ -110,7 +110,7 @@ NullValue = Annotated[
 ]
 NullWhen = Annotated[
     dict[str, Any],
-    Rule("keys with their values, as in null_when.model.effect=0"),
+    Rule("keys with their values, as in null_when.model.effect=0", is_plain),
     AfterValidator(_flat),
     _NONE_IF_EMPTY,
 ]
@@ -119,20 +119,9 @@ Hypotheses = Annotated[
     Rule("estimands for each label, as in hypotheses.both=[a,b]"),
     _NONE_IF_EMPTY,
 ]
-_REMEDIES: tuple[str, ...] = (
-    "profile",
-    "score",
-    "sandwich",
-    "bartlett",
-    "rstar",
-    "percentile",
-    "basic",
-    "bca",
-)
-_REMEDIES += ("studentized", "cox_snell", "firth", "median_firth")
 Remedies = Annotated[
     Annotated[Flag, Tag("[usual]")]
-    | Annotated[list[Annotated[str, OneOf(_REMEDIES, "remedy")]], ONE_OR_MORE, Tag("[named]")],
+    | Annotated[list[Annotated[Text, AfterValidator(_remedy)]], ONE_OR_MORE, Tag("[named]")],
     Discriminator(lambda value: "[named]" if _names_remedies(value) else "[usual]"),
 ]
 Functions = Annotated[
@@ -182,7 +171,9 @@ class Keys(BaseModel, defer_build=True):
     timeout: Annotated[float, Rule("a number of seconds above 0", lambda s: 0 < s < math.inf)] = (
         _key(None, "The seconds that one fit of your own code may take")
     )
-    bands: Bands = _key(_BANDS, "The tolerance of a verdict: bands.CHECK=[low,high]", "by check")
+    bands: Bands = _key(
+        DEFAULT_BANDS, "The tolerance of a verdict: bands.CHECK=[low,high]", "by check"
+    )
     title: Text = _key(None, "The report's heading")
     statement: Text = _key(None, "A paragraph under it")
     formula: Text = _key(None, "A line of LaTeX under that")
@@ -218,7 +209,7 @@ def checked(key: str, value: Any) -> Any:
         return root_defaults()[key]
     if key in ("n", "replicates"):
         refuse_separators(key, ",".join(map(str, value)) if isinstance(value, list) else str(value))
-    if isinstance(value, Sweep) and key not in ("n", "measures"):
+    if isinstance(value, Sweep) and key not in ("n", "measures", "remedies"):
         raise InputError(f"{key} takes one value. Only model, assume, estimator and n sweep.")
     return validated(value, Keys.__annotations__[key], key)
 

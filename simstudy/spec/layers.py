@@ -12,9 +12,10 @@ from simstudy.spec.code import UserCode, is_code
 from simstudy.spec.keys import GROUPS, PROSE, checked, root_defaults
 from simstudy.spec.locations import option_files
 from simstudy.spec.options import FAMILY
-from simstudy.spec.overrides import REMOVED, Glob, parse_value, plain
+from simstudy.spec.overrides import REMOVED, Glob, parse_value
 from simstudy.spec.probes import labelled_probes
 from simstudy.spec.problems import Problems, spelled
+from simstudy.validation import plain
 
 _SCENARIO_KEYS = (*GROUPS, "estimators", "n")
 
@@ -89,7 +90,7 @@ class LayerReader:
                 value = parse_value(key, value)
             layer.keys[key] = checked(key, value)
             if key == "design" and value:
-                layer.keys[key] = str(self.bases[0] / Path(value).expanduser())
+                layer.keys[key] = str(self.bases[0] / Path(layer.keys[key]).expanduser())
 
     def _references(self, value: Any) -> Any:
         """With each function in it under the name that `UserCode` loads it by."""

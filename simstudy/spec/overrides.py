@@ -15,10 +15,8 @@ from typing import Any
 from simstudy.errors import InputError
 from simstudy.spec.keys import BY_NAME, MAX_CELLS, PROSE, Sweep, refuse_separators
 from simstudy.spec.locations import YAML_SUFFIXES
-from simstudy.validation import as_number, plain
+from simstudy.validation import as_number
 from simstudy.yamlfile import MAX_DEPTH, is_label
-
-__all__ = ["REMOVED", "Glob", "RemovedIf", "key_path", "parse_overrides", "parse_value", "plain"]
 
 REMOVED: Any = object()  # the value of ~key
 _VERBATIM = ("out", "experiment", "design", "scheduler", "reference", *PROSE)

@@ -1,6 +1,7 @@
 """Finding a study file, reading its Hydra idioms, and changing its nested keys."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -92,10 +93,11 @@ def find_study_file(name: str, config_dirs: Sequence[Path]) -> Path:
     if known := spelled(name, files):
         return files[known]
     path = Path(name).expanduser().absolute()
-    if (path / "config.yaml").is_file():
-        return path / "config.yaml"
-    if path.is_file() or path.suffix.lower() in YAML_SUFFIXES:
-        return path
+    with suppress(OSError):  # as for a name that is too long
+        if (path / "config.yaml").is_file():
+            return path / "config.yaml"
+        if path.is_file() or path.suffix.lower() in YAML_SUFFIXES:
+            return path
     raise InputError(unknown_name("experiment", name, files))
 
 

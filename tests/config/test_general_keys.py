@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import simstudy
 from simstudy.errors import InputError
 from simstudy.spec.compose import Request, compose
 from simstudy.spec.overrides import parse_overrides
@@ -119,8 +120,6 @@ def test_each_estimator_may_assume_its_own_model():
         ((*TRIAL, "estimator.level=0.9"), "Unknown key 'estimator.level'"),
         ((*TRIAL, "assume=my.py:trial"), "model with a density"),
         ((*TRIAL, "failures=comon"), "Did you mean 'common'"),
-        ((*TRIAL, "null_when.model.efect=0"), "Did you mean 'model.effect'"),
-        ((*TRIAL, "null_when.effect=0"), "Did you mean 'model.effect'"),
         ((*TRIAL, "estimator.asume=gamma"), "Did you mean 'estimator.assume'"),
         ((*TRIAL, "model.cuts" + ".a" * 4000 + "=1"), "nested more than"),
         ((*TRIAL, "timeout=0"), "timeout is 0"),
@@ -132,3 +131,29 @@ def test_each_estimator_may_assume_its_own_model():
 def test_mistakes_are_named(overrides, message):
     with pytest.raises(InputError, match=message):
         composed(*overrides)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ((*TRIAL, "null_when.model.efect=0"), "Did you mean 'model.effect'"),
+        ((*TRIAL, "null_when.effect=0"), "Did you mean 'model.effect'"),
+        (("model=regression", "model.beta.x=0,1", "null_when.model.beta.xx=0"), "'model.beta.x'"),
+        (("model=normal", "null_when.n=glob(*)"), "null_when is"),
+        (("model=normal", "estimator.inference=[{a:1}]"), "estimator.inference"),
+        (("model=normal", "remedies=profil"), "Did you mean 'profile'"),
+        (("experiment=" + "x" * 400,), "Unknown experiment"),
+    ],
+)
+def test_mistakes_are_named_before_any_work(overrides, message):
+    with pytest.raises(InputError, match=message):
+        simstudy.run(*overrides)
+
+
+def test_null_when_finds_a_coefficient_that_is_not_swept():
+    def guess(y):
+        return simstudy.Result(p_value=0.5)
+
+    keys = {"estimator": guess, "n": 5, "replicates": 30, "report": False}
+    study = simstudy.run("model=regression", "model.beta.x=0", "null_when.model.beta.x=0", **keys)
+    assert "size" in set(study.checks.check)

@@ -6,7 +6,7 @@ from pathlib import Path
 from running.tools import cli
 
 from simstudy.estimators.catalogue import builtin_estimator
-from simstudy.spec.groups import RESAMPLING
+from simstudy.methods.bootstrap import Resampling
 from simstudy.spec.keys import described
 from simstudy.spec.locations import option_files
 
@@ -29,4 +29,6 @@ def test_the_docs_list_the_settings_that_estimators_have():
         for name in option_files("estimator")
         for key in builtin_estimator(name).setting_fields()
     }
-    assert set(re.findall(r"^\| `estimator\.(\w+)` \|", page, re.M)) == fields | set(RESAMPLING)
+    assert set(re.findall(r"^\| `estimator\.(\w+)` \|", page, re.M)) == fields | set(
+        Resampling.setting_fields()
+    )

@@ -271,6 +271,9 @@ def test_subtotals_are_left_out_and_named(read):
         "good,1|average,2|bad,3|average,2",
         "Shell,5|Total,9|BP,7",
         "a,1|b,1|c,0|d,1|e,1|f,4",
+        "a,100|b,200|c,300",
+        "a,50000|b,0.1|c,0.2|d,50000",
+        "a,0.25|b,0.5|c,0.75",
         "Cox,1|Cox,2|Model: a new one,3",
         "the first one,1|the first one,2|the first one,",
     ],
@@ -278,6 +281,21 @@ def test_subtotals_are_left_out_and_named(read):
 def test_observations_that_resemble_totals_or_notes_are_kept(read, rows):
     table = read("g,y\n" + rows.replace("|", "\n"), ["g", "y"])
     assert (len(table), table.notes) == (rows.count("|") + 1, ())
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,1.2|b,3.4|c,5.1|,9.7",
+        "a,10.5|b,12.3|,22.8",
+        "a,1|b,2|c,3|,6",
+        "a,120|b,45|c,2310|d,17|e,2492",
+        "a,1.23|b,2.35|c,4.47|d,8.04",  # of digits that the sheet hides
+    ],
+)
+def test_an_unlabelled_total_of_few_rows_is_refused(read, rows):
+    with pytest.raises(InputError, match=f"row {rows.count('|') + 2} .* sums of the other rows"):
+        read("g,y\n" + rows.replace("|", "\n"), ["y"])
 
 
 def test_a_dash_that_may_be_a_zero_is_refused(read):
@@ -288,6 +306,7 @@ def test_a_dash_that_may_be_a_zero_is_refused(read):
 
 def test_a_label_in_two_spellings_is_one_label_or_an_error(read):
     assert read("m\nM\u00fcller\nMu\u0308ller\n", ["m"]).labels("m")[1] == ["Müller"]
+    assert read("m\na b\na\u00a0b\n", ["m"]).labels("m")[1] == ["a b"]
     assert read("m\na\nA\na\nA\n", ["m"]).labels("m")[1] == ["A", "a"]
     for stray in ("COX", "Cox."):
         with pytest.raises(InputError, match=f"row 3 .* '{stray}', but 'Cox' elsewhere"):

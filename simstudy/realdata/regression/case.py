@@ -15,7 +15,8 @@ from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.table import DataTable
 from simstudy.datafiles.variables import Variables, variables_in
 from simstudy.design.apart import run_apart
-from simstudy.design.plan import Plan, make_plan
+from simstudy.design.plan import make_plan
+from simstudy.design.planned import Plan
 from simstudy.engine.cell import Aims, Cell
 from simstudy.engine.refusals import refusal_of
 from simstudy.engine.routes import method_of
