@@ -1,5 +1,7 @@
 """The command line: picks a command, and turns errors into messages and exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -60,6 +62,8 @@ Exit codes: 0 done, 1 failed or unmet, 2 bad input, 130 interrupted.
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # other encodings lack the minus sign
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    if arguments is None:  # a last collection of all the libraries' objects would take 0.25 s
+        atexit.register(gc.freeze)
     # A scheduler's SIGTERM saves finished work just as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
