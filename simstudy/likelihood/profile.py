@@ -6,7 +6,7 @@ fits along it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from simstudy.numerics.space import Space
 SHORT_STEP = 0.7  # in standard errors; a longer one may land on another ridge
 JUST_BEYOND = 1.5  # a deviance, as a multiple of the critical one
 CURVE_STAGES = 4
+COPIED_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -224,8 +225,13 @@ class Profiles:
         each = np.broadcast_to(insist, len(rows))
         if isinstance(self.likelihood, Integrated):
             start = self.likelihood.off_zero(self.data, rows, start)
-        return held_maximum(
-            self.likelihood, self.data, rows, places, values, start, self.climb, each
+        # Each fit gets a copy of its data set, and a curve has dozens of fits of one.
+        width = sum(array[:1].size for array in vars(self.data).values())
+        step = max(COPIED_VALUES // width, 1) if len(rows) else 1
+        held = partial(held_maximum, self.likelihood, self.data)
+        parts = (slice(first, first + step) for first in range(0, max(len(rows), 1), step))
+        return HeldMaxima.join(
+            [held(rows[at], places, values[at], start[at], self.climb, each[at]) for at in parts]
         )
 
     def improve(
