@@ -9,8 +9,9 @@ from llvmlite import ir
 from simstudy.compiler.graph import ONE, Node
 from simstudy.compiler.library import C_NAMES
 from simstudy.compiler.plan import WIDTH, Plan
+from simstudy.native.values import POINTER, REAL, WHOLE, Values
 
-REAL, WHOLE, SHORT, POINTER = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.PointerType()
+SHORT, ITEMS = ir.IntType(32), tuple.__basicsize__  # where a tuple's items begin
 REALS, WHOLES = ir.VectorType(REAL, WIDTH), ir.VectorType(WHOLE, WIDTH)
 ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 INTRINSICS = {"absolute": "fabs", "fma": "fmuladd"}
@@ -27,9 +28,16 @@ class Instructions:
         self.plan, self.module = plan, ir.Module()
         signature = ir.FunctionType(ir.VoidType(), [WHOLE] * 3 + [POINTER] * 5)
         function = ir.Function(self.module, signature, "kernel")
-        self.count, self.n, self.parameters, *pointers = function.args
-        self.rows, self.theta, self.settings, self.arrays, self.out = pointers
-        self.code = ir.IRBuilder(function.append_basic_block())
+        self.count, self.n, self.parameters, rows, theta, settings, arrays, out = function.args
+        objects = Values(function)
+        self.code = objects.code
+        self.rows, self.theta, self.settings, self.out = (
+            objects.view(array, "f", 8, 1).start for array in (rows, theta, settings, out)
+        )
+        self.arrays = {
+            name: objects.view(objects.field(arrays, ITEMS, WHOLE(j), POINTER), "f", 8, 2)
+            for j, name in enumerate(plan.arrays)
+        }
         self.values: dict[Node, Any] = {}
         self.point: Any = None  # the counter of the loop over points
         self.starts: dict[str, Any] = {}  # of the arrays of that point's data set

@@ -20,11 +20,9 @@ class Kernel:
         theta, shape = np.ascontiguousarray(theta, float), (len(rows), len(plan.outputs))
         if not (len(rows) and n):
             return np.zeros(shape if plan.summed else (*shape, n))
-        arrays = [_readable(vars(data)[name], dtype) for name, (dtype, _) in plan.arrays.items()]
-        places = np.array([(array.ctypes.data, array.strides[0]) for array in arrays], np.int64)
+        arrays = tuple(_readable(vars(data)[name], own[0]) for name, own in plan.arrays.items())
         out = np.empty(shape if plan.summed else (*shape, max(n, WIDTH)))
-        pointers = (array.ctypes.data for array in (rows, theta, self._settings, places, out))
-        self._function(len(rows), n, theta.shape[1], *pointers)
+        self._function(len(rows), n, theta.shape[1], rows, theta, self._settings, arrays, out)
         return out if plan.summed else out[:, :, :n]
 
 
@@ -46,5 +44,5 @@ def _readable(array: Array, dtype: str) -> Array:
     """With each data set in one piece, and long enough for one load."""
     if array.shape[1] < WIDTH:
         array = array.take(np.arange(WIDTH), axis=1, mode="clip")
-    in_place = array.dtype == dtype and array[0].flags.c_contiguous
+    in_place = array.dtype.char == dtype and array.dtype.isnative and array[0].flags.c_contiguous
     return array if in_place else np.ascontiguousarray(array, dtype)

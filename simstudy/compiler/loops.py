@@ -13,9 +13,10 @@ from llvmlite import ir
 
 from simstudy.compiler.elementary import RESCALED, lowered
 from simstudy.compiler.graph import TOTALS, Node, make, ordered
-from simstudy.compiler.instructions import POINTER, REAL, REALS, SHORT, WHOLE, WHOLES, Instructions
+from simstudy.compiler.instructions import REALS, SHORT, WHOLES, Instructions
 from simstudy.compiler.plan import WIDTH, Plan
 from simstudy.compiler.stages import in_stages
+from simstudy.native.values import BYTE, POINTER, REAL, WHOLE
 
 RUN = 16 * WIDTH  # observations that go through each stage together
 
@@ -39,9 +40,9 @@ class _Loops(Instructions):
             passes[node] = max((passes[arg] for arg in node.args), default=0) + (node.op in TOTALS)
         with self._loop(WHOLE(0), self.count, 1) as (self.point, _):
             row = self._load(self.rows, self.point, WHOLE)
-            for j, name in enumerate(self.plan.arrays):
-                address, stride = (self._load(self.arrays, WHOLE(2 * j + k), WHOLE) for k in (0, 1))
-                self.starts[name] = code.inttoptr(code.add(address, code.mul(row, stride)), POINTER)
+            for name, view in self.arrays.items():
+                offset = code.mul(row, view.strides[0])
+                self.starts[name] = code.gep(view.start, [offset], source_etype=BYTE)
             for done in range(max(passes.values()) + 1):
                 ready = [node for node in nodes if passes[node] == done and not node.has_data]
                 if totals := [node for node in ready if node.op in TOTALS]:

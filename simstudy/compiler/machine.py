@@ -16,7 +16,7 @@ def function_for(plan: Plan) -> Callable[..., None]:
 
         return str(module_for(plan))
 
-    arguments = [*[ctypes.c_int64] * 3, *[ctypes.c_void_p] * 5]
+    arguments = [*[ctypes.c_int64] * 3, *[ctypes.py_object] * 5]
     calls = {f"scipy.{name}": scipy_address(name, k) for name, k in _scipy_functions(plan).items()}
     return linked(version_of(Path(__file__).parent) + plan.content, source, arguments, calls)
 

@@ -7,7 +7,7 @@ from itertools import product as all_of
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
-from simstudy.compiler.graph import ZERO, Node, parameter, total, where
+from simstudy.compiler.graph import ONE, ZERO, Node, datum, make, parameter, total, where
 from simstudy.compiler.kernel import Kernel, paired
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.predictors import in_predictors
@@ -110,6 +110,18 @@ class Program:
         outputs = partial(self._matrix, self._product)
         sums = self._run("products", outputs, True, data, theta, rows, False)
         return sums[:, 1:].reshape(-1, len(self.by), len(self.by))
+
+    def score_moments(self, data: Named, theta: Array, log_weights: Array) -> Array:
+        """(R, p + 1, p + 1): the outer products of (1, gradient), each times weight·exp(term)."""
+        name, size = "log weights", len(self.by) + 1
+        if (key := ("moments", False)) not in self._kernels:
+            weight, factors = make("exp", self._marked + datum(name, 0)), [ONE, *self._scores]
+            pairs = map(sorted, all_of(range(size), repeat=2))
+            terms = (where(weight > 0, weight * factors[i] * factors[j], 0) for i, j in pairs)
+            layout = (*self._layout, (name, "d", ()))
+            self._kernels[key] = Kernel(Plan([*map(over_observations, terms)], layout, True))
+        weighted = Named(**vars(data), **{name: log_weights})
+        return self._kernels[key](weighted, theta).reshape(-1, size, size)
 
     def hessian_traces(
         self, data: Named, theta: Array, matrix: Array, rows: Array

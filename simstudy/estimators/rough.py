@@ -16,7 +16,7 @@ from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends, History, Rivals
 from simstudy.likelihood.providers.differences import Differences
-from simstudy.numerics.barrier import Barrier
+from simstudy.numerics.barrier import Barrier, well_inside
 from simstudy.numerics.bfgs import bfgs
 from simstudy.numerics.bisection import last_holding
 from simstudy.numerics.differences import Function
@@ -94,22 +94,23 @@ class RoughAscent:
             return loglik, *space.derivatives_by_theta(u, gradient, hessian)
 
         def culprit(rows: Array, theta: Array) -> Function:
-            def first_impossible(data: Named, named: Named) -> list[Array]:
-                return [(likelihood.model.logpdf(data, named) > -np.inf).argmin(axis=1)]
+            def first_impossible(data: Named, at: Named) -> list[Array]:
+                return [(likelihood.terms(data, at.theta, 0).value > -np.inf).argmin(axis=1)]
 
-            (place,) = in_chunks(first_impossible, data, space.named(theta), rows)
+            (place,) = in_chunks(first_impossible, data, Named(theta=theta), rows)
             places = rows[:, None], place.repeat(WIDTH).reshape(-1, WIDTH)
             alone = Named(**{name: array[places] for name, array in vars(data).items()})
             return partial(_loglik, likelihood.provider(alone), alone)
 
         unit = np.abs(diagonal(space.jacobian(start)))
         unit[:, ~space.bounded] = self._data_scale(rows)[:, None]
+        loglik = partial(_loglik, likelihood.provider(data), data)
         barrier = Barrier(
-            partial(_loglik, likelihood.provider(data), data),
+            loglik,
             derivatives,
             culprit,
             rows,
-            space.constrain(start),
+            well_inside(loglik, rows, space.constrain(start), unit, space.low, space.high),
             unit,
             space.low,
             space.high,
@@ -131,7 +132,7 @@ class RoughAscent:
         self, rows: Array, start: Array, spread: Array, turn: Array | None, left: Array
     ) -> Ends:
         likelihood, data, space = self.likelihood, self.data, self.likelihood.space
-        products = likelihood.score_products(data, start, rows)
+        provider, products = likelihood.provider(data), likelihood.score_products(data, start, rows)
         covariance = climbing_inverse(products, 1 / spread)[0]
         se = np.sqrt(np.abs(diagonal(covariance)))
         if turn is not None:  # kinks can make many small peaks, about a standard error apart
@@ -140,16 +141,14 @@ class RoughAscent:
         steps = np.fmax(np.where(np.isfinite(steps), steps, 2e-9 * spread), 1e-14 * np.abs(start))
 
         def sloped(which: Array, u: Array) -> tuple[Array, Array]:
+            if provider.exact:
+                return provider.gradient_by_u(data, space.clip(u), rows[which])
             own, moves = rows[which], steps[which] * np.eye(space.size)[:, None]
-            if likelihood.exact(self.data):
-                return likelihood.gradient_by_u(data, space.clip(u), own)
             rises = [self._height(own, u + move) - self._height(own, u - move) for move in moves]
             return self._height(own, u), np.stack(rises, axis=1) / (2 * steps[which])
 
         longest = np.where(space.bounded, 2, np.inf)
-        each = np.arange(len(rows))
-        outcome = bfgs(sloped, each, start, covariance, longest, self.tolerance / 1e4, left)
-        return Ends.at(outcome.state.u, outcome.state.value, outcome.status, outcome.iterations)
+        return Ends.at(*bfgs(sloped, start, covariance, longest, self.tolerance / 1e4, left))
 
     def _by_simplex(
         self, rows: Array, start: Array, spread: Array, turn: Array | None, left: Array

@@ -28,7 +28,21 @@ ENDLESS = 12  # receding steps
 LONGEST_RISE = 1e3  # of one step
 # The share by which tilting a ray may change its way to a wall: much for a flat one, little else.
 FLAT_TILT, CURVED_TILT = 1e-2, 1e-6
-TOUCHING = 1e-6  # a distance from a plane, in units
+TOUCHING, CLEARANCE = 1e-6, 0.1  # distances from a wall, in units
+
+
+def well_inside(
+    function: Function, rows: Array, x: Array, unit: Array, low: Array, high: Array
+) -> Array:
+    """Points that have backed away from a wall, as rays from right beside one only graze it."""
+    x = x.copy()
+    for j, axis in enumerate(np.eye(x.shape[1])):
+        room = np.minimum(x[:, j] - low[j], high[j] - x[:, j]) / 2
+        move = np.minimum(CLEARANCE * unit[:, j], room)[:, None] * axis
+        up, down = (1.0 * (function(rows, x + side * move) > -np.inf) for side in (1, -1))
+        moved = x + (up - down)[:, None] * move / 2
+        x = np.where((function(rows, moved) > -np.inf)[:, None], moved, x)
+    return x
 
 
 @dataclass

@@ -5,99 +5,135 @@ kinks to where they meet (Lewis and Overton, 2013).
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.numerics.driver import RUNNING, Batch, Outcome, iterate
-from simstudy.numerics.linalg import across, dot
+from simstudy.native.loops import compiled
 from simstudy.records import Status
 
 # (which rows of the batch, a point for each) → the value and the gradient of each
 Sloped = Callable[[Array, Array], tuple[Array, Array]]
 
 ENOUGH_RISE, ENOUGH_BEND = 1e-4, 0.5  # as shares of the slope at the start of a line
-
-
-@dataclass
-class Search(Batch):
-    """A point, and the line search that leaves it. Each iteration tries one step."""
-
-    rows: Array
-    u: Array
-    value: Array
-    gradient: Array
-    covariance: Array
-    direction: Array
-    slope: Array
-    length: Array  # of the next step
-    too_short: Array
-    too_long: Array
+CONVERGED, NO_MAXIMUM, LIMIT = map(
+    int, (Status.CONVERGED, Status.NO_MAXIMUM, Status.ITERATION_LIMIT)
+)
+# A search's vectors: its point, the gradient there, the line's direction, and three for scratch.
+POINT, GRADIENT, DIRECTION, MOVE, FALL, TURNED = range(6)
+# Its numbers. All but the first are of the line; the last four are lengths of steps.
+VALUE, SLOPE, NEXT, TOO_SHORT, TOO_LONG, FURTHEST = range(6)
 
 
 def bfgs(
     function: Sloped,
-    rows: Array,
     start: Array,
     covariance: Array,
     longest: Array,
     tolerance: float,
     max_iterations: Array,
-) -> Outcome[Search]:
-    """Maximise until a step could gain only `tolerance`.
+) -> tuple[Array, Array, Array, Array]:
+    """Maximise until a step could gain only `tolerance`. Each iteration tries one step.
 
     `covariance` (R, p, p) is a guess at the inverse curvature, and `longest` (p,) limits a move.
+    Gives each search's point, value, status and iterations.
     """
-
-    def most(direction: Array) -> Array:
-        return np.asarray(1 / across(np.maximum, np.abs(direction) / longest))
-
-    def leaving(rows: Array, u: Array, value: Array, gradient: Array, covariance: Array) -> Search:
-        direction = dot(covariance, gradient[:, None])
-        line = np.minimum(most(direction), 1), np.zeros(len(u)), np.full(len(u), np.inf)
-        slope = dot(direction, gradient)
-        return Search(rows, u, value, gradient, covariance, direction, slope, *line)
-
-    def step(at: Search) -> Search:
-        move = at.length[:, None] * at.direction
-        value, gradient = function(at.rows, at.u + move)
-        slope, furthest = dot(gradient, at.direction), most(at.direction)
-        rose = (value > at.value + ENOUGH_RISE * at.length * at.slope) & np.isfinite(slope)
-        bent = slope < ENOUGH_BEND * at.slope
-        # Rounding, or a jump, can leave no step that is both long and short enough.
-        cornered = (at.length >= furthest) | (at.too_long - at.too_short < 1e-6 * at.length)
-        at.too_short = np.where(rose, at.length, at.too_short)
-        at.too_long = np.where(rose, at.too_long, at.length)
-        at.length = np.where(
-            np.isinf(at.too_long),
-            np.minimum(3 * at.length, furthest),
-            (at.too_short + at.too_long) / 2,
-        )
-        if len(moved := np.flatnonzero(rose & (bent | cornered))):
-            move, gradient = move[moved], gradient[moved]
-            fall = (at.gradient[moved] - gradient) * bent[moved, None]
-            covariance = _updated(at.covariance[moved], move, fall)
-            u = at.u[moved] + move
-            at.put(moved, leaving(at.rows[moved], u, value[moved], gradient, covariance))
-        return at
-
-    def judge(at: Search) -> Array:
-        floor = np.maximum(tolerance, 1e-15 * np.abs(at.value))
-        status = np.where(at.length * at.slope > floor, RUNNING, Status.CONVERGED)
-        status[~np.isfinite(at.value + at.slope)] = Status.ITERATION_LIMIT
-        status[at.value == np.inf] = Status.NO_MAXIMUM
-        return status
-
-    first = leaving(rows.copy(), start.copy(), *function(rows, start), covariance.copy())
-    return iterate(first, step, judge, max_iterations)
+    count, size = start.shape
+    vectors, numbers = np.zeros((count, 6, size)), np.zeros((count, 6))
+    status, iterations = np.full(count, -1, np.int8), np.full(count, -1, np.int32)
+    state = vectors, numbers, np.array(covariance, order="C"), status, iterations
+    limits = longest.astype(float), float(tolerance), max_iterations.astype(float)
+    active, trials, left = np.arange(count), np.array(start, order="C"), np.array([count])
+    while left[0]:
+        active, trials = active[: left[0]], trials[: left[0]]
+        values, gradients = map(np.array, function(active, trials))
+        _advance(active, trials, left, values, np.ascontiguousarray(gradients), *state, *limits)
+    return vectors[:, POINT].copy(), numbers[:, VALUE].copy(), status, iterations
 
 
-def _updated(covariance: Array, move: Array, fall: Array) -> Array:
-    """The nearest matrix that turns the gradient's fall into the move; as it was, without one."""
-    curvature = dot(move, fall)
-    weight = np.where(curvature > 0, 1 / curvature, 0)[:, None]
-    turned = dot(covariance, fall[:, None])
-    half = weight * ((1 + weight * dot(turned, fall)[:, None]) / 2 * move - turned)
-    change = half[:, :, None] * move[:, None]
-    return np.asarray(covariance + (change + change.swapaxes(1, 2)))
+@compiled
+def _advance(
+    active: Array,
+    trials: Array,
+    left: Array,
+    values: Array,
+    gradients: Array,
+    vectors: Array,
+    numbers: Array,
+    covariances: Array,
+    status: Array,
+    iterations: Array,
+    longest: Array,
+    tolerance: float,
+    max_iterations: Array,
+) -> None:
+    """Takes in the trials. The searches that go on, `left` in number, move to the front."""
+    left[0] = 0
+    for k in range(len(active)):
+        r = active[k]
+        own, line = vectors[r], numbers[r]
+        iterations[r] += 1
+        if iterations[r] == 0 or _ends_line(own, line, covariances[r], values[k], gradients[k]):
+            own[POINT], own[GRADIENT], line[VALUE] = trials[k], gradients[k], values[k]
+            _begin_line(own, line, covariances[r], longest)
+        if line[VALUE] == np.inf:
+            status[r] = NO_MAXIMUM
+        elif not np.isfinite(line[VALUE] + line[SLOPE]):
+            status[r] = LIMIT
+        elif not line[NEXT] * line[SLOPE] > max(tolerance, 1e-15 * abs(line[VALUE])):
+            status[r] = CONVERGED
+        elif iterations[r] >= max_iterations[r]:
+            status[r] = LIMIT
+        else:
+            active[left[0]] = r
+            trials[left[0]] = own[POINT] + line[NEXT] * own[DIRECTION]
+            left[0] += 1
+
+
+def _begin_line(own: Array, line: Array, covariance: Array, longest: Array) -> None:
+    reach = 1e-300
+    for j in range(len(longest)):
+        own[DIRECTION, j] = _dot(covariance[j], own[GRADIENT])
+        reach = max(reach, abs(own[DIRECTION, j]) / longest[j])
+    line[SLOPE], line[FURTHEST] = _dot(own[DIRECTION], own[GRADIENT]), 1 / reach
+    line[NEXT], line[TOO_SHORT], line[TOO_LONG] = min(1 / reach, 1.0), 0.0, np.inf
+
+
+def _ends_line(own: Array, line: Array, covariance: Array, value: float, gradient: Array) -> Any:
+    """Whether the step is taken. If it isn't, the next is longer or shorter."""
+    length, slope = line[NEXT], _dot(gradient, own[DIRECTION])
+    rose = value > line[VALUE] + ENOUGH_RISE * length * line[SLOPE] and np.isfinite(slope)
+    bent = slope < ENOUGH_BEND * line[SLOPE]
+    # Rounding, or a jump, can leave no step that is both long and short enough.
+    cornered = length >= line[FURTHEST] or line[TOO_LONG] - line[TOO_SHORT] < 1e-6 * length
+    line[TOO_SHORT if rose else TOO_LONG] = length
+    line[NEXT] = (line[TOO_SHORT] + line[TOO_LONG]) / 2
+    if line[TOO_LONG] == np.inf:
+        line[NEXT] = min(3 * length, line[FURTHEST])
+    if rose and bent:
+        own[MOVE], own[FALL] = length * own[DIRECTION], own[GRADIENT] - gradient
+        _update(covariance, own[MOVE], own[FALL], own[TURNED])
+    return rose and (bent or cornered)
+
+
+def _update(covariance: Array, move: Array, fall: Array, turned: Array) -> None:
+    """To the nearest matrix that turns the gradient's fall into the move."""
+    curvature = _dot(move, fall)
+    if curvature > 0:
+        for i in range(len(move)):
+            turned[i] = _dot(covariance[i], fall)
+        share = (1 + _dot(turned, fall) / curvature) / 2
+        turned[:] = (share * move - turned) / curvature
+        for i in range(len(move)):
+            for j in range(i + 1):
+                covariance[i, j] += turned[i] * move[j] + turned[j] * move[i]
+                covariance[j, i] = covariance[i, j]
+
+
+def _dot(first: Array, second: Array) -> Any:
+    """Too short to gain from vectors."""
+    total = 0.0
+    for j in range(len(first)):
+        total += first[j] * second[j]
+    return total

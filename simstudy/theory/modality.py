@@ -41,7 +41,7 @@ def with_modes(
     size, scenarios = SIZE * of_rows(fitted).space.size, (of_rows(generating), of_rows(fitted))
     modes = _modes(*scenarios, size)
     doublings = min((n // (2 * size)).bit_length() - 1, MOST_DOUBLINGS)
-    if is_rare := modes is Modes.MANY and doublings > 0 and likelihood.regular:
+    if is_rare := modes is Modes.MANY and doublings > 0 and likelihood.smooth:
         modes = _modes(*scenarios, size << doublings)
     one_mode, has_copies = modes < Modes.MANY, modes is Modes.COPIES
     return replace(likelihood, one_mode=one_mode, has_copies=has_copies, has_rare_modes=is_rare)

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from engine import cell, estimator, scenario
-from scipy import optimize
+from scipy import optimize, stats
 from user_models import Logit, Weibull
 
 from simstudy import Model, Positive, Real
 from simstudy.arrays import Named, take
 from simstudy.engine.blocks import draw
+from simstudy.numerics.bfgs import bfgs
 from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of
 
@@ -155,8 +156,27 @@ def test_no_bit_depends_on_the_batch(truth, n):
     np.testing.assert_array_equal(np.concatenate(parts), fitted(one, data).estimate)
 
 
-def test_a_small_tight_cluster_inside_a_wide_component_is_found():
-    truth = scenario("free_mixture", weights=[0.1, 0.9], means=[0, 1], sds=[0.05, 3])
-    one = cell(truth, 300, 100, "em")
-    from_truth = fitted(one, method=estimator("em", start=list(truth.theta)))
-    assert (fitted(one).loglik > from_truth.loglik - 1e-6).all()
+@pytest.mark.loops("numerics.bfgs")
+@pytest.mark.parametrize("size", [1, 3])
+def test_bfgs_finds_a_corner_and_tells_why_it_finds_none(size):
+    corners, limits = np.arange(4.0 * size).reshape(4, size), np.array([1000, 1000, 1000, 2])
+
+    def sloped(which, x):
+        gaps = x - corners[which]
+        return -np.abs(gaps).sum(axis=1) + np.array([0, np.nan, np.inf, 0])[which], -np.sign(gaps)
+
+    guess = np.tile(np.eye(size), (4, 1, 1))
+    x, _, status, iterations = bfgs(sloped, corners + 0.7, guess, np.full(size, 2), 1e-12, limits)
+    np.testing.assert_allclose(x[0], corners[0], atol=1e-9)
+    limit = Status.ITERATION_LIMIT
+    assert list(status) == [Status.CONVERGED, limit, Status.NO_MAXIMUM, limit]
+    assert list(iterations[1:]) == [0, 0, 2]
+
+
+def test_a_maximum_on_a_slanting_edge_is_as_high_as_scipys():
+    """The search for a start ends right beside that edge."""
+    one = cell(family("pareto", b=3, loc=0, scale=1), 100, 100)
+    y, fits = draw(one, 0, 100).y, fitted(one)
+    assert (fits.status == Status.CONVERGED).mean() > 0.97
+    for own, height in zip(y[fits.status == 0], fits.loglik[fits.status == 0], strict=True):
+        assert height > stats.pareto.logpdf(own, *stats.pareto.fit(own)).sum() - 1e-6

@@ -48,6 +48,14 @@ class Compiled(Exact):
             found[near] = outer_sums(super().scores(sets, points, None))
         return found
 
+    def score_moments(self, data: Named, theta: Array, log_weights: Array, steps: Array) -> Array:
+        moments = self.program.score_moments(data, self.space.with_known(theta), log_weights)
+        kept = np.append(0, 1 + np.searchsorted(self.program.by, self.space.free))
+        moments = moments[:, kept[:, None], kept]
+        for near, sets, points in self._near_seams(data, theta, None):
+            moments[near] = super().score_moments(sets, points, log_weights[near], steps[near])
+        return moments
+
     def hessian_and_products(self, data: Named, u: Array) -> tuple[Array, Array, Array]:
         if self.program.has_seams:
             return super().hessian_and_products(data, u)

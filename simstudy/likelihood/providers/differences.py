@@ -108,6 +108,13 @@ class Differences:
         points = Named(u=u) if steps is None else Named(u=u, steps=steps)
         return in_chunks(sums, data, points, rows)[0]
 
+    def score_moments(self, data: Named, theta: Array, log_weights: Array, steps: Array) -> Array:
+        """(R, p + 1, p + 1): the outer products of (1, score), each times weight·density."""
+        roots = np.exp((self.logpdf(data, theta) + log_weights) / 2)
+        scores = [1, *self.scores(data, theta, steps)]
+        counts = roots > 1e-10 * np.fmax.reduce(roots, axis=1, keepdims=True)
+        return outer_sums([np.where(counts, roots * score, 0) for score in scores])
+
     def hessian_and_products(self, data: Named, u: Array) -> tuple[Array, Array, Array]:
         loglik, _, hessian, steps = self.hessian_by_u(data, u, None, None)
         return loglik, hessian, self.score_products(data, u, None, steps)

@@ -1,0 +1,104 @@
+"""The default search against one with many more starts, some of them at and around the truth.
+
+THOROUGH=1 compares thousands of data sets.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from engine import cell, scenario
+from scipy import stats
+
+from simstudy import Model, Positive, Real
+from simstudy.engine.blocks import draw
+from simstudy.estimators.mle import MLE
+from simstudy.likelihood.starts import observation_scale
+
+SETS, STARTS = (2000, 12) if os.environ.get("THOROUGH") else (60, 2)
+
+
+class Hinge(Model):
+    parameters = {"level": Real(1), "slope": Real(1), "knot": Real(1005), "sd": Positive(1)}
+
+    def sample(self, rng, theta, size):
+        x = rng.uniform(1000, 1010, size)
+        return {"y": rng.normal(self.mean(x, theta), theta.sd), "x": x}
+
+    def mean(self, x, theta):
+        return theta.level + theta.slope * np.maximum(x - theta.knot, 0)
+
+    def logpdf(self, data, theta):
+        return stats.norm.logpdf(data.y, self.mean(data.x, theta), theta.sd)
+
+
+class Counts(Model):
+    """A negative binomial regression, whose smallest samples have several modes."""
+
+    parameters = {"beta": Real([1, 0.5, -0.3]), "size": Positive(2)}
+
+    def sample(self, rng, theta, size):
+        x = rng.standard_normal((*size, 2))
+        mean = np.exp(theta.beta[0] + x @ theta.beta[1:])
+        return {"y": rng.negative_binomial(theta.size, theta.size / (theta.size + mean)), "x": x}
+
+    def logpdf(self, data, theta):
+        mean = np.exp(theta.beta[..., 0] + (data.x * theta.beta[..., 1:]).sum(axis=-1))
+        return stats.nbinom.logpmf(data.y, theta.size, theta.size / (theta.size + mean))
+
+
+def shortfalls(one, starts):
+    """How far each fit ends below the highest peak that climbs from near the truth reach."""
+    data, space, rows = draw(one, 0, SETS), one.likelihood.space, np.arange(SETS)
+    likelihood, rng = replace(one.likelihood, one_mode=False), np.random.default_rng(0)
+    truth = np.tile(space.unconstrain(one.scenario.theta[None]), (SETS, 1))
+    best = np.full(SETS, -np.inf)
+    with np.errstate(all="ignore"):
+        spread = observation_scale(likelihood, data, truth)
+        for reach in np.linspace(0, 1.5, starts):
+            start = space.clip(truth + reach * spread * rng.standard_normal(truth.shape))
+            end = MLE().climb(likelihood, data, rows, start)
+            counts = end.is_peak
+            if likelihood.model.offers("collapsed"):
+                theta = space.named(space.constrain(end.u))
+                counts &= ~likelihood.model.collapsed(theta, one.n).ravel()
+            best = np.where(counts, np.maximum(best, end.loglik), best)
+        return best - one.estimator.fit(one.likelihood, data).loglik
+
+
+def family(name, **params):
+    return scenario("scipy", distribution=name, params=params)
+
+
+@pytest.mark.parametrize(
+    ("truth", "n"),
+    [
+        (scenario(Hinge), 100),
+        (scenario(Counts), 200),
+        (family("skewnorm", a=3, loc=0, scale=1), 100),
+        (family("gennorm", beta=1.5, loc=0, scale=1), 100),
+        (family("pareto", b=3, loc=0, scale=1), 100),
+    ],
+    ids=["hinge", "counts", "skewnorm", "gennorm", "pareto"],
+)
+def test_more_starts_find_nothing_higher(truth, n):
+    gaps = shortfalls(cell(truth, n, SETS), STARTS)
+    print(f"{(gaps > 1e-5).sum()} of {SETS} end lower, by at most {gaps.max():.2g}")
+    assert (gaps > 0.01).mean() <= 0.001
+
+
+def test_second_modes_that_only_small_samples_have_cost_large_ones_no_climbs():
+    assert not cell(scenario(Counts), 20, 1).likelihood.one_mode
+    assert cell(scenario(Counts), 200, 1).likelihood.one_mode
+
+
+@pytest.mark.parametrize(
+    ("weight", "means", "sds", "n", "most"),
+    [(0.1, [0, 1], [0.05, 3], 300, 0), (0.04, [1, 0], [0.1, 1], 200, 0.02)],
+)
+def test_a_tiny_narrow_component_is_found(weight, means, sds, n, most):
+    truth = scenario("free_mixture", weights=[weight, 1 - weight], means=means, sds=sds)
+    gaps = shortfalls(cell(truth, n, SETS, "em"), 1)
+    print(f"{(gaps > 1e-5).sum()} of {SETS} end lower, by at most {gaps.max():.2g}")
+    assert (gaps > 1e-5).mean() <= most
