@@ -28,6 +28,7 @@ ENDLESS = 12  # receding steps
 LONGEST_RISE = 1e3  # of one step
 # The share by which tilting a ray may change its way to a wall: much for a flat one, little else.
 FLAT_TILT, CURVED_TILT = 1e-2, 1e-6
+PLANE_ERROR = 1e-12  # of a normal, relative to its size
 TOUCHING, CLEARANCE = 1e-6, 0.1  # distances from a wall, in units
 
 
@@ -57,8 +58,10 @@ class Walled(Batch):
     normals: Array  # (R, m, p)
     forces: Array  # (R, m): the Lagrange multipliers
     weight: Array  # of the barrier
+    least: Array  # to which the weight fades
     caution: Array  # the share of Newton's step to try
     decrement: Array  # twice what the last step stood to gain
+    earlier: Array  # the same for the step before
     planes: Array  # how many were found
     receding: Array  # steps that took a half-line's coordinate much farther, for little gain
 
@@ -87,8 +90,10 @@ class Barrier:
             normals=np.zeros((count, 2 * size, size)),
             forces=np.zeros((count, 2 * size)),
             weight=np.ones(count),
+            least=np.full(count, self.tolerance),
             caution=np.ones(count),
             decrement=np.full(count, np.inf),
+            earlier=np.full(count, np.inf),
             planes=np.zeros(count, int),
             receding=np.zeros(count, int),
         )
@@ -127,7 +132,7 @@ class Barrier:
         slack, weight = self._slack(at, at.x), at.weight[:, None]
         pull = at.gradient - dot(transposed(at.normals), (weight / slack)[:, None])
         move = self._solved(at, slack, pull)
-        at.decrement = dot(move, pull)
+        at.earlier, at.decrement = at.decrement, dot(move, pull)
         closing = dot(at.normals, move[:, None]) / slack
         leaving = np.maximum(move / (self.high - at.x), move / (self.low - at.x))
         reach = np.maximum(
@@ -155,8 +160,11 @@ class Barrier:
             rose, np.minimum(4 * at.caution, 1), at.caution / np.where(mended, 1, 3)
         )
         centred = rose & (length > 0.5) & (at.decrement < 2 * at.weight / FADING) & (at.planes > 0)
-        fading = centred & (at.weight > self.tolerance)
-        at.weight = np.where(fading, np.maximum(FADING * at.weight, self.tolerance), at.weight)
+        # Far along a plane its error grows, and the barrier must keep the climb clear of that.
+        way = np.abs(at.x - self.anchor[at.index])
+        errors = PLANE_ERROR * dot(np.abs(at.normals), way[:, None])
+        at.least = np.maximum(dot(at.forces, errors), self.tolerance)
+        at.weight = np.maximum(np.where(centred, FADING, 1) * at.weight, at.least)
         if len(lost := np.flatnonzero(beyond)):
             self._add_plane(at, lost, x[lost], slack[lost])
         return at
@@ -223,8 +231,10 @@ class Barrier:
 
     def _judge(self, at: Walled) -> Array:
         slack = across(np.minimum, self._slack(at, at.x))
-        faded = (at.weight <= self.tolerance) | (at.planes == 0)
-        status = np.where(faded & (at.decrement < self.tolerance), Status.CONVERGED, RUNNING)
+        faded = (at.weight <= 2 * at.least) | (at.planes == 0)
+        # After a long step the forces lag behind, which damps the next one.
+        arrived = (at.decrement < self.tolerance) & (at.earlier < 1e3 * self.tolerance)
+        status = np.where(faded & arrived, Status.CONVERGED, RUNNING)
         lost = (at.planes > 30 * at.x.shape[1]) | (at.caution < 1e-6) | ~(slack > 0)
         status[lost | np.isnan(at.decrement) | ~np.isfinite(at.value)] = Status.ITERATION_LIMIT
         # Far out along a wall, rounding may end the climb sooner.
