@@ -7,7 +7,8 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, take
 from simstudy.formulas.prepared import design_matrix, gram_matrix
-from simstudy.numerics.linalg import inverse, product
+from simstudy.native.loops import compiled
+from simstudy.numerics.linalg import inverse
 
 WORST_INFLATION = 1e5  # of a variance, past which sums of products lose too many digits
 ROUNDING = 1e-13
@@ -36,13 +37,12 @@ def aliasings(data: Named, names: Sequence[str]) -> dict[int, Aliasing]:
     if not len(rows):
         return {}
     dependent, involved, inflation = dependencies(design_matrix(take(data, rows), names))
-    labels = np.array(names, object)
-    return {
-        row: Aliasing(tuple(labels[dropped]), tuple(labels[lost]), bool(worst > WORST_INFLATION))
-        for row, dropped, lost, worst in zip(
-            rows.tolist(), dependent, involved, inflation, strict=True
-        )
-    }
+    labels, is_ill = np.array(names, object), inflation > WORST_INFLATION
+    found = dict.fromkeys(rows[is_ill].tolist(), Aliasing(ill_conditioned=True))
+    for k in np.flatnonzero(dependent.any(axis=1)):
+        dropped, lost = tuple(labels[dependent[k]]), tuple(labels[involved[k]])
+        found[int(rows[k])] = Aliasing(dropped, lost, bool(is_ill[k]))
+    return found
 
 
 def _unclear(data: Named, names: Sequence[str]) -> Array:
@@ -69,14 +69,24 @@ def orthogonalised(design: Array) -> tuple[Array, Array]:
     Also gives the unit triangular (R, p, p) that makes them from the columns.
     """
     count, size, _ = design.shape
-    residuals, combination = design.copy(), np.tile(np.eye(size), (count, 1, 1))
-    sizes, squares = np.sqrt(np.vecdot(design, design)), np.full((count, size), np.inf)
-    for j in range(size):
-        for _ in range(2):  # the second pass removes what rounding left of the first
-            along = (np.vecdot(residuals[:, :j], residuals[:, j, None]) / squares[:, :j])[:, None]
-            residuals[:, j] -= product(along, residuals[:, :j])[:, 0]
-            combination[:, j] -= product(along, combination[:, :j])[:, 0]
-        square = np.vecdot(residuals[:, j], residuals[:, j])
-        is_new = np.sqrt(square) > ROUNDING * np.vecdot(np.abs(combination[:, j]), sizes)
-        residuals[~is_new, j], squares[is_new, j] = 0, square[is_new]
+    residuals, combination = np.array(design, order="C"), np.tile(np.eye(size), (count, 1, 1))
+    _subtract_earlier(residuals, combination)
     return residuals, combination
+
+
+@compiled
+def _subtract_earlier(residuals: Array, combinations: Array) -> None:
+    count, size, _ = residuals.shape
+    sizes, squares = np.empty(size), np.empty(size)
+    for r in range(count):
+        for j in range(size):
+            rest, combination = residuals[r, j], combinations[r, j, : j + 1]
+            sizes[j] = np.sqrt(rest @ rest)
+            for step in range(2 * j):  # the second pass removes what rounding left of the first
+                k = step % j
+                along = rest @ residuals[r, k] / squares[k]
+                rest -= along * residuals[r, k]
+                combination -= along * combinations[r, k, : j + 1]
+            squares[j] = rest @ rest
+            if not np.sqrt(squares[j]) > ROUNDING * (abs(combination) @ sizes[: j + 1]):
+                rest[:], squares[j] = 0, np.inf

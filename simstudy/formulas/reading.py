@@ -129,21 +129,29 @@ class Reader:
 
     def stacks(self, data: Named) -> Iterator["Stack"]:
         """A batch, cut into data sets that are alike in all that a `Stack` tells."""
-        for rows, columns in self.complete(flat_columns(vars(data))):
+        given = flat_columns(vars(data))
+        finite = {name for name in self.columns if _is_finite(given[name])}
+        for rows, columns in self.complete(given, finite):
             if not next(iter(columns.values())).size:
                 yield Stack(rows, self, Named(), problem="no row is free of missing values")
                 continue
             for alike, reader in self._by_levels(columns):
                 own = columns if len(alike) == len(rows) else vars(take(Named(**columns), alike))
-                yield from reader._by_aliasing(rows[alike], own)
+                yield from reader._by_aliasing(rows[alike], own, finite)
 
-    def complete(self, columns: Columns) -> Iterator[tuple[Array, Columns]]:
+    def complete(
+        self, columns: Columns, finite: Collection[str] = ()
+    ) -> Iterator[tuple[Array, Columns]]:
         """The columns without rows that miss a value or have no weight, by the number left."""
         own = {name: _typed(name, columns[name]) for name in self.columns}
         if len({array.shape for array in own.values()}) > 1:
             lengths = ", ".join(f"{name} has {array.shape[1]}" for name, array in own.items())
             raise InputError(f"The columns of a formula must be equally long, but {lengths}.")
-        gaps = [is_missing(array) for array in own.values() if _may_miss(array)]
+        gaps = [
+            is_missing(array)
+            for name, array in own.items()
+            if not (name in finite or _is_finite(array))
+        ]
         if isinstance(weights := self.roles.get("weights"), str):
             gaps.append(own[weights] == 0)
         if not any(gap.any() for gap in gaps):
@@ -160,7 +168,7 @@ class Reader:
         found: dict[int, Aliasing] = {}
         for names in self.coefficients.values():
             for row, own in aliasings(data, [n for n in names if n not in self.held]).items():
-                found[row] = found.get(row, Aliasing()) | own
+                found[row] = found[row] | own if row in found else own
         return found
 
     def _by_levels(self, columns: Columns) -> Iterator[tuple[Array, Self]]:
@@ -186,11 +194,12 @@ class Reader:
         ):
             yield rows, replace(self, levels={**self.levels, **dict(own_levels)})
 
-    def _by_aliasing(self, rows: Array, columns: Columns) -> Iterator["Stack"]:
-        data = self.prepared(columns)
+    def _by_aliasing(self, rows: Array, columns: Columns, finite: set[str]) -> Iterator["Stack"]:
+        data, checked = self.prepared(columns), {id(columns[name]) for name in finite}
         found: dict[int, Any] = {}
         for name, array in vars(data).items():
-            if array.dtype.kind == "f" and name != LIMIT and not np.isfinite(_total(array)):
+            is_doubtful = array.dtype.kind == "f" and name != LIMIT and id(array) not in checked
+            if is_doubtful and not _is_finite(array):
                 label = self.response.name if name == "y" else name.removeprefix(array_name(""))
                 spoilt = np.flatnonzero(~np.isfinite(array).all(axis=1)).tolist()
                 found |= dict.fromkeys(spoilt, f"{label} is not a finite number in every row")
@@ -239,13 +248,11 @@ def is_missing(values: Array) -> Array:
     return np.asarray(values == "" if values.dtype.kind == "U" else np.isnan(values))
 
 
-def _may_miss(values: Array) -> bool:
-    return values.dtype.kind == "U" or (values.dtype.kind == "f" and np.isnan(_total(values)))
-
-
-def _total(values: Array) -> float:
-    """Not finite if some value isn't. A product is several times quicker than a sum."""
-    return float(np.vdot(values, values) if values.flags.c_contiguous else values.sum())
+def _is_finite(values: Array) -> bool:
+    """Whether all are surely finite numbers. A product is several times quicker than a sum."""
+    if values.dtype.kind != "f":
+        return values.dtype.kind in "biu"
+    return bool(np.isfinite(np.vdot(values, values) if values.flags.c_contiguous else values.sum()))
 
 
 def _typed(name: str, values: Array) -> Array:

@@ -180,7 +180,9 @@ def test_no_data_set_changes_a_bit_of_another(estimator):
             np.testing.assert_array_equal(getattr(one, part)[0], getattr(whole, part)[row])
 
 
-@pytest.mark.loops("formulas.prepared", "formulas.basis", "estimators.least_squares")
+@pytest.mark.loops(
+    "formulas.prepared", "formulas.basis", "formulas.aliasing", "estimators.least_squares"
+)
 def test_least_squares_is_numpys_for_any_shape_and_type_of_column():
     rng = np.random.default_rng(1)
     for count, size, n in itertools.product((0, 1, 3), (1, 4, 14), (17, 600)):

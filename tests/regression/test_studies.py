@@ -11,6 +11,7 @@ from scipy import stats
 
 import simstudy
 from simstudy.models.composed.normals import standard_normals
+from simstudy.numerics.shuffles import shuffles
 
 FAMILY = """
 from itertools import product
@@ -54,6 +55,26 @@ def test_normal_draws_at_the_ends_of_each_range(step, sign):
     source.state = state
     (draw,) = standard_normals(np.random.Generator(source), (1,))
     assert draw == pytest.approx(sign * stats.norm.ppf((step + 0.5) / 2**53), rel=1e-14, abs=0)
+
+
+@pytest.mark.loops("numerics.shuffles")
+def test_shuffles_are_numpys():
+    ours, numpys = (np.random.Generator(np.random.SFC64(1)) for _ in range(2))
+    for size in ((3, 200), (1,), (2, 1), (0, 2), (5, 2), (2, 3, 17), (2, 256), (1, 257)):
+        values = np.arange(size[-1])
+        expected = numpys.permuted(np.broadcast_to(values, size), axis=-1, out=np.empty(size, int))
+        assert np.array_equal(shuffles(ours, values, size), expected)
+        assert ours.integers(99, dtype=np.int32) == numpys.integers(99, dtype=np.int32)
+
+
+@pytest.mark.loops("models.composed.predicted")
+def test_a_drawn_response_has_the_mean_of_its_formula():
+    covariates = {"g": {"name": "arms", "levels": ["a", "b"]}, "k": {"name": "poisson", "mu": 3}}
+    beta = {"Intercept": 2, "g[T.b]": -1, "k": 0.5, "g[T.b]:k": 3}
+    for n in (1, 9):
+        model = {"formula": "y ~ g * k + offset(2 * k)", "covariates": covariates, "beta": beta}
+        y, g, k = drawn(cell(n, "ols", sigma=1e-12, **model), 3).values()
+        assert y == pytest.approx(2 + 2.5 * k + (g == "b") * (3 * k - 1))
 
 
 def test_covariates_follow_their_laws():

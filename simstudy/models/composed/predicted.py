@@ -12,11 +12,18 @@ from scipy.special import expit, logit
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.formulas.aliasing import orthogonalised
 from simstudy.formulas.parsing import INTERCEPT
-from simstudy.formulas.prepared import array_name, design_matrix, gram_matrix, offset_name
+from simstudy.formulas.prepared import (
+    array_name,
+    columns_of,
+    design_matrix,
+    gram_matrix,
+    offset_name,
+)
 from simstudy.formulas.reading import MAIN, coefficient
 from simstudy.models.base import Known, Size, Values
 from simstudy.models.composed.families import MAY_HAVE_MODES, Family, Ordinal
 from simstudy.models.composed.wrappers import Censored, Wrapper, responses
+from simstudy.native.loops import compiled
 from simstudy.numerics.domains import Interval, Real
 from simstudy.numerics.linalg import dot, inverse, product
 
@@ -67,11 +74,22 @@ class Predicted(Wrapper):
 
     def predictor(self, data: Named, theta: Named, key: str = MAIN) -> Any:
         arrays, values = vars(data), vars(theta)
-        intercept = coefficient(key, INTERCEPT)
-        terms = [
-            values[name] if name == intercept else values[name] * arrays[array_name(name)]
-            for name in self.coefficients[key]
-        ]
+        intercept, names = coefficient(key, INTERCEPT), self.coefficients[key]
+        slopes = [name for name in names if name != intercept]
+        if slopes and all(isinstance(values[name], float) for name in names):  # as in a draw
+            factors = np.array([values[name] for name in slopes])
+            terms = [eta := np.empty(shape_of(data))]
+            _combine(
+                columns_of(data, slopes),
+                factors,
+                values[intercept] if intercept in names else 0.0,
+                eta,
+            )
+        else:
+            terms = [
+                values[name] if name == intercept else values[name] * arrays[array_name(name)]
+                for name in names
+            ]
         terms += [arrays[offset_name(key)]] if key in self.offsets else []
         return reduce(add, terms) if terms else np.zeros(shape_of(data))
 
@@ -201,6 +219,14 @@ class Predicted(Wrapper):
         ends = (np.full(shape_of(data), sign * far) for far in FAR)
         terms = [self.inner.logpdf(data, self.linked(data, theta, eta)) for eta in ends]
         return np.asarray(np.logical_or(*(np.abs(own) < 1e-12 for own in terms)))
+
+
+@compiled
+def _combine(columns: tuple[Array, ...], slopes: Array, intercept: float, eta: Array) -> None:
+    for r in range(len(eta)):
+        eta[r] = intercept
+        for j in range(len(columns)):
+            eta[r] += slopes[j] * columns[j][r]
 
 
 def from_predictor(domain: Interval, eta: Any) -> Any:

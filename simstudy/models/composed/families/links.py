@@ -35,8 +35,13 @@ def _logistic(eta: Array) -> Array:
         return np.asarray(1 / (1 + np.exp(-eta)))
 
 
+def _logit(p: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(np.divide(p, 1 - p)))
+
+
 LINKS = {
-    "logit": Link(_logistic, special.logit, special.log_expit),
+    "logit": Link(_logistic, _logit, special.log_expit),
     "probit": Link(special.ndtr, special.ndtri, special.log_ndtr),
     "cloglog": Link(
         lambda eta: -np.expm1(-np.exp(eta)),
