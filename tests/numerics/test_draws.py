@@ -20,6 +20,15 @@ def test_millions_of_numbers_are_numpys_and_come_from_the_quick_route(law):
     assert getattr(draws, f"_{law}_layers")()
 
 
+@pytest.mark.loops("numerics.draws")
+def test_each_law_gives_numpys_numbers_in_turn():
+    ours, numpys = (
+        [rng.standard_normal(9000), rng.random(5000), rng.standard_exponential(9000)]
+        for rng in both()
+    )
+    np.testing.assert_array_equal(np.concatenate(ours), np.concatenate(numpys))
+
+
 @pytest.mark.parametrize(
     "call",
     [

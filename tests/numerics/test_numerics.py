@@ -88,10 +88,11 @@ def test_the_normal_hazard_holds_in_the_tails():
     np.testing.assert_allclose(normal_hazard(z), expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("counts", [(0, 0), (1, 1), (1, 5), (5, 1), (5, 5), (0, 1)])
-@pytest.mark.parametrize("sizes", [(1, 1, 1), (1, 3, 2), (4, 2, 4), (2, 0, 2), (5, 5, 5)])
-def test_products_of_stacks_are_matmuls(counts, sizes):
+@pytest.mark.loops("numerics.linalg:_multiply")
+def test_products_of_stacks_are_matmuls():
     rng = np.random.default_rng(1)
-    left = rng.normal(size=(counts[0], *sizes[:2]))
-    right = rng.normal(size=(counts[1], *sizes[:0:-1])).mT
-    np.testing.assert_allclose(product(left, right), left @ right, atol=1e-14, strict=True)
+    for counts in (0, 0), (1, 1), (1, 5), (5, 1), (5, 5), (0, 1):
+        for sizes in (1, 1, 1), (1, 3, 2), (4, 2, 4), (2, 0, 2), (5, 5, 5):
+            left = rng.normal(size=(counts[0], *sizes[:2]))
+            right = rng.normal(size=(counts[1], *sizes[:0:-1])).mT
+            np.testing.assert_allclose(product(left, right), left @ right, atol=1e-14, strict=True)

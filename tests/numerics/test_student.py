@@ -21,6 +21,7 @@ def test_tails_keep_their_relative_accuracy():
     assert (np.abs(two_tails(-t, df) / exact - 1) < 4e-15 * (1 - np.log(exact))).all()
 
 
+@pytest.mark.loops("numerics.student:_incomplete_beta")
 def test_tails_at_the_ends_of_their_range():
     t = np.array([0, np.inf, np.nan, 2, 2, 2, 2])
     found = two_tails(t, np.array([3, 3, 3, 0, -1, np.nan, np.inf]))
@@ -35,8 +36,9 @@ def test_quantiles_cut_off_their_share(share):
     assert np.isnan(quantile(share, np.array([0, -1, np.nan]))).all()
 
 
+@pytest.mark.loops("numerics.student")
 def test_no_bit_depends_on_the_other_values():
     t, df = np.random.default_rng(2).exponential(4, (2, 37))
-    for own in (slice(3, 4), slice(5, 26)):
+    for own in (slice(0), slice(3, 4), slice(5, 26), slice(0, 37, 3)):
         assert (two_tails(t, df)[own] == two_tails(t[own], df[own])).all()
         assert (quantile(0.975, df)[own] == quantile(0.975, df[own])).all()
