@@ -14,14 +14,14 @@ def deviance(y, x, z, labels, sigma, sds, correlation):
     return len(y) * np.log(2 * np.pi) + 2 * np.log(root.diagonal()).sum() + residuals @ residuals
 
 
-def least_deviance(y, x, z, labels, place, value):
-    """With one of sigma, two SDs and their correlation held."""
+def least_deviance(y, x, z, labels, known):
+    """With some of sigma, two SDs and their correlation held, by their places."""
+    free = [place for place in range(4) if place not in known]
 
-    def at(free):
-        sigma, *sds, correlation = np.insert(free, place, value)
-        return deviance(y, x, z, labels, sigma, sds, correlation)
+    def at(point):
+        values = dict(zip(free, point, strict=True)) | known
+        return deviance(y, x, z, labels, values[0], [values[1], values[2]], values[3])
 
-    bounds = [(0.1, 9), (0, 9), (0, 9), (-1, 1)]
-    del bounds[place]
-    starts = (np.delete([1, 1, 0.5, correlation], place) for correlation in (-0.7, 0.7))
+    bounds = np.array([(0.1, 9), (0, 9), (0, 9), (-1, 1)])[free]
+    starts = (np.array([1, 1, 0.5, correlation])[free] for correlation in (-0.7, 0.7))
     return min(minimize(at, start, bounds=bounds, tol=1e-11).fun for start in starts)

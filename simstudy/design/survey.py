@@ -16,8 +16,7 @@ FEWEST_DATA_SETS, MOST_DATA_SETS, ENOUGH_ROWS = 3, 20, 5000
 def survey(cell: Cell) -> tuple[Levels | None, bool, list[str]]:
     """Also whether they differ in their complete rows. Refuses data that can never be fitted."""
     if cell.fitting is None or cell.fitting.is_surveyed:
-        groups = cell.regression.groups if cell.fitting and cell.regression else None
-        return None, bool(groups and groups.vary), []
+        return None, bool(cell.fitting and cell.regression and cell.scenario.is_uneven), []
     samples, declared, rows = [], dict[str, list[Any]](), 0
     with cell.guard(strict=True).on_duty() as guard:
         for batch in cell.generator.batches(cell.seed, cell.n, range(MOST_DATA_SETS), 1, guard):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -21,19 +22,19 @@ class Effects:
     names: tuple[str, ...]
     blocks: tuple[range, ...]  # of places. Effects are correlated only within a block
 
-    @property
+    @cached_property
     def pairs(self) -> list[tuple[int, int]]:
         return [pair for block in self.blocks for pair in combinations(block, 2)]
 
-    @property
+    @cached_property
     def sds(self) -> list[str]:
         return [f"sd_{name}" for name in self.names]
 
-    @property
+    @cached_property
     def correlations(self) -> list[str]:
         return [f"cor_{self.names[a]}_{self.names[b]}" for a, b in self.pairs]
 
-    @property
+    @cached_property
     def parameters(self) -> dict[str, Interval]:
         sds: dict[str, Interval] = dict.fromkeys(self.sds, NonNegative(1))
         return sds | dict.fromkeys(self.correlations, Interval(-1, 1, default=0))
@@ -43,7 +44,7 @@ class Effects:
         pairs = zip(self.pairs, self.correlations, strict=True)
         return [*(self.sds[a] for a in block), *(name for (a, _), name in pairs if a in block)]
 
-    @property
+    @cached_property
     def units(self) -> Array:
         """(m, q, q): a symmetric matrix of ones and zeros for each parameter's entries."""
         entries = [*((a, a) for a in range(len(self.names))), *self.pairs]
@@ -59,9 +60,15 @@ class Effects:
 
     def factor(self, values: Mapping[str, Any]) -> Array:
         """(q, q): F such that F·Fᵀ is their covariance."""
-        variances, axes = np.linalg.eigh(self.correlation(values))
-        root = (axes * np.sqrt(np.where(variances > 1e-14, variances, 0))) @ axes.T
+        root = _root(self, *(float(np.reshape(values[name], ())) for name in self.correlations))
         return np.asarray(np.array([values[name] for name in self.sds])[:, None] * root)
+
+
+@lru_cache(maxsize=64)
+def _root(effects: Effects, *correlations: float) -> Array:
+    matrix = effects.correlation(dict(zip(effects.correlations, correlations, strict=True)))
+    variances, axes = np.linalg.eigh(matrix)
+    return np.asarray((axes * np.sqrt(np.where(variances > 1e-14, variances, 0))) @ axes.T)
 
 
 def effects_of(terms: Sequence[tuple[Sequence[str], bool]]) -> Effects:

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.arrays import Named, take
 from simstudy.errors import WrongForm
 from simstudy.generators.datasets import Batch, Stacked, joined
 from simstudy.generators.guard import FAILED, GENERATOR, Guard
 from simstudy.generators.pilot import observation_width
-from simstudy.generators.resamples import Merged
 from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key, stream
+from simstudy.generators.uneven import Uneven
 from simstudy.settings import plain
 
 BLOCK_VALUES = 1 << 16
 BATCH_BLOCKS = 32  # a batch shares the interpreter's cost of an iteration, within bounded memory
 
 Rng = np.random.Generator
-Stacks = list[tuple[Array, Named]]  # places in a block, and those data sets
+Drawn = Stacked | Uneven
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +68,9 @@ class ModelGenerator:
                 for number, rng in zip(numbers, rngs, strict=True)
                 for part in self._block(seed, n, block, number, wanted, rng, guard)
             )
-            parts = _packed(drawn, last - first)
-            if len({shape_of(part.data)[1] for part in parts}) > 1:
-                yield Merged(parts)
-            elif parts:
+            if self.scenario.is_uneven:
+                yield from [Uneven.join(own)] if (own := list(drawn)) else []  # type: ignore[arg-type]
+            elif parts := _packed(drawn, last - first):  # type: ignore[arg-type]
                 yield Stacked(*joined([(part.replicates, part.data) for part in parts]))
 
     def _key_of(self, seed: int, n: int, block: int) -> tuple[str | int, ...]:
@@ -79,23 +78,23 @@ class ModelGenerator:
 
     def _block(
         self, seed: int, n: int, size: int, number: int, wanted: range, rng: Rng, guard: Guard
-    ) -> Iterator[Stacked]:
+    ) -> Iterator[Drawn]:
         """Blocks are always drawn whole, then cut."""
         start = number * size
         numbers, whole = np.arange(start, start + size), partial(self._sample, rng, size, n)
-        if (stacks := guard.together(GENERATOR, numbers, whole)) is not FAILED:
-            yield from _cut(stacks, start, wanted)
+        if (drawn := guard.together(GENERATOR, numbers, whole)) is not FAILED:
+            yield _cut(drawn, start, wanted)
             return
         # The block's first replicate takes the blame, and the others get streams of their own.
         key = self._key_of(seed, n, number)
         for replicate in range(max(wanted.start, start), min(wanted.stop, start + size)):
             own = (stream(*key), size) if replicate == start else (stream(*key, replicate), 1)
-            if (stacks := guard.call(GENERATOR, replicate, self._sample, *own, n)) is not FAILED:
-                yield from _cut(stacks, replicate, range(replicate, replicate + 1))
+            if (drawn := guard.call(GENERATOR, replicate, self._sample, *own, n)) is not FAILED:
+                yield _cut(drawn, replicate, range(replicate, replicate + 1))
 
-    def _sample(self, rng: Rng, count: int, n: int) -> Stacks:
+    def _sample(self, rng: Rng, count: int, n: int) -> Drawn:
         if self.scenario.groups:
-            return list(self.scenario.samples(rng, (count, n)))
+            return self.scenario.samples(rng, (count, n))
         data = self.scenario.sample(rng, (count, n))
         shapes = {name: array.shape for name, array in vars(data).items()}
         if any(shape[:2] != (count, n) for shape in shapes.values()):
@@ -103,7 +102,7 @@ class ModelGenerator:
                 f"For the size {(count, n)}, {self.code.__name__}.sample gave the shapes {shapes}. "
                 "Each array must begin with that size: replicates, then observations."
             )
-        return [(np.arange(count), data)]
+        return Stacked(np.arange(count), data)
 
 
 def _packed(parts: Iterator[Stacked], count: int) -> list[Stacked]:
@@ -130,13 +129,12 @@ def _form(part: Stacked) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
     return {name: (array.shape[1:], array.dtype) for name, array in vars(part.data).items()}
 
 
-def _cut(stacks: Stacks, first: int, wanted: range) -> Iterator[Stacked]:
-    for places, data in stacks:
-        numbers = first + places
-        if wanted.start <= numbers[0] and numbers[-1] < wanted.stop:
-            yield Stacked(numbers, data)
-        elif len(numbers[rows := slice(*np.searchsorted(numbers, [wanted.start, wanted.stop]))]):
-            yield Stacked(numbers[rows], take(data, rows))
+def _cut(drawn: Drawn, first: int, wanted: range) -> Drawn:
+    """Numbered from `first`, and without the data sets that are then not wanted."""
+    if isinstance(drawn, Uneven):
+        return drawn.among(first, wanted)
+    rows = slice(max(wanted.start - first, 0), wanted.stop - first)
+    return Stacked(first + drawn.replicates[rows], take(drawn.data, rows))
 
 
 def with_density(generator: object) -> Scenario | None:

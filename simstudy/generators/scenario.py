@@ -1,6 +1,6 @@
 """A model with its true values: what generates the data."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,11 @@ import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.errors import InputError, unknown_name
+from simstudy.generators.datasets import Stacked
+from simstudy.generators.uneven import Uneven
 from simstudy.models.base import Model, Size
 from simstudy.models.composed.groups import Groups
+from simstudy.models.composed.uneven import end_to_end
 from simstudy.models.regression import Regression
 from simstudy.numerics.domains import Interval, Simplex
 from simstudy.numerics.space import Space
@@ -50,6 +53,11 @@ class Scenario:
         """If there are any, they are what n counts."""
         return self.model.groups if isinstance(self.model, Regression) else None
 
+    @property
+    def is_uneven(self) -> bool:
+        """Whether its data sets differ in their number of rows."""
+        return bool(self.groups and self.groups.vary and self.design is None)
+
     def design_at(self, n: int) -> dict[str, Array]:
         """The fixed design, repeated or cut to n rows or groups."""
         assert self.design is not None
@@ -57,16 +65,15 @@ class Scenario:
             return self.groups.repeated(self.design, n)
         return {k: a[np.arange(n) % len(a)] for k, a in vars(self.design).items()}
 
-    def samples(self, rng: np.random.Generator, size: Size) -> Iterator[tuple[Array, Named]]:
-        """Independent data sets of groups, with their places: a stack for each number of rows."""
-        assert self.groups is not None
-        if self.design is not None or not self.groups.vary:
-            yield np.arange(size[0]), self.sample(rng, size)
-            return
-        theta = self.space.single(self.theta)
-        for places, labels in self.groups.each_own_labels(rng, size):
-            design = Named(**{self.groups.column: labels})
-            yield places, Named(**self.model.sample_given(rng, theta, design))
+    def samples(self, rng: np.random.Generator, size: Size) -> Stacked | Uneven:
+        """Independent data sets, numbered from 0."""
+        if not (self.groups and self.is_uneven):
+            return Stacked(np.arange(size[0]), self.sample(rng, size))
+        assert isinstance(self.model, Regression)
+        sizes = self.groups.drawn_sizes(rng, size)
+        order = np.argsort(totals := sizes.sum(axis=1), kind="stable")
+        columns = end_to_end(self.model, rng, self.space.single(self.theta), sizes[order])
+        return Uneven(order, totals[order], columns)
 
     def sample(self, rng: np.random.Generator, size: Size) -> Named:
         """Draw data sets. Groups of random sizes have the same sizes in each."""

@@ -9,11 +9,12 @@ import numpy as np
 from simstudy.arrays import Array, Named, take
 from simstudy.errors import InputError
 from simstudy.formulas.aliasing import Aliasing
-from simstudy.formulas.padding import Padded, padded
+from simstudy.formulas.padding import Padded, end_to_end, padded
 from simstudy.formulas.reading import Stack, flat_columns
 from simstudy.generators.datasets import Batch, Stacked
 from simstudy.generators.guard import Guard
 from simstudy.generators.scenario import Scenario
+from simstudy.generators.uneven import Uneven
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, same_height
 from simstudy.methods.base import EVERY, Answers, Method, Offer, Question
@@ -51,7 +52,10 @@ class FormulaMethod:
         fitting = self.fitting.with_levels(question.levels)
         parts: Iterable[Padded] = starmap(Padded, batch.stacks())
         if question.record and question.record.uneven and self._can_pad(fitting):
-            parts = padded(fitting.reader, batch.stacks())
+            if isinstance(batch, Uneven):
+                parts = end_to_end(fitting.reader, batch.replicates, batch.counts, batch.columns)
+            else:
+                parts = padded(fitting.reader, batch.stacks())
         for part in parts:
             try:
                 usual = fitting.among(flat_columns(vars(part.data)))

@@ -27,11 +27,10 @@ def fusable(function: F) -> F:
 
     @wraps(function)
     def call(weighed: "Weighed", *rest: Any) -> Any:
-        whole, places = weighed.whole, weighed.places
-        if not whole.is_fused:
+        if not weighed.whole.is_fused:
             return function(weighed, *rest)
-        own = (a if places is None else a.take(places, axis=0) for a in (whole.within, whole.rows))
-        return at_once(places, ByCluster(whole.between), *own, weighed.factor, *rest)
+        own = ByCluster(weighed.whole.between), weighed.within, weighed.df(False), weighed.factor
+        return at_once(weighed.places, *own, *rest)
 
     return call  # type: ignore[return-value]
 
@@ -71,10 +70,17 @@ class Weighed:
     factor: Array  # (R, q, q) Λ
     places: Array | None = None  # of the data sets in `whole`, unless they are all, in order
 
+    def _own(self, array: Array) -> Array:
+        return array if self.places is None else array.take(self.places, axis=0)
+
+    @property
+    def within(self) -> Array:
+        return self._own(self.whole.within)
+
     @cached_property
     def _whitened(self) -> tuple[Array, Array]:
         """By Cholesky's method, in every cluster at once. Also each one's log det V."""
-        between = self.whole.between[slice(None) if self.places is None else self.places]
+        between = self._own(self.whole.between)
         size = between.shape[1]
         moved = each_times(between[:, :, :size], self.factor[..., None])
         variance = each_times(moved, moved.swapaxes(1, 2))  # of the reduced rows, less I
@@ -100,7 +106,7 @@ class Weighed:
 
     @fusable
     def _regressed(self) -> Regressed:
-        within = self.whole.within[slice(None) if self.places is None else self.places]
+        within = self.within
         for own in self.whitened.swapaxes(0, 1):
             within = within + cross_sums(own, own)
         return regressed(within, over_clusters(self._whitened[1]))
@@ -131,8 +137,7 @@ class Weighed:
         return times(flat(directions), sums).reshape(count, -1, width, width)
 
     def df(self, restricted: bool) -> Array:
-        rows = self.whole.rows if self.places is None else self.whole.rows[self.places]
-        return rows - (self.whole.within.shape[1] - 1 if restricted else 0)
+        return self._own(self.whole.rows) - (self.whole.within.shape[1] - 1 if restricted else 0)
 
     def best_precision(self, restricted: bool) -> Array:
         return np.divide(self.df(restricted), self.fit.squares)

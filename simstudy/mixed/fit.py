@@ -221,7 +221,15 @@ class MixedFit:
         """(R, 1 + m, q, q): the slopes of the effects' covariance D. The first is D itself."""
         outward = (self.design.scaling.of_z / np.sqrt(self.precision)[:, None, None])[:, None]
         ways = np.concatenate([times(self.factor, self.factor)[:, None], self.directions], axis=1)
-        return times(outward.mT, ways, outward)
+        changes = times(outward.mT, ways, outward)
+        if self.design.held:  # only then can one SD of several be 0, which rounding has blurred
+            unit = (
+                np.square(outward[:, 0]).sum(axis=1)
+                * (1 + np.square(self.factor).sum((1, 2)))[:, None]
+            )
+            is_there = diagonal(changes[:, 0]) > 10 * ZERO**2 * unit
+            changes[:, 0][~(is_there[:, :, None] & is_there[:, None])] = 0
+        return changes
 
     @property
     def others(self) -> list[str]:

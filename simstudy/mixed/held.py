@@ -105,7 +105,9 @@ def held_minimum(
 
     scales = "sigma" not in values and any(name in values for name in effects.sds)
     precision = values["sigma"] ** -2.0 if "sigma" in values else near[1] if scales else None
-    start, others = [np.ones(count)] if scales else [], []  # first, the old σ over the new
+    start = [np.ones(count)] if scales else []  # the old σ over the new
+    wider: dict[int, Array | float] = {0: 0.5} if scales else {}
+    changes = [wider]  # each makes another start
     entries = [(np.ones(count), {0: ITSELF})] if scales else []
     cosines = np.zeros((count, len(first), len(first)))
     for a, effect in enumerate(first):
@@ -113,7 +115,8 @@ def held_minimum(
             length, parts = sd * np.sqrt(precision) / lengths[:, a], {0: ITSELF} if scales else {}  # type: ignore[arg-type]
         else:  # as a square, it keeps the sign of its correlations
             length, parts = np.ones(count), {len(start): SQUARE}
-            others.append((len(start), np.sqrt(rests[:, a, 0]) / 10))
+            changes.append({len(start): np.sqrt(rests[:, a, 0]) / 10})
+            wider[len(start)] = np.sqrt(1 + 3 * rests[:, a, 0])
             start.append(np.sqrt(rests[:, a, 0]))
         left = np.ones(count)
         for b in np.flatnonzero(is_entry[a, :a]):
@@ -126,7 +129,7 @@ def held_minimum(
             else:
                 entries.append((length * left, parts | {len(start): SINE}))
                 parts = parts | {len(start): COSINE}
-                others += [(len(start), angle) for angle in (-1.4, 1.4)]
+                changes += [{len(start): angle} for angle in (-1.4, 1.4)]
                 start.append(np.arcsin(triangle[:, a, b] / rests[:, a, b]))
         cosines[:, a, a] = left
         entries.append((length * left, parts))
@@ -149,9 +152,10 @@ def held_minimum(
     if not starts[0].size:
         rows, zeros = np.arange(count), np.zeros(count, np.int8)
         return surface, Bottoms(starts[0], surface.at(rows, starts[0])[0], zeros, zeros)
-    for j, value in others:
+    for change in filter(None, changes):
         starts.append(starts[0].copy())
-        starts[-1][:, j] = value
+        for j, value in change.items():
+            starts[-1][:, j] = value
     is_shared = free[:, 1] == 0
     if is_shared.any() and effects.sds[first[0]] in values:
         # A small SD is best at a correlation of ±1, which is a long way round.

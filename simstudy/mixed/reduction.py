@@ -10,12 +10,12 @@ import numpy as np
 from simstudy.arrays import Array
 from simstudy.formulas.clusters import Clusters, find_runs
 from simstudy.formulas.effects import Effects
+from simstudy.formulas.prepared import as_reals
 from simstudy.mixed.small import times
 from simstudy.native.linking import CAN_COMPILE
 from simstudy.native.loops import compiled
 from simstudy.numerics.driver import Batch
 
-CHUNK_VALUES = 1 << 16  # what stays in the cache
 ROUNDING = 1e-22  # a share of a sum of squares
 MOST_FUSED = {1: 10, 2: 7, 3: 5}  # k by q; more would take seconds to compile
 
@@ -102,64 +102,67 @@ class Design:
 
     def within_products(self, combination: Array) -> Array:
         """(R, k, G): each cluster's share of `within`, times a combination (R, k) of [X y]."""
-        left, (count, n) = self._parts[2], self.clusters.codes.shape
-        sums = np.zeros((count, left.shape[1], self.clusters.count))
-        scratch = np.empty(n + 1, np.intp), np.empty(n)
-        _add_products(left, np.ascontiguousarray(combination), self.clusters.codes, *scratch, sums)
+        sums = np.zeros((*combination.shape, self.clusters.count))
+        own = np.ascontiguousarray(combination), self.reduced.within, self.clusters.codes
+        _add_products(self._parts[2], *own, sums)
         return sums
 
     @cached_property
     def _parts(self) -> tuple[Reduced, Scaling, Array]:
-        (count, n), clusters = self.clusters.codes.shape, self.clusters.count
-        size, width = len(self.effects.names), len(self.columns)
-        weights = self.counts
+        codes, size = self.clusters.codes, len(self.effects.names)
+        (count, n), width = codes.shape, len(self.columns)
+        weights = np.empty((count, 0)) if self.counts is None else as_reals(self.counts)
         if self.variances is not None:
-            weights = (1 if weights is None else weights) / self.variances
+            weights = as_reals((1 if self.counts is None else weights) / self.variances)
         firsts = [block.start for block in self.effects.blocks for _ in block]
-        scratch = np.array(firsts + [size] * (width - size)), np.empty(n + 1, np.intp)
-        left, between = np.empty((count, width, n)), np.zeros((count, size, width, clusters))
-        within, (of, to) = (
-            np.empty((count, *[width - size] * 2)),
-            np.zeros((2, count, width, width)),
-        )
-        step, shares = max(1, CHUNK_VALUES // (n * width)), np.empty((width, clusters))
-        for rows in (slice(start, start + step) for start in range(0, count, step)):
-            for j, column in enumerate(self.columns):
-                left[rows, j] = column[rows]
-            if weights is not None:
-                left[rows] *= np.sqrt(weights[rows], dtype=float)[:, None]
-            wanted = (own[rows] for own in (left, of, to, between, within))
-            _reduce(self.clusters.codes[rows], *scratch, shares, *wanted)
+        left, within = (np.empty((count, width - size, last)) for last in (n, width - size))
+        of, to = np.zeros((2, count, width, width))
+        between = np.zeros((count, size, width, self.clusters.count))
+        given = tuple(map(as_reals, self.columns)), weights, codes
+        _reduce(*given, np.array(firsts + [size] * (width - size)), left, of, to, between, within)
+        rows = np.full(count, float(n)) if self.counts is None else self.cluster_rows.sum(axis=1)
         is_fused = self.recurs and CAN_COMPILE and width - size <= MOST_FUSED.get(size, 0)
-        reduced = (_Fused if is_fused else Reduced)(between, within, self.cluster_rows.sum(axis=1))
         z, x = slice(size), slice(size, -1)
         parts = of[:, x, x], of[:, z, z], to[:, x, x], to[:, z, z], to[:, -1, x]
-        return reduced, Scaling(*map(np.ascontiguousarray, parts)), left[:, size:]
+        scaling = Scaling(*map(np.ascontiguousarray, parts))
+        return (_Fused if is_fused else Reduced)(between, within, rows), scaling, left
 
 
 @compiled
 def _reduce(
+    columns: tuple[Array, ...],
+    weights: Array,
     codes: Array,
     firsts: Array,
-    edges: Array,
-    shares: Array,
     left: Array,
     of: Array,
     to: Array,
     between: Array,
     within: Array,
 ) -> None:
-    """Leaves in `left` what the random effects can't fit."""
-    size, width, clusters = between.shape[1], between.shape[2], between.shape[3]
-    for r in range(len(left)):
-        _orthonormalise(left[r], firsts, size, clusters, of[r], to[r])
+    """`left` gets what the random effects leave of each column of [X y] that `_varies`."""
+    size, width, clusters, n = between.shape[1], len(columns), between.shape[3], codes.shape[1]
+    block, shares, edges = np.empty((width, n)), np.empty((2, clusters)), np.empty(n + 1, int)
+    roots = np.empty(n)
+    roots[:] = 1.0
+    for r in range(len(codes)):
+        if weights.shape[1]:
+            roots[:] = np.sqrt(weights[r])
+        for j in range(width):
+            block[j] = columns[j][r] * roots
+        _orthonormalise(block, firsts, size, clusters, of[r], to[r])
         runs = find_runs(codes[r], edges)
         for j in range(size):
-            _project(left[r], j, codes[r], edges, runs, shares, between[r])
-        for a in range(size, width):
-            for b in range(a, width):
-                within[r, a - size, b - size] = left[r, a] @ left[r, b]
-                within[r, b - size, a - size] = within[r, a - size, b - size]
+            _project(block, j, codes[r], edges, runs, shares, between[r])
+        for a in range(width - size):
+            for b in range(a + 1):
+                within[r, a, b] = within[r, b, a] = block[size + a] @ block[size + b]
+            if _varies(within[r], a):
+                left[r, a] = block[size + a]
+
+
+def _varies(within: Array, j: int) -> bool:
+    return j + 1 == len(within) or within[j, j] > ROUNDING
 
 
 def _orthonormalise(
@@ -214,12 +217,15 @@ def _add_runs(
 
 @compiled
 def _add_products(
-    left: Array, combination: Array, codes: Array, edges: Array, errors: Array, sums: Array
+    left: Array, combination: Array, within: Array, codes: Array, sums: Array
 ) -> None:
+    errors, edges = np.empty(codes.shape[1]), np.empty(codes.shape[1] + 1, int)
     for r in range(len(left)):
         runs = find_runs(codes[r], edges)
         errors[:] = 0.0
         for j in range(left.shape[1]):
-            errors[:] += combination[r, j] * left[r, j]
+            if _varies(within[r], j):
+                errors[:] += combination[r, j] * left[r, j]
         for j in range(left.shape[1]):
-            _add_runs(errors, left[r, j], codes[r], edges, runs, sums[r, j])
+            if _varies(within[r], j):
+                _add_runs(errors, left[r, j], codes[r], edges, runs, sums[r, j])

@@ -71,8 +71,9 @@ def _valleys(surface: Surface, rows: Array, rays: Array) -> tuple[Array, Array]:
     The walk ends when even a perfect fit between the clusters couldn't beat the best so far.
     """
     reduced, size, places = surface.reduced, rays.shape[1], np.arange(len(rows))
-    heaviest = np.square(reduced.between[:, :, :size]).sum(axis=(1, 2)).max(axis=1)[rows]
-    fewest = np.maximum(regressed(reduced.within, floor=1e-20).squares, 0)
+    traces = sum(np.square(reduced.between[:, a, b]) for b in range(size) for a in range(b + 1))
+    heaviest = np.max(traces, axis=1)[rows]
+    (fewest,) = _fewest(Weighed(reduced, rays, rows))
     first = np.sqrt(size / heaviest) / 2
     (best, before, last), was_falling = np.full((3, len(rows)), np.inf), np.ones(len(rows), bool)
     found = []
@@ -80,7 +81,7 @@ def _valleys(surface: Surface, rows: Array, rays: Array) -> tuple[Array, Array]:
         own, length = rows[places], first[places] * (step and 2.0 ** (step - 1))
         weighed = Weighed(reduced, length[:, None, None] * rays.take(places, axis=0), own)
         precision = None if surface.precision is None else surface.precision[own]
-        deviance, bound = _heights(weighed, precision, fewest[own], surface.restricted)
+        deviance, bound = _heights(weighed, precision, fewest[places], surface.restricted)
         is_falling, best = (deviance < last - 1e-9) | (step == 0), np.fmin(best, deviance)
         goes_on = (bound < best) & (length < LARGEST) & np.isfinite(deviance)
         turned, ended = map(np.flatnonzero, (was_falling & ~is_falling, is_falling & ~goes_on))
@@ -95,6 +96,12 @@ def _valleys(surface: Surface, rows: Array, rays: Array) -> tuple[Array, Array]:
         )
     places, lengths = map(np.concatenate, zip(*found, strict=True))
     return rows[places], np.maximum(lengths, first[places] / 2)[:, None, None] * rays[places]
+
+
+@fusable
+def _fewest(weighed: Weighed) -> tuple[Array]:
+    """The residual sum of squares as Δ grows without bound."""
+    return (np.maximum(regressed(weighed.within, floor=1e-20).squares, 0),)
 
 
 @fusable

@@ -169,7 +169,7 @@ def _pooled(generating: Scenario, part: int = 0, share: float = 1) -> Pooled:
     assert n is not None
     most = int(share * min(MOST_CLUSTERS, MOST_VALUES // observation_width(generating)))
     rng, parts, first = stream("clusters", law_key(generating), part), [], 0
-    for _, data in generating.samples(rng, (max(1, most // n), n)):
+    for _, data in generating.samples(rng, (max(1, most // n), n)).stacks():
         codes = cluster_codes(vars(data)[groups.column])
         labels = first + codes + n * np.arange(len(codes))[:, None]
         parts.append(vars(data) | {groups.column: labels})

@@ -70,7 +70,7 @@ def test_profile_limits_of_the_variances_lie_where_the_whole_likelihood_says():
     x, labels = np.column_stack([np.ones(len(WARDS)), WARDS.time]), pd.factorize(WARDS.ward)[0]
     for place, row in enumerate(fit.table.iloc[2:].itertuples()):
         for limit in (row.profile_low, row.profile_high):
-            rise = least_deviance(WARDS.y.to_numpy(), x, x, labels, place, limit) + 2 * fit.loglik
+            rise = least_deviance(WARDS.y.to_numpy(), x, x, labels, {place: limit}) + 2 * fit.loglik
             assert (
                 rise < 3.8415 if limit in (-1, 0, 1) else rise == pytest.approx(3.841459, abs=1e-4)
             )

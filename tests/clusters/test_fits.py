@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from dense_likelihood import deviance, least_deviance
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 import simstudy
 from simstudy import InputError
+from simstudy.formulas.clusters import Clusters
 
 HERE = Path(__file__).parent
 WARDS, STUDIES = pd.read_csv(HERE / "wards.csv"), pd.read_csv(HERE / "studies.csv")
@@ -20,6 +22,11 @@ SLOPE = "y ~ arm + time + (1 + time | ward)"
 def table(data, formula=SLOPE, inference=("kenward_roger",), **keys):
     fit = simstudy.fit(data, formula=formula, inference=list(inference), **keys)
     return fit.table.set_index("parameter")
+
+
+def held(values):
+    keys = {f"model.{name}": value for name, value in values.items()}
+    return keys | {"model.known": list(values), "estimator": "mle"}
 
 
 @settings(max_examples=8, deadline=None, derandomize=True)
@@ -159,3 +166,48 @@ def test_n_doubles_from_a_design_where_intervals_fail(tmp_path):
     }
     fit = simstudy.fit(STUDIES, formula="y ~ 1", variance="v", inference=["wald"], **keys)
     assert sorted(set(fit.study.summary.n))[:2] == [13, 26]
+
+
+@pytest.mark.loops("mixed.reduction", "formulas.clusters")
+def test_awkward_clusters_have_the_likelihood_of_the_definition():
+    """Unsorted, of one row, with a slope that is constant in some, and with whole numbers."""
+    data = pd.DataFrame({"g": list("cabcdbcceeaff"), "x": [0, 1, 2, 3, 1, 2, 1, 5, 0, 4, 1, 2, 0]})
+    data = data.assign(y=np.random.default_rng(0).normal(size=13) + data.x % 3, w=1)
+    values = {"sigma": 0.8, "sd_Intercept": 0.5, "sd_x": 0.3, "cor_Intercept_x": -0.4}
+    x, labels = np.column_stack([np.ones(13), data.x]), pd.factorize(data.g)[0]
+    for more in ({}, {"weights": "w"}):
+        found = table(data, "y ~ x + (1 + x | g)", ["sandwich"], **held(values), **more)
+        exact = deviance(data.y.to_numpy(), x, x, labels, 0.8, [0.5, 0.3], -0.4)
+        assert -2 * found.loglik.iloc[0] == pytest.approx(exact, abs=1e-10)
+    assert Clusters(labels[None]).positions().tolist() == [data.groupby("g").cumcount().tolist()]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"sd_time": 0},
+        {"cor_Intercept_time": -0.9},  # which leaves a second minimum at an SD of 0
+        {"sd_Intercept": 0.7, "sd_time": 0.3},
+        {"sigma": 1.1, "sd_time": 0.3, "cor_Intercept_time": 0.4},
+    ],
+)
+def test_known_sds_and_correlations_are_held(values):
+    found = table(WARDS, "y ~ time + (1 + time | ward)", ["wald"], **held(values))
+    x, labels = np.column_stack([np.ones(len(WARDS)), WARDS.time]), pd.factorize(WARDS.ward)[0]
+    names = ["sigma", "sd_Intercept", "sd_time", "cor_Intercept_time"]
+    known = {names.index(name): value for name, value in values.items()}
+    least = least_deviance(WARDS.y.to_numpy(), x, x, labels, known)
+    assert -2 * found.loglik.iloc[0] == pytest.approx(least, abs=1e-6)
+    assert list(found.index[2:]) == [name for name in names if name not in values]
+
+
+def test_a_known_sd_leaves_sigma_its_own_information():
+    values = {"sd_Intercept": 0.7}
+    found = table(WARDS, "y ~ time + (1 | ward)", ["profile", "kenward_roger"], **held(values))
+    sigma, sizes = found.estimate.sigma, WARDS.groupby("ward").size()
+    information = 2 * sigma**2 * ((sizes - 1) / sigma**4 + (sigma**2 + 0.49 * sizes) ** -2).sum()
+    assert found.se.sigma == pytest.approx(information**-0.5)
+    there = table(
+        WARDS, "y ~ time + (1 | ward)", ["wald"], **held(values | {"sigma": found.low.sigma})
+    )
+    assert 2 * (found.loglik.iloc[0] - there.loglik.iloc[0]) == pytest.approx(3.841459, abs=1e-5)

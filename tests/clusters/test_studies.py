@@ -7,8 +7,10 @@ from regressions import cell, cells, drawn, estimands, run
 
 import simstudy
 from simstudy import InputError
+from simstudy.arrays import Named
 from simstudy.design.describe import describe
 from simstudy.engine.replicates import simulate
+from simstudy.generators.streams import stream
 from simstudy.records import Replicates
 
 TRIAL = {
@@ -184,3 +186,41 @@ def test_a_users_family_in_groups_is_checked_row_by_row():
     simstudy.check_model({"name": "regression", "family": Counts} | INTERCEPT)
     with pytest.raises(AssertionError, match="score"):
         simstudy.check_model({"name": "regression", "family": Faulty} | INTERCEPT)
+
+
+@pytest.mark.loops("models.composed.normals")
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"family": "bernoulli", "formula": "y ~ trt + x0 * arm", "random": {}},
+        {"family": "weibull", "censoring": {"at": 1}},
+        {"family": "poisson"},
+    ],
+)
+def test_uneven_data_sets_take_their_numbers_in_stacks_of_rising_length(change):
+    covariates = {
+        "x": {"name": "norm", "columns": 2, "correlation": 0.5},
+        "z": {"name": "norm", "per": "clinic"},
+        "arm": {"name": "arms", "levels": ["a", "b"]},
+        "number": {"name": "sequence", "per": "clinic"},
+        "u": {"name": "expon"},
+    }
+    model = TRIAL | POISSON | {"covariates": covariates | TRIAL["covariates"]} | change
+    scenario, rng = cell(4, "ols", **model).scenario, stream(0)
+    sizes, theta = scenario.groups.drawn_sizes(rng, (9, 4)), scenario.space.single(scenario.theta)
+    for places, data in scenario.samples(stream(0), (9, 4)).stacks():
+        labels = np.array([np.arange(4).repeat(own) for own in sizes[places]])
+        alone = scenario.model.sample_given(rng, theta, Named(clinic=labels))
+        ours, theirs = (
+            pd.DataFrame({k: own[k].ravel() for k in alone}) for own in (vars(data), alone)
+        )
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-13)
+
+
+def test_with_all_variances_known_a_coefficient_is_exactly_normal():
+    one = cell(6, "reml", **INTERCEPT, known=["sigma", "sd_Intercept"])
+    fits, trt = run(one, 20), estimands(one)["trt"]
+    assert trt.variance == pytest.approx(4 * 2.5 / 36)
+    assert fits.se[:, 1] ** 2 == pytest.approx(trt.variance)
+    assert fits.estimate[:, 1] - 0.3 == pytest.approx(fits.linear_error[:, 1])

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from simstudy.arrays import Array
 from simstudy.models.composed.normals import standard_normals
+from simstudy.numerics.shuffles import shuffles
 
 Shape = tuple[int, ...]
 MOST_ATOMS = 64
@@ -75,7 +76,7 @@ class Arms(Categorical):
 
     def draw(self, rng: np.random.Generator, size: Shape) -> Array:
         arms = np.repeat(np.arange(len(self.shares)), self.counts(size[-1]))
-        return rng.permuted(np.broadcast_to(arms, size), axis=-1, out=np.empty(size, int))
+        return shuffles(rng, arms, size)
 
     def atoms(self, n: int | None = None) -> tuple[Array, Array]:
         values, shares = super().atoms()

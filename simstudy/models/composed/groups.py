@@ -1,6 +1,6 @@
 """Rows that come in groups: how many each has, and the covariates that its rows share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,21 +34,10 @@ class Groups:
 
     def labels(self, rng: np.random.Generator, size: Shape) -> Array:
         """(R, N) for R data sets of n groups, which share one draw of the sizes."""
-        labels = np.arange(size[1]).repeat(self._sizes(rng, (1, size[1]))[0])
+        labels = np.arange(size[1]).repeat(self.drawn_sizes(rng, (1, size[1]))[0])
         return np.broadcast_to(labels, (size[0], len(labels)))
 
-    def each_own_labels(
-        self, rng: np.random.Generator, size: Shape
-    ) -> Iterator[tuple[Array, Array]]:
-        """Each data set draws its sizes. Gives the places and labels of those equally long."""
-        sizes = self._sizes(rng, size)
-        totals = sizes.sum(axis=1)
-        for total in np.unique(totals):
-            rows = np.flatnonzero(totals == total)
-            labels = np.tile(np.arange(size[1]), len(rows)).repeat(sizes[rows].ravel())
-            yield rows, labels.reshape(len(rows), total)
-
-    def _sizes(self, rng: np.random.Generator, size: Shape) -> Array:
+    def drawn_sizes(self, rng: np.random.Generator, size: Shape) -> Array:
         """Rounded, and drawn again where a group would be empty."""
         assert self.sizes is not None
         sizes = np.rint(self.sizes.draw(rng, size))

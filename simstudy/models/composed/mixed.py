@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add, mul
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from simstudy.arrays import Array, Named
 from simstudy.errors import InputError
 from simstudy.formulas.clusters import Clusters, cluster_codes
 from simstudy.formulas.effects import Effects
+from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.prepared import CLUSTER, effect_name
 from simstudy.models.base import Values
 from simstudy.models.composed.predicted import Predicted
@@ -66,16 +68,24 @@ class Mixed(Predicted):
     def logpdf(self, data: Named, theta: Named) -> Array:
         raise InputError("With random effects the rows are dependent, and have no density each.")
 
-    def given_effects(self, data: Named, theta: Named, standard: Sequence[Array]) -> Named:
-        """The family's parameters, from independent standard normal numbers for each row."""
+    def given_effects(
+        self,
+        data: Named,
+        theta: Named,
+        standard: Sequence[Array] | Array,
+        clusters: Clusters | None = None,
+    ) -> Named:
+        """The family's parameters, from independent standard normals for each row or cluster."""
         eta: Any = self.predictor(data, theta)
         for name, shares in zip(self.effects.names, self.effects.factor(vars(theta)), strict=True):
-            effect = sum(share * own for share, own in zip(shares, standard, strict=True))
-            eta = eta + effect * vars(data)[effect_name(name)]
+            effect = reduce(add, map(mul, shares, standard))
+            effect = clusters.spread(effect) if clusters else effect
+            eta = eta + (effect if name == INTERCEPT else effect * vars(data)[effect_name(name)])
         return self.linked(data, theta, eta)
 
     def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
         clusters = Clusters(cluster_codes(design.cluster))
         drawn = rng.standard_normal((len(self.effects.names), len(design.cluster), clusters.count))
-        linked = self.given_effects(design, theta, [clusters.spread(own) for own in drawn])
-        return responses(self.inner, rng, linked, design)
+        return responses(
+            self.inner, rng, self.given_effects(design, theta, drawn, clusters), design
+        )

@@ -46,26 +46,29 @@ FAR_TAIL = (
 
 
 def standard_normals(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-    generator = rng.bit_generator
-    if not (CAN_COMPILE and type(generator) is np.random.SFC64):
+    generator, draws, steps = rng.bit_generator, np.empty(size), np.empty(RUN, np.uint64)
+    if not CAN_COMPILE:
         centred = rng.random(size) - 0.5 + HALF_STEP
         return np.asarray(np.copysign(ndtri(0.5 - np.abs(centred)), centred))
-    state, draws = generator.state, np.empty(size)
-    _draw(state["state"]["state"], draws.reshape(-1), np.empty(RUN, np.uint64))
+    if type(generator) is not np.random.SFC64:
+        _draw(np.empty(0, np.uint64), (draws := rng.random(size)).reshape(-1), steps)
+        return draws
+    state = generator.state
+    _draw(state["state"]["state"], draws.reshape(-1), steps)
     generator.state = state
     return draws
 
 
 @compiled
 def _draw(state: Array, draws: Array, steps: Array) -> None:
-    """All get the central formula, and then the few in the tails get theirs."""
+    """Without a state, `draws` has the uniform numbers. Those in the tails are mended last."""
     places, tails, logs = np.empty(RUN, int), np.empty(RUN), np.empty(RUN)
     for start in range(0, len(draws), RUN):
         run, count = draws[start : start + RUN], 0
         for i in range(len(run)):
-            bits = next_bits(state)
-            steps[i], places[count] = bits, i
-            count += (bits + TAIL_BITS) >> 1 < TAIL_BITS
+            steps[i] = next_bits(state) if len(state) else int(run[i] / STEP) << 11
+            places[count] = i
+            count += (steps[i] + TAIL_BITS) >> 1 < TAIL_BITS
         for i in range(len(run)):
             q = _centred(steps[i])
             run[i] = q * _ratio(CENTRE, 0.180625 - q * q)
