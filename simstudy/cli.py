@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -113,5 +114,7 @@ def _key_lines() -> str:
 
 
 def _fail(error: BaseException, message: str, code: int) -> int:
-    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    # A message may quote a user's file, which must not steer the terminal.
+    text = "\n".join([message, *getattr(error, "__notes__", ())])
+    print(re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", " ", text), file=sys.stderr)
     return code

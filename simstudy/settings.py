@@ -20,7 +20,7 @@ from typing import (
 
 from simstudy.errors import InputError, unknown_name
 from simstudy.numerics.domains import Interval, Real
-from simstudy.validation import FLAG, OneOf, Rule, validated
+from simstudy.validation import FLAG, OneOf, Rule, validated, validated_each
 from simstudy.validation import plain as plain
 
 T = TypeVar("T")
@@ -74,20 +74,15 @@ class Configurable:
             hints = get_type_hints(cls, include_extras=True)
         except NameError:  # postponed annotations of a user's class, which only its file can read
             hints = {}
-        problems, checked = [], {}
         fields = cls.setting_fields()
         defaults = {key: value for key, value in cls.default_values().items() if key in fields}
-        for name, value in (defaults | dict(settings)).items():
+
+        def read(name: str, value: Any) -> tuple[str, Any]:
             if name not in fields:
-                problems.append(unknown_key(prefix, name, list(defaults)))
-                continue
-            try:
-                checked[name] = converted(value, hints.get(name, Any), f"{prefix}.{name}")
-            except InputError as error:
-                problems += error.args
-        if problems:
-            raise InputError(*problems)
-        return cls(**checked)
+                raise InputError(unknown_key(prefix, name, list(defaults)))
+            return name, converted(value, hints.get(name, Any), f"{prefix}.{name}")
+
+        return cls(**dict(validated_each((defaults | dict(settings)).items(), read)))
 
 
 def class_in(module: str, base: type[T]) -> type[T]:

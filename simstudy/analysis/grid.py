@@ -182,9 +182,8 @@ def _keys_without(record: CellRecord, ignored: Callable[[str], bool]) -> frozens
 
 def all_keys(keys: Mapping[str, Any], model_values: Mapping[str, Any]) -> dict[str, Any]:
     """What a cell can be selected by: its own keys, its model's values, and its label's."""
-    values = {k: v for k, v in flat("model", model_values).items() if k != "model"}
     given = {key: value for key, value in keys.items() if value is not None}
-    return values | swept_keys(keys.get("estimator")) | given
+    return _dotted("model", model_values) | swept_keys(keys.get("estimator")) | given
 
 
 def key_among(key: str, known: Container[str]) -> str | None:
@@ -193,10 +192,13 @@ def key_among(key: str, known: Container[str]) -> str | None:
     return next((name for name in names if name in known), None)
 
 
-def flat(key: str, value: Any) -> dict[str, Any]:
-    """A value under its key and, if it is a mapping, its entries under dotted keys."""
-    inner = value.items() if isinstance(value, Mapping) else ()
-    return {key: value} | {k: v for name, x in inner for k, v in flat(f"{key}.{name}", x).items()}
+def _dotted(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value under its dotted key and, if it is a mapping, its entries too."""
+    found = {}
+    for name, value in values.items():
+        found[key := f"{prefix}.{name}"] = value
+        found |= _dotted(key, value) if isinstance(value, Mapping) else {}
+    return found
 
 
 def _spellings(wanted: Any) -> list[str]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from simstudy.analysis.cells import CellAnalysis
-from simstudy.analysis.checks import Bands, Check, judge
-from simstudy.analysis.grid import Analysis, flat
+from simstudy.analysis.checks import Bands, Check, judge, miss_ratio
+from simstudy.analysis.grid import Analysis, all_keys
 from simstudy.analysis.inference import of_kind
-from simstudy.analysis.labels import swept_keys, without_keys
+from simstudy.analysis.labels import without_keys
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.rows import chosen, measure_of
 from simstudy.analysis.vocabulary import BY_KIND, FILTERS, Filter, named_entries
@@ -90,11 +90,8 @@ def read_layouts(value: Any) -> list[Layout]:
 
 def laid_out(layout: Layout, analysis: Analysis) -> tuple[Layout, list[Value]]:
     """The values, and the layout with every key that it takes to give each a place of its own."""
-    models = (key for cell in analysis.cells for key in flat("model", cell.record.model_values))
-    swept = (
-        key for cell in analysis.cells for key in swept_keys(cell.record.keys.get("estimator"))
-    )
-    layout = layout.among([*analysis.keys, *models, *swept])
+    known = (all_keys(cell.record.keys, cell.record.model_values) for cell in analysis.cells)
+    layout = layout.among([*analysis.keys, *(key for own in known for key in own)])
     by_kind = "kind" in (*layout.rows, *layout.columns, *layout.where, *layout.unless)
     values = chosen(list(_values(layout, analysis, by_kind)), layout.where, layout.unless)
     if not values:
@@ -122,9 +119,8 @@ def _values(layout: Layout, analysis: Analysis, by_kind: bool) -> Iterator[Value
     topics = {(e.cell, e.estimand.name): c.topic for c in analysis.contests for e in c.entries}
     for cell in analysis.cells:
         record = cell.record
-        about = flat("model", record.model_values) | dict(record.keys)
-        if swept := swept_keys(label := record.keys.get("estimator", "")):
-            about |= swept | {"estimator": without_keys(label, [*layout.rows, *layout.columns])}
+        about = all_keys(record.keys, record.model_values)
+        about["estimator"] = without_keys(about["estimator"], [*layout.rows, *layout.columns])
         for estimand in record.estimands if "parameter" in layout.where else cell.main:
             kinds = cell.kinds[estimand.name] if by_kind else [""]
             parameter = topics.get((cell, estimand.name), estimand.name)
@@ -145,6 +141,5 @@ def _check(
     )
     check = cell.check(parameter, next(names, ""))
     if check is None and measure.endswith("coverage") and measured.used:
-        misses = measured.scaled(-1, 1).scaled(1 / (1 - cell.record.level))
-        return judge(parameter, "coverage", misses, bands, 0)
+        return judge(parameter, "coverage", miss_ratio(measured, cell.record.level), bands, 0)
     return None if check is None or check.of_tails else check

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from threadpoolctl import threadpool_limits
 
 from simstudy.commands.arguments import full_path
-from simstudy.commands.check import check_users_models
 from simstudy.commands.storing import copies_of, store_plan, store_sources
 from simstudy.design.apart import machines_of, run_apart
 from simstudy.design.describe import described
 from simstudy.design.paper import check_parameters
-from simstudy.design.plan import Plan
+from simstudy.design.planned import Plan
+from simstudy.design.vetting import check_users_models
 from simstudy.engine import runner
 from simstudy.engine.cell import Cell
 from simstudy.engine.pools import apart

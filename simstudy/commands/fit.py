@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.commands.arguments import Parser, StrPath, column_names, full_path, shown_path
-from simstudy.commands.check import refuse_faulty, unchecked_in
 from simstudy.commands.conclude import exit_code
 from simstudy.commands.sequel import follow_up
 from simstudy.design.apart import machines_of
+from simstudy.design.vetting import refuse_faulty, unchecked_in
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import python_command, shell_command, unquoted
 from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible

@@ -14,9 +14,8 @@ from simstudy.provenance.places import file_digest
 from simstudy.provenance.projects import Projects, read_name
 from simstudy.records import CellRecord
 from simstudy.spec.code import UserCode
-from simstudy.spec.compose import Request, compose
+from simstudy.spec.compose import Request, composed
 from simstudy.spec.locations import EXPERIMENTS
-from simstudy.spec.problems import Problems
 from simstudy.store.folder import StudyFolder
 from simstudy.store.manifest import versions
 from simstudy.store.ranges import cell_id
@@ -31,12 +30,8 @@ def rebuild(
 ) -> Plan:
     """The plan that made the folder's fits, with the folder's own copies of the code."""
     code = stored_code(folder, request, objects, originals=False)
-    problems = Problems()
-    config = compose(
-        request, problems, code, (folder.path / "config.yaml", document or folder.planned)
-    )
-    problems.raise_any()
-    return make_plan(config, problems)
+    stored = folder.path / "config.yaml", document or folder.planned
+    return make_plan(composed(request, code, stored))
 
 
 def stored_code(

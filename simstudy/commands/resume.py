@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simstudy.commands.arguments import Parser, StrPath
-from simstudy.commands.check import check_users_models
 from simstudy.commands.conduct import complete, list_skipped, update
 from simstudy.commands.rebuild import stored_code
 from simstudy.commands.review import Review, review
@@ -17,6 +16,7 @@ from simstudy.commands.storing import users_settings
 from simstudy.design.paper import check_null_when
 from simstudy.design.plan import make_plan
 from simstudy.design.planned import Plan
+from simstudy.design.vetting import check_users_models
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
 from simstudy.invocation import python_command, shell_command
@@ -25,7 +25,7 @@ from simstudy.spec.compose import Request
 from simstudy.spec.extend import extend, refuse_unlike
 from simstudy.spec.options import shown
 from simstudy.spec.overrides import parse_overrides
-from simstudy.spec.problems import Problems, first_few
+from simstudy.spec.problems import first_few
 from simstudy.store.folder import StudyFolder
 from simstudy.store.lock import locked
 from simstudy.store.manifest import FORMAT, SUPERSEDED, this_run
@@ -107,7 +107,7 @@ def _survey(
     code = stored_code(folder, request, objects, originals=True)
     config = extend(folder.path / "config.yaml", folder.config, request, code)
     refuse_unlike(folder.planned, config, folder.path)
-    plan = make_plan(config, Problems())
+    plan = make_plan(config)
     if not (plan.cells or plan.probes):
         raise InputError(
             "That would leave the study with no estimator. Add one in the same command."

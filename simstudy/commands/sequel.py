@@ -8,13 +8,13 @@ from typing import Any
 
 from simstudy.analysis.remedies import USUAL, differing
 from simstudy.commands.arguments import shown_path
-from simstudy.commands.check import check_users_models
 from simstudy.commands.conduct import complete, describe_cells
 from simstudy.commands.remedies import try_remedies
 from simstudy.commands.storing import store_plan
 from simstudy.design.apart import machines_of
 from simstudy.design.planned import Plan
 from simstudy.design.remedies import Wanted
+from simstudy.design.vetting import check_users_models
 from simstudy.realdata.regression import mimic
 from simstudy.realdata.regression.case import Case
 from simstudy.realdata.remedies import candidates, remedy_lines, with_remedies

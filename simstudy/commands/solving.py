@@ -10,10 +10,10 @@ from simstudy.analysis.grid import Rules, analyse_results, rivals_in
 from simstudy.analysis.own_measures import StoredMeasures
 from simstudy.analysis.solutions import Solution, Tried, solutions_from, tried_in
 from simstudy.analysis.wording import short
-from simstudy.design.plan import Plan, make_plan
+from simstudy.design.plan import make_plan
+from simstudy.design.planned import Plan
 from simstudy.errors import InputError
 from simstudy.records import CellRecord, Replicates
-from simstudy.spec.problems import Problems
 from simstudy.store.folder import StudyFolder
 from simstudy.store.measures import read_measures
 from simstudy.store.ranges import cell_id
@@ -89,7 +89,7 @@ def _refuses_halves(plan: Plan, goal: Goal, describe: Callable[[Plan], object]) 
 
 def _changed(plan: Plan, is_vetted: bool = False, **changes: Any) -> Plan:
     keys = {**plan.config.keys, "solve": {**plan.config.keys["solve"], **changes}}
-    further = make_plan(replace(plan.config, keys=keys), Problems(), is_vetted)
+    further = make_plan(replace(plan.config, keys=keys), is_vetted=is_vetted)
     return replace(further, left_out=plan.left_out)
 
 

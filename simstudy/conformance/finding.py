@@ -21,6 +21,9 @@ class Finding:
     passed: bool
     detail: str
 
+    def __str__(self) -> str:
+        return f"{self.check}: {self.detail}" if self.detail else self.check
+
 
 def finding(check: str, passed: object, if_passed: str, if_failed: str) -> Finding:
     return Finding(check, bool(passed), if_passed if passed else if_failed)

@@ -1,7 +1,6 @@
 """Expanding a study to its cells, each built and so validated before any work."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,12 +10,11 @@ from simstudy.arrays import Named
 from simstudy.design.apart import run_apart
 from simstudy.design.fixed import DesignFile, at_fixed_design, read_design
 from simstudy.design.paper import check_goal, check_tables
-from simstudy.design.planned import Plan as Plan
-from simstudy.design.planned import Setting as Setting
-from simstudy.design.regression import check_hypotheses, regression_scenario, sized_by, with_family
+from simstudy.design.planned import Plan, Setting
+from simstudy.design.regression import regression_scenario, sized_by, with_family
 from simstudy.design.search import Grid, Search, search_of
+from simstudy.design.vetting import refusals_of
 from simstudy.engine.cell import Aims, Cell
-from simstudy.engine.refusals import refusal_of
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.catalogue import build_estimator, builtin_estimator
@@ -31,19 +29,17 @@ from simstudy.models.base import Model
 from simstudy.models.catalogue import builtin_model
 from simstudy.models.meta_analysis import MetaAnalysis
 from simstudy.models.regression import Regression
-from simstudy.records import WHOLE_VECTOR
 from simstudy.spec.arms import Arm
 from simstudy.spec.code import is_code
 from simstudy.spec.compose import DESIGN_FILE, Config
-from simstudy.spec.locations import option_files
 from simstudy.spec.options import Option, shown
 from simstudy.spec.problems import Problems, first_few
 
 
-def make_plan(config: Config, problems: Problems, is_vetted: bool = False) -> Plan:
+def make_plan(config: Config, problems: Problems | None = None, is_vetted: bool = False) -> Plan:
     """If it `is_vetted`, every pairing of a model and an estimator is known to make sense."""
     with config.code.running():
-        plan = _expanded(config, problems, is_vetted)
+        plan = _expanded(config, problems or Problems(), is_vetted)
     ledger, recipes = config.code.ledger, {}
     for cell in plan.cells:
         recipe = ledger.recipe(*cell.made_from())
@@ -90,7 +86,7 @@ def _expanded(config: Config, problems: Problems, is_vetted: bool) -> Plan:
             pairings.append(cell)
             trails[tuple(cell.keys.values())] = trail
     classes = (code for cell in pairings for code in cell.code if isinstance(code, type))
-    vet, refusals = partial(_refusals, pairings, aims), [""] * len(pairings)
+    vet, refusals = partial(refusals_of, pairings, aims), [""] * len(pairings)
     if not is_vetted:
         refusals = run_apart(config, "Trying the model", vet, classes)
     skipped = dict.fromkeys(filter(None, refusals))
@@ -178,15 +174,6 @@ def _aims(config: Config) -> Aims:
         for name, source in (keys["estimands"] or {}).items()
     }
     return Aims(estimands or None, keys["null_value"], keys["hypotheses"] or {})
-
-
-def _check_null_values(aims: Aims, cells: Iterable[Cell]) -> None:
-    """A name need suit only one of a study's cells."""
-    if isinstance(aims.null_value, Mapping):
-        terms = [term for own in aims.hypotheses.values() for term in own]
-        names = {*terms, WHOLE_VECTOR, *(name for cell in cells for name in cell.naming.names)}
-        if unknown := [name for name in aims.null_value if name not in names]:
-            raise InputError(unknown_name("estimand in null_value", unknown[0], sorted(names)))
 
 
 def _settings(
@@ -285,28 +272,3 @@ def methods_of(arm: Arm, config: Config, problems: Problems) -> Iterator[tuple[s
                     settings = with_family(settings, config.code)
                 estimator = build_estimator(method, settings)
                 yield label, _Method(estimator, option.assume, changes, resampling)
-
-
-def _refusals(cells: Sequence[Cell], aims: Aims) -> list[str]:
-    """Why each cell makes no sense, or nothing. Finding out takes some draws from its model."""
-    refusals, distinct = [], set[str]()
-    for cell in cells:
-        reason = refusal_of(cell)
-        refusals.append(_refusal(cell, reason, advise=len(distinct) < 100) if reason else "")
-        distinct.add(refusals[-1])
-    if kept := [cell for cell, refusal in zip(cells, refusals, strict=True) if not refusal]:
-        _check_null_values(aims, kept)
-        check_hypotheses(aims, kept)
-    return refusals
-
-
-def _refusal(cell: Cell, reason: str, advise: bool) -> str:
-    message = (
-        f"model={cell.keys['model']} estimator={cell.keys['estimator']}: {reason.rstrip('.')}."
-    )
-    usable = []
-    for name in option_files("estimator") if advise else ():
-        with suppress(InputError):  # as from cox, for a formula that has only an intercept
-            if not refusal_of(replace(cell, estimator=builtin_estimator(name)())):
-                usable.append(name)
-    return f"{message} These apply: {', '.join(usable)}." if usable else message

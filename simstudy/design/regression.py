@@ -1,12 +1,10 @@
 """A regression's scenario from a study's keys, which may name a user's family and a design."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from simstudy.design.fixed import DesignFile
-from simstudy.engine.cell import Aims, Cell
-from simstudy.errors import InputError, unknown_name
 from simstudy.generators.scenario import Scenario, build_scenario
 from simstudy.models.composed.building import GIVEN, keys_of
 from simstudy.models.composed.keys import family_class
@@ -15,7 +13,6 @@ from simstudy.models.regression import Regression
 from simstudy.spec.code import UserCode, is_code
 from simstudy.spec.compose import Config
 from simstudy.spec.options import FAMILY, Option
-from simstudy.theory.terms import has_terms
 
 
 def regression_scenario(
@@ -50,16 +47,6 @@ def sized_by(design: DesignFile, config: Config) -> Config:
                 )
                 arms[place] = replace(arm, n=[len(units)])
     return replace(config, arms=arms)
-
-
-def check_hypotheses(aims: Aims, cells: Sequence[Cell]) -> None:
-    """A formula may leave a hypothesis's terms out, but not all the study's formulas."""
-    for label in aims.hypotheses.keys() - {label for cell in cells for label in cell.hypotheses}:
-        fittings = [cell.fitting for cell in cells if cell.fitting]
-        names = [name for fitting in fittings for name in fitting.names()]
-        terms = aims.hypotheses[label]
-        absent = [term for term in terms if not any(has_terms(f, [term]) for f in fittings)]
-        raise InputError(unknown_name(f"term in hypotheses.{label}", (absent or terms)[0], names))
 
 
 def with_family(values: Mapping[str, Any], code: UserCode) -> dict[str, Any]:

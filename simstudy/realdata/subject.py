@@ -18,10 +18,9 @@ from simstudy.models.catalogue import builtin_model
 from simstudy.realdata.defaults import for_real_data, require_settings
 from simstudy.realdata.observations import Observations
 from simstudy.spec.code import is_code
-from simstudy.spec.compose import Config, Request, compose
+from simstudy.spec.compose import Config, Request, composed
 from simstudy.spec.groups import Catalogue
 from simstudy.spec.options import Option, shown
-from simstudy.spec.problems import Problems
 from simstudy.validation import plain
 
 UNTOLD = 1.0  # stands in for a setting that only the sampler needs, and that has no default
@@ -39,7 +38,7 @@ class Subject:
 
     @cached_property
     def plan(self) -> Plan:
-        return make_plan(self.config, Problems())
+        return make_plan(self.config)
 
     @cached_property
     def cell(self) -> Cell:
@@ -66,13 +65,11 @@ class Subject:
             estimator = _with_values(estimator, {"profile": True})
         arm = replace(arm, model=model, estimators=[estimator], n=sizes)
         config = replace(self.config, arms=[arm], keys={**self.config.keys, **keys})
-        return make_plan(config, Problems())
+        return make_plan(config)
 
 
 def configure(request: Request) -> Config:
-    problems = Problems()
-    config = compose(request, problems)
-    problems.raise_any()
+    config = composed(request)
     arm, *others = config.arms
     if others or arm.cell_count > len(arm.n):
         raise InputError("fit takes one model and one estimator, with one value for each key.")

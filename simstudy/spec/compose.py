@@ -81,6 +81,17 @@ class Config:
         return {key: value for key, value in document.items() if key not in MACHINE}
 
 
+def composed(
+    request: Request,
+    code: UserCode | None = None,
+    stored: tuple[Path, Mapping[str, Any]] | None = None,
+) -> Config:
+    """As `compose`, for those who have no further problems to look for."""
+    config = compose(request, problems := Problems(), code, stored)
+    problems.raise_any()
+    return config
+
+
 def compose(
     request: Request,
     problems: Problems,
@@ -158,9 +169,7 @@ def _with_removals_confirmed(
     if not removals:
         return request
     others = {key: value for key, value in request.overrides.items() if key not in removals}
-    problems = Problems()
-    before = compose(replace(request, overrides=others), problems, code, stored)
-    problems.raise_any()
+    before = composed(replace(request, overrides=others), code, stored)
     whole = before.document()
     documents = [whole | _arm_document(arm, str) for arm in before.arms]
     for key, removal in removals.items():

@@ -9,11 +9,11 @@ from typing import Any
 from simstudy.errors import InputError, unknown_name
 from simstudy.spec.arms import Arm
 from simstudy.spec.code import UserCode, short_name
-from simstudy.spec.compose import DESIGN_FILE, Config, Request, compose
+from simstudy.spec.compose import DESIGN_FILE, Config, Request, composed
 from simstudy.spec.keys import GROUPS
 from simstudy.spec.options import Option, shown
 from simstudy.spec.overrides import REMOVED, RemovedIf, key_path
-from simstudy.spec.problems import Problems, spelled
+from simstudy.spec.problems import spelled
 
 
 def extend(path: Path, document: Mapping[str, Any], request: Request, code: UserCode) -> Config:
@@ -25,12 +25,10 @@ def extend(path: Path, document: Mapping[str, Any], request: Request, code: User
             f"resume adds to {swept[0]}, and can't remove it. To drop cells, edit {path}; to drop "
             "an estimator, give '~estimators.NAME'."
         )
-    configs = []
-    for own in (overrides, removals):  # files that are named again must be known first
-        problems = Problems()
-        configs.append(compose(replace(request, overrides=own), problems, code, (path, document)))
-        problems.raise_any()
-    asked, stored = configs
+    asked, stored = (  # files that are named again must be known first
+        composed(replace(request, overrides=own), code, (path, document))
+        for own in (overrides, removals)
+    )
     arms = _merged_arms(stored.arms, asked.arms)
     reference = asked.keys["reference"] or stored.keys["reference"]
     if "reference" not in overrides:

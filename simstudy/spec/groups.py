@@ -57,6 +57,7 @@ class Catalogue:
 
     def _of_code(self, group: str, name: str) -> Preset:
         from simstudy.estimators.base import Estimator
+        from simstudy.generators.calls import arguments_of
         from simstudy.models.base import Model
 
         thing = self._code.load(name)
@@ -68,14 +69,15 @@ class Catalogue:
             return Preset(name, values, root_defaults()["n"], estimator, optional)
         if group == "estimator" and is_class and issubclass(thing, Estimator):
             return _of_estimator(name, thing, {})
-        if group == "estimator" and callable(thing) and not is_class:
-            settings = _settings(_arguments(thing)[1:], filled=("rng", "level"))
-            return Preset(name, {}, optional=settings, vectors=_vectors(thing), is_function=True)
-        if callable(thing) and not is_class:
-            return _of_generator(name, thing)
-        raise InputError(
-            f"The {group} {name} must be a subclass of simstudy.{group.title()}, or a function."
-        )
+        if is_class or not callable(thing):
+            raise InputError(
+                f"The {group} {name} must be a subclass of simstudy.{group.title()}, or a function."
+            )
+        arguments = arguments_of(thing)
+        if group == "model":
+            return _of_generator(name, thing, arguments)
+        settings = _settings(arguments[1:], filled=("rng", "level"))
+        return Preset(name, {}, optional=settings, vectors=_vectors(arguments), is_function=True)
 
     def _of_file(self, group: str, written: str) -> Preset:
         files = self._files[group]
@@ -167,8 +169,8 @@ def _parameters(model: Any) -> dict[str, Any]:
         return {}  # building the scenario says what is wrong
 
 
-def _of_generator(name: str, function: Any) -> Preset:
-    arguments = {argument.name: argument for argument in _arguments(function)}
+def _of_generator(name: str, function: Any, listed: Sequence[inspect.Parameter]) -> Preset:
+    arguments = {argument.name: argument for argument in listed}
     if getattr(function, "takes_data_sets", False):
         raise InputError(f"{short_name(name)} is in R, where estimators can be but models can't.")
     if "rng" not in arguments:
@@ -176,25 +178,18 @@ def _of_generator(name: str, function: Any) -> Preset:
             f"The model {short_name(name)} needs an argument `rng`, the random generator to draw "
             f"from: def {short_name(name)}(rng, n, …)."
         )
-    values = _settings(list(arguments.values()), filled=("rng", "n"))
+    values = _settings(listed, filled=("rng", "n"))
     required = [key for key in values if arguments[key].default is inspect.Parameter.empty]
-    sizes = _settings(list(arguments.values()), filled=()).get("n") or root_defaults()["n"]
+    sizes = _settings(listed, filled=()).get("n") or root_defaults()["n"]
     return Preset(
         name,
         values,
         sizes,
         required=required,
-        vectors=_vectors(function),
+        vectors=_vectors(listed),
         is_function=True,
         takes_n="n" in arguments,
     )
-
-
-def _arguments(function: Any) -> list[inspect.Parameter]:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except ValueError:  # it is written in C
-        return []
 
 
 def _settings(arguments: Sequence[inspect.Parameter], filled: Sequence[str]) -> dict[str, Any]:
@@ -211,11 +206,11 @@ def _settings(arguments: Sequence[inspect.Parameter], filled: Sequence[str]) -> 
     }
 
 
-def _vectors(function: Any) -> list[str]:
+def _vectors(arguments: Sequence[inspect.Parameter]) -> list[str]:
     """Annotations may be postponed, and so are read as text."""
     return [
         a.name
-        for a in _arguments(function)
+        for a in arguments
         if a.default is a.empty or a.default is None
         if re.search(r"\b(list|tuple|sequence|ndarray|arraylike)\b", str(a.annotation), re.I)
     ]

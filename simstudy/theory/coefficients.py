@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.arrays import Named
 from simstudy.estimators.coefficients import FitsCoefficients
-from simstudy.formulas.parsing import INTERCEPT, term_key
+from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.reading import MAIN
 from simstudy.generators.scenario import Scenario
 from simstudy.models.composed.families import Exponential, Normal
@@ -21,7 +21,7 @@ from simstudy.theory.law import Law
 from simstudy.theory.population import Population, population_of
 from simstudy.theory.regression import FitLaw
 from simstudy.theory.sandwich import SINGULAR, mcse_of, sandwich_over, settled
-from simstudy.theory.terms import omitted, omitted_effects, true_fitting
+from simstudy.theory.terms import omitted, omitted_effects, true_fitting, true_values
 
 MOST_VALUES = 1 << 21  # nodes × coefficients
 
@@ -36,8 +36,7 @@ def law_of_coefficients(
     arrays = arrays | {"weights": chances * arrays.get("weights", 1)}
     solution = estimator.solve(Named(**{k: a.reshape(1, -1) for k, a in arrays.items()}))
 
-    true = {term_key(name): value for name, value in generating.truth.items()}
-    claimed = np.array([true.get(term_key(name), 0.0) for name in names])
+    claimed = true_values(generating, names)
     ways, known = unmet_assumptions(generating, fitting), solution.has_estimate[0]
     broken = {}
     if ways:

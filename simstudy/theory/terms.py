@@ -1,10 +1,13 @@
 """How a fitted formula stands to the true one, and what its estimates are then judged against."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
 
+import numpy as np
+
+from simstudy.arrays import Array
 from simstudy.formulas.parsing import INTERCEPT, term_key
 from simstudy.formulas.prepared import CLUSTER
 from simstudy.formulas.reading import MAIN, coefficient
@@ -19,6 +22,12 @@ NONCOLLAPSIBLE = ("logit", "probit", "cloglog", "hazard")
 def true_fitting(generating: Scenario) -> Fitting:
     assert isinstance(generating.model, Regression)
     return generating.model.fitting
+
+
+def true_values(generating: Scenario, names: Iterable[str]) -> Array:
+    """Of a fit's parameters, however their terms are spelled; 0 where the model has none."""
+    true = {term_key(name): value for name, value in generating.truth.items()}
+    return np.array([true.get(term_key(name), 0.0) for name in names])
 
 
 def omitted(generating: Scenario, fitting: Fitting) -> list[str]:

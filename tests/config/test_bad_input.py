@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from running.tools import cli, plan, write
 
+from simstudy.cli import main
+
 
 @pytest.mark.parametrize(
     ("line", "cause"),
@@ -103,3 +105,9 @@ def test_only_keys_that_exist_are_suggested(model, key, meant, capsys):
     assert cli(f"model={model} {key}=1") == 2
     message = capsys.readouterr().err.replace(f"'{key}'", "")
     assert re.findall(r"'([\w.]+)'", message) == ([meant] if meant else [])
+
+
+def test_a_message_that_quotes_a_file_cannot_steer_the_terminal(capsys):
+    Path("a.csv").write_text("\x1b[2Jheight,x\n1,2\n3,4\n")
+    assert main(["fit", "a.csv", "model=normal", "y=weight"]) == 2
+    assert "\x1b" not in capsys.readouterr().err

@@ -38,7 +38,6 @@ from simstudy.realdata.regression.keys import Wishes, without_dot
 from simstudy.realdata.subject import configure
 from simstudy.spec.compose import Config
 from simstudy.spec.keys import MAX_N
-from simstudy.spec.problems import Problems
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +103,7 @@ class Case:
             overrides["model.family"] = changes["model.family"] or asked["model.family"]
         config = configure(replace(self.wishes.request, overrides=overrides))
         arms = [replace(config.arms[0], n=sizes, has_usual_n=False)]
-        return make_plan(replace(config, arms=arms, keys={**config.keys, **keys}), Problems())
+        return make_plan(replace(config, arms=arms, keys={**config.keys, **keys}))
 
 
 @np.errstate(all="ignore")
