@@ -32,7 +32,7 @@ claims:
 figures:
   size:
     title: Rejections of a true null
-    caption: Bands are 99% Monte Carlo intervals, and the dashed line is the nominal level.
+    caption: Bars are 99% Monte Carlo intervals, and the dashed line is the nominal level.
     measure: rejection_rate
     x: estimator
     guide: 0.05

@@ -60,7 +60,7 @@ claims:
 figures:
   size:
     title: Rejections of a true null
-    caption: Bands are 99% Monte Carlo intervals, and the dashed line is the nominal level.
+    caption: Bars are 99% Monte Carlo intervals, and the dashed line is the nominal level.
     measure: [wald_rejection_rate, hc0_rejection_rate, hc1_rejection_rate, hc2_rejection_rate, hc3_rejection_rate]
     x: scenario
     guide: 0.05

@@ -153,7 +153,7 @@ def _iterates(found: Examination) -> pd.DataFrame:
 
 def _figures(_: object, found: Examination) -> bytes:
     """Their axes may hold local functions, which plain pickling refuses."""
-    from simstudy.realdata.figures.kinds import plates  # seaborn takes seconds to import
+    from simstudy.realdata.figures.kinds import plates  # slow to import
 
     return pickled({plate.name: plate.figure for plate in plates(found)})
 

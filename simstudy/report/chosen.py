@@ -18,7 +18,6 @@ from simstudy.report.encoding import printable
 from simstudy.report.latex import latex
 from simstudy.report.spreadsheet import to_csv
 from simstudy.report.table import Table, markdown
-from simstudy.validation import is_number
 
 MOST_PLACES = 10**6
 MEANINGS = {
@@ -157,17 +156,11 @@ class ChosenTable:
         return [self._by_place.get((*row, *column)) for column in self._columns]
 
     def _places(self, keys: Sequence[str]) -> dict[_Place, Value]:
-        """With a value of each. Numbers rise, and names keep the order of the study."""
+        """In order, with a value of each."""
         orders = []
         for key in keys:
-            levels = [value.get(key) for value in self.values]
-            if key == "measure":
-                levels = list(self.layout.measures)
-            elif all(map(is_number, levels)):
-                levels.sort()
-            orders.append(
-                {text: at for at, text in enumerate(dict.fromkeys(map(key_text, levels)))}
-            )
+            levels = self.layout.measures if key == "measure" else [v.get(key) for v in self.values]
+            orders.append({text: at for at, text in enumerate(tables.levels_of(levels))})
         places = {value.place(keys): value for value in self.values}
         ranked = sorted(places, key=lambda place: list(map(dict.get, orders, place)))
         return {place: places[place] for place in ranked}

@@ -8,12 +8,11 @@ import pandas as pd
 from simstudy.analysis.checks import MOST_FAILURES, Verdict
 from simstudy.analysis.crossing import Z95, Crossing, Ending
 from simstudy.analysis.frames import keyed_frame
-from simstudy.analysis.goal import Goal
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.solutions import Solution
 from simstudy.analysis.wording import key_text, listed, rounded, sentence, short, with_mcse
 from simstudy.report.answers import Command, Statement
-from simstudy.report.tables import MAIN_MEASURES
+from simstudy.report.tables import measure_title
 
 COLUMNS = (
     "parameter",
@@ -70,14 +69,10 @@ def labels(solutions: Sequence[Solution], analysis: Analysis) -> list[str]:
     ]
 
 
-def measure_title(goal: Goal) -> str:
-    return MAIN_MEASURES.get(goal.measure, goal.measure)
-
-
 def _words(solution: Solution) -> list[str]:
     """The answer, then what qualifies it."""
     crossing, goal = solution.crossing, solution.crossing.goal
-    title = measure_title(goal)
+    title = measure_title(goal.measure)
     measure = f"the {title if title.isupper() else title[0].lower() + title[1:]}"
     key, equals = goal.key.removeprefix("model."), short(goal.equals)
     within = f"for {key} from {' to '.join(map(key_text, goal.between))}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import Verdict, overall
@@ -15,6 +16,7 @@ from simstudy.analysis.vocabulary import BY_KIND, FIT_NAMES
 from simstudy.analysis.wording import NO_VALUE, key_text, listed, rounded, short, with_mcse
 from simstudy.records import Status
 from simstudy.report.table import Table
+from simstudy.validation import is_number
 
 MAIN_MEASURES = {
     "bias": "Bias",
@@ -272,6 +274,14 @@ def key_titles(analysis: Analysis) -> dict[str, str]:
         names.append("n")
     titles = [name.removeprefix("model.") for name in names]
     return dict(zip(names, titles if len(set(titles)) == len(titles) else names, strict=True))
+
+
+def levels_of(values: Iterable[Any]) -> list[str]:
+    """A key's values as text, each once. Numbers rise, and names keep their order."""
+    every = list(values)
+    return list(
+        dict.fromkeys(map(key_text, sorted(every) if all(map(is_number, every)) else every))
+    )
 
 
 def key_cell(value: object) -> str:

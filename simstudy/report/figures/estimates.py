@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import seaborn
 
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
@@ -33,6 +32,8 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     contests = rivalry.having(lambda entry: entry.of_estimates("bias"))
     if analysis.has_theory or not (contests and (analysis.is_simulated or analysis.compares)):
         return
+    import seaborn
+
     shown = contests[:MOST_PANELS]
     most = min(max(len(contest.entries) for contest in shown), len(rivalry.methods))
     figure, panels = grid(len(shown), columns_for(len(shown)), 4.2, 1.2 + 0.5 * most)
@@ -56,7 +57,7 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
         )
         axes.axvline(0, color=INK, lw=1, ls="--", label="target")
         axes.set_yticks(range(len(errors)), [fitted(name, 14) for name in errors])
-        axes.set(title=fitted(rivalry.standings.place(contest), 32), xlabel="estimate − target")
+        axes.set(title=fitted(rivalry.standings.place(contest), 32, 3), xlabel="estimate − target")
     legend(figure)
     caption = CAPTION + left_out(len(shown), len(contests), "panels") + rivalry.note
     yield Plate("estimates", "Errors of the estimates", caption, figure)

@@ -5,7 +5,6 @@ from math import ceil
 from typing import Any
 
 import pandas as pd
-import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -28,7 +27,7 @@ from simstudy.report.figures.style import (
     log_ticks,
     size_axis,
 )
-from simstudy.report.tables import measure_title
+from simstudy.report.tables import levels_of, measure_title
 from simstudy.validation import is_number
 
 MOST_TERMS = 10
@@ -48,7 +47,7 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
         if not views:
             continue
         columns, shares = columns_for(len(views)), _shares(measures)
-        heights = [0.7 + 0.28 * len(shares), *[2.7] * ceil(len(views) / columns)]
+        heights = [0.7 + 0.28 * len(shares), *[3] * ceil(len(views) / columns)]
         figure = Figure(figsize=(11, sum(heights)), dpi=DPI, layout="constrained")
         parts = figure.add_gridspec(2, height_ratios=[heights[0], sum(heights[1:])])
         above, below = figure.add_subfigure(parts[0]), figure.add_subfigure(parts[1])
@@ -71,6 +70,8 @@ def _shares(measures: Sequence[Factors]) -> pd.DataFrame:
 
 
 def _heat_map(axes: Axes, shares: pd.DataFrame) -> None:
+    import seaborn
+
     seaborn.heatmap(
         shares,
         cmap=seaborn.light_palette(BLUE, as_cmap=True),
@@ -90,16 +91,10 @@ def _heat_map(axes: Axes, shares: pd.DataFrame) -> None:
 def _pairs(factors: Factors) -> list[tuple[str, str]]:
     """For each panel, the factor along x and that of the colours, if any."""
     ranked = factors.ranked
-    few = [name for name in ranked if len(_order(factors.levels[name])) <= len(COLOURS)]
+    few = [name for name in ranked if len(levels_of(factors.levels[name])) <= len(COLOURS)]
     hue = METHOD if METHOD in few else next((name for name in few if name != ranked[0]), "")
     keys = [name for name in ranked if name != hue]
     return [(key, hue) for key in keys[:2]] or [(hue, "")]
-
-
-def _order(levels: pd.Series) -> Sequence[str]:
-    return list(
-        dict.fromkeys(map(key_text, sorted(levels) if all(map(is_number, levels)) else levels))
-    )
 
 
 def _colours(axes: Axes, hue: str, names: Sequence[str], rivalry: Rivalry) -> dict[str, Any]:
@@ -107,13 +102,18 @@ def _colours(axes: Axes, hue: str, names: Sequence[str], rivalry: Rivalry) -> di
     if hue == METHOD and set(names) <= set(rivalry.palette):
         rivalry.name_methods(axes, "o")
         return rivalry.palette
+    import seaborn
+
     palette = dict(zip(names, seaborn.color_palette("flare", len(names)), strict=True))
     axes.legend(
         [Line2D([], [], color=colour, marker="o", ls="") for colour in palette.values()],
         [f" {fitted(name, 14)}" for name in names],
-        title=fitted(term_name((hue,)), 14),
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
+        title=fitted(term_name((hue,)), 30),
+        title_fontsize="small",
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=max(min(32 // (4 + max(map(len, names))), 5), 2),
+        columnspacing=0.3,
         handletextpad=0,
         borderaxespad=0,
         fontsize="small",
@@ -122,10 +122,12 @@ def _colours(axes: Axes, hue: str, names: Sequence[str], rivalry: Rivalry) -> di
 
 
 def _along(axes: Axes, factors: Factors, key: str, hue: str, rivalry: Rivalry) -> None:
-    x, order = factors.levels[key], _order(factors.levels[key])
+    import seaborn
+
+    x, order = factors.levels[key], levels_of(factors.levels[key])
     looks = {"y": factors.values, "errorbar": ("pi", 80), "ax": axes, "color": INK}
     if hue:
-        names = _order(factors.levels[hue])
+        names = levels_of(factors.levels[hue])
         looks |= {"hue": factors.levels[hue].map(key_text).to_numpy(), "hue_order": names}
         looks |= {"palette": _colours(axes, hue, names, rivalry), "legend": False, "color": None}
     if all(map(is_number, x)) and order[2:]:

@@ -24,9 +24,11 @@ def suits(analysis: Analysis) -> bool:
 
 
 def draw(analysis: Analysis) -> Iterator[Plate]:
+    if not suits(analysis):
+        return
     rivalry = Rivalry(Standings(analysis))
     having = {name: found for name, value in VALUES.items() if (found := rivalry.having(value))}
-    if not (suits(analysis) and having):
+    if not having:
         return
     contests = list(dict.fromkeys(contest for found in having.values() for contest in found))
     key = rivalry.best_key(contests)
@@ -44,7 +46,7 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
             axes.axhline(0, color=INK, lw=1, ls="--", zorder=1)
         elif name == "coverage":
             rivalry.nominal(axes, name)
-        axes.set(title=fitted(title, 30), ylabel=MAIN_MEASURES[name])
+        axes.set(title=fitted(title, 30, 3), ylabel=MAIN_MEASURES[name])
     rivalry.name_methods(panels[0])
     legend(figure)
     caption = BARS + left_out(len(shown), len(groups), "rows") + rivalry.note

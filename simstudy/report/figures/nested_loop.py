@@ -1,17 +1,15 @@
 """A nested-loop plot (Rücker and Schwarzer, 2014): every setting of a large grid on one axis."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import KIND_CHECKS, SHARED_BANDS, Verdict
 from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.factors import Term, factors_of
-from simstudy.analysis.grid import Analysis, grouped
+from simstudy.analysis.grid import Analysis
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import key_text, listed
@@ -30,6 +28,7 @@ from simstudy.report.figures.style import (
     points,
     view,
 )
+from simstudy.report.tables import levels_of
 
 QUANTITIES = {
     "bias": "Bias / SE",
@@ -57,10 +56,10 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     # Slow steps in the keys that matter most make plateaus that the eye can follow.
     weights = [own.shares for own in factors_of(Standings(analysis, contests))]
     swept.sort(key=lambda name: (-_weight(name, weights), name == "n"))
-    levels = {name: _levels(analysis.cells, name) for name in swept}
+    levels = {name: levels_of(contest.keys.get(name) for contest in contests) for name in swept}
 
     def setting(contest: Contest) -> tuple[int, ...]:
-        return tuple(levels[name][key_text(contest.keys.get(name))] for name in swept)
+        return tuple(levels[name].index(key_text(contest.keys.get(name))) for name in swept)
 
     settings = sorted(set(map(setting, contests)))
     position = {each: index for index, each in enumerate(settings)}
@@ -92,15 +91,6 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     yield Plate("nested_loop", title, CAPTION + note, figure)
 
 
-def _levels(cells: Sequence[CellAnalysis], name: str) -> dict[str, int]:
-    """The rank of each value of a key: by size for numbers, else as they come."""
-    groups = grouped((cell.record.keys.get(name) for cell in cells), key_text)
-    values: list[Any] = [group[0] for group in groups]
-    if all(isinstance(value, int | float) for value in values):
-        values.sort()
-    return {key_text(value): rank for rank, value in enumerate(values)}
-
-
 def _weight(key: str, shares: Sequence[Mapping[Term, float]]) -> float:
     return sum(share for own in shares for term, share in own.items() if key in term)
 
@@ -130,16 +120,16 @@ def _steps(axes: Axes, lines: dict[str, Array], labels: list[str], band: Sequenc
         if label in lines:
             y, differs = lines[label]
             x = np.arange(len(y) + 1)
-            style = {"color": colour, "lw": 1.4 if len(y) < 300 else 0.5, "label": f" {label}"}
-            axes.plot(x.repeat(2)[1:-1], y.repeat(2), **style)
+            width = 1.4 if len(y) < 100 else 0.9 if len(y) < 300 else 0.5
+            axes.plot(x.repeat(2)[1:-1], y.repeat(2), color=colour, lw=width, label=f" {label}")
             marked = (y < low) | (y > high) | (differs == 1)
             points(axes, x[:-1][marked] + 0.5, y[marked], colour, size=7 if len(y) < 50 else 3.5)
 
 
-def _ladder(axes: Axes, levels: dict[str, dict[str, int]], settings: Array) -> None:
+def _ladder(axes: Axes, levels: dict[str, list[str]], settings: Array) -> None:
     x = np.arange(len(settings) + 1).repeat(2)[1:-1]
     for row, (name, values) in enumerate(levels.items()):
-        rise = 0.4 * settings[:, row] / (len(values) - 1)
+        rise = 0.4 * settings[:, row] / max(len(values) - 1, 1)
         axes.plot(x, rise.repeat(2) - row, color=GREY, lw=1.2)
         text = fitted(f"{name.removeprefix('model.')}: {listed(values, most=10)}", 120).replace(
             "\n", " "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 
 from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import severity
-from simstudy.analysis.grid import Analysis
+from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.series import Series
 from simstudy.analysis.wording import key_text
@@ -75,12 +76,13 @@ class Page:
 
     def fill(self, draw_panel: Callable[[Panel], None]) -> None:
         """Title and draw each panel, with one cell's replicates in memory at a time."""
-        for axes, (cell, parameter) in zip(self._axes, self._entries, strict=True):
+        places = zip(self._axes, self._entries, strict=True)
+        for axes, (cell, parameter) in chain(*grouped(places, lambda place: place[1][0])):
             keys = {name: value for name, value in cell.record.keys.items() if name != "n"}
             size = f"n = {key_text(cell.n)}" if cell.n else ""
             names = [parameter if self._by_parameter else "", size]
             texts = (self._analysis.label(keys), ", ".join(filter(None, names)))
-            lines = [fitted(text, 32) for text in texts]
+            lines = [fitted(text, 32, 3) for text in texts]
             axes.set_title("\n".join(filter(None, lines)))
             draw_panel(Panel(axes, cell, self._analysis.samples(cell)[parameter]))
 

@@ -3,12 +3,24 @@
 from dataclasses import dataclass
 from typing import Any
 
-from scipy import stats
+import numpy as np
+from scipy import special
 
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.wording import scaled_error
 from simstudy.arrays import Array
 from simstudy.report.figures.style import fitted
+
+
+class _Normal:
+    """As scipy.stats.norm, which takes most of a second to import."""
+
+    ppf = staticmethod(special.ndtri)
+
+    @staticmethod
+    def pdf(x: Array) -> Array:
+        density: Array = np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+        return density
 
 
 @dataclass(frozen=True)
@@ -26,5 +38,5 @@ def reference_of(sample: Sample) -> Reference:
         se = "asymptotic SE" if sample.cell.maximises_likelihood else "empirical SE"
         error = "error" if sample.estimand.tends_to is None else "(estimate − its limit)"
         scaled = (sample.ordered - sample.offset) / sample.scale.value
-        return Reference(scaled, f"{error} / {se}", stats.norm, "N(0, 1)")
+        return Reference(scaled, f"{error} / {se}", _Normal, "N(0, 1)")
     return Reference(sample.ordered, "estimate − target")

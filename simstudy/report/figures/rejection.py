@@ -63,7 +63,8 @@ def _plate(
             rivalry.draw(axes, table, key)
         rivalry.nominal(axes, "rejection_rate")
         axes.set(
-            title=fitted(label, 34), ylabel="Type I error" if value is _size else "Rejection rate"
+            title=fitted(label, 34, 3),
+            ylabel="Type I error" if value is _size else "Rejection rate",
         )
         axes.set_ylim(0, None if value is _size else 1.05)
         entries = (entry for contest in group for entry in contest.entries if value is _rate)

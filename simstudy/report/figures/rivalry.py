@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn
 from matplotlib.axes import Axes
 
 from simstudy.analysis.contests import Contest, Entry
@@ -15,6 +14,7 @@ from simstudy.analysis.standings import Standings
 from simstudy.analysis.wording import key_text
 from simstudy.report.figures.panels import left_out
 from simstudy.report.figures.style import BAND, COLOURS, INK, MARKERS, fitted, size_axis
+from simstudy.report.tables import levels_of
 from simstudy.validation import is_number
 
 BARS = "Bars are 99% Monte Carlo intervals."
@@ -75,6 +75,8 @@ class Rivalry:
 
     def draw(self, axes: Axes, table: pd.DataFrame, key: str) -> None:
         """Lines along three or more numbers, and otherwise points side by side."""
+        import seaborn
+
         values = list(dict.fromkeys(table["x"]))
         is_numeric = bool(key) and all(map(is_number, values))
         order = table["method"].map(self.methods.index) - (len(self.methods) - 1) / 2
@@ -89,7 +91,7 @@ class Rivalry:
             if key == "n":
                 size_axis(axes, sorted(values))
         else:
-            names = list(map(key_text, sorted(values) if is_numeric else values))
+            names = levels_of(values)
             places = [names.index(key_text(value)) for value in table["x"]]
             x = places + order * min(0.7 / len(self.methods), 0.15)
             self.points(axes, table.assign(x=x))
@@ -100,6 +102,8 @@ class Rivalry:
         axes.set_xlabel(key.removeprefix("model."))
 
     def points(self, axes: Axes, table: pd.DataFrame, x: str = "x", y: str = "value") -> None:
+        import seaborn
+
         size = 50 if len(table) < 200 else 12
         seaborn.scatterplot(table, s=size, lw=0, zorder=3, **self._looks(axes) | {"x": x, "y": y})
 

@@ -19,7 +19,8 @@ from simstudy.report.figures.style import (
     legend,
     log_ticks,
 )
-from simstudy.report.solutions import labels, measure_title
+from simstudy.report.solutions import labels
+from simstudy.report.tables import measure_title
 
 MOST_ROWS = 6
 CAPTION = (
@@ -73,4 +74,4 @@ def _panel(axes: Axes, solution: Solution, first: float, last: float) -> None:
     if crossing.is_log and x[-1] > 4 * x[0]:
         axes.set_xscale("log")
         log_ticks(axes.xaxis, x[0], x[-1])
-    axes.set(xlabel=goal.key.removeprefix("model."), ylabel=fitted(measure_title(goal), 24))
+    axes.set(xlabel=goal.key.removeprefix("model."), ylabel=fitted(measure_title(goal.measure), 24))

@@ -1,4 +1,7 @@
-"""One colour-blind-safe style, and what every figure needs to become files."""
+"""One colour-blind-safe style, and what every figure needs to become files.
+
+It is seaborn's look. seaborn takes most of a second to import, so only figures that it draws do so.
+"""
 
 import textwrap
 import warnings
@@ -10,7 +13,6 @@ from math import ceil
 
 import matplotlib.style
 import numpy as np
-import seaborn
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -20,9 +22,8 @@ from simstudy.analysis.wording import short
 from simstudy.arrays import Array
 from simstudy.report.picture import Picture
 
-_PALETTE = seaborn.color_palette("colorblind").as_hex()
-BLUE, ORANGE, GREEN, RED, GREY = (_PALETTE[index] for index in (0, 1, 2, 3, 7))
-COLOURS = [_PALETTE[index] for index in (0, 1, 2, 4, 3, 9, 5, 7)]
+BLUE, ORANGE, GREEN, RED, GREY = "#0173b2", "#de8f05", "#029e73", "#d55e00", "#949494"
+COLOURS = [BLUE, ORANGE, GREEN, "#cc78bc", RED, "#56b4e9", "#ca9161", GREY]
 MARKERS = "osD^vPX*"
 INK = "#222222"
 BAND = "#e6e8ea"
@@ -43,8 +44,16 @@ class Plate:
 def house_style() -> Iterator[None]:
     """Whatever the user's matplotlib settings are, they are neither used nor changed."""
     settings = {
-        **seaborn.axes_style("ticks"),
-        **seaborn.plotting_context("notebook"),
+        **dict.fromkeys(["text.color", "axes.labelcolor", "axes.edgecolor"], ".15"),
+        **dict.fromkeys(["xtick.color", "ytick.color"], ".15"),
+        **dict.fromkeys(["axes.linewidth", "xtick.major.width", "ytick.major.width"], 1.25),
+        **dict.fromkeys(["xtick.major.size", "ytick.major.size"], 6),
+        **dict.fromkeys(["font.size", "axes.titlesize"], 12),
+        **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 11),
+        "axes.axisbelow": True,
+        "lines.solid_capstyle": "round",
+        "patch.edgecolor": "white",
+        "patch.force_edgecolor": True,
         "font.family": "DejaVu Sans",  # comes with matplotlib, so every machine draws alike
         "text.parse_math": False,  # a $ in a user's name stays a $
         "axes.spines.top": False,
@@ -105,11 +114,11 @@ def legend(figure: Figure) -> None:
     figure.set_figheight(figure.get_figheight() + extent.height / figure.dpi)
 
 
-def fitted(text: str, width: int) -> str:
-    """At most two lines of the given width. Labels differ at their ends, so the middle goes."""
+def fitted(text: str, width: int, most: int = 2) -> str:
+    """At most so many lines of the given width. Labels differ at their ends, so the middle goes."""
     lines = [line.replace("\0", " ") for line in textwrap.wrap(text.replace(" = ", "\0=\0"), width)]
-    if len(lines) > 2:
-        lines = [lines[0], "…" + " ".join(text.split())[1 - width :]]
+    if len(lines) > most:
+        lines = [*lines[: most - 1], "…" + " ".join(text.split())[1 - width :]]
     return "\n".join(lines)
 
 
@@ -135,15 +144,15 @@ def size_axis(axes: Axes, sizes: Sequence[float]) -> None:
 
 def view(values: Array, *shown: float, reach: float = 3) -> tuple[float, float]:
     """Axis limits that hold `shown` and all values but those so far out as to flatten the rest."""
-    values = values[np.isfinite(values)]
+    values = np.sort(values[np.isfinite(values)])
     ends = list(shown)
     if len(values):
-        low, high = np.quantile(values, [0.025, 0.975], method="nearest")
-        lower, upper = np.quantile(values, [0.25, 0.75])
+        ranks = np.round(np.array([0.025, 0.25, 0.75, 0.975]) * (len(values) - 1))
+        low, lower, upper, high = values[ranks.astype(int)]
         if upper > lower:
             low, high = np.clip([low, high], *(lower + (upper - lower) * np.array([-6, 7])))
         margin = reach * (high - low or np.ptp(values))
-        ends += [max(values.min(), low - margin), min(values.max(), high + margin)]
+        ends += [max(values[0], low - margin), min(values[-1], high + margin)]
     first, last = min(ends, default=0), max(ends, default=0)
     padding = 0.04 * (last - first) or 0.1 * abs(first) or 1
     return float(first - padding), float(last + padding)

@@ -34,7 +34,7 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
             colours: Sequence[str] = list(table["method"].map(rivalry.palette))
             axes.hlines(table["value_width"], table["low"], table["high"], colours, lw=1.2)
             axes.vlines(table["value"], table["low_width"], table["high_width"], colours, lw=1.2)
-            axes.set_title(fitted(rivalry.standings.place(contests[at]), 32))
+            axes.set_title(fitted(rivalry.standings.place(contests[at]), 32, 3))
         rivalry.nominal(axes, "coverage", upright=True)
         axes.margins(y=0.12)
         axes.set(xlabel="Coverage", ylabel="Relative width" if pooled else "Width")

@@ -25,7 +25,9 @@ def _zip(panel: Panel) -> None:
     low, high = (limit - sample.target for limit in sample.interval)
     count = min(len(low), MOST_INTERVALS)
     ranks = (np.arange(count) + 0.5) / count
-    order = np.lexsort((np.abs(low + high) / (high - low), ~sample.covered))
+    # One key, which is several times as quick to sort: misses lie above 2.
+    offset = np.nan_to_num(np.arctan(np.abs(low + high) / (high - low)), nan=1.9)
+    order = np.argsort(offset + 2 * ~sample.covered)
     chosen = order[(ranks * len(low)).astype(int)]
     low, high, covered = low[chosen], high[chosen], sample.covered[chosen]
     limits = view(np.r_[low, high], 0, reach=1)

@@ -39,7 +39,7 @@ def draw(axes: Axes, facet: Facet, hues: Sequence[str], analysis: Analysis) -> N
     names = _names_along(rows, plot.x)
     lines = list(islice(_lines(facet, names), MOST_LINES))
     if names:  # side by side
-        step = min(0.7 / len(lines), 0.15)
+        step = min(0.5 / len(lines), 0.12)
         shifts = step * (np.arange(len(lines)) - (len(lines) - 1) / 2)
         lines = [line._replace(x=line.x + at) for line, at in zip(lines, shifts, strict=True)]
     for line in lines:

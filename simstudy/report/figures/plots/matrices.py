@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import seaborn
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
@@ -18,6 +17,8 @@ SHADES = LinearSegmentedColormap.from_list("signed", [ORANGE, "#f4f4f4", BLUE])
 
 def draw(axes: Axes, facet: Facet, every: Sequence[Facet]) -> None:
     """The matrices of one setting share their colour scale."""
+    import seaborn
+
     scale = np.nanmax(np.abs(column(facet.rows, "value")))
     cells = {
         tuple(key_text(row.get(key)) for key in ("row", "column")): row.measured
