@@ -175,9 +175,9 @@ def _derived_bias(
 
 
 def bartlett_factor(nodes: Nodes, contrasts: Array) -> Array:
-    """(R,): the likelihood ratio's mean over its degrees of freedom, to order 1/n.
+    """(R, H): the likelihood ratio's mean over its degrees of freedom, to order 1/n.
 
-    The hypothesis fixes the (R, k, p) linear functions `contrasts` of the parameters.
+    Each of H hypotheses fixes k linear functions of the parameters: `contrasts` is (R, H, k, p).
     """
     cumulants, (slopes, bends) = Cumulants.on(nodes), nodes.terms.by
     assert not isinstance(cumulants.mixed, float)
@@ -204,8 +204,11 @@ def bartlett_factor(nodes: Nodes, contrasts: Array) -> Array:
         square = dot(trace, dot(covariance, trace[:, None]))
         return np.asarray(local + squared(skews) / 6 - squared(mixed) / 2 + square)
 
-    whole, tested = cumulants.covariance, contrasts.shape[1]
-    columns = product(contrasts, whole)
-    precision = inverse(product(columns, transposed(contrasts)))[0]
-    nuisance = whole - product(transposed(columns), precision, columns)
-    return np.asarray(1 + (excess(whole) - excess(nuisance)) / tested)
+    whole, factors = cumulants.covariance, []
+    of_all = excess(whole)
+    for tested in contrasts.swapaxes(0, 1):
+        columns = product(tested, whole)
+        precision = inverse(product(columns, transposed(tested)))[0]
+        nuisance = whole - product(transposed(columns), precision, columns)
+        factors.append(1 + (of_all - excess(nuisance)) / tested.shape[1])
+    return np.column_stack(factors)

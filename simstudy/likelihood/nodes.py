@@ -6,17 +6,18 @@ mean. Where no grid passes, and for other responses, the model's own sampler giv
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
 
-from simstudy.arrays import Array, Named, shape_of
+from simstudy.arrays import Array, Named, shape_of, take
 from simstudy.errors import NotApplicable
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.outcomes import WEIGHTS, Support, draws, outcomes_of
 from simstudy.likelihood.terms import Terms
+from simstudy.native.loops import compiled
 from simstudy.numerics.linalg import diagonal
 
 DRAWS = 1 << 15  # for a data set's n observations together
@@ -42,6 +43,7 @@ LATTICES = (24, 64, 256, 2048)  # numbers of whole values
 MOST_MOVES = 12  # of one grid
 NEGLIGIBLE = -70.0  # a node's log weight, beside the greatest
 CACHED_NODES = 1 << 15
+KEPT_NODES = 1 << 20  # about 100 MB
 MOST_ENTRIES = 1 << 27  # of one data set's nodes with their derivatives: a gigabyte
 
 
@@ -69,7 +71,13 @@ class Nodes:
             return np.asarray(
                 ((first * self.weights[:, None])[..., 0] @ second[..., 0].mT)[..., None]
             )
-        return np.asarray(np.einsum("rakn,rbkn->rabn", first * self.weights[:, None], second))
+        means = np.zeros((*first.shape[:2], second.shape[1], first.shape[3]))
+        _add_products(self.weights, first, second, means)
+        return means
+
+    def take(self, rows: Array) -> "Nodes":
+        terms = Terms(self.terms.value[rows], [by[rows] for by in self.terms.by], self.design[rows])
+        return replace(self, data=take(self.data, rows), weights=self.weights[rows], terms=terms)
 
     @property
     def design(self) -> Array:
@@ -101,6 +109,16 @@ class Nodes:
             squares = np.array([scores, both]) ** 2 * self.weights[:, None] ** 2
             allowed += CHANCE * np.sqrt(squares.sum(axis=(3, 4)))
         return np.asarray((np.abs([score, gap]) < allowed).all(axis=(0, 2)))
+
+
+@compiled
+def _add_products(weights: Array, first: Array, second: Array, sums: Array) -> None:
+    for r in range(len(sums)):
+        for a in range(sums.shape[1]):
+            for b in range(sums.shape[2]):
+                total = sums[r, a, b]
+                for k in range(weights.shape[1]):
+                    total[:] += weights[r, k] * first[r, a, k] * second[r, b, k]
 
 
 def summed_by_theta(matrices: Array, left: Array, right: Array) -> Array:
@@ -215,6 +233,14 @@ def _grids(support: Support) -> list[_Grid]:
     return [_Grid(support, size) for size in dict.fromkeys(sizes)]
 
 
+def most_together(likelihood: Likelihood, data: Named) -> int:
+    """About how many such data sets' nodes can be kept."""
+    outcomes = outcomes_of(likelihood, data)
+    width = shape_of(data)[1] if outcomes.covariates else 1
+    each = 2 * _grids(outcomes.supports[0])[0].size * width if outcomes.supports else DRAWS
+    return max(1, KEPT_NODES // each)
+
+
 class Expectations:
     """Remembers which rule served each data set, and where, as the next values will be near."""
 
@@ -233,11 +259,38 @@ class Expectations:
         self._rule = np.full(count, -1)  # the first that served; past the grids comes simulation
         self._places: dict[Support, Array] = {}
         self._anchor = np.full((count, likelihood.space.size), np.nan)  # where it was simulated
+        self._kept: list[tuple[Array, Nodes]] = []
+        self._home = self._anchor.copy()
 
     @property
     def simulated(self) -> Array:
         """(R,)"""
         return np.asarray(self._rule == len(self._grids))
+
+    def settle(self, rows: Array, theta: Array) -> None:
+        """Finds the rules at these values, which `at_home` then uses."""
+        room, self._home[rows] = 1.5 * KEPT_NODES, theta
+
+        def keep(nodes: Nodes, some: Array) -> Array:
+            nonlocal room
+            if (room := room - nodes.weights.size) > 0:
+                self._kept.append((rows[some], nodes.take(np.arange(len(some)))))
+            return np.zeros((len(some), 0))
+
+        self.of(keep, rows, theta, 0)
+
+    def at_home(self, function: Callable[[Nodes, Array], Array], rows: Array, width: int) -> Array:
+        """As `of`, at the values of `settle`."""
+        found, is_left = np.full((len(rows), width), np.nan), np.ones(len(rows), bool)
+        for own, nodes in self._kept:
+            if len(some := np.flatnonzero(np.isin(rows, own))):
+                places = np.searchsorted(own, rows[some])
+                chosen = nodes if np.array_equal(rows[some], own) else nodes.take(places)
+                found[some], is_left[some] = function(chosen, some).reshape(-1, width), False
+        if len(left := np.flatnonzero(is_left & (self._rule[rows] >= 0))):
+            theta = self._home[rows[left]]
+            found[left] = self.of(lambda n, some: function(n, left[some]), rows[left], theta, width)
+        return found
 
     def of(
         self, function: Callable[[Nodes, Array], Array], rows: Array, theta: Array, width: int
@@ -254,12 +307,13 @@ class Expectations:
         found = np.full((len(rows), width), np.nan)
         is_open, first = np.asarray(np.isfinite(theta).all(axis=1)), self._rule[rows]
 
-        def settle(some: Array, nodes: Nodes, rule: int, tolerance: float) -> Array:
+        def offer(some: Array, nodes: Nodes, rule: int, tolerance: float) -> Array:
             passed = nodes.hold_identities(tolerance, rule == len(self._grids))
             if passed.any():
-                found[some[passed]] = function(nodes, some).reshape(len(some), width)[passed]
-                is_open[some[passed]] = False
-                self._rule[rows[some[passed & (first[some] < 0)]]] = rule
+                own = some[passed]
+                nodes = nodes if passed.all() else nodes.take(np.flatnonzero(passed))
+                found[own], is_open[own] = function(nodes, own).reshape(len(own), width), False
+                self._rule[rows[own[first[own] < 0]]] = rule
             return passed
 
         for rule, (grid, tolerance) in enumerate(self._grids):
@@ -276,7 +330,7 @@ class Expectations:
                     some = trying[start : start + step]
                     old = centre[some], spread[some]
                     nodes, y, weights = self._on_grid(grid, rows[some], theta[some], *old)
-                    failed = ~settle(some, nodes, rule, tolerance)
+                    failed = ~offer(some, nodes, rule, tolerance)
                     if grid.is_fixed or not failed.any():
                         continue
                     some, old = some[failed], (old[0][failed], old[1][failed])
@@ -291,7 +345,7 @@ class Expectations:
             is_open &= (first < 0) | (first == len(self._grids))  # its error would show as a jump
             for one in np.flatnonzero(is_open)[:, None]:
                 if simulated := self._simulated(int(rows[one[0]]), theta[one]):
-                    settle(one, simulated, len(self._grids), ROUGH)
+                    offer(one, simulated, len(self._grids), ROUGH)
         return found
 
     def _place(self, grid: _Grid) -> Array:

@@ -106,13 +106,14 @@ def _plain_root(*_: object) -> Statistic:
 
 
 def _inverted_kind(
-    root_for: Callable[[Maxima, Sequence[int], float], Statistic],
+    root_for: Callable[[Maxima, Sequence[int], float, bool], Statistic],
     needs: Need,
     centre: Callable[[Any], Array | float] | None = None,
     has_joint: bool = True,
 ) -> Kind:
     """Its interval holds the values that its test doesn't reject.
 
+    `root_for` is told z, and whether more is wanted than which values the interval holds.
     `centre` gives a root's value at the estimate, if it knows only that one mode.
     """
 
@@ -123,7 +124,7 @@ def _inverted_kind(
         if size and root_for is _plain_root:
             roots[:, :size] = maxima.profiles.roots(nulls[:size])
         for j in range(size):
-            root = root_for(maxima, [j], z)
+            root = root_for(maxima, [j], z, with_limits)
             if with_limits:
                 if root is likelihood_root:  # `fit` looks at these again
                     found = maxima.profile_intervals(j, z)
@@ -136,7 +137,7 @@ def _inverted_kind(
         return low, high, 2 * ndtr(-np.abs(roots))
 
     def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
-        return _root_at(maxima, root_for(maxima, places, np.nan), places, nulls) ** 2
+        return _root_at(maxima, root_for(maxima, places, np.nan, True), places, nulls) ** 2
 
     def holds(maxima: Maxima, level: float, values: Array) -> Array:
         return each(maxima, level, values, with_limits=False)[2] > alpha_of(level)
@@ -152,10 +153,10 @@ KINDS: Mapping[str, Kind] = {
         lambda maxima, *_: partial(score_root, maxima), Need.DERIVATIVES, centre=lambda _: 0.0
     ),
     "bartlett": _inverted_kind(
-        lambda maxima, places, _: BartlettRoot(maxima, places), Need.EXPECTATIONS
+        lambda maxima, places, z, whole: BartlettRoot(maxima, places, None if whole else z), Need.EXPECTATIONS
     ),
     "rstar": _inverted_kind(
-        lambda maxima, places, z: ModifiedRoot(maxima, places[0], z),
+        lambda maxima, places, z, whole: ModifiedRoot(maxima, places[0], z, whole),
         Need.EXPECTATIONS,
         centre=lambda root: root.at_estimate,
         has_joint=False,

@@ -15,6 +15,7 @@ from simstudy.estimators.intercepts import is_test_of_no_effects
 from simstudy.generators.datasets import Batch
 from simstudy.generators.guard import Guard
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.nodes import most_together
 from simstudy.likelihood.outcomes import irregularity, require_expectations
 from simstudy.methods.base import Answers, Offer, Question
 from simstudy.methods.diagnostics import against_the_law
@@ -93,7 +94,12 @@ class LikelihoodMethod:
 
     def answer(self, batch: Batch, question: Question, guard: Guard) -> Iterator[Answers]:
         for replicates, data in batch.stacks():
-            yield from guard.in_halves(replicates, partial(self._fit, replicates, data, question))
+            step = len(replicates)
+            if any(KINDS[kind].needs is Need.EXPECTATIONS for kind in self.kinds):
+                step = most_together(self.likelihood, data)
+            for part in (slice(k, k + step) for k in range(0, len(replicates), step)):
+                fit = partial(self._fit, replicates[part], take(data, part), question)
+                yield from guard.in_halves(replicates[part], fit)
 
     def _maximise(self, data: Named, question: Question) -> Maxima:
         support = self.likelihood.model.support

@@ -13,9 +13,10 @@ from simstudy.estimators.correction import Correction
 from simstudy.estimators.held import climb_held
 from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.cumulants import bartlett_factor
 from simstudy.likelihood.estimands import derived_names
 from simstudy.likelihood.inference import Inference, infer
-from simstudy.likelihood.nodes import SIMULATED, Expectations
+from simstudy.likelihood.nodes import SIMULATED, Expectations, Nodes
 from simstudy.likelihood.outcomes import require_expectations
 from simstudy.likelihood.profile import Intervals, Profiles
 from simstudy.methods.matching import matched
@@ -88,9 +89,21 @@ class Maxima:
         expectations = Expectations(self.likelihood, self.centring.data)
         if not expectations.outcomes.obstacle:
             rows = np.flatnonzero(self.is_interior)
-            theta = self.centring.inward(self.theta)[rows]
-            expectations.of(lambda _, some: np.zeros((len(some), 0)), rows, theta, 0)
+            expectations.settle(rows, self.centring.inward(self.theta)[rows])
         return expectations
+
+    def bartlett_factors(self, hypotheses: Array) -> Array:
+        """(R, H) at the estimates, for the places (H, k) of the parameters that each holds."""
+
+        def factors(nodes: Nodes, rows: Array) -> Array:
+            return bartlett_factor(nodes, self.contrasts[rows][:, hypotheses])
+
+        return self.expectations.at_home(factors, np.arange(len(self.theta)), len(hypotheses))
+
+    @cached_property
+    def own_bartlett_factors(self) -> Array:
+        """(R, p): for each parameter by itself."""
+        return self.bartlett_factors(np.arange(self.theta.shape[1])[:, None])
 
     def notes_on_expectations(self) -> list[str]:
         """Their error, if they are simulated."""

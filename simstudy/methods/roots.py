@@ -54,28 +54,32 @@ class BartlettRoot:
 
     maxima: Maxima
     places: Sequence[int]
+    only_beside: float | None = None  # a z, if all that counts is on which side of it a root lies
 
     def __call__(self, fits: Restricted) -> Array:
-        held, usual = _if_regular(self.maxima, fits), self._at_estimate[fits.rows]
+        maxima, root = self.maxima, likelihood_root(fits)
+        held, usual = _if_regular(maxima, fits), self._at_estimate[fits.rows]
         held[np.isnan(usual)] = np.nan
-        factor = self._factor(fits.rows, held).clip(usual / LEEWAY, usual * LEEWAY)
-        factor = np.where(np.isnan(factor) & np.isfinite(held[:, 0]), usual, factor)
-        return _or_plain(self.maxima, fits, likelihood_root(fits) / np.sqrt(factor))
+        is_regular, contrasts = np.isfinite(held[:, 0]), maxima.contrasts[fits.rows][:, self.places]
+        if self.only_beside:
+            share = (root / self.only_beside) ** 2 / usual
+            held[(share < 1 / LEEWAY) | (share > LEEWAY)] = np.nan
+
+        def own(nodes: Nodes, some: Array) -> Array:
+            return bartlett_factor(nodes, contrasts[some, None])
+
+        factor = maxima.expectations.of(own, fits.rows, _centred(maxima, fits.rows, held), 1)[:, 0]
+        factor = factor.clip(usual / LEEWAY, usual * LEEWAY)
+        factor = np.where(np.isnan(factor) & is_regular, usual, factor)
+        return _or_plain(maxima, fits, root / np.sqrt(factor))
 
     @cached_property
     def _at_estimate(self) -> Array:
-        theta = np.where(self.maxima.is_interior[:, None], self.maxima.theta, np.nan)
-        factor = self._factor(np.arange(len(theta)), theta)
+        if len(self.places) == 1:
+            factor = self.maxima.own_bartlett_factors[:, self.places[0]]
+        else:
+            factor = self.maxima.bartlett_factors(np.array([self.places]))[:, 0]
         return np.where((CREDIBLE[0] < factor) & (factor < CREDIBLE[1]), factor, np.nan)
-
-    def _factor(self, rows: Array, theta: Array) -> Array:
-        contrasts = self.maxima.contrasts[rows][:, self.places]
-
-        def factor(nodes: Nodes, some: Array) -> Array:
-            return bartlett_factor(nodes, contrasts[some])
-
-        theta = _centred(self.maxima, rows, theta)
-        return self.maxima.expectations.of(factor, rows, theta, 1)[:, 0]
 
 
 @dataclass(frozen=True)
@@ -85,10 +89,12 @@ class ModifiedRoot:
     maxima: Maxima
     j: int
     z: float
+    has_limits: bool = True  # if not, most data sets need nothing near their estimates
 
     def __call__(self, fits: Restricted) -> Array:
         root = likelihood_root(fits)
-        roots, shifts = self._beside[:, :, fits.rows]
+        near = self._all_beside if self.has_limits else self._beside(fits.rows[abs(root) < 5 * NEAR])
+        roots, shifts = near[:, :, fits.rows]
         is_near = (roots[0] < root) & (root < roots[1])
         shift = np.where(is_near, self._between(root, roots, shifts), self._shift(fits, ~is_near))
         shift[~self._serves[fits.rows]] = np.nan
@@ -97,7 +103,7 @@ class ModifiedRoot:
     @property
     def at_estimate(self) -> Array:
         """(R,)"""
-        return np.where(self._serves, self._between(0.0, *self._beside), np.nan)
+        return np.where(self._serves, self._between(0.0, *self._all_beside), np.nan)
 
     @cached_property
     def _serves(self) -> Array:
@@ -106,10 +112,13 @@ class ModifiedRoot:
         return np.asarray(np.bincount(rows, minlength=len(self.maxima.theta)) == 1)
 
     @cached_property
-    def _beside(self) -> Array:
+    def _all_beside(self) -> Array:
+        return self._beside(np.arange(len(self.maxima.theta)))
+
+    def _beside(self, rows: Array) -> Array:
         """(2, 2, R): r and r* − r, just below and above the estimate."""
         maxima, j = self.maxima, self.j
-        space, rows = maxima.likelihood.space, np.flatnonzero(self._serves & maxima.is_interior)
+        space, rows = maxima.likelihood.space, rows[(self._serves & maxima.is_interior)[rows]]
         both = np.tile(rows, 2)
         ridges, estimate = Ridges(maxima.profiles, j, 0 * both, both, 0), maxima.theta[both, j]
         room = np.minimum(estimate - space.low[j], space.high[j] - estimate)
@@ -132,8 +141,10 @@ class ModifiedRoot:
         likelihood, data = maxima.likelihood, maxima.centring.data
         held = _centred(maxima, rows, _if_regular(maxima, fits))
         contrast = maxima.contrasts[rows, self.j]
+        asked = np.flatnonzero(wanted & np.isfinite(held).all(axis=1))
 
         def tangent_part(nodes: Nodes, some: Array) -> Array:
+            some = asked[some]
             there, slopes = nodes.elsewhere(held[some]), nodes.terms.by[0]
             assert there.design is not None
             fall = np.where(nodes.weights > 0, nodes.terms.value - there.value, 0)
@@ -143,9 +154,8 @@ class ModifiedRoot:
             sign, size = _bordered(s, q, contrast[some], scale)
             return np.column_stack([sign, size - np.linalg.slogdet(nodes.information)[1]])
 
-        wanted = wanted & np.isfinite(held).all(axis=1)
-        estimate = np.where(wanted[:, None], _centred(maxima, rows, maxima.theta[rows]), np.nan)
-        sign, size = maxima.expectations.of(tangent_part, rows, estimate, 2).T
+        sign, size = tangent = np.full((2, len(rows)), np.nan)
+        tangent[:, asked] = maxima.expectations.at_home(tangent_part, rows[asked], 2).T
         bends, top = -likelihood.provider(data).hessian(data, held, rows)[2], maxima.observed[rows]
         is_peak, nuisance = _bordered(bends, contrast, contrast, np.sqrt(diagonal(top)))
         log_u, root = size + (np.linalg.slogdet(top)[1] - nuisance) / 2, likelihood_root(fits)
