@@ -1,5 +1,6 @@
 """Verdicts: a 99% Monte Carlo interval against a tolerance band."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -178,7 +179,9 @@ def _quantities(
         ratio = no_scale or measures["variance_ratio"]
         yield "variance", ratio if cell.maximises_likelihood else yardstick
     alpha = alpha_of(cell.level)
-    for kind in dict.fromkeys([PLAIN, *sample.kinds, *(["sandwich"] if cell.misspecified else [])]):
+    # The sandwich over rows is no fair stand-in for errors that were asked to be over clusters.
+    unasked = cell.misspecified and not any(re.fullmatch(r"cr\d", kind) for kind in cell.kinds)
+    for kind in dict.fromkeys([PLAIN, *sample.kinds, *(["sandwich"] if unasked else [])]):
         if covered := measures.get(name := of_kind(kind, "coverage")):
             yield name, no_estimates or miss_ratio(covered, cell.level)
         if null and (rejected := measures.get(of_kind(kind, "rejection_rate"))):

@@ -22,6 +22,7 @@ def _predictors_of(root: Node) -> dict[Node, Design]:
     nodes = ordered([root])
     uses = Counter(arg for node in nodes for arg in node.args)
     linear: dict[Node, Design] = {}
+    held: set[Node] = set()  # data that may be no factor in a design
 
     def part(node: Node) -> Design | None:
         """A predictor that is used twice stays one of its own."""
@@ -29,8 +30,12 @@ def _predictors_of(root: Node) -> dict[Node, Design]:
         return None if design and len(design) > 1 and uses[node] > 1 else design
 
     for node in nodes:
-        if node.op == "parameter":
+        if not node.parameters and (node.op == "held" or held.intersection(node.args)):
+            held.add(node)
+        elif node.op == "parameter":
             linear[node] = {node.detail: ONE}
+        elif node.op in ("multiply", "divide") and held.intersection(node.args):
+            continue
         elif node.parameters and (design := _combined(node, [part(arg) for arg in node.args])):
             linear[node] = design
     stops = {node for node, design in linear.items() if len(design) > 1 or node.op == "parameter"}

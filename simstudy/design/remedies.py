@@ -21,6 +21,8 @@ def remedies_for(cell: Cell, check: str, wanted: Wanted, own_kind: str) -> list[
         own_kinds = ("kenward_roger" if cell.mixed.effects else "hartung_knapp",)
         if check == "coverage" and wanted is True:  # in place of `bartlett` and `rstar`
             names = ("profile", *own_kinds)
+    elif cell.fitting and cell.fitting.reader.group and wanted is True:
+        names = ("profile",)  # the corrections need independent rows
     return [
         name
         for name in names

@@ -33,7 +33,10 @@ def refusal_of(cell: Cell) -> str | None:
         return "resample=rows would break up the formula's groups. Use clusters or model"
     is_robust = isinstance(cell.estimator, FitsFormula) and cell.estimator.is_cluster_robust
     is_robust &= bool(getattr(cell.estimator, "inference", None) or not cell.resampling)
-    if is_robust and not (cell.fitting and CLUSTER in cell.fitting.reader.roles):
+    if is_robust and cell.fitting and (group := cell.fitting.reader.group):
+        if cell.fitting.reader.roles.get(CLUSTER, group) != group:
+            return f"with random effects, the clusters of robust errors are their groups, {group}"
+    elif is_robust and not (cell.fitting and CLUSTER in cell.fitting.reader.roles):
         return "cluster-robust errors need a formula, and the labels in estimator.cluster=NAME"
     if cell.mixed:
         return cell.mixed.refusal(cell.estimator)

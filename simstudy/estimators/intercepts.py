@@ -11,13 +11,13 @@ from simstudy.formulas.clusters import by_cluster_count
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.held import Climb
-from simstudy.likelihood.integrated import Integrated, with_signed_sd
+from simstudy.likelihood.integrated import AWAY, Integrated, with_signed_sd
 from simstudy.likelihood.maxima import Ends
 from simstudy.likelihood.starts import starts
 from simstudy.models.composed.mixed import SD, Mixed
 from simstudy.records import Status
 
-KINDS = ("wald", "profile", "sandwich")
+KINDS = ("wald", "profile", "sandwich", "cr0", "cr1", "cr3")
 MOST_ITERATIONS = 30  # a climb takes under 10, unless the SD is too large for the quadrature
 LEVEL = 1e-9  # a difference in log-likelihood that rounding may make
 ONE_CLUSTER = "one cluster can't tell the SD of the clusters"
@@ -140,21 +140,22 @@ def _climbed(
     else:
         start[:, -1] = np.log(likelihood.off_zero(data, rows, space.constrain(start))[:, -1])
         end = estimator.climb(likelihood, data, rows, start)
-        _prefer_zero(estimator.climb, likelihood, data, end, zero, ended <= Status.BOUNDARY)
+        _try_other_maximum(estimator.climb, likelihood, data, end, zero, ended <= Status.BOUNDARY)
     end.u = centring.outward(end.u)
     return end
 
 
-def _prefer_zero(
-    climb: Climb,
-    likelihood: Likelihood,
-    data: Named,
-    end: Ends,
-    zero: Array,
-    is_peak: Array,
+def _try_other_maximum(
+    climb: Climb, likelihood: Integrated, data: Named, end: Ends, zero: Array, is_peak: Array
 ) -> None:
-    """With unequal clusters, an SD of 0 may be a second maximum."""
-    rows = np.flatnonzero(is_peak & (end.status != Status.BOUNDARY))
-    height = likelihood.objective(data)(rows, zero[rows])
-    if len(rows := rows[height > end.loglik[rows] + LEVEL]):
-        end.put(rows, climb(likelihood, data, rows, zero[rows]))
+    """With unequal clusters there may be two, of which one has an SD of 0."""
+    is_zero = end.u[:, -1] == zero[:, -1]
+    inside, rows = np.flatnonzero(is_peak & ~is_zero), np.flatnonzero(is_zero)
+    inside = inside[likelihood.objective(data)(inside, zero[inside]) > end.loglik[inside] + LEVEL]
+    moments = likelihood.moments(data, rows, likelihood.space.constrain(end.u[rows]))
+    (away := end.u[rows])[:, -1] = np.log(moments.error * np.expm1(AWAY / 2)) / 2
+    start = np.vstack([zero[inside], away[moments.are_unequal]])
+    if len(rows := np.concatenate([inside, rows[moments.are_unequal]])):
+        other = climb(likelihood, data, rows, start)
+        better = np.flatnonzero(other.is_peak & (other.loglik > end.loglik[rows] + LEVEL))
+        end.put(rows[better], other.take(better))

@@ -1,11 +1,13 @@
 """A model's likelihood as a function of its estimated parameters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.compilation import Compilation
+from simstudy.compiler.parts import with_steady_design
 from simstudy.likelihood.chunks import in_chunks, summed
 from simstudy.likelihood.providers.choice import compilation_for, em_kernel_for, provider_for
 from simstudy.likelihood.providers.compiled import Compiled
@@ -128,9 +130,13 @@ class Likelihood:
         loglik, hessian, products = self.provider(data).hessian_and_products(data, u)
         return loglik, held_on_edges(self.space, u, u, hessian)[1], products
 
-    def terms(self, data: Named, theta: Array, order: int) -> Terms:
-        """Each observation's term, with its derivatives up to an `order` of at most 3."""
+    def terms(self, data: Named, theta: Array, order: int, responses: Sequence[str] = ()) -> Terms:
+        """Each observation's term, with its derivatives up to an `order` of at most 3.
+
+        Their design doesn't depend on the arrays `responses`.
+        """
         if self.use_formulas and (program := self.compilation(data).program):
+            program = with_steady_design(program, tuple(responses)) if responses else program
             return Compiled(self.model, self.space, program).terms(data, theta, order)
         return Differences(self.model, self.space).terms(data, theta, order)
 

@@ -49,7 +49,8 @@ def log_integrals(sums: Sums, sd: Array, nodes: int, order: int) -> list[Array]:
         value, bend = centre[0][:, 0], centre[2][:, 0, -1, -1]
     else:
         value, _, bend = sums.slopes(np.arange(len(sd)), sd * mode, sd * spread).T[:3]
-    spread = 1 / np.sqrt(1 - sd * sd * bend)
+    # Nodes spread no wider than z does without the data, or a flat top would scatter them.
+    spread = 1 / np.sqrt(1 - sd * sd * (bend if nodes == 1 else np.minimum(bend, 0)))
     logs = value - mode * mode / 2 + np.log(spread)
     if nodes == 1:
         around, shares = centre if order else [], np.ones((len(sd), 1))
@@ -151,7 +152,9 @@ def _differentiate(
         s, middle, up, down, out = sd[c], second[c, 0], second[c, 1], second[c, 2], hessian[c]
         slope, bend, across = first[c, 0, last], middle[last, last], 0.5 / nudge[c]
         variance = 1 / (1 - s * s * bend)
-        spread, skew = np.sqrt(variance), (up[last, last] - down[last, last]) * across
+        follows = variance if len(places) == 1 or bend < 0 else 0.0  # whether the spread does
+        spread = np.sqrt(variance) if follows else 1.0
+        skew = (up[last, last] - down[last, last]) * across
         for j in range(size):
             is_sd = j == last
             moves[j] = (s * bend * mode[c] + slope if is_sd else s * middle[last, j]) * variance
@@ -160,7 +163,7 @@ def _differentiate(
             third[j] = skew * carried[j] + (
                 0.0 if is_sd else (up[last, j] - down[last, j]) * across
             )
-            widening[j] = (third[j] / 2 + (bend if is_sd else 0.0)) * s * variance
+            widening[j] = (third[j] / 2 + (bend if is_sd else 0.0)) * s * follows
             gradient[c, j], with_moves[j], with_widening[j], by_sd[j] = 0.0, 0.0, 0.0, 1.0
             for i in range(wanted):
                 out[j, i] = 0.0
@@ -190,7 +193,7 @@ def _differentiate(
                         )
 
         # What the second derivatives of the mode and the spread add.
-        of_spread = (1 + stretch) * variance / 2
+        of_spread = (1 + stretch) * follows / 2
         of_mode = (tilt + of_spread * s * s * skew) * variance
         even, odd = 2 * of_spread * across * across, of_mode * across / 2
         corner = _mixed(up, middle, down, last, last, even, odd)

@@ -1,19 +1,16 @@
 """The likelihood of a regression with a random intercept, whose terms are those of its clusters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.compiler.compilation import Compilation
-from simstudy.compiler.graph import ZERO
 from simstudy.compiler.kernel import paired
 from simstudy.compiler.parts import moved_and_steady
-from simstudy.compiler.program import Program
 from simstudy.likelihood.blocks import Chunk, blocks_of
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.hermite import Sums, log_integrals
@@ -28,10 +25,10 @@ from simstudy.numerics.space import Space
 NODES = 15
 CHUNK_CLUSTERS, CHUNK_VALUES = 1 << 12, 1 << 19  # the second counts the entries of Hessians
 LEAST_START = 0.3  # of the SD, in standard errors of one cluster's intercept
+UNEQUAL = 1.2  # 1 plus the squared coefficient of variation of the clusters' information
+AWAY = 3.5  # log(1 + SD² / `Moments.error`), for a second start
 AS_ZERO = 1e-80  # an SD that stands for the edge
 STENCIL = 0.03  # in SDs of the intercept given the data, for a family without exact derivatives
-
-_parts: WeakKeyDictionary[Program, list[Program]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Moments:
 
     between: Array  # a rough estimate of the intercepts' variance, which may be below 0
     error: Array  # the variance of one's estimate from its own rows
-    imbalance: Array  # 1 if all tell as much, and otherwise more
+    are_unequal: Array  # in how much they tell
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +60,10 @@ class Integrated(Likelihood):
         }
         space = _space_of_rows(self.space, shifted=False)
         return replace(Likelihood(**own), model=self.model.conditional, space=space)
+
+    @property
+    def finer(self) -> "Integrated":
+        return replace(self, nodes=max(2 * self.nodes + 1, NODES))
 
     @cached_property
     def _rows(self) -> Likelihood:
@@ -98,10 +99,9 @@ class Integrated(Likelihood):
 
     def total_score(self, data: Named, theta: Array) -> tuple[Array, Array]:
         """The score is by a finer rule, as studies rely on its mean being 0 at the truth."""
-        finer = replace(self, nodes=2 * self.nodes + 1)
-        return self.loglik(data, theta), finer.provider(data).gradient(data, theta)[1]
+        return self.loglik(data, theta), self.finer.provider(data).gradient(data, theta)[1]
 
-    def terms(self, data: Named, theta: Array, order: int) -> Terms:
+    def terms(self, data: Named, theta: Array, order: int, responses: Sequence[str] = ()) -> Terms:
         return self.provider(data).terms(data, theta, order)
 
     def differences(self, data: Named, u: Array, steps: Array) -> list[Array]:
@@ -125,10 +125,7 @@ def _moved_and_steady(rows: Differences) -> list[Differences]:
     """What the intercept doesn't move, such as a factorial, is spared the nodes."""
     if not isinstance(rows, Compiled):
         return [rows]
-    if (whole := rows.program) not in _parts:
-        terms = moved_and_steady(whole.term, whole.by[-1])
-        _parts[whole] = [whole.of_part(term) for term in terms if term is not ZERO]
-    return [replace(rows, program=part) for part in _parts[whole]]
+    return [replace(rows, program=part) for part in moved_and_steady(rows.program)]
 
 
 @dataclass(frozen=True)
@@ -192,7 +189,9 @@ class _Values(Differences):
             _, slope, bend = _sums(self.moved, chunk, points).slopes(each, zeros, zeros).T[:3]
             chunk.add(np.column_stack([slope**2 + bend, bend**2, np.abs(bend), bend != 0]), totals)
         excess, squares, information, count = totals.T
-        return Moments(excess / squares, information / squares, count * squares / information**2)
+        return Moments(
+            excess / squares, information / squares, count * squares > UNEQUAL * information**2
+        )
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ refined until two identities hold: the score has mean 0, and its variance is min
 mean. Where no grid passes, and for other responses, the model's own sampler gives the nodes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -58,12 +58,12 @@ class Nodes:
     data: Named  # (R, K·N)
     weights: Array  # (R, K, N)
     terms: Terms  # with K·N split likewise, and a `design` (R, m, p, N)
-    by_theta: bool = False  # the parameters themselves serve as predictors
+    responses: Sequence[str] = ()  # the arrays that differ between an observation's outcomes
 
     def elsewhere(self, theta: Array) -> Terms:
         """The same outcomes' terms and scores under other values."""
         shape = self.weights.shape[1:]
-        return split_terms(self.likelihood, self.data, theta, 1, shape, self.by_theta)
+        return split_terms(self.likelihood, self.data, theta, 1, shape, self.responses)
 
     def mean(self, first: Array, second: Array) -> Array:
         """(R, a, b, N): each observation's mean product of (R, a, K, N) and (R, b, K, N)."""
@@ -104,10 +104,14 @@ class Nodes:
         variance, count = diagonal(self.information), self.weights.sum(axis=(1, 2))[:, None]
         allowed = tolerance * np.array([np.sqrt(count * variance), variance])
         if simulated:
-            scores = np.einsum("rakn,rajn->rjkn", slopes, self.design)
-            both = scores**2 + np.einsum("rabkn,rajn,rbjn->rjkn", bends, self.design, self.design)
-            squares = np.array([scores, both]) ** 2 * self.weights[:, None] ** 2
-            allowed += CHANCE * np.sqrt(squares.sum(axis=(3, 4)))
+            pairs = (
+                slopes[:, :, None] * slopes[:, None] + bends,
+                self.design[:, :, None] * self.design[:, None],
+            )
+            for k, (own, design) in enumerate([(slopes, self.design), pairs]):
+                own, design = (a.reshape(len(a), -1, *a.shape[-2:]) for a in (own, design))
+                squares = self.mean(own * self.weights[:, None], own)
+                allowed[k] += CHANCE * np.sqrt(diagonal(summed_by_theta(squares, design, design)))
         return np.asarray((np.abs([score, gap]) < allowed).all(axis=(0, 2)))
 
 
@@ -133,13 +137,11 @@ def split_terms(
     theta: Array,
     order: int,
     shape: tuple[int, ...],
-    by_theta: bool = False,
+    responses: Sequence[str] = (),
 ) -> Terms:
     """The last axis is split into `shape`. Derivatives past all use, as in a far tail, are 0."""
-    terms, size = likelihood.terms(data, theta, order), likelihood.space.size
+    terms, size = likelihood.terms(data, theta, order, responses), likelihood.space.size
     by, design = list(terms.by), terms.design
-    if design is not None and by_theta:
-        by, design = [terms.by_theta(k + 1) for k in range(order)], None
     if design is None:
         design = np.broadcast_to(np.eye(size)[..., None], (len(theta), size, size, shape[1]))
     design = design[..., : shape[1]]
@@ -249,7 +251,6 @@ class Expectations:
         self.outcomes = outcomes = outcomes_of(likelihood, data)
         count, self._n = shape_of(data)
         self._width = self._n if outcomes.covariates else 1
-        self._by_theta = outcomes.design_varies and not outcomes.covariates
         fine = TOLERANCE[bool(likelihood.compilation(data).program)]
         self._most = MOST_ENTRIES // (self._width * (2 * likelihood.space.size + 8))
         each = [_grids(support) for support in outcomes.supports]
@@ -416,14 +417,12 @@ class Expectations:
             else:
                 array = np.repeat(array[rows, None], size, axis=1)
             arrays[name] = array.reshape(len(rows), size * self._width, *array.shape[3:])
-        is_flat = outcomes.design_varies and outcomes.covariates  # each node has its own design
-        data, shape = Named(**arrays), (1, size * self._width) if is_flat else (size, self._width)
-        return data, split_terms(self.likelihood, data, theta, 2, shape, self._by_theta)
+        data, shape = Named(**arrays), (size, self._width)
+        return data, split_terms(self.likelihood, data, theta, 2, shape, outcomes.responses)
 
     def _nodes(self, rows: Array, data: Named, terms: Terms, weights: Array) -> Nodes:
         if not self.outcomes.covariates:
             weights = weights * self._n
         elif self.outcomes.weighted:
             weights = weights * self.data.weights[rows, None]
-        weights = weights.reshape(terms.value.shape)
-        return Nodes(self.likelihood, data, weights, terms, self._by_theta)
+        return Nodes(self.likelihood, data, weights, terms, self.outcomes.responses)

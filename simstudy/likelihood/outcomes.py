@@ -37,7 +37,6 @@ class Outcomes:
     can_draw: bool  # given the covariates
     weighted: bool = False  # the array WEIGHTS multiplies each term
     canonical: bool = False  # the Hessian is the same whatever the responses
-    design_varies: bool = False  # the linear predictors involve the responses
     obstacle: str = ""  # why no expectation can be taken
 
 
@@ -184,20 +183,19 @@ def _with_derivatives(
     arrays, support = vars(data), next(iter(outcomes.supports), Real())
     others = {name: _another(arrays[name], support) for name in outcomes.responses}
     try:
-        here, there = (likelihood.terms(own, theta, 2) for own in (data, Named(**arrays | others)))
+        both = [
+            likelihood.terms(own, theta, 2, outcomes.responses)
+            for own in (data, Named(**arrays | others))
+        ]
     except (IndexError, ValueError):  # a table or a check in `logpdf`
-        return replace(outcomes, design_varies=True)
-    varies = here.design is not None and not np.array_equal(here.design, there.design)  # type: ignore[arg-type]
-    bends = [
-        each.by_theta(2) if varies or likelihood.space.known else each.by[1]
-        for each in (here, there)
-    ]
+        return outcomes
+    bends = [each.by_theta(2) if likelihood.space.known else each.by[1] for each in both]
     tolerance = 1e-9 if likelihood.compilation(data).program else 1e-4
     size = np.abs(bends[0]).max(axis=-1, keepdims=True)
     canonical = bool(outcomes.supports) and bool(
         (np.abs(bends[0] - bends[1]) <= tolerance * size).all()
     )
-    return replace(outcomes, canonical=canonical, design_varies=varies)
+    return replace(outcomes, canonical=canonical)
 
 
 def _another(y: Array, support: Interval) -> Array:

@@ -14,7 +14,7 @@ from simstudy.arrays import Array
 from simstudy.likelihood.centring import Centring
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.held import SETTLED
-from simstudy.likelihood.integrated import Integrated, Moments, with_signed_sd
+from simstudy.likelihood.integrated import AWAY, Integrated, Moments, with_signed_sd
 from simstudy.models.composed.mixed import SD
 from simstudy.native.loops import compiled
 from simstudy.numerics.crossing import LONGEST_BOUNDED_STEP
@@ -24,8 +24,7 @@ from simstudy.numerics.space import Space
 
 CACHED_ENTRIES = 1 << 16
 STIFFNESS = 100  # added to the held parameter's curvature, as only the others' must be a peak's
-UNEQUAL = 1.2  # an imbalance of clusters
-AWAY, STRIDE = 3.5, 0.7  # in an SD's coordinate: a second start, and the longest step
+STRIDE = 0.7  # the longest step in an SD's coordinate
 NEAR_ZERO = 1e-4  # a share of a cluster's error variance; any nearer, and the curvature is lost
 
 
@@ -250,7 +249,7 @@ class _ToZeroSD(Shortcuts):
     def _settled(self, start: Array, targets: Array, z: float) -> tuple[Array, Array]:
         """With unequal clusters a held fit may have two maxima, of which one has an SD of 0."""
         ends, heights = super()._settled(start, targets, z)
-        other = np.where(self._moments.imbalance[:, None, None] > UNEQUAL, ends, np.nan)
+        other = np.where(self._moments.are_unequal[:, None, None], ends, np.nan)
         other[..., -1] = np.where(ends[..., -1] == 0, AWAY, 0)
         other[(ends[:, -1, -1] == 0) | (z >= 0), -1] = np.nan  # the SD's own interval may reach 0
         other, height = super()._settled(other, np.einsum("fjj->fj", other).flatten(), 0.0)

@@ -88,15 +88,19 @@ def profile_deviances(maxima: Maxima, target: Array) -> Array:
 
 
 def _clustered_kind(robust: Callable[[Maxima, Sequence[int]], Robust]) -> Kind:
+    def has_se(maxima: Maxima) -> Array:
+        assert maxima.inference.se is not None
+        return np.asarray(np.isfinite(maxima.inference.se) & maxima.has_estimate[:, None])
+
     def single(maxima: Maxima, level: float, nulls: Array) -> Limits:
         found, size = np.full((3, *maxima.inference.estimate.shape), np.nan), maxima.theta.shape[1]
         own = robust(maxima, list(range(size))).limits(maxima.theta, nulls[:size], level)
-        found[:, :, :size] = np.where(maxima.is_interior[:, None], own, np.nan)
+        found[:, :, :size] = np.where(has_se(maxima)[:, :size], own, np.nan)
         return found[0], found[1], found[2]
 
     def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
         p_value = robust(maxima, places).p_value(maxima.theta[:, places] - nulls)
-        return np.where(maxima.is_interior, chdtri(len(places), p_value), np.nan)
+        return np.where(has_se(maxima)[:, places].all(axis=1), chdtri(len(places), p_value), np.nan)
 
     return Kind(single, joint, serves_derived=False, needs=Need.DERIVATIVES)
 
@@ -153,7 +157,8 @@ KINDS: Mapping[str, Kind] = {
         lambda maxima, *_: partial(score_root, maxima), Need.DERIVATIVES, centre=lambda _: 0.0
     ),
     "bartlett": _inverted_kind(
-        lambda maxima, places, z, whole: BartlettRoot(maxima, places, None if whole else z), Need.EXPECTATIONS
+        lambda maxima, places, z, whole: BartlettRoot(maxima, places, None if whole else z),
+        Need.EXPECTATIONS,
     ),
     "rstar": _inverted_kind(
         lambda maxima, places, z, whole: ModifiedRoot(maxima, places[0], z, whole),

@@ -93,7 +93,9 @@ class ModifiedRoot:
 
     def __call__(self, fits: Restricted) -> Array:
         root = likelihood_root(fits)
-        near = self._all_beside if self.has_limits else self._beside(fits.rows[abs(root) < 5 * NEAR])
+        near = (
+            self._all_beside if self.has_limits else self._beside(fits.rows[abs(root) < 5 * NEAR])
+        )
         roots, shifts = near[:, :, fits.rows]
         is_near = (roots[0] < root) & (root < roots[1])
         shift = np.where(is_near, self._between(root, roots, shifts), self._shift(fits, ~is_near))

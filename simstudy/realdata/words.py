@@ -10,6 +10,7 @@ import numpy as np
 from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, rounded, short
 from simstudy.arrays import Array
 from simstudy.estimators.partial_likelihood import PartialMaximum
+from simstudy.likelihood.integrated import Integrated
 from simstudy.likelihood.kinks import source_of_errors
 from simstudy.realdata.corrections import cautions_on_corrections
 from simstudy.realdata.examination import Examination
@@ -248,6 +249,7 @@ def _cautions(found: Examination) -> Iterator[str]:
     if names := listed(k for k, p in profiles.items() if isnan(p.low) or isnan(p.high)):
         yield f"The profile of {names} could not be followed to its limit, shown as {NO_VALUE}."
     yield from cautions_on_corrections(found)
+    yield from _cautions_on_nodes(found)
     lowest = min((float(p.least_deviance) for p in profiles.values()), default=0)
     highest = max([found.loglik, *(loglik for _, loglik in found.other_modes)])
     if found.loglik - lowest / 2 > highest + 5e-4:
@@ -255,6 +257,21 @@ def _cautions(found: Examination) -> Iterator[str]:
             f"The profiles met a log-likelihood of {_loglik(found.loglik - lowest / 2)}, so this "
             "is not the highest maximum. Try more starts, as in estimator.starts=100."
         )
+
+
+def _cautions_on_nodes(found: Examination) -> Iterator[str]:
+    if isinstance(likelihood := found.likelihood, Integrated) and found.covariance is not None:
+        assert found.theta is not None
+        with np.errstate(all="ignore"):
+            score = np.nan_to_num(likelihood.total_score(found.prepared, found.theta[None])[1][0])
+        covariance = np.nan_to_num(found.covariance)
+        moves = np.abs(covariance @ score) / np.sqrt(covariance.diagonal() + 1e-300)
+        if moves.max() > 0.05:
+            yield (
+                f"The quadrature is too coarse here: with {likelihood.finer.nodes} nodes, "
+                f"{likelihood.space.names[moves.argmax()]} would move by about {moves.max():.2f} "
+                "standard errors. Raise estimator.nodes."
+            )
 
 
 def _assigned(values: Mapping[str, Any]) -> str:

@@ -38,7 +38,10 @@ def with_modes(
 
     Where those have several modes, larger ones that are still at most half of `n` may have one.
     """
-    size, scenarios = SIZE * of_rows(fitted).space.size, (of_rows(generating), of_rows(fitted))
+    size, scenarios = (
+        SIZE * max(of_rows(fitted).space.size, 1),
+        (of_rows(generating), of_rows(fitted)),
+    )
     modes = _modes(*scenarios, size)
     doublings = min((n // (2 * size)).bit_length() - 1, MOST_DOUBLINGS)
     if is_rare := modes is Modes.MANY and doublings > 0 and likelihood.smooth:

@@ -1,6 +1,7 @@
 """Corrections that are known in closed form, from `logpdf` and `sample` alone."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,10 +9,13 @@ from bare_models import BySigma, ByVariance, Censored, Gamma, Untraced, Waiting
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from measured import assert_near, measured
+from regressions import cell
 from scipy import special, stats
 
 import simstudy
 from simstudy import tools
+from simstudy.design.describe import describe
+from simstudy.engine.replicates import simulate
 
 Y = np.array([0.3, 1, 2, 0.1, 4, 0.7])
 N, Z = len(Y), stats.norm.ppf(0.975)
@@ -245,3 +249,26 @@ def test_grouped_data_have_no_prediction(run):
     model = {"name": "regression", "formula": "y ~ 1 + (1 | g)", "groups": {"g": {"size": 5}}}
     study = run(model=model | {"random": {"g": {"sd": 1}}}, estimator="mle", n=10, replicates=2)
     assert study.summary.second_order.isna().all()
+
+
+GAMMA_REGRESSION = {"family": "gamma", "formula": "y ~ x", "beta": {"x": 0.5}}
+
+
+@pytest.mark.parametrize("kind", ["bartlett", "rstar"])
+def test_coverage_alone_is_that_of_the_limits(kind):
+    one = cell(6, {"name": "mle", "inference": [kind]}, keys={"level": 0.6}, **GAMMA_REGRESSION)
+    record = describe(one)
+    targets = np.array([estimand.target for estimand in record.estimands])
+    fits, quick = (simulate(one, replace(record, coverage_only=only), 0, 60) for only in (0, 1))
+    covers = (fits.low <= targets) & (targets <= fits.high)
+    assert 0.4 < covers.mean() < 0.8
+    assert (np.isinf(quick.high) == covers).all()
+
+
+@pytest.mark.loops("likelihood.nodes")
+def test_nodes_that_are_not_kept_give_the_same_bits(monkeypatch):
+    one = cell(5, {"name": "mle", "inference": ["rstar"]}, **GAMMA_REGRESSION)
+    record = describe(one)
+    kept = simulate(one, record, 0, 2)
+    monkeypatch.setattr("simstudy.likelihood.nodes.KEPT_NODES", 1)
+    assert (simulate(one, record, 0, 2).high == kept.high).all()

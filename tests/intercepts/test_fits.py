@@ -99,11 +99,12 @@ def test_the_order_and_the_labels_change_nothing():
 
 def test_at_an_sd_of_zero_the_coefficients_are_those_of_independent_rows():
     data = pd.DataFrame({"g": np.repeat(range(5), 4), "x": [0, 0, 1, 1] * 5, "y": [1, 2, 2, 5] * 5})
-    keys = {"family": "poisson", "inference": ["wald", "profile"]}
+    data.loc[[0, 7], "y"] += 1
+    keys = {"family": "poisson", "inference": ["wald", "profile", "cr1"], "cluster": "g"}
     found = fitted(data, NAMES, formula="y ~ x + (1 | g)", **keys)
     plain = fitted(data, NAMES[:2], formula="y ~ x", **keys)
     assert found.attrs["status"] is Status.BOUNDARY
-    columns = ["estimate", "se", "low", "high"]
+    columns = ["estimate", "se", "low", "high", "cr1_high"]
     assert found[columns].to_numpy()[:2] == pytest.approx(plain[columns].to_numpy(), abs=1e-6)
     sd = found.loc["sd_Intercept"]
     assert (sd.estimate, sd.profile_low, sd.profile_p_value) == (0, 0, 1)
@@ -157,3 +158,24 @@ def test_fit_tests_an_sd_of_zero_only_by_the_likelihood_ratio():
     sd = found.table.iloc[-1]
     assert np.isnan(sd.wald_p_value)
     assert sd.profile_p_value == pytest.approx(stats.chi2.sf(ratio, 1) / 2, rel=1e-5)
+
+
+def test_robust_errors_take_the_groups_as_clusters():
+    data, keys = frame(family="poisson"), {"formula": GROUPED["formula"], "family": "poisson"}
+    found = fitted(data, NAMES, inference=["cr0", "cr3"], **keys)
+    left_out = np.array([fitted(data[data.g != g], NAMES, **keys).estimate for g in range(12)])
+    jackknife = np.sqrt(11 / 12 * ((left_out - found.estimate.to_numpy()) ** 2).sum(axis=0))
+    for kind, se in (("cr0", found.sandwich_se.to_numpy()), ("cr3", jackknife)):
+        reach = (found[f"{kind}_high"] - found.estimate).to_numpy()
+        assert reach == pytest.approx(stats.t.ppf(0.975, 11) * se, rel=1e-5)
+    with pytest.raises(InputError, match="their groups, g"):
+        fitted(data.assign(region=data.g // 2), NAMES, cluster="region", **keys)
+
+
+def test_fit_says_when_more_nodes_would_move_an_estimate():
+    data = frame(60, family="bernoulli", random={"g": {"sd": 4}})
+    keys = {"formula": GROUPED["formula"], "family": "bernoulli", "inference": ["wald"]}
+    coarse, fine = (simstudy.fit(data, estimator={"nodes": k}, **keys) for k in (1, 60))
+    assert ((coarse.table.estimate - fine.table.estimate).abs() / fine.table.se).max() > 0.1
+    assert "too coarse" in str(coarse)
+    assert "too coarse" not in str(fine)

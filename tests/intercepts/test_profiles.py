@@ -5,9 +5,7 @@ import pytest
 from regressions import cell, drawn, run
 from scipy import optimize, special, stats
 
-from simstudy.design.describe import describe
-from simstudy.engine.replicates import simulate
-from simstudy.likelihood import blocks, hermite, shortcuts
+from simstudy.methods.maxima import maximise
 
 UNEQUAL = {
     "family": "poisson",
@@ -20,7 +18,6 @@ UNEQUAL = {
     "beta": {"trt": 0.4, "x": 0.3},
     "random": {"g": {"sd": 0.5}},
 }
-LOOPS = {blocks: ["_add"], hermite: ["_place", "_step", "_differentiate"], shortcuts: ["_advance"]}
 Z = np.linspace(-7, 7, 281)
 
 
@@ -67,13 +64,15 @@ def test_limits_and_tests_follow_the_higher_of_two_maxima():
     ("nodes", "model"),
     [(1, {}), (4, {}), (3, {"formula": "y ~ 0 + (1 | g)", "beta": {}, "covariates": {}})],
 )
-def test_the_loops_give_the_same_as_python(nodes, model, monkeypatch):
-    one = cell(6, {"name": "mle", "inference": ["profile"], "nodes": nodes}, **UNEQUAL | model)
-    record = describe(one)
-    quick = simulate(one, record, 0, 3)
-    for module, names in LOOPS.items():
-        for name in names:
-            monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
-    plain = simulate(one, record, 0, 3)
-    for name in ("estimate", "se", "sandwich_se", "low", "high", "p_value"):
-        assert plain.columns[name] == pytest.approx(quick.columns[name], abs=1e-5, nan_ok=True)
+@pytest.mark.loops("likelihood.blocks", "likelihood.hermite", "likelihood.shortcuts")
+def test_with_any_rule_the_limits_are_those_of_a_plain_climb(nodes, model):
+    one = cell(6, {"name": "mle", "nodes": nodes}, **UNEQUAL | model)
+    with np.errstate(all="ignore"):
+        data = one.fitting.reader.prepared(drawn(one, 2))
+        maxima = maximise(one.estimator, one.likelihood, data, None)
+        for j, estimate in enumerate(maxima.theta.T):
+            found = maxima.profile_intervals(j, 1.96)
+            assert ((found.low <= estimate) & (estimate < found.high)).all()
+            for row, high in enumerate(found.high):
+                climbed = maxima.profiles.at([j], np.array([high]), rows=np.array([row]))
+                assert climbed.deviance[0] == pytest.approx(1.96**2, abs=1e-4)

@@ -73,6 +73,8 @@ def sequel_of(case: Case, found: Examination) -> Sequel:
         model |= _own_family(case, values)
     if reader.group:
         said.append(f"n counts the groups of {reader.group}, and each draws new random effects.")
+    elif "cluster" in roles:
+        said.append("The rows are independent, so this can't show what dependence would do.")
     design = {name: np.repeat(column, copies) for name, column in design.items()}
     if limits is not None:
         design, model["censoring"] = design | {LIMIT: limits}, {"at": LIMIT}

@@ -26,10 +26,10 @@ def case_lines(case: Case) -> Iterator[Line]:
     cell, fitting, arrays = case.cell, case.cell.surveyed, vars(case.prepared)
     reader, family = fitting.reader, fitting.family
     size = counted(cell.n, "observation")
-    if reader.group:
+    if "cluster" in arrays:
         sizes = np.unique(arrays["cluster"], return_counts=True)[1]
         each = " to ".join(f"{own:,}" for own in dict.fromkeys([sizes.min(), sizes.max()]))
-        size += f" in {counted(len(sizes), 'group')} of {each}"
+        size += f" in {counted(len(sizes), 'group' if reader.group else 'cluster')} of {each}"
     if "event" in arrays:
         size += f", {int((arrays['event'] == 0).sum()):,} censored"
     roles = "; ".join(f"{k} = {key_text(own)}" for k, own in reader.roles.items() if k != own)
