@@ -144,7 +144,7 @@ class Cell:
             likelihood = with_modes(likelihood, generating, fitted, n)
         return self.estimator.likelihood(likelihood)
 
-    @property
+    @cached_property
     def truths(self) -> Sequence[Truth]:
         """The declared estimands or, where theory gives none, the generator's numbers."""
         values, sources = {**self.generator.values, "n": self.n}, self.aims.estimands

@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 from simstudy.arrays import Array, Named, take
 from simstudy.formulas.clusters import Clusters, by_cluster_count
 from simstudy.numerics.linalg import diagonal
-from simstudy.numerics.wald import wald_interval, wald_p_value, wald_statistic
+from simstudy.numerics.wald import Limits, wald_limits, wald_statistic
 
 CHUNK_VALUES = 1 << 19
 WHOLE_LEVERAGE = 1e-10  # from 1: the cluster has a coefficient to itself
@@ -23,9 +23,9 @@ class Robust:
     df: Array  # (R, k) of each one's t
     joint_df: Array | None = None  # (R,) of Hotelling's T² for all k; without it, F's are `df`
 
-    def limits(self, estimate: Array, nulls: Array, level: float) -> tuple[Array, Array, Array]:
+    def limits(self, estimate: Array, nulls: Array, level: float) -> Limits:
         se, df = np.sqrt(diagonal(self.covariance)), self.df
-        return *wald_interval(estimate, se, level, df), wald_p_value(estimate, se, nulls, df)
+        return wald_limits(estimate, se, level, nulls, df)
 
     def p_value(self, error: Array) -> Array:
         size, df = error.shape[1], self.df[:, 0]

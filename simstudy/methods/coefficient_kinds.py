@@ -17,15 +17,13 @@ from simstudy.formulas.cluster_robust import Leverages, Robust, assembled, from_
 from simstudy.formulas.clusters import Clusters
 from simstudy.numerics.crossing import limits
 from simstudy.numerics.linalg import diagonal, product, transposed
-from simstudy.numerics.wald import critical_value, wald_interval, wald_p_value, wald_statistic
+from simstudy.numerics.wald import Limits, critical_value, wald_limits, wald_statistic
 
 
 class Kind(Protocol):
     """`places` are those of some coefficients, and `nulls` the values to test them against."""
 
-    def single(
-        self, solution: Any, places: Sequence[int], nulls: Array, level: float
-    ) -> tuple[Array, Array, Array]:
+    def single(self, solution: Any, places: Sequence[int], nulls: Array, level: float) -> Limits:
         """Low, high and p-value, each (R, k)."""
 
     def joint(self, solution: Any, places: Sequence[int], nulls: Array) -> Array:
@@ -40,14 +38,14 @@ class ByCovariance:
 
     def single(
         self, solution: Solution, places: Sequence[int], nulls: Array, level: float
-    ) -> tuple[Array, Array, Array]:
+    ) -> Limits:
         if self.covariance is Solution.covariance:
             se = solution.se[:, places]
         else:
             se = np.sqrt(diagonal(self.covariance(solution, solution.coefficients[:, places])))
         estimate = solution.estimate[:, places]
         df = None if solution.df is None else solution.df[:, None]
-        return *wald_interval(estimate, se, level, df), wald_p_value(estimate, se, nulls, df)
+        return wald_limits(estimate, se, level, nulls, df)
 
     def joint(self, solution: Solution, places: Sequence[int], nulls: Array) -> Array:
         contrasts, error = _orthonormal(solution, places, nulls)
@@ -65,7 +63,7 @@ class ByRestriction:
 
     def single(
         self, solution: PartialMaximum, places: Sequence[int], nulls: Array, level: float
-    ) -> tuple[Array, Array, Array]:
+    ) -> Limits:
         rows, own = np.nonzero(solution.has_estimate[:, places])
         terms = np.array(places)[own]
         contrasts, estimate = solution.coefficients[rows, terms], solution.estimate[rows, terms]
@@ -102,7 +100,7 @@ class ByClusters:
 
     def single(
         self, solution: Solution, places: Sequence[int], nulls: Array, level: float
-    ) -> tuple[Array, Array, Array]:
+    ) -> Limits:
         robust = self._robust(solution, solution.coefficients[:, places])
         return robust.limits(solution.estimate[:, places], nulls, level)
 
@@ -148,7 +146,7 @@ class Jackknife:
 
     def single(
         self, solution: Solution, places: Sequence[int], nulls: Array, level: float
-    ) -> tuple[Array, Array, Array]:
+    ) -> Limits:
         if isinstance(solution, LeastSquares):
             return ByClusters(_cr3).single(solution, places, nulls, level)
         return self._refitted(solution, places).limits(solution.estimate[:, places], nulls, level)

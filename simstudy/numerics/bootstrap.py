@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from simstudy.arrays import Array
-
-Limits = tuple[Array, Array, Array]  # low, high and the two-sided p-value
+from simstudy.numerics.wald import Limits
 
 
 class _Law:

@@ -10,6 +10,7 @@ from simstudy.numerics.linalg import dot, inverse
 from simstudy.numerics.student import quantile, two_tails
 
 Numbers = Array | float
+Limits = tuple[Array, Array, Array]  # low, high and the two-sided p-value
 
 
 def alpha_of(level: float) -> float:
@@ -34,6 +35,12 @@ def wald_p_value(estimate: Array, se: Array, null: Numbers, df: Numbers | None =
     with np.errstate(divide="ignore", invalid="ignore"):
         below = -np.abs(estimate - null) / se
     return np.asarray(2 * special.ndtr(below) if df is None else two_tails(below, df))
+
+
+def wald_limits(
+    estimate: Array, se: Array, level: float, null: Numbers, df: Numbers | None = None
+) -> Limits:
+    return *wald_interval(estimate, se, level, df), wald_p_value(estimate, se, null, df)
 
 
 def f_power(size: int, df: int, centrality: float, level: float, factor: float = 1) -> float:

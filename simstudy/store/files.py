@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from simstudy.errors import StudyError
+from simstudy.errors import InputError, StudyError
 from simstudy.store.lock import refuse_lapsed
 
 IN_USE_SECONDS = 600
@@ -50,6 +50,15 @@ def move(new: Path, path: Path) -> None:
             print(f"Waiting for another program to close {path} …", file=sys.stderr)
         time.sleep(0.1)
     new.replace(path)
+
+
+@contextmanager
+def unless_damaged(path: Path, advice: str) -> Iterator[None]:
+    """For a block that reads one of the folder's documents and takes it apart."""
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is damaged. {advice}") from None
 
 
 def write_json(path: Path, document: Any) -> None:

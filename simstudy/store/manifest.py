@@ -2,6 +2,7 @@
 
 import platform
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from typing import Any
@@ -12,6 +13,7 @@ SUPERSEDED = "superseded"
 _LIBRARIES = ("numpy", "scipy", "pandas", "pyarrow", "hydra-core", "joblib")
 
 
+@cache
 def versions() -> dict[str, str]:
     return {
         "simstudy": metadata.version("simstudy"),
@@ -27,5 +29,5 @@ def this_run(command: str) -> dict[str, Any]:
         "command": command,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "platform": f"{platform.system()} {platform.machine()}",
-        "versions": versions(),
+        "versions": dict(versions()),
     }

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from simstudy.errors import InputError
 from simstudy.invocation import Reopening
-from simstudy.store.files import write_atomically
+from simstudy.store.files import unless_damaged, write_atomically
 
 MEASURES_FILE = "measures.json"
 Settings = Mapping[str, Any]
@@ -22,16 +21,12 @@ def read_measures(path: Path, config: Settings, manifest: Settings) -> dict[str,
     """None if the study has no such measures; empty if those stored come from other code."""
     if not config.get("measures"):
         return None
-    try:
-        document = json.loads((path / MEASURES_FILE).read_bytes())
-        return dict(document["values"]) if document["made_by"] == _made_by(config, manifest) else {}
-    except FileNotFoundError:
+    if not (file := path / MEASURES_FILE).exists():
         return {}
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        resume = Reopening.of(path, manifest).line("resume")
-        raise InputError(
-            f"{path / MEASURES_FILE} is damaged. To replace it, run: {resume}"
-        ) from None
+    resume = Reopening.of(path, manifest).line("resume")
+    with unless_damaged(file, f"To replace it, run: {resume}"):
+        document = json.loads(file.read_bytes())
+        return dict(document["values"]) if document["made_by"] == _made_by(config, manifest) else {}
 
 
 def _made_by(config: Settings, manifest: Settings) -> list[Any]:

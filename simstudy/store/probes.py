@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from simstudy.errors import InputError
 from simstudy.invocation import Reopening
 from simstudy.records import PROBE_NUMBERS, ProbeRecord
-from simstudy.store.files import write_atomically
+from simstudy.store.files import unless_damaged, write_atomically
 
 PROBES_FILE = "probes.json"
 
@@ -22,14 +21,12 @@ def read_probes(path: Path, manifest: Mapping[str, Any]) -> list[ProbeRecord] | 
     """None if the plan has probes whose rows are not stored, or belong to an earlier plan."""
     if not manifest.get("probes"):
         return []
-    try:
-        document = json.loads((path / PROBES_FILE).read_bytes())
+    if not (file := path / PROBES_FILE).exists():
+        return None
+    resume = Reopening.of(path, manifest).line("resume")
+    with unless_damaged(file, f"Delete it, and run: {resume}"):
+        document = json.loads(file.read_bytes())
         records = [ProbeRecord(**record) for record in document["probes"]]
         for row in (row for record in records for row in record.rows):
             row.update({name: float(row[name]) for name in PROBE_NUMBERS})
         return records if document["plan"] == manifest["probes"] else None
-    except FileNotFoundError:
-        return None
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        resume = Reopening.of(path, manifest).line("resume")
-        raise InputError(f"{path / PROBES_FILE} is damaged. Delete it, and run: {resume}") from None

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from simstudy.errors import InputError
-from simstudy.store.files import write_json
+from simstudy.store.files import unless_damaged, write_json
 
 REMEDIES_FILE = "remedies.json"
 
@@ -16,11 +15,5 @@ def write_remedies(path: Path, attempts: Mapping[str, Any]) -> None:
 
 
 def read_remedies(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads((path / REMEDIES_FILE).read_bytes()))
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError, TypeError, RecursionError):
-        raise InputError(
-            f"{path / REMEDIES_FILE} is damaged. Delete it, and resume the study."
-        ) from None
+    with unless_damaged(file := path / REMEDIES_FILE, "Delete it, and resume the study."):
+        return dict(json.loads(file.read_bytes())) if file.exists() else {}

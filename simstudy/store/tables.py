@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from simstudy.errors import InputError
-from simstudy.store.files import write_atomically, write_json
+from simstudy.store.files import unless_damaged, write_atomically, write_json
 
 TABLES = "tables"
 _INDEX = ".index.json"  # by name: the layout that `table` was given, or null for one of config.yaml
@@ -14,11 +13,8 @@ _SUFFIXES = ("tex", "md", "csv")
 
 
 def read_index(path: Path) -> dict[str, Any]:
-    index = path / TABLES / _INDEX
-    try:
+    with unless_damaged(index := path / TABLES / _INDEX, "Delete it, and make the tables again."):
         return dict(json.loads(index.read_bytes())) if index.exists() else {}
-    except (OSError, ValueError, TypeError, RecursionError):
-        raise InputError(f"{index} is damaged. Delete it, and make the tables again.") from None
 
 
 def write_tables(
