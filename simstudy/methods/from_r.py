@@ -97,6 +97,8 @@ def _by_columns(matrix: Matrix) -> Any:
 
 def _results(given: dict[str, Any], context: Context) -> Result | dict[str, Result]:
     """Its fields may be vectors, as in list(estimate = coef(fit), interval = confint(fit))."""
+    if given.keys().isdisjoint(_BY_KIND) and all(type(part) is float for part in given.values()):
+        return Result(**given)
     estimate = given.get("estimate", given.get("p_value"))
     if isinstance(estimate, NamedVector):
         names = list(estimate)

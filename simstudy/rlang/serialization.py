@@ -21,6 +21,7 @@ _NA_REAL = np.uint64(0x7FF00000000007A2).view(float)
 _ONE, _TWO = Struct("=i"), Struct("=ii")
 _HEADER = b"B\n" + Struct("=iii").pack(2, 0x040000, 0x020300)
 _END = _ONE.pack(_NULL)
+_LONE_NAMED = _TWO.pack(_LIST, 1) + _ONE.pack(_REAL | _HAS_ATTRIBUTES)
 
 
 class NamedVector(dict[str, Any]):
@@ -44,7 +45,20 @@ def dumps(value: Any) -> bytes:
 
 def loads(content: bytes) -> Any:
     """Numbers and flags become floats, with NaN for NA. A vector of one becomes its element."""
+    if content.startswith(_LONE_NAMED, len(_HEADER)):  # the usual answer of a quick function
+        start = len(_HEADER) + len(_LONE_NAMED) + 4
+        count = _ONE.unpack_from(content, start - 4)[0]
+        if names := _names_in(count, content[start + 8 * count :]):
+            return [NamedVector(zip(names, unpack_from(f"={count}d", content, start), strict=True))]
     return _Reader(content).value()
+
+
+@lru_cache(maxsize=64)
+def _names_in(count: int, attributes: bytes) -> Sequence[str]:
+    [found] = _Reader(
+        _HEADER + _LONE_NAMED + _ONE.pack(count) + bytes(8 * count) + attributes
+    ).value()
+    return list(found) if isinstance(found, NamedVector) else []
 
 
 def request(function: str, arguments: Mapping[str, Any], seed: int) -> Encoded:
@@ -65,6 +79,9 @@ def _encoded(value: Any) -> bytes:
     if isinstance(value, Encoded):
         return value
     if isinstance(value, np.ndarray):
+        is_plain = type(value) is np.ndarray and value.ndim == 1 and value.dtype == float
+        if is_plain and not np.count_nonzero(value != value):
+            return _TWO.pack(_REAL, len(value)) + value.tobytes()
         return _array(value)
     if isinstance(value, DataSet):
         return _frame(value.columns)
