@@ -61,9 +61,6 @@ class Context:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Every cell as stripped text; an empty cell is ''."""
-    if len(column) > LONG and pd.api.types.infer_dtype(column, skipna=False) == "string":
-        with suppress(TypeError):  # pandas' own strings may be missing
-            return pd.Series(list(map(str.strip, column.tolist())), column.index, object)
     return column.astype(str).where(column.notna(), "").str.strip()
 
 
@@ -130,13 +127,15 @@ def _is_stored_as_number(column: pd.Series) -> Array:
 def _from_long_text(column: pd.Series, context: Context) -> Array:
     """Most long columns hold plain numbers, or few distinct cells."""
     with suppress(pa.ArrowException):
-        cells = pa.array(column, pa.string())
+        cells = pa.array(column, pa.large_string())
         cells = pc.if_else(pc.is_in(cells, pa.array(["", "NA"])), None, cells)
+        cells[:LONG].cast(pa.float64())  # it is slow to fail, so it may do so on a part
         numbers = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
         marked = cells.filter(pc.match_substring(cells, "."))
-        if not pc.all(pc.match_substring_regex(marked, f"^{GROUPED}$")).as_py():
-            return np.asarray(numbers)
-    codes, distinct = pd.factorize(column.astype(object), use_na_sentinel=False)
+        for some in (marked[:LONG], marked):  # the first few mostly tell
+            if not pc.all(pc.match_substring_regex(some, f"^{GROUPED}$")).as_py():
+                return np.asarray(numbers)
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
     try:
         return np.asarray(
             _from_text(pd.Series(distinct, dtype=object), np.empty(0), context)[codes]

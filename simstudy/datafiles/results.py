@@ -125,8 +125,10 @@ class ImportedResults:
 
     def _ever(self, values: Array) -> Array:
         """For each row: whether its method gives such a value for its parameter in any row."""
+        if not np.isnan(values).any():
+            return np.ones(len(values), bool)
         pair = self._method * len(self._parameters) + self._parameter
-        return np.isin(pair, np.unique(pair[~np.isnan(values)]))
+        return np.bincount(pair, ~np.isnan(values))[pair] > 0
 
     def _add_wald_inference(self) -> None:
         """As in a study, an SE gives the interval and the p-value that a method doesn't."""
@@ -146,7 +148,7 @@ class ImportedResults:
     def _record(self, keys: dict[str, Any], rows: Array) -> CellRecord:
         codes = self._parameter[rows]
         estimands = [self._estimand(rows[codes == code]) for code in np.unique(codes)]
-        replicates = len(np.unique(self._replicate[rows]))
+        replicates = 1 + int(np.count_nonzero(np.diff(self._replicate[rows])))  # they are in order
         return CellRecord(keys, estimands, replicates, self._level, maximises_likelihood=False)
 
     def _estimand(self, rows: Array) -> Estimand:
@@ -225,7 +227,7 @@ def _identified_rows(table: DataTable, layout: Layout) -> tuple[DataTable, int]:
 def _refuse_merged_cells(table: DataTable, name: str, codes: Array) -> None:
     """They leave a label in the first row of each block, and blanks that are no level."""
     [rows] = np.nonzero(codes >= 0)
-    heads_blocks = len(rows) > 1 and rows[0] == 0 and np.diff([*rows, len(codes)]).min() > 2
+    heads_blocks = len(rows) > 1 and rows[0] == 0 and np.diff(rows, append=len(codes)).min() > 2
     if heads_blocks and np.diff(codes[rows]).all():
         table.refuse(codes < 0, f"'{name}' is blank, as if merged with the cell above. Fill it in")
 

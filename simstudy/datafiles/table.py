@@ -11,6 +11,7 @@ import pandas as pd
 
 from simstudy.arrays import Array
 from simstudy.datafiles.numbers import (
+    LONG,
     AmbiguousNumber,
     Context,
     UnreadableNumber,
@@ -113,8 +114,17 @@ class DataTable:
         The values are numbers if all of them are, and otherwise text. NA is empty among numbers,
         and among text a label like another.
         """
+        if name not in self._labels:
+            self._labels[name] = self._labels_of(name)
+        codes, values = self._labels[name]
+        return codes.copy(), values.copy()
+
+    def _labels_of(self, name: str) -> tuple[Array, list[Any]]:
         column = (self.cells if self.labelled is None else self.labelled)[self.position(name)]
         codes, distinct = pd.factorize(column)
+        if len(distinct) > LONG and as_text(pd.Series(distinct)).str.fullmatch("[0-9]{1,15}").all():
+            whole, ranks = np.unique(distinct.astype(np.int64), return_inverse=True)  # as for ids
+            return np.append(ranks, -1)[codes], whole.tolist()
         cells = pd.Series(np.asarray(distinct, object), dtype=object)
         texts = as_text(cells).str.normalize("NFC").str.replace(HARD_SPACES, " ", regex=True)
         values: list[Any] = [text or None for text in texts]
@@ -190,4 +200,8 @@ class DataTable:
     @cached_property
     def _numbers(self) -> dict[int, Array]:
         """The columns that have been parsed."""
+        return {}
+
+    @cached_property
+    def _labels(self) -> dict[str, tuple[Array, list[Any]]]:
         return {}

@@ -10,11 +10,15 @@ from typing import NamedTuple
 
 import chardet
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from simstudy.datafiles.margins import HEAD, Rows, count_notes, find_header
 from simstudy.datafiles.numbers import as_text
 from simstudy.datafiles.table import name_key
 
+LONG_TEXT = 2**18  # characters
 SEPARATORS = ",;\t| "
 UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 CODE_PAGES = ("cp1252", "cp1250", "cp1251")  # a few words can't tell more of them apart
@@ -29,6 +33,8 @@ class Layout(NamedTuple):
 
 def likely_encoding(content: bytes, wanted: Sequence[str]) -> str:
     """Numbers say nothing of a language, while the names that the user typed rule out some."""
+    if content.isascii() and b"\0" not in content:
+        return "ascii"
     words = re.sub(rb"[-0-9.,;\t\r\n]{3,}", b" ", content)
     heads = {page: name_key(content[: 2**16].decode(page, "replace")) for page in CODE_PAGES}
     pages = [page for page, head in heads.items() if all(name_key(n) in head for n in wanted)]
@@ -64,6 +70,8 @@ def find_layout(text: str, wanted: Sequence[str]) -> Layout | None:
 
 def read_grid(text: str, layout: Layout) -> pd.DataFrame:
     """Every row of the file as stripped text."""
+    if len(text) > LONG_TEXT and (even := _read_evenly(text, layout)) is not None:
+        return even
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         grid = pd.read_csv(
             BytesIO(text.encode()),
@@ -76,6 +84,26 @@ def read_grid(text: str, layout: Layout) -> pd.DataFrame:
             skipinitialspace=True,
         )
     return grid.apply(as_text)
+
+
+def _read_evenly(text: str, layout: Layout) -> pd.DataFrame | None:
+    """Arrow is ten times as quick as pandas, but wants rows of one length and no stray spaces."""
+    if layout.separator == " " or ' "' in text:
+        return None
+    names = [str(j) for j in range(len(layout.names))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(table) != text.count("\n") + (text[-1] != "\n"):  # as when a quote is never closed
+        return None
+    stripped = pa.table([*map(pc.utf8_trim_whitespace, table.columns)], names)
+    return stripped.to_pandas(use_threads=False).set_axis(range(len(names)), axis=1)
 
 
 def _has_row_names(text: str, separator: str, names: int, rows: Rows) -> bool:

@@ -1,5 +1,6 @@
 """Rows that sum up other rows, which must not count as observations."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -7,6 +8,8 @@ from math import prod
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from simstudy.arrays import Array
 from simstudy.datafiles.numbers import UnreadableNumber
@@ -59,16 +62,20 @@ def _labelled(
     table: DataTable, pattern: str, may_repeat_outside: Collection[int] | None = None
 ) -> Array:
     """The rows with such a label. One that repeats is a category, as in a column of methods."""
-    found = np.zeros(len(table), bool)
+    found, label = np.zeros(len(table), bool), re.compile(pattern, re.IGNORECASE)
     columns = {**dict(table.cells.items()), -1: table.cells.index.to_series()}
     for position, column in columns.items():
         if pd.api.types.is_numeric_dtype(column):
             continue
-        text = column.astype("string[pyarrow]")
-        matches = text.str.fullmatch(pattern, case=False).to_numpy(bool, na_value=False).copy()
+        cells = pa.array(column.astype("string[pyarrow]"), pa.large_string())
+        # Python's patterns are slow, so they see only the distinct cells that are no numbers.
+        is_word = pc.not_equal(pc.ascii_trim(cells, "0123456789+-.,eE"), "").fill_null(False)
+        [rows] = np.nonzero(is_word.to_numpy(zero_copy_only=False))
+        codes, words = pd.factorize(column.iloc[rows].astype("string[pyarrow]"))
+        matches = np.array([bool(label.fullmatch(word)) for word in words.tolist()], bool)
         if may_repeat_outside is None or position in may_repeat_outside:
-            matches[matches] = ~text[matches].duplicated(keep=False).to_numpy()
-        found |= matches
+            matches &= np.bincount(codes, minlength=len(words)) == 1
+        found[rows] |= matches[codes]
     return found
 
 

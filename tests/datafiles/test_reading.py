@@ -54,8 +54,11 @@ def assert_clean(table):
     assert (list(codes), labels) == ([1, 0, 0], ["B", "Côté"])
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["short", "as if long"])
+def read(tmp_path, request, monkeypatch):
+    if request.param == "as if long":
+        monkeypatch.setattr("simstudy.datafiles.text.LONG_TEXT", 0)
+
     def read(content, wanted=()):
         path = tmp_path / "data.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -349,3 +352,10 @@ def test_text_in_a_long_column_is_refused_by_its_row(tmp_path):
     (tmp_path / "long.csv").write_text("x,y\n" + "1,2.5\n" * 6000 + "1,oops\n1,3\n")
     with pytest.raises(InputError, match=r"row 6002 .* 'oops'"):
         read_table(tmp_path / "long.csv", ["y"]).numbers("y")
+
+
+def test_many_whole_labels_are_numbers_in_their_order():
+    ids = [f"{number:03}" for number in range(6000, 0, -1)]
+    codes, labels = read_table(pd.DataFrame({"id": [*ids, "7", None]})).labels("id")
+    assert labels == list(range(1, 6001))
+    assert list(codes) == [*range(5999, -1, -1), 6, -1]
