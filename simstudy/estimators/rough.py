@@ -120,6 +120,9 @@ class RoughAscent:
         at = outcome.state
         end = Ends.at(space.unconstrain(at.x), at.value, outcome.status, outcome.iterations)
         end.pole = (end.status == Status.NO_MAXIMUM) & (at.receding == 0)
+        drift = end.u - start
+        ran = self._to_open_edge(drift) & (np.abs(drift) > POLE_DRIFT)
+        end.status[ran.any(axis=1) & (end.status == Status.ITERATION_LIMIT)] = Status.NO_MAXIMUM
         if len(inside := np.flatnonzero((end.status == Status.CONVERGED) & ~touching)):
             limit = np.minimum(left - end.iterations, MAX_ITERATIONS)[inside]
             ascent = Ascent(likelihood, data, self.tolerance, limit)
@@ -206,8 +209,7 @@ class RoughAscent:
     def _judged(self, rows: Array, start: Array, spread: Array, end: Ends) -> Ends:
         space = self.likelihood.space
         drift = end.u - start
-        to_open_edge = space.bounded & ~np.where(drift > 0, space.closed_above, space.closed_below)
-        onwards = 3 * np.sign(drift) * (to_open_edge & (np.abs(drift) > FAR))
+        onwards = 3 * np.sign(drift) * (self._to_open_edge(drift) & (np.abs(drift) > FAR))
         rise = np.full(len(rows), -np.inf)
         if len(far := np.flatnonzero(onwards.any(axis=1))):
             rise[far] = self._height(rows[far], (end.u + onwards)[far]) - end.loglik[far]
@@ -221,6 +223,12 @@ class RoughAscent:
             self._centre(rows, spread, end, j)
         find_escapes(self.likelihood, self.data, rows, start, end, self.likelihood.fixed_support)
         return end
+
+    def _to_open_edge(self, drift: Array) -> Array:
+        space = self.likelihood.space
+        return np.asarray(
+            space.bounded & ~np.where(drift > 0, space.closed_above, space.closed_below)
+        )
 
     def _is_spike(self, rows: Array, start: Array, end: Ends) -> Array:
         """Near a pole, each thousandth of the way back to the start loses as much as the last."""

@@ -29,6 +29,7 @@ LONGEST_RISE = 1e3  # of one step
 # The share by which tilting a ray may change its way to a wall: much for a flat one, little else.
 FLAT_TILT, CURVED_TILT = 1e-2, 1e-6
 PLANE_ERROR = 1e-12  # of a normal, relative to its size
+ON_BOUND = 1e-7  # the share of the way to `low` or `high` at which a climb gives up
 TOUCHING, CLEARANCE = 1e-6, 0.1  # distances from a wall, in units
 
 
@@ -107,12 +108,18 @@ class Barrier:
     def _slack(self, at: Walled, x: Array) -> Array:
         return 1 - dot(at.normals, (x - self.anchor[at.index])[:, None])
 
+    def _room(self, x: Array) -> Array:
+        return np.asarray(np.minimum(x - self.low, self.high - x))
+
     def _solved(self, at: Walled, slack: Array, pull: Array) -> Array:
         """The move that Newton's method makes under this pull."""
         unit, stiffness = self.unit[at.index], np.sqrt(at.forces / slack)[:, :, None]
         # Where the function is straight, what the walls don't hold of its slope limits the step.
         loose = at.gradient - dot(transposed(at.normals), at.forces[:, None])
-        own = (loose**2 / LONGEST_RISE)[:, :, None] * np.eye(unit.shape[1]) - at.hessian
+        # So does the way to a bound, lest that cut the other coordinates' steps short too.
+        room = np.where(loose > 0, self.high - at.x, at.x - self.low)
+        damping = loose**2 / LONGEST_RISE + np.abs(loose) / room
+        own = damping[:, :, None] * np.eye(unit.shape[1]) - at.hessian
         walls = stiffness * at.normals
         covariance, pivot = inverse(own + product(transposed(walls), walls))
         move = dot(covariance, pull[:, None])
@@ -239,6 +246,8 @@ class Barrier:
         status[lost | np.isnan(at.decrement) | ~np.isfinite(at.value)] = Status.ITERATION_LIMIT
         # Far out along a wall, rounding may end the climb sooner.
         status[at.receding >= np.where(lost, ENDLESS // 3, ENDLESS)] = Status.NO_MAXIMUM
+        room, at_first = (self._room(x) for x in (at.x, self.anchor[at.index]))
+        status[across(np.logical_or, room < ON_BOUND * at_first)] = Status.ITERATION_LIMIT
         # At a pole each cut of the slack gains as much as the last.
         outwards = dot(at.gradient, at.x - self.anchor[at.index])
         pole = (slack < 1e-9) & (slack * outwards > 1e-3)
