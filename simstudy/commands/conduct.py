@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from simstudy.commands.arguments import full_path
 from simstudy.commands.storing import copies_of, store_plan, store_sources
-from simstudy.design.apart import machines_of, run_apart
+from simstudy.design.apart import machines_of, run_side_by_side
 from simstudy.design.describe import described
 from simstudy.design.paper import check_parameters
 from simstudy.design.planned import Plan
@@ -73,7 +73,7 @@ def _in_rounds(plan: Plan) -> AbstractContextManager[None]:
 def probed(plan: Plan, recipe: Recipe | None = None) -> list[ProbeRecord]:
     jobs = plan.probes
     code = [own for job in jobs for own in job.code]
-    return run_apart(plan.config, "The probes", lambda: [job.run() for job in jobs], code, recipe)
+    return run_side_by_side(plan.config, "The probes", [job.run for job in jobs], code, recipe)
 
 
 def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:

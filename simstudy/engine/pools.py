@@ -2,8 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
+from threading import local
+from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 from simstudy.engine import spares
@@ -82,6 +85,36 @@ def once_apart(name: str, function: Callable[[], T], machines: Machines) -> tupl
         return function(), ""
     with closing(Supervisor(function, machines.timeout, say, can_fork())) as supervisor:
         return supervisor.call(name), supervisor.printed()
+
+
+def each_apart(
+    name: str, functions: Sequence[Callable[[], T]], machines: Machines, is_users: bool
+) -> list[T]:
+    """Their results. Once they prove slow, or if `jobs` is given, several sandboxes share them."""
+    hire, own = partial(Supervisor, lambda at: functions[at](), None, say, can_fork()), local()
+    hired: list[Supervisor] = []
+
+    def call(at: int) -> T:
+        if not hasattr(own, "supervisor"):
+            own.supervisor = hire()
+            hired.append(own.supervisor)
+        result: T = own.supervisor.call(name, at)
+        return result
+
+    patience = 0 if machines.jobs else FORK_PAYS_SECONDS if can_fork() else SPAWN_PAYS_SECONDS
+    found, started, threads = [], monotonic(), None
+    try:
+        for at, function in enumerate(functions):
+            if monotonic() - started >= patience and at + 1 < len(functions) and machines.cores > 1:
+                threads = ThreadPoolExecutor(machines.cores)
+                return [*found, *threads.map(call, range(at, len(functions)))]
+            found.append(call(at) if is_users and machines.isolate else function())
+        return found
+    finally:
+        if threads:
+            threads.shutdown(wait=False, cancel_futures=True)
+        for supervisor in hired:
+            supervisor.close()
 
 
 def _hiring(work: Callable[..., Any], machines: Machines) -> Callable[[], Supervisor]:

@@ -1,11 +1,15 @@
 """The probes' rows against exact values, at settings that no experiment uses."""
 
+import os
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+import simstudy
 from simstudy.design.prepare import prepare
 from simstudy.spec.compose import Request
 
@@ -182,3 +186,22 @@ def test_the_basins_of_a_mixture_meet_at_equal_means():
     assert basins.limit.tolist() == [
         {1: "global maximum", 0: "saddle", -1: "local maximum"}[side] for side in sides
     ]
+
+
+@simstudy.probe(gives=["draw", "process"])
+def whereabouts(rng):
+    time.sleep(0.1)  # so that no one process takes them all
+    yield {"quantity": "draw", "value": rng.random()}
+    yield {"quantity": "process", "value": os.getpid()}
+
+
+def test_probes_share_the_cores_and_give_the_same_rows(tmp_path):
+    def rows(jobs):
+        keys = {"probes": {"own": {"name": whereabouts}}, "estimators": {}, "report": False}
+        keys |= {"n": 2, "jobs": jobs, "out": tmp_path / str(jobs)}
+        found = simstudy.run("model=poisson", "model.rate=1,2,3,4", **keys).probes
+        return dict(list(found.groupby("quantity")))
+
+    alone, shared = rows(1), rows(2)
+    pd.testing.assert_frame_equal(alone["draw"], shared["draw"])
+    assert (alone["process"].value.nunique(), shared["process"].value.nunique()) == (1, 2)
