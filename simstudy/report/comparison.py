@@ -17,7 +17,8 @@ from simstudy.analysis.wording import counted, listed, percent, sentence, short,
 from simstudy.report.answers import Command, Statement
 
 MOST_OUTCOMES = 3  # of one ranking that are told one by one
-MOST_METHODS = 6
+MOST_METHODS = 6  # whose values are told
+MOST_OF_A_GRID = 3  # the same, where each needs a long name for its setting
 Names = Callable[[Sequence[Entry]], list[str]]
 
 
@@ -97,6 +98,10 @@ def _subject(standings: Standings, subject: str) -> str:
     return subject if is_whole else f"{subject} for {listed(standings.topics)}"
 
 
+def _most_told(standings: Standings) -> int:
+    return MOST_OF_A_GRID if standings.analysis.varying_keys[3:] else MOST_METHODS
+
+
 def _bias(standings: Standings) -> Iterator[Statement]:
     cases = [
         _Case(contest, entry, check)
@@ -110,7 +115,7 @@ def _bias(standings: Standings) -> Iterator[Statement]:
     if not methods[1:]:
         return
     details, biased = [], []
-    for own in methods:
+    for own in sorted(methods, key=lambda own: -max(abs(c.check.measured.value) for c in own)):
         if differing := [case for case in own if case.check.verdict is Verdict.DIFFERS]:
             worst = max(differing, key=lambda case: abs(case.check.measured.value))
             measures = worst.entry.cell.measures[worst.entry.estimand.name]
@@ -128,7 +133,7 @@ def _bias(standings: Standings) -> Iterator[Statement]:
     subject = _subject(standings, "Bias") + target
     if biased:
         text = f"{subject}: {listed(biased)} {'are' if biased[1:] else 'is'} biased."
-        yield Statement(Verdict.DIFFERS, text, " ".join(details[:MOST_METHODS]))
+        yield Statement(Verdict.DIFFERS, text, " ".join(details[: _most_told(standings)]))
     elif all(case.check.verdict is Verdict.AGREES for case in cases):
         yield Statement(Verdict.AGREES, f"{subject}: it is negligible for every method.")
     else:
@@ -153,7 +158,10 @@ def _levels(standings: Standings, claimed: _Claimed) -> Iterator[Statement]:
         names = listed((standings.method(own[0].entry) for own in such), most=10)
         subject = _subject(standings, f"{claimed.subject} at {nominal}%")
         text = f"{subject}: {(several if such[1:] else one).format(names)}."
-        details = [_evidence(standings, claimed, level, own) for own in such[:MOST_METHODS]]
+        most = _most_told(standings)
+        if such[most:]:  # the worst must not be among those left out
+            such.sort(key=lambda own: -max(case.check.measured.value for case in own))
+        details = [_evidence(standings, claimed, level, own) for own in such[:most]]
         unsure = [case for own in such for case in _told_under(level, own)]
         commands = []
         if verdict is Verdict.UNDECIDED:
@@ -235,7 +243,7 @@ def _best(standings: Standings, merit: _Merit) -> Iterator[Statement]:
         for same in outcomes:
             where = _at(standings, [r.contest for r in same], every)
             if same[1:] and not outcomes[1:]:
-                where = f", in {_all(standings, len(same), '')}"
+                where = f", in {_all(standings, len(same), '')}" if same[0].best else " anywhere"
             text = _outcome(merit, same[0], names) + where
             said.append((text, _example(standings, merit, same, names)))
     subject = _subject(standings, merit.subject)

@@ -240,10 +240,15 @@ def _table(
         yield f"… and {counted(len(rows) - len(shown), 'more row')} in {file}.", ""
 
 
+def _cut(text: str, width: int) -> str:
+    """Labels differ at their ends, so the middle goes."""
+    return text if len(text) <= width else f"{text[: (width - 1) // 2]}…{text[-(width // 2) :]}"
+
+
 def _aligned(rows: Sequence[Row], widths: Mapping[str, int]) -> Iterator[Line]:
     def line(row: Mapping[str, str]) -> str:
         texts = (
-            f"{row[title][:width]:{'<' if title in WORDS else '>'}{width}}"
+            f"{_cut(row[title], width):{'<' if title in WORDS else '>'}{width}}"
             for title, width in widths.items()
         )
         return "  ".join(texts).rstrip()

@@ -197,3 +197,10 @@ def test_a_large_study_draws_what_matters_and_no_arbitrary_slice(tmp_path):
     publish(Results(pairs, tmp_path), report=True)
     assert {file.stem for file in tmp_path.glob("figures/*.png")} == {"factors", "nested_loop"}
     assert "Bias depends on c (9" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_of_many_methods_the_worst_is_told_and_long_labels_stay_distinct():
+    scales = {f"{'a long label ' * 3}{k}": 0.85 - 0.02 * k for k in range(8)}
+    text = words(z_tests(scales, effects=[0], count=5000), **NULL)
+    assert re.search(r"level\. For (a long label ){3}7 the type I error", text)
+    assert all(f"label {k} !" in text for k in range(8))

@@ -112,7 +112,7 @@ def _colours(axes: Axes, hue: str, names: Sequence[str], rivalry: Rivalry) -> di
         title_fontsize="small",
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
-        ncols=max(min(32 // (4 + max(map(len, names))), 5), 2),
+        ncols=ceil(len(names) / ceil(sum(len(name[:14]) + 4 for name in names) / 32)),
         columnspacing=0.3,
         handletextpad=0,
         borderaxespad=0,

@@ -48,7 +48,7 @@ KINDS: dict[str, Kind] = {
     "standard_errors": standard_errors.draw,
 }
 OF_ANY_SIZE = ("nested_loop", "width", "histograms", "zip_plot")  # all cells, or the worst
-MOST_SLICES = 24
+MOST_SLICES = 12
 
 
 def draw_all(analysis: Analysis, solved: Sequence[Solution] = ()) -> list[Picture]:

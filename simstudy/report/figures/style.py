@@ -23,8 +23,8 @@ from simstudy.arrays import Array
 from simstudy.report.picture import Picture
 
 BLUE, ORANGE, GREEN, RED, GREY = "#0173b2", "#de8f05", "#029e73", "#d55e00", "#949494"
-COLOURS = [BLUE, ORANGE, GREEN, "#cc78bc", RED, "#56b4e9", "#ca9161", GREY]
-MARKERS = "osD^vPX*"
+COLOURS = [BLUE, ORANGE, GREEN, "#cc78bc", RED, "#56b4e9", "#ca9161", GREY, "#fbafe4", "#5e3c99"]
+MARKERS = "osD^vPX*<>"
 INK = "#222222"
 BAND = "#e6e8ea"
 DPI = 150
