@@ -63,7 +63,8 @@ Exit codes: 0 done, 1 failed or unmet, 2 bad input, 130 interrupted.
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # other encodings lack the minus sign
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    if arguments is None:  # a last collection of all the libraries' objects would take 0.25 s
+    if arguments is None:  # full collections of the libraries' objects would take 0.6 s in all
+        gc.set_threshold(*gc.get_threshold()[:2], 100)
         atexit.register(gc.freeze)
     # A scheduler's SIGTERM saves finished work just as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)

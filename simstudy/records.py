@@ -6,7 +6,7 @@ Nothing here refers to a model or an estimator, so results from other programs f
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import IntEnum, StrEnum
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
@@ -190,18 +190,15 @@ class Replicates:
         return cls.gather(parts, sum(len(part.status) for part in parts))
 
     @classmethod
-    def gather(cls, parts: Iterable[Self], count: int) -> Self:
-        """As `join`, for `count` replicates whose parts needn't all be in memory at once.
-
-        Each estimand's values lie in one piece, as every measure runs along them.
-        """
+    def gather(cls, parts: Iterable[Self], count: int, order: Literal["C", "F"] = "C") -> Self:
+        """As `join`, for `count` replicates whose parts needn't all be in memory at once."""
         columns: dict[str, Any] = {}
         start = 0
         for part in parts:
             given, stop = part.columns, start + len(part.status)
             for name, values in given.items():
                 if name not in columns:
-                    columns[name] = np.empty((count, *values.shape[1:]), values.dtype, order="F")
+                    columns[name] = np.empty((count, *values.shape[1:]), values.dtype, order)
                     columns[name][:start] = _missing(values)
             for name, values in columns.items():
                 values[start:stop] = given.get(name, _missing(values))

@@ -173,6 +173,7 @@ def publish(folder: Folder, report: bool) -> Study:
     if report:
         for name, content in _report_files(study).items():
             write_atomically(study.path / name, content)
+    study.analysis.recent.clear()
     return study
 
 

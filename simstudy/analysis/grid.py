@@ -22,6 +22,7 @@ from simstudy.hints import DEFAULT_BANDS
 from simstudy.records import CellRecord, Results
 
 Item = TypeVar("Item")
+RECENT_ESTIMATES = 2**21  # that figures keep in memory, at about 100 bytes each
 NAMING_KEYS = ("scenario", "model", "estimator")  # their values need no "key =" before them
 
 
@@ -56,6 +57,7 @@ class Analysis:
     cells: Sequence[CellAnalysis]  # in the order of `results.cells`
     series: Sequence[Series]
     contests: Sequence[Contest] = ()  # one for each setting and main estimand
+    recent: dict[int, dict[str, Sample]] = field(default_factory=dict)  # the oldest first
 
     @property
     def bands(self) -> Bands:
@@ -116,9 +118,18 @@ class Analysis:
         )
 
     def samples(self, cell: CellAnalysis) -> dict[str, Sample]:
-        """Read a cell's replicates again, for a figure."""
-        rivals = next(r for r in rivals_in(self.results, self.rules) if cell.record in r.records)
-        return {sample.estimand.name: sample for sample in rivals.samples(cell.record)}
+        """A cell's replicates again, for a figure. The next one often wants the same."""
+        record, recent = cell.record, self.recent
+        if not (found := recent.pop(id(record), None)):
+            room = RECENT_ESTIMATES - cell.stored * len(record.estimands)
+            while recent and room < sum(
+                len(s.kept) for own in recent.values() for s in own.values()
+            ):
+                del recent[next(iter(recent))]
+            rivals = next(r for r in rivals_in(self.results, self.rules) if record in r.records)
+            found = {sample.estimand.name: sample for sample in rivals.samples(record)}
+        recent[id(record)] = found
+        return found
 
 
 def analyse_results(

@@ -59,7 +59,8 @@ class ModelGenerator:
         block, start, stop = self.block_size(n), replicates.start, replicates.stop
         most = min(BATCH_BLOCKS * block, most)
         size = most // block * block or most
-        for first, last in pairwise([start, *range((start // size + 1) * size, stop, size), stop]):
+        edges = range(start - start % min(block, size) + size, stop, size)
+        for first, last in pairwise([start, *edges, stop]):
             numbers, wanted = range(first // block, (last - 1) // block + 1), range(first, last)
             # Made between the draws, which empty the caches, they would cost three times as much.
             rngs = [stream(*self._key_of(seed, n, number)) for number in numbers]

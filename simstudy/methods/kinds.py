@@ -18,14 +18,12 @@ from simstudy.methods.cluster_errors import cluster_jackknife, cluster_sandwich
 from simstudy.methods.maxima import Maxima
 from simstudy.methods.roots import BartlettRoot, ModifiedRoot, score_root
 from simstudy.numerics.wald import (
+    Limits,
     alpha_of,
     critical_value,
-    wald_interval,
-    wald_p_value,
+    wald_limits,
     wald_statistic,
 )
-
-Limits = tuple[Array, Array, Array]  # low, high and p-value, each (R, q)
 
 
 class Need(IntEnum):
@@ -57,7 +55,7 @@ def _wald_kind(se_name: str, covariance_name: str, needs: Need) -> Kind:
     def single(maxima: Maxima, level: float, nulls: Array) -> Limits:
         estimate, se = maxima.inference.estimate, getattr(maxima.inference, se_name)
         se = np.full(estimate.shape, np.nan) if se is None else se
-        return *wald_interval(estimate, se, level), wald_p_value(estimate, se, nulls)
+        return wald_limits(estimate, se, level, nulls)
 
     def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
         if (covariance := getattr(maxima.inference, covariance_name)) is None:

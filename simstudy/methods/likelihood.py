@@ -19,9 +19,10 @@ from simstudy.likelihood.nodes import most_together
 from simstudy.likelihood.outcomes import irregularity, require_expectations
 from simstudy.methods.base import Answers, Offer, Question
 from simstudy.methods.diagnostics import against_the_law
-from simstudy.methods.kinds import KINDS, Kind, Limits, Need, profile_deviances
+from simstudy.methods.kinds import KINDS, Kind, Need, profile_deviances
 from simstudy.methods.maxima import Maxima, maximise, reported_names
 from simstudy.methods.naming import Naming
+from simstudy.numerics.wald import Limits
 from simstudy.records import INFERENCE, Replicates, kind_columns
 
 

@@ -120,7 +120,8 @@ class StudyFolder:
         if not runs:
             return Replicates(np.empty(0, np.int64), np.empty(0, np.int8), np.empty((0, width)))
         pieces = (self._fits(*run, cell) for run in runs)
-        fits = Replicates.gather(pieces, sum(len(wanted) for _, _, wanted in runs))
+        # Each estimand's values lie in one piece, as every measure runs along them.
+        fits = Replicates.gather(pieces, sum(len(wanted) for _, _, wanted in runs), "F")
         return with_lone_kind(cell, fits)
 
     def read_one(self, cell: CellRecord, replicate: int) -> Replicates | None:

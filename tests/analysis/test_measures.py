@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.stats import mstats
 from synthetic_results import Results, cell, normal_cell
 
+from simstudy.analysis import grid
 from simstudy.analysis.comparisons import compare
 from simstudy.analysis.grid import analyse_results
 from simstudy.analysis.measures import measure_sample
@@ -198,3 +199,15 @@ def test_any_estimates_give_ordered_intervals_and_measures_free_of_units(values,
         assert not measured.mcse < 0
     for name in ("variance_ratio", "coverage", "ks_distance", "relative_bias", "relative_se_error"):
         assert astuple(rescaled[name]) == pytest.approx(astuple(found[name]), nan_ok=True)
+
+
+def test_figures_read_a_cell_again_only_if_memory_is_short(monkeypatch):
+    rng, read = np.random.default_rng(1), []
+    results = Results([normal_cell(rng, n, count=100, width=2) for n in (1, 2, 3)])
+    analysis, stored = analyse_results(results), results.read
+    results.read = lambda record: read.append(record.keys["n"]) or stored(record)
+    monkeypatch.setattr(grid, "RECENT_ESTIMATES", 400)
+    for n in (1, 2, 1, 3, 1, 2):
+        samples = analysis.samples(analysis.cells[n - 1])
+        assert (samples["theta1"].estimate == results.pairs[n - 1][1].estimate[:, 1]).all()
+    assert read == [1, 2, 3, 2]
