@@ -26,8 +26,8 @@ NUDGE = 3e-4  # of z, by whose differences the Hessian of F gives two more deriv
 class Sums:
     """F for C clusters, as a function of their intercepts."""
 
-    # (clusters, intercepts, their rough SDs) → (C, 3 or 4): F, and its derivatives by the intercept
-    slopes: Callable[[Array, Array, Array], Array]
+    # (clusters, intercepts) → (C, 3 or 4): F, and its derivatives by the intercept
+    slopes: Callable[[Array, Array], Array]
     # (intercepts (C, K), order) → F (C, K), and up to that order (C, K, q) and (C, K, q, q)
     derivatives: Callable[[Array, int], Sequence[Array]]
 
@@ -48,7 +48,7 @@ def log_integrals(sums: Sums, sd: Array, nodes: int, order: int) -> list[Array]:
         centre = sums.derivatives(_spread_out(sd, mode, nudge, np.array([0.0, 1, -1])), 2)
         value, bend = centre[0][:, 0], centre[2][:, 0, -1, -1]
     else:
-        value, _, bend = sums.slopes(np.arange(len(sd)), sd * mode, sd * spread).T[:3]
+        value, _, bend = sums.slopes(np.arange(len(sd)), sd * mode).T[:3]
     # Nodes spread no wider than z does without the data, or a flat top would scatter them.
     spread = 1 / np.sqrt(1 - sd * sd * (bend if nodes == 1 else np.minimum(bend, 0)))
     logs = value - mode * mode / 2 + np.log(spread)
@@ -86,12 +86,12 @@ def _place(sd: Array, mode: Array, spread: Array, places: Array, intercepts: Arr
 
 def _modes(sums: Sums, sd: Array) -> tuple[Array, Array]:
     """With z's rough SD at each. NaN where none is found."""
-    state, open_, left = np.zeros((6, len(sd))), np.arange(len(sd)), np.array([len(sd)])
-    state[1], state[2], state[5] = 1, -np.inf, sd
+    state, open_, left = np.zeros((5, len(sd))), np.arange(len(sd)), np.array([len(sd)])
+    state[1], state[2] = 1, -np.inf
     for _ in range(MOST_STEPS):
         if not (count := left[0]):
             break
-        _step(sums.slopes(open_[:count], *state[4:, :count]), sd, state, open_, left)
+        _step(sums.slopes(open_[:count], state[4, :count]), sd, state, open_, left)
     state[0, open_[: left[0]]] = np.nan
     return state[0], state[1]
 
@@ -100,10 +100,10 @@ def _modes(sums: Sums, sd: Array) -> tuple[Array, Array]:
 def _step(slopes: Array, sd: Array, state: Array, open_: Array, left: Array) -> None:
     """Halley's or Newton's, halved after a fall. Clusters that go on move to the front of `open_`.
 
-    The last two rows of `state` are in that order too.
+    The last row of `state` is in that order too.
     """
     z, spread, top, step = state[0], state[1], state[2], state[3]
-    intercepts, scales, has_third = state[4], state[5], slopes.shape[1] > 3
+    intercepts, has_third = state[4], slopes.shape[1] > 3
     near, going = np.exp(np.log(ARRIVED) / (3.0 if has_third else 2.0)), 0
     for i in range(len(slopes)):
         c = open_[i]
@@ -120,7 +120,7 @@ def _step(slopes: Array, sd: Array, state: Array, open_: Array, left: Array) -> 
         else:
             step[c] /= 2
         if abs(step[c]) > near * spread[c]:
-            open_[going], intercepts[going], scales[going] = c, s * (z[c] + step[c]), s * spread[c]
+            open_[going], intercepts[going] = c, s * (z[c] + step[c])
             going += 1
         else:
             z[c] += step[c]

@@ -15,8 +15,8 @@ from simstudy.likelihood.blocks import Chunk, blocks_of
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.hermite import Sums, log_integrals
 from simstudy.likelihood.providers.compiled import Compiled
-from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.exact import Exact
+from simstudy.likelihood.stencils import Stencils
 from simstudy.likelihood.terms import Terms
 from simstudy.models.composed.mixed import SD, Mixed
 from simstudy.numerics.domains import Real
@@ -28,7 +28,6 @@ LEAST_START = 0.3  # of the SD, in standard errors of one cluster's intercept
 UNEQUAL = 1.2  # 1 plus the squared coefficient of variation of the clusters' information
 AWAY = 3.5  # log(1 + SD² / `Moments.error`), for a second start
 AS_ZERO = 1e-80  # an SD that stands for the edge
-STENCIL = 0.03  # in SDs of the intercept given the data, for a family without exact derivatives
 
 
 @dataclass(frozen=True)
@@ -73,10 +72,12 @@ class Integrated(Likelihood):
     def offers(self, formula: str) -> bool:
         return False
 
-    def provider(self, data: Named) -> "_Values":
-        source = self._rows.provider(blocks_of(data).blocks[0].data)
-        kind = _Slopes if source.exact else _Values
-        return kind(self.model, self.space, self, *_moved_and_steady(source))
+    def provider(self, data: Named) -> "_Quadrature":
+        rows = self._rows.provider(blocks_of(data).blocks[0].data)
+        if not isinstance(rows, Compiled):
+            return _Quadrature(self.model, self.space, self, Stencils(rows))
+        parts = (replace(rows, program=part) for part in moved_and_steady(rows.program))
+        return _Quadrature(self.model, self.space, self, *parts)
 
     def compilation(self, data: Named) -> Compilation:
         found = self._rows.compilation(blocks_of(data).blocks[0].data)
@@ -104,9 +105,6 @@ class Integrated(Likelihood):
     def terms(self, data: Named, theta: Array, order: int, responses: Sequence[str] = ()) -> Terms:
         return self.provider(data).terms(data, theta, order)
 
-    def differences(self, data: Named, u: Array, steps: Array) -> list[Array]:
-        return self.provider(data).differences(data, u, steps)
-
 
 def with_signed_sd(space: Space) -> Space:
     brinks = [brink for _, brink in space.brinks]
@@ -121,24 +119,20 @@ def _space_of_rows(space: Space, shifted: bool) -> Space:
     return Space(domains | ({SD: Real(0)} if shifted else {}), space.lengths, known, brinks)
 
 
-def _moved_and_steady(rows: Differences) -> list[Differences]:
-    """What the intercept doesn't move, such as a factorial, is spared the nodes."""
-    if not isinstance(rows, Compiled):
-        return [rows]
-    return [replace(rows, program=part) for part in moved_and_steady(rows.program)]
-
-
 @dataclass(frozen=True)
-class _Values(Differences):
+class _Quadrature(Exact):
     whole: Integrated
-    moved: Differences  # of the rows of one cluster
-    steady: Differences | None = None
+    # Of one cluster's rows. What the intercept doesn't move, such as a factorial, needs no nodes.
+    moved: Compiled | Stencils
+    steady: Compiled | None = None
 
     def _chunks(self, data: Named, theta: Array, rows: Array) -> Iterator[tuple[Chunk, Array]]:
         """With each cluster's parameters, of which the SD is the last."""
         if SD in self.space.known:
             theta = np.column_stack([theta, np.full(len(theta), self.space.known[SD])])
         step = CHUNK_VALUES // (max(self.whole.nodes, 3) * theta.shape[1] ** 2)
+        if isinstance(self.moved, Stencils):
+            theta = np.hstack([self.moved.steps(data, theta, rows), theta])
         for chunk in blocks_of(data).chunks(rows, min(max(step, 1), CHUNK_CLUSTERS)):
             yield chunk, theta.take(chunk.points, axis=0)
 
@@ -185,17 +179,14 @@ class _Values(Differences):
     def moments(self, data: Named, theta: Array, rows: Array) -> Moments:
         totals = np.zeros((len(theta), 4))
         for chunk, points in self._chunks(data, theta, rows):
-            each, zeros = np.arange(len(points)), np.zeros(len(points))
-            _, slope, bend = _sums(self.moved, chunk, points).slopes(each, zeros, zeros).T[:3]
+            each = np.arange(len(points))
+            _, slope, bend = _sums(self.moved, chunk, points).slopes(each, 0.0 * each).T[:3]
             chunk.add(np.column_stack([slope**2 + bend, bend**2, np.abs(bend), bend != 0]), totals)
         excess, squares, information, count = totals.T
         return Moments(
             excess / squares, information / squares, count * squares > UNEQUAL * information**2
         )
 
-
-@dataclass(frozen=True)
-class _Slopes(Exact, _Values):
     def gradient(self, data: Named, theta: Array, rows: Array | None = None) -> tuple[Array, Array]:
         loglik, gradient = self._totals(data, theta, rows, 1)
         return loglik, gradient
@@ -234,28 +225,22 @@ def _outer(scores: Array) -> Array:
     return np.asarray(np.einsum("ci,cj->cij", scores, scores))
 
 
-def _up_to(order: int, source: Differences, data: Named, theta: Array, rows: Array) -> list[Array]:
+def _up_to(
+    order: int, source: Compiled | Stencils, data: Named, theta: Array, rows: Array
+) -> list[Array]:
     if not order:
         return [source.loglik(data, theta, rows)]
     return list((source.gradient if order == 1 else source.hessian)(data, theta, rows))
 
 
-def _sums(source: Differences, chunk: Chunk, points: Array) -> Sums:
-    def slopes(which: Array, intercepts: Array, scale: Array) -> Array:
+def _sums(source: Compiled | Stencils, chunk: Chunk, points: Array) -> Sums:
+    def slopes(which: Array, intercepts: Array) -> Array:
         theta, rows = points.take(which, axis=0), chunk.clusters.take(which)
         theta[:, -1] = intercepts
         if isinstance(source, Compiled) and not source.program.has_seams:
             return source.program.along_last(chunk.data, source.space.with_known(theta), rows)
-        if source.exact:
-            value, gradient, hessian = source.hessian(chunk.data, theta, rows)
-            return np.column_stack([value, gradient[:, -1], hessian[:, -1, -1]])
-        step, last = STENCIL * np.where(scale == 0, 1, scale), np.eye(theta.shape[1])[-1]
-        stencil = (theta + np.outer(k * step, last) for k in range(-2, 3))
-        a, b, c, d, e = (source.loglik(chunk.data, own, rows) for own in stencil)
-        slope = (8 * (d - b) - (e - a)) / (12 * step)
-        return np.column_stack(
-            [c, slope, (16 * (b + d - 2 * c) - (a + e - 2 * c)) / (12 * step**2)]
-        )
+        value, gradient, hessian = source.hessian(chunk.data, theta, rows)
+        return np.column_stack([value, gradient[:, -1], hessian[:, -1, -1]])
 
     def derivatives(intercepts: Array, order: int) -> list[Array]:
         theta, rows = (each.repeat(intercepts.shape[1], 0) for each in (points, chunk.clusters))

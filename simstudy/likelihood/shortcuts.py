@@ -117,8 +117,10 @@ class Shortcuts:
                 for part in (slice(k, k + most) for k in range(0, len(tracks), most))
             ]
             new, length, height = map(np.concatenate, zip(*parts, strict=True))
-            at, reach = new, np.abs((new - at)[:, space.bounded]).max(axis=1, initial=0)
-            is_sound = (length < allowed) & (reach < 1) & np.isfinite(height)
+            reach = np.abs((new - at)[:, space.bounded]).max(axis=1, initial=0)
+            at = np.where(reach[:, None] > 1, at + (new - at) / reach[:, None], new)
+            is_near = (np.abs(at - u[tracks])[:, space.bounded] < LONGEST_BOUNDED_STEP).all(axis=1)
+            is_sound = (length < allowed) & is_near & np.isfinite(height)
             arrived = is_sound & (length < np.minimum(SETTLED, before / 10)) & (reach < 0.01)
             ends[tracks[arrived]], heights[tracks[arrived]] = at[arrived], height[arrived]
             going = is_sound & ~arrived

@@ -40,9 +40,7 @@ def pooled_fit(
     if (on_edge[0] & ~is_sd).any():
         return None
     scores = np.concatenate(likelihood.scores(data, theta[None]))
-    information = products = scores @ scores.T
-    if truth is None or likelihood.exact(data):  # by differences the Hessian is slow
-        information = -likelihood.derivatives(data, theta[None])[2][0]
+    information, products = -likelihood.derivatives(data, theta[None])[2][0], scores @ scores.T
     if truth is not None:  # for a small SD the Hessian is mostly noise
         information = np.where(is_sd | is_sd[:, None], products, information)
         is_zero = on_edge[0]

@@ -42,6 +42,16 @@ class Kinked(Model):
         return -np.abs(data.y - theta.mu) - np.log(2)
 
 
+class Untraced(Model):
+    parameters = {"mu": Real(0), "sigma": Positive(1)}
+
+    def sample(self, rng, theta, size):
+        return rng.normal(theta.mu, theta.sigma, size)
+
+    def logpdf(self, data, theta):
+        return stats.norm.logpdf(data.y, theta.mu, theta.sigma) + 0 * np.sort(data.y)
+
+
 def frame(n=12, **model):
     return pd.DataFrame({k: a[0] for k, a in drawn(cell(n, **GROUPED | model), 1).items()})
 
@@ -88,6 +98,16 @@ def test_with_nothing_censored_it_is_the_linear_mixed_model():
     linear = fitted(data.drop(columns="event"), [*NAMES, "sigma"], joint, **keys)
     for column in ("estimate", "low", "high", "p_value"):
         assert ours[column].to_numpy() == pytest.approx(linear[column], rel=1e-4, nan_ok=True)
+
+
+@pytest.mark.parametrize(("nodes", "unit"), [(1, 1e-3), (15, 1e4)])
+def test_a_density_without_a_trace_gives_the_linear_mixed_model(nodes, unit):
+    data, names = frame(family="normal").eval(f"y = y * {unit}"), [*NAMES, "sigma"]
+    keys = {"formula": GROUPED["formula"], "inference": ["profile"]}
+    ours = fitted(data, names, family=Untraced, nodes=nodes, **keys)
+    linear = fitted(data, names, family="normal", **keys)
+    for column in ("estimate", "low", "high"):
+        assert ours[column].to_numpy() == pytest.approx(linear[column], rel=1e-4)
 
 
 def test_the_order_and_the_labels_change_nothing():
