@@ -2,7 +2,6 @@
 
 from functools import reduce
 from math import isfinite
-from operator import or_
 
 from simstudy.compiler.graph import COMPARISONS, LOGIC, ZERO, Node, equal, make, ordered
 from simstudy.compiler.rules import STEPS
@@ -12,13 +11,8 @@ KINKS = {*STEPS, "absolute", "maximum", "minimum"} - {*LOGIC}
 SEAM_WIDTH = 1e-3
 
 
-def branching_parameters(root: Node, space: Space) -> int:
-    """A bit for each parameter that moves a kink, a jump or an end of the support, if any does."""
-    return reduce(or_, (node.parameters for node in _kinks(root, space)), 0)
-
-
 def located(root: Node) -> dict[int, tuple[str, int]]:
-    """For each parameter that is a place among the values of a datum, as in `x - knot`: that."""
+    """The parameters that are places along a datum, as in `x - knot`, each with that datum."""
     gaps = (node for node in ordered([root]) if node.op in ("subtract", *COMPARISONS))
     pairs = (sorted(node.args, key=lambda arg: arg.has_data) for node in gaps)
     return {a.detail: b.detail for a, b in pairs if (a.op, b.op) == ("parameter", "datum")}

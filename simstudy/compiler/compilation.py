@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.agreement import check_agreement, trial_points
-from simstudy.compiler.branches import branching_parameters, located, near_seam, on_tie
+from simstudy.compiler.branches import located, near_seam, on_tie
 from simstudy.compiler.graph import Untraceable, parameter
 from simstudy.compiler.kernel import Kernel
 from simstudy.compiler.plan import Layout, Plan
@@ -27,7 +27,6 @@ _program = lru_cache(maxsize=256)(Program)  # a worker gets a new copy of the mo
 class Compilation:
     program: Program | None = None
     obstacle: str = ""  # why there is no program
-    branching: frozenset[str] = frozenset()  # parameters that may move a kink or a jump
     sees_n: bool = False  # if so, it holds only for an n at which it was checked
     located: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # by name; see `located`
 
@@ -54,10 +53,8 @@ def compile_density(
             check_agreement(*routes, [term], layout, trial_points(whole, 1 + 200 // n), n)
     except Untraceable as obstacle:
         return Compilation(obstacle=str(obstacle))
-    bits = branching_parameters(term, whole)
-    branching = frozenset(name for j, name in enumerate(space.all_names) if bits >> j & 1)
     places = {space.all_names[j]: datum for j, datum in located(term).items()}
-    return Compilation(program, "", branching, sees_n, places)
+    return Compilation(program, "", sees_n, places)
 
 
 def _each(program: Program, data: Named, theta: Array) -> Array:

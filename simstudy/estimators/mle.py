@@ -17,6 +17,7 @@ from simstudy.estimators.intercepts import (
 from simstudy.estimators.multistart import Maximiser
 from simstudy.estimators.newton import Newton
 from simstudy.estimators.rough import RoughAscent, status_by_place
+from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.integrated import NODES, Integrated
 from simstudy.likelihood.maxima import Ends, History, Rivals
@@ -58,7 +59,7 @@ class MLE(Maximiser):
             return fit_with_intercept(self, likelihood, data)
         if space.known or not likelihood.offers("mle") or self.start is not None:
             return super().fit(likelihood, data)
-        (estimate,) = likelihood.in_chunks(
+        (estimate,) = in_chunks(
             lambda data, _: [space.flatten(likelihood.model.mle(data), shape_of(data)[0])],
             data,
             Named(),

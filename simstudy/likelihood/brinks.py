@@ -6,6 +6,7 @@ A negative binomial written in its dispersion α is exact at 0 and at 10⁻⁵, 
 import numpy as np
 
 from simstudy.arrays import Array, Named
+from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.domains import Simplex
 from simstudy.numerics.space import Brink
@@ -40,7 +41,7 @@ def _brink(likelihood: Likelihood, data: Named, u: Array, j: int, side: int) -> 
     points = np.tile(u, (len(places) + 1, 1))
     points[:, j] = [*places, side * np.inf]
     rows = np.zeros(len(points), int)
-    (terms,) = likelihood.in_chunks(
+    (terms,) = in_chunks(
         lambda data, named: [likelihood.model.logpdf(data, named)],
         data,
         space.named(space.constrain(points)),

@@ -174,5 +174,3 @@ class Likelihood:
         return space.flatten(
             self.model.relabelled(space.named(theta), space.known, target), len(theta)
         )
-
-    in_chunks = staticmethod(in_chunks)

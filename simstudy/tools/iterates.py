@@ -11,6 +11,7 @@ from simstudy.estimators.em import EM
 from simstudy.estimators.multistart import given_start
 from simstudy.estimators.newton import Newton
 from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.chunks import in_chunks
 from simstudy.numerics.differences import differentiate
 from simstudy.theory.regularity import likelihood_of
 from simstudy.tools.inputs import inside, one_data_set, point, points
@@ -61,7 +62,7 @@ def q_at(scenario: Scenario, data: Named, given: Array, theta: Array) -> Array:
 
     likelihood, valid = likelihood_of(scenario), inside(scenario.space, theta)
     safe = Named(theta=np.where(valid[:, None], theta, given))
-    found = likelihood.in_chunks(heights, data, safe, np.zeros(len(theta), int))[0]
+    found = in_chunks(heights, data, safe, np.zeros(len(theta), int))[0]
     return np.where(valid, found, np.nan)
 
 

@@ -227,14 +227,6 @@ def test_a_formula_that_loses_its_digits_far_out_is_still_compiled():
     assert likelihood_for(logpdf).exact(data_sets())
 
 
-def test_a_trace_tells_which_parameters_may_move_a_kink():
-    def logpdf(data, theta):
-        return -np.abs(data.y - theta.a) / theta.b + stats.expon.logpdf(data.y)
-
-    likelihood = likelihood_for(logpdf, a=Real(), b=Positive())
-    assert likelihood.compilation(data_sets()).branching == {"a"}
-
-
 @pytest.mark.parametrize(("k", "n"), [(3, 1), (3, 7), (3, 37), (45, 37)])
 def test_no_bit_depends_on_the_batch_or_on_how_arrays_lie_in_memory(k, n):
     data, u = data_sets(k, (50, n)), np.random.default_rng(2).normal(size=(50, k))

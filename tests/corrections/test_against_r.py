@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from bare_models import Logistic
 from scipy import special
+from user_models import TwoSlopes
 
 import simstudy
 
@@ -37,7 +37,7 @@ def test_logistf(response):
 
 
 def test_a_users_logistic_model_is_penalised_too():
-    result = simstudy.fit(DATA, model=Logistic, y="separated", x=["x", "rare"], estimator="firth")
+    result = simstudy.fit(DATA, model=TwoSlopes, y="separated", x=["x", "rare"], estimator="firth")
     assert_as_in_r(result.table, "logistf separated")
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bare_models import BySigma, ByVariance, Censored, Gamma, Untraced, Waiting
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from measured import assert_near, measured
 from regressions import cell
 from scipy import special, stats
+from user_models import BySigma, ByVariance, Censored, Gamma, Untraced, Waiting
 
 import simstudy
 from simstudy import tools

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from bare_models import Gamma, Logistic
+from user_models import Gamma, TwoSlopes
 
 import simstudy
 from simstudy.likelihood import profile
@@ -27,7 +27,7 @@ def test_in_a_penalised_fit(monkeypatch, n, origin):
     )
 
 
-@pytest.mark.parametrize("model", [Gamma, Logistic])
+@pytest.mark.parametrize("model", [Gamma, TwoSlopes])
 def test_in_a_study_of_small_samples(monkeypatch, tmp_path_factory, model):
     estimator = {"name": "mle", "inference": ["profile"]}
     keys = {"n": 12, "replicates": 200, "estimator": estimator, "jobs": 1, "report": False}
