@@ -10,7 +10,7 @@ from simstudy.analysis.checks import Verdict
 from simstudy.analysis.grid import NAMING_KEYS
 from simstudy.analysis.rows import Row, Rows, is_extreme, keys_of, split, telling_keys
 from simstudy.analysis.vocabulary import Claim, Filter
-from simstudy.analysis.wording import counted, key_text, listed, short, with_mcse
+from simstudy.analysis.wording import STEADY, counted, key_text, listed, short, with_mcse
 
 
 class Outcome(StrEnum):
@@ -133,7 +133,7 @@ def _value(row: Row) -> str:
     measured = row.measured
     if isnan(measured.value):
         return "no value"
-    exact = not measured.mcse > 1e-9 * abs(measured.value)
+    exact = not measured.mcse > STEADY * abs(measured.value)
     return short(measured.value) if exact and abs(measured.value) < 1e308 else with_mcse(measured)
 
 

@@ -9,6 +9,7 @@ from simstudy.records import Estimand
 
 NO_VALUE = "–"
 ROUNDING = 1e-13  # an MCSE this small beside its value is that of an exact result
+STEADY = 1e-9  # and this small, that of a constant which each fit found to its own tolerance
 
 
 def rounded(value: float, mcse: float) -> str:
@@ -28,11 +29,9 @@ def rounded(value: float, mcse: float) -> str:
 
 def with_mcse(measured: Measured) -> str:
     """As in 0.943 (0.007)."""
-    value = rounded(measured.value, measured.mcse)
-    if value == NO_VALUE or not isfinite(measured.mcse):
-        return value
-    mcse = measured.mcse * (measured.mcse > ROUNDING * abs(measured.value))
-    return f"{value} ({rounded(mcse, mcse)})"
+    mcse = 0 if measured.mcse <= STEADY * abs(measured.value) else measured.mcse
+    value = rounded(measured.value, mcse)
+    return value if value == NO_VALUE or not isfinite(mcse) else f"{value} ({rounded(mcse, mcse)})"
 
 
 def short(value: float, digits: int = 4) -> str:

@@ -25,7 +25,8 @@ __all__ = ["Finding", "check_scenario"]
 
 def check_scenario(scenario: Scenario, quick: bool = False) -> list[Finding]:
     """Run every check that applies. `quick` draws less."""
-    scenario = _by_rows(scenario) if scenario.groups else scenario
+    pools_rows = isinstance(scenario.model, Regression) and scenario.model.fitting.reader.pools_rows
+    scenario = _by_rows(scenario) if scenario.groups or pools_rows else scenario
     draws = 1 << (17 if quick else 20)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         findings = _run("shapes", lambda: _shapes(scenario))
@@ -51,11 +52,14 @@ def check_scenario(scenario: Scenario, quick: bool = False) -> list[Finding]:
 
 
 def _by_rows(scenario: Scenario) -> Scenario:
-    """Given its random effects, a grouped regression's rows have a density each."""
+    """Given the random effects, and terms such as center(x), each row has a density of its own."""
     assert isinstance(scenario.model, Regression)
     model = scenario.model.predicted
     model = model.conditional if isinstance(model, Mixed) else model
     truth = {name: scenario.truth[name] for name in model.parameters}
+    # Its covariates are made up, and standard, where the study's coefficients might overflow.
+    terms = (name for own in model.coefficients.values() for name in own)
+    truth |= {name: float(np.clip(truth[name], -1, 1)) for name in terms if name in truth}
     return Scenario(model, truth, [name for name in scenario.known if name in truth], {})
 
 

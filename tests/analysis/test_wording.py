@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from simstudy.analysis.wording import rounded
+from simstudy.analysis.montecarlo import Measured
+from simstudy.analysis.wording import rounded, with_mcse
 
 
 @pytest.mark.parametrize(
@@ -28,3 +29,7 @@ def test_rounding_costs_a_fraction_of_the_mcse(ratio, leading, exponent):
     mcse = leading * 10.0**exponent
     shown = float(rounded(ratio * mcse, mcse).replace("−", "-"))
     assert abs(shown - ratio * mcse) <= 0.2 * mcse
+
+
+def test_the_noise_of_a_tolerance_earns_no_digits():
+    assert with_mcse(Measured(0.4490887131376, 8e-13)) == "0.4491 (0)"

@@ -27,3 +27,11 @@ def test_a_faulty_sampler_is_not_taken_for_a_failing_theorem():
 def test_a_faulty_sampler_is_not_taken_for_intervals_that_miss(spending):
     with pytest.raises(simstudy.StudyError, match="Slipped fails its checks"):
         simstudy.fit(spending, family=Slipped, formula="income ~ 1", replicates=30, report=False)
+
+
+def test_a_term_that_pools_rows_is_no_fault_of_the_family():
+    model = {"name": "regression", "formula": "y ~ center(x)", "beta": {"Intercept": 1}}
+    narrow = {"covariates": {"x": {"name": "norm", "scale": 0.001}}, "beta": {"center(x)": 300}}
+    simstudy.check_model(model | narrow | {"family": "poisson"})
+    with pytest.raises(AssertionError, match="not the density"):
+        simstudy.check_model(model | {"family": Slipped})
