@@ -1,17 +1,21 @@
 """`solve` beside SimDesign's SimSolve: the size of each arm that gives a t test 80% power.
 
-Both are timed in a process that has its libraries loaded, by CPU time. Both run at their
-defaults, and the RMSE about the exact answer shows how precise each then is.
+    python benchmarks/solve.py [SEEDS]
+
+Both are timed by CPU time, first with their libraries loaded and then as whole programs. Both run
+at their defaults, and the RMSE about the exact answer shows how precise each then is.
 """
 
-import os
+import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from scipy import special, stats
+from timers import cpu_seconds, timed
 
 import simstudy
 
@@ -58,10 +62,6 @@ def scipy_test(y, z):
     return stats.ttest_ind(z, y)
 
 
-def cpu_seconds():
-    return sum(os.times()[:4])  # with those of the processes that run users' code
-
-
 def ours(seed, arms_in_n=1, **keys):
     goal = GOAL | {"between": [arms_in_n * end for end in GOAL["between"]]}
     with TemporaryDirectory() as folder:
@@ -84,8 +84,28 @@ WAYS = {
     "solve, functions with SciPy's test": lambda seed: ours(seed, model=arms, estimator=scipy_test),
 }
 
+
+def as_programs():
+    """With start-up and, for simstudy, first without and then with its figures and report."""
+    with TemporaryDirectory() as folder:
+        study = Path(folder, "power.yaml")
+        study.write_text(json.dumps(REGRESSION | {"solve": GOAL | {"between": [20, 800]}}))
+        for report in ("false", "true"):
+            keys = [f"experiment={study}", "jobs=1", f"report={report}", f"out={folder}/{report}"]
+            command = [sys.executable, "-m", "simstudy", *keys]
+            yield timed(partial(subprocess.run, command, check=True, capture_output=True))
+    yield timed(simsolve, 1)
+
+
+def bare_tests(count=1000):
+    """The seconds of one replicate of the functions, with no study round them."""
+    rng = np.random.default_rng(0)
+    return timed(lambda: [scipy_test(**arms(rng, 64)) for _ in range(count)]) / count
+
+
 if __name__ == "__main__":
     ours(0, 2, **REGRESSION)  # loads the libraries
+    ours(0, model=Arms, estimator=Student)
     runs = [[way(seed) for way in WAYS.values()] for seed in range(1, ROUNDS + 1)]
     value, low, high, replicates, seconds = np.transpose(runs)
     print("| | Seconds | Ratio | Replicates | RMSE | Half-width | Cover |\n|---|" + "--:|" * 6)
@@ -96,3 +116,7 @@ if __name__ == "__main__":
             f"| {np.mean(high[at] - low[at]) / 2:.2f} "
             f"| {((low[at] < EXACT) & (high[at] > EXACT)).sum()} of {ROUNDS} |"
         )
+    print(f"\nThe functions alone take {bare_tests() * replicates[-1].mean():.2f} s for theirs.")
+    print(
+        "As programs: {:.1f} s, with a report {:.1f} s, SimSolve {:.1f} s.".format(*as_programs())
+    )

@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from threadpoolctl import threadpool_limits
-
 from simstudy.commands.arguments import full_path
 from simstudy.commands.storing import copies_of, store_plan, store_sources
 from simstudy.design.apart import machines_of, run_side_by_side
@@ -20,7 +18,7 @@ from simstudy.engine import runner
 from simstudy.engine.cell import Cell
 from simstudy.engine.pools import apart
 from simstudy.engine.spares import keeping_sandboxes
-from simstudy.engine.worker import Outcome, Piece
+from simstudy.engine.worker import Outcome, Piece, one_thread
 from simstudy.errors import InputError, StudyError
 from simstudy.invocation import Reopening, callers_names
 from simstudy.provenance.ledger import Recipe
@@ -78,7 +76,7 @@ def probed(plan: Plan, recipe: Recipe | None = None) -> list[ProbeRecord]:
 
 def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:
     problems, records = Problems(), []
-    with threadpool_limits(1), apart(described, plan.cells, machines_of(plan.config)) as call:
+    with one_thread(), apart(described, plan.cells, machines_of(plan.config)) as call:
         for cell in plan.cells:
             with problems.gathering():
                 if not (record := stored.get(cell_id(cell.keys))):

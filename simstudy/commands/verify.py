@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from simstudy.commands.arguments import Parser
 from simstudy.commands.conduct import probed
 from simstudy.commands.rebuild import changed_inputs, changed_versions, paired, rebuild
@@ -14,7 +12,7 @@ from simstudy.design.describe import described
 from simstudy.engine import runner
 from simstudy.engine.compare import Match, compare_fits, compare_probes, compare_theory
 from simstudy.engine.pools import apart
-from simstudy.engine.worker import Outcome, Piece, name_of
+from simstudy.engine.worker import Outcome, Piece, name_of, one_thread
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.spec.compose import Request
 from simstudy.spec.overrides import parse_overrides
@@ -64,7 +62,7 @@ def main(arguments: list[str], trust_code: bool) -> int:
             stored = folder.read_range(piece.record, piece.replicates)
             note(name_of(piece.cell), len(piece.replicates), *compare_fits(stored, outcome.fits))
 
-    with threadpool_limits(1), apart(described, plan.cells, machines_of(plan.config)) as call:
+    with one_thread(), apart(described, plan.cells, machines_of(plan.config)) as call:
         for cell, record in chosen:
             note(name_of(cell), 0, *compare_theory(record, call(cell)[0]))
     for job, stored, again in zip(

@@ -6,10 +6,9 @@ from dataclasses import fields
 from functools import partial
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from simstudy.engine.machines import Machines
 from simstudy.engine.pools import each_apart, once_apart
+from simstudy.engine.worker import one_thread
 from simstudy.provenance.ledger import Recipe
 from simstudy.provenance.recording import Trace, recording
 from simstudy.provenance.surroundings import Surroundings
@@ -60,5 +59,5 @@ def run_side_by_side(
 
 
 def _recorded(work: Callable[[], T], surroundings: Surroundings) -> tuple[T, Trace]:
-    with threadpool_limits(1), recording(surroundings) as trace:
+    with one_thread(), recording(surroundings) as trace:
         return work(), trace

@@ -9,6 +9,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TypeAlias
@@ -69,9 +70,14 @@ def run_piece(piece: Piece) -> Outcome:
 
 
 def run_pieces(pieces: Sequence[Piece]) -> Outcomes:
-    # The last bits of a matrix product depend on the number of threads.
-    with _thread_pools(len(sys.modules)).limit(limits=1):
+    with one_thread():
         return [[run_piece(piece)] for piece in pieces]
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """The last bits of a matrix product depend on the number of threads."""
+    limit: AbstractContextManager[object] = _thread_pools(len(sys.modules)).limit(limits=1)
+    return limit
 
 
 @lru_cache(maxsize=1)

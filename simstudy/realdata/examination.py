@@ -9,13 +9,13 @@ from math import nan, prod
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from simstudy.arrays import Array, Named
 from simstudy.engine.cell import Cell
 from simstudy.engine.refusals import refusal_of
 from simstudy.engine.replicates import Truths, assembled
 from simstudy.engine.routes import method_of
+from simstudy.engine.worker import one_thread
 from simstudy.errors import InputError
 from simstudy.estimators.correction import Correction
 from simstudy.estimators.multistart import Maximiser
@@ -39,7 +39,7 @@ from simstudy.records import CellRecord, Replicates, Status
 @contextmanager
 def as_in_a_worker() -> Iterator[None]:
     """One thread, for the same bits, and no warnings from points that a climb only tries."""
-    with threadpool_limits(1), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    with one_thread(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         yield
 
 
@@ -222,7 +222,7 @@ def _examined(
     elif record:
         names = [estimand.name for estimand in record.estimands]
     found: list[Answers] = []
-    with threadpool_limits(1), cell.guard(strict=record is None).on_duty() as guard:
+    with one_thread(), cell.guard(strict=record is None).on_duty() as guard:
         for batch in draw(guard):
             data = next((stack for _, stack in batch.stacks()), data)
             truths |= {t.name: t.each(batch, guard) for t in cell.truths if t.varies}
