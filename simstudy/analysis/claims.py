@@ -10,7 +10,8 @@ from simstudy.analysis.checks import Verdict
 from simstudy.analysis.grid import NAMING_KEYS
 from simstudy.analysis.rows import Row, Rows, is_extreme, keys_of, split, telling_keys
 from simstudy.analysis.vocabulary import Claim, Filter
-from simstudy.analysis.wording import STEADY, counted, key_text, listed, short, with_mcse
+from simstudy.analysis.wording import STEADY, short, with_mcse
+from simstudy.phrases import counted, key_text, listed
 
 
 class Outcome(StrEnum):

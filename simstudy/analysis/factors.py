@@ -13,8 +13,8 @@ from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.vocabulary import BY_KIND, FIT_NAMES
-from simstudy.analysis.wording import key_text
 from simstudy.arrays import Array
+from simstudy.phrases import key_text
 
 METHOD = "method"
 FEWEST_VALUES = 40  # of a measure; fewer can be read from a table

@@ -12,7 +12,7 @@ from simstudy.analysis.remedies import Remedied
 from simstudy.analysis.rows import Rows
 from simstudy.analysis.solutions import Solution, solutions_of
 from simstudy.analysis.vocabulary import Figure, read_claims, read_figures
-from simstudy.analysis.wording import listed
+from simstudy.phrases import listed
 from simstudy.records import ProbeRecord
 
 

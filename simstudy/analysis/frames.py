@@ -15,7 +15,7 @@ from simstudy.analysis.grid import Analysis
 from simstudy.analysis.labels import swept_keys
 from simstudy.analysis.remedies import Attempt, Remedied
 from simstudy.analysis.sample import Sample
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 from simstudy.records import (
     FIT_FIELDS,
     PROBE_NUMBERS,

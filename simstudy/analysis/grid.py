@@ -17,8 +17,8 @@ from simstudy.analysis.labels import swept_keys
 from simstudy.analysis.rivals import Rivals
 from simstudy.analysis.sample import Sample, is_simulated
 from simstudy.analysis.series import Series, analyse_series
-from simstudy.analysis.wording import key_text
 from simstudy.hints import DEFAULT_BANDS
+from simstudy.phrases import key_text
 from simstudy.records import CellRecord, Results
 
 Item = TypeVar("Item")

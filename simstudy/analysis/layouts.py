@@ -12,9 +12,9 @@ from simstudy.analysis.labels import without_keys
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.rows import chosen, measure_of
 from simstudy.analysis.vocabulary import BY_KIND, FILTERS, Filter, named_entries
-from simstudy.analysis.wording import key_text
 from simstudy.errors import InputError, unknown_name
 from simstudy.hints import Names, TableName, Words
+from simstudy.phrases import key_text
 from simstudy.validation import validated, validated_each, validated_fields
 
 OWN_KEYS = (

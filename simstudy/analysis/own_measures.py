@@ -22,7 +22,7 @@ from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.rivals import FAILURE_RULES
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.vocabulary import FIT_NAMES
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 from simstudy.records import Results
 
 RESAMPLES = 200

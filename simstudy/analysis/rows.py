@@ -25,8 +25,8 @@ from simstudy.analysis.vocabulary import (
     Filter,
     Selection,
 )
-from simstudy.analysis.wording import key_text
 from simstudy.errors import unknown_name
+from simstudy.phrases import key_text
 from simstudy.records import PROBE_NUMBERS, WHOLE_VECTOR, Estimand, ProbeRecord
 
 THIN = f"It rests on fewer than {FEWEST_ESTIMATES} replicates."
@@ -42,10 +42,6 @@ class Row:
 
     def get(self, key: str) -> Any:
         return self.measured.value if key == "value" else self.keys.get(key, self.about.get(key))
-
-
-def model_keys(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"model.{name}": value for name, value in values.items()}
 
 
 def matches(thing: Any, wanted: Filter) -> bool:

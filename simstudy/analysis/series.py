@@ -16,7 +16,7 @@ from simstudy.analysis.checks import FEWEST_ESTIMATES, MOST_FAILURES, Bands, Che
 from simstudy.analysis.explanations import Explanation
 from simstudy.analysis.measures import sharpest_bias
 from simstudy.analysis.montecarlo import Measured
-from simstudy.analysis.wording import listed
+from simstudy.phrases import listed
 
 WIDE_SPAN = 3  # the ratio of sample sizes over which a trend can be told from a wobble
 

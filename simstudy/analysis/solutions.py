@@ -11,7 +11,7 @@ from simstudy.analysis.goal import Goal
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.margins import Margins, margins_of
 from simstudy.analysis.rows import measure_of
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cached_property
 from simstudy.analysis.checks import KIND_CHECKS, Level
 from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.grid import Analysis
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 
 _Method = tuple[str, str, str, int | None]
 _Keys = frozenset[tuple[str, str]]

@@ -1,8 +1,6 @@
-"""Numbers and keys as text, with no more digits than the evidence supports."""
+"""Numbers as text, with no more digits than the evidence supports."""
 
-from collections.abc import Iterable, Mapping, Sequence
 from math import floor, isfinite, log10
-from typing import Any
 
 from simstudy.analysis.montecarlo import Measured
 from simstudy.records import Estimand
@@ -55,18 +53,6 @@ def share_of_fits(count: int, total: int) -> str:
     return f"{rough}% of fits ({count:,} of {total:,})"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Iterable[str], most: int = 6) -> str:
-    """As in "a, b and c"."""
-    words = list(items)
-    if len(words) > most:
-        words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + ("" if text.endswith(".") else ".")
 
@@ -82,17 +68,6 @@ def scaled_error(estimand: Estimand) -> str:
     error = " − ".join(["estimate", estimand.name][:: 1 if limit.scale > 0 else -1])
     divisor = "" if abs(limit.scale) == 1 else f"/{short(abs(limit.scale))}"
     return f"{power_of_n(limit.rate)}·({error}){divisor}"
-
-
-def key_text(value: Any) -> str:
-    """A key's value as a user would type it."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, Mapping):
-        return "{" + ",".join(f"{name}:{key_text(item)}" for name, item in value.items()) + "}"
-    if isinstance(value, Sequence):
-        return "[" + ",".join(map(key_text, value)) + "]"
-    return "null" if value is None else str(value).lower().removesuffix(".0")
 
 
 def _minus(number: str) -> str:

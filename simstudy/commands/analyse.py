@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from simstudy.analysis.frames import COLUMN_NAMES
-from simstudy.analysis.wording import counted, key_text
 from simstudy.commands.arguments import column_names
 from simstudy.commands.conclude import conclude
 from simstudy.datafiles.reading import read_table
@@ -18,6 +17,7 @@ from simstudy.datafiles.results import ImportedResults, Layout
 from simstudy.datafiles.table import name_key
 from simstudy.errors import InputError, unknown_name
 from simstudy.invocation import shell_command, unquoted
+from simstudy.phrases import counted, key_text
 from simstudy.records import CellRecord, Replicates
 from simstudy.report.terminal import say, wrapped
 from simstudy.spec.keys import checked

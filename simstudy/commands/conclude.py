@@ -2,7 +2,7 @@
 
 import sys
 
-from simstudy.analysis.wording import counted, listed
+from simstudy.phrases import counted, listed
 from simstudy.records import Status
 from simstudy.report.terminal import show
 from simstudy.study import Study

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import numpy as np
 
 from simstudy.analysis.grid import all_keys
-from simstudy.analysis.wording import key_text, listed
 from simstudy.commands.arguments import Parser, StrPath, full_path, shown_path
 from simstudy.commands.rebuild import changed_versions, paired, rebuild
 from simstudy.design.apart import machines_of
@@ -17,6 +16,7 @@ from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import Reopening, unquoted
 from simstudy.methods.base import Answers
 from simstudy.numerics.domains import Interval
+from simstudy.phrases import key_text, listed
 from simstudy.realdata.examination import Examination, columns_of, examine_replicate
 from simstudy.realdata.examiner import Examiner
 from simstudy.realdata.result import Fit

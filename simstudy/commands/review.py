@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from simstudy.analysis.wording import listed
 from simstudy.commands.rebuild import changed_inputs, rebuild
 from simstudy.design.planned import Plan
 from simstudy.engine.cell import Cell
 from simstudy.errors import InputError
+from simstudy.phrases import listed
 from simstudy.provenance.environment import environment
 from simstudy.provenance.format1 import bytecode_digest
 from simstudy.provenance.ledger import Recipe, Sources

@@ -56,11 +56,11 @@ def main(arguments: list[str], trust_code: bool) -> int:
 
 
 def _preview(plan: "Plan") -> None:
-    from simstudy.analysis.wording import counted
     from simstudy.commands.conduct import list_skipped
     from simstudy.design.apart import machines_of
     from simstudy.design.timing import core_seconds, derivative_routes
     from simstudy.engine.worker import name_of
+    from simstudy.phrases import counted
 
     list_skipped(plan)
     print(*(job.name for job in plan.probes), *map(name_of, plan.cells), sep="\n")

@@ -11,6 +11,7 @@ from simstudy.arrays import Array
 from simstudy.datafiles.numbers import AmbiguousNumber, UnreadableNumber, is_numeric, truth_values
 from simstudy.datafiles.table import DataTable
 from simstudy.errors import InputError
+from simstudy.phrases import counted
 
 # Among labels these are missing, letter for letter: Na is sodium, and none is a treatment.
 NO_LABEL = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", ".")
@@ -67,7 +68,7 @@ def variables_in(
     numeric = [name for name in names if columns[name].dtype.kind == "f"]
     whole = Variables(table, columns, declared, [*table.notes, *table.percentages(numeric), *notes])
     counts = ", ".join(f"{gap.sum():,} in {name}" for name, gap in gaps.items() if gap.any())
-    rows = "1 row" if (count := (~kept).sum()) == 1 else f"{count:,} rows"
+    rows = counted(int((~kept).sum()), "row")
     return whole.select(kept, f"Left out {rows} with a missing value ({counts}).")
 
 

@@ -21,11 +21,11 @@ from simstudy.analysis.vocabulary import (
     read_figures,
     read_filter,
 )
-from simstudy.analysis.wording import key_text
 from simstudy.design.apart import run_apart
 from simstudy.design.planned import Plan
 from simstudy.design.scope import STUDY_KEYS, LeftOut, Scope, Subject, calls_of
 from simstudy.errors import InputError, unknown_name
+from simstudy.phrases import key_text
 from simstudy.probes.catalogue import PROBES
 from simstudy.probes.job import ProbeJob, checked_options
 from simstudy.spec.code import is_code

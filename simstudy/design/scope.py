@@ -10,11 +10,11 @@ from simstudy.analysis.vocabulary import (
     EXTREMES,
     Filter,
 )
-from simstudy.analysis.wording import key_text
 from simstudy.design.planned import Plan
 from simstudy.errors import InputError, unknown_name
 from simstudy.generators.model import ModelGenerator, with_density
 from simstudy.methods.maxima import reported_names
+from simstudy.phrases import key_text
 from simstudy.probes.catalogue import PROBES
 from simstudy.probes.job import ProbeJob
 from simstudy.records import WHOLE_VECTOR

@@ -7,7 +7,8 @@ from typing import Any, Self
 from simstudy.errors import InputError
 from simstudy.estimators.base import Estimator
 from simstudy.generators.calls import arguments_of, summary_of
-from simstudy.settings import plain, unknown_key
+from simstudy.settings import unknown_key
+from simstudy.validation import plain
 
 
 @dataclass(frozen=True)

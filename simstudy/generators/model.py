@@ -16,7 +16,7 @@ from simstudy.generators.pilot import observation_width
 from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key, stream
 from simstudy.generators.uneven import Uneven
-from simstudy.settings import plain
+from simstudy.validation import plain
 
 BLOCK_VALUES = 1 << 16
 BATCH_BLOCKS = 32  # a batch shares the interpreter's cost of an iteration, within bounded memory

@@ -8,7 +8,8 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.numerics.domains import Interval
 from simstudy.records import Assumption, Limit
-from simstudy.settings import Configurable, plain
+from simstudy.settings import Configurable
+from simstudy.validation import plain
 
 Size = tuple[int, int]  # replicates R, and observations n in each
 Values = Mapping[str, Any]  # by parameter: a number, (R,) or (R, 1); a vector adds a last axis

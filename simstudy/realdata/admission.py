@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from simstudy.analysis.wording import counted, listed
 from simstudy.arrays import Array, Named
 from simstudy.errors import InputError
 from simstudy.generators.pilot import pilot
 from simstudy.likelihood.starts import starts
 from simstudy.numerics.domains import Interval
+from simstudy.phrases import counted, listed
 from simstudy.realdata.examination import Examination, as_in_a_worker
 from simstudy.realdata.subject import Subject
 

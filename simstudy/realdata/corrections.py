@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simstudy.analysis.wording import listed
 from simstudy.methods.kinds import takes_expectations
+from simstudy.phrases import listed
 from simstudy.realdata.examination import Examination, as_in_a_worker
 from simstudy.records import Status, kind_columns
 

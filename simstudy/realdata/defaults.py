@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.analysis.wording import listed
 from simstudy.errors import InputError
 from simstudy.models.base import Model
 from simstudy.models.scipy import ScipyFamily
 from simstudy.numerics.domains import Interval, Simplex
+from simstudy.phrases import listed
 
 CIRCULAR = ("vonmises",)  # its period is 2π, which a scale would change
 SCALED_BY_SHAPES = ("loguniform", "reciprocal")

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.wording import counted, listed, short
+from simstudy.analysis.wording import short
 from simstudy.arrays import Array
 from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.table import DataTable, name_key
 from simstudy.errors import InputError
+from simstudy.phrases import counted, listed
 from simstudy.spec.keys import MAX_N
 
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.analysis.wording import counted, listed, short
+from simstudy.analysis.wording import short
 from simstudy.arrays import Array, Named, response
 from simstudy.design.fixed import design_file
 from simstudy.errors import InputError, StudyError
 from simstudy.generators.pilot import long_pilot
 from simstudy.generators.scenario import Scenario
 from simstudy.methods.kinds import takes_expectations
+from simstudy.phrases import counted, listed
 from simstudy.realdata.examination import Examination, columns_of
 from simstudy.realdata.subject import Subject
 from simstudy.records import Status

@@ -9,7 +9,8 @@ from simstudy.analysis.cells import CellAnalysis
 from simstudy.analysis.checks import MOST_FAILURES, Check, Verdict, judge, miss_ratio, overall
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.montecarlo import Z99, Measured
-from simstudy.analysis.wording import NO_VALUE, key_text, listed, percent, short, with_mcse
+from simstudy.analysis.wording import NO_VALUE, percent, short, with_mcse
+from simstudy.phrases import key_text, listed
 from simstudy.realdata.words import BLANK, kind_title, table
 from simstudy.report.terminal import COLOURS, Line, wrapped
 

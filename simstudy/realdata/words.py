@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, rounded, short
+from simstudy.analysis.wording import NO_VALUE, rounded, short
 from simstudy.arrays import Array
 from simstudy.estimators.partial_likelihood import PartialMaximum
 from simstudy.likelihood.integrated import Integrated
 from simstudy.likelihood.kinks import source_of_errors
+from simstudy.phrases import counted, key_text, listed
 from simstudy.realdata.corrections import cautions_on_corrections
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.subject import Subject

@@ -12,16 +12,8 @@ from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.montecarlo import Z99
 from simstudy.analysis.sample import is_simulated
 from simstudy.analysis.series import Series
-from simstudy.analysis.wording import (
-    counted,
-    key_text,
-    listed,
-    percent,
-    rounded,
-    sentence,
-    short,
-    with_mcse,
-)
+from simstudy.analysis.wording import percent, rounded, sentence, short, with_mcse
+from simstudy.phrases import counted, key_text, listed
 from simstudy.report.trends import background, trends
 
 MOST_VALUES = 4

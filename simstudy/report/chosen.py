@@ -11,8 +11,9 @@ from simstudy.analysis.checks import Verdict
 from simstudy.analysis.grid import NAMING_KEYS, Analysis
 from simstudy.analysis.layouts import OWN_KEYS, Layout, Value, laid_out
 from simstudy.analysis.vocabulary import BY_KIND
-from simstudy.analysis.wording import NO_VALUE, key_text, with_mcse
+from simstudy.analysis.wording import NO_VALUE, with_mcse
 from simstudy.errors import InputError
+from simstudy.phrases import key_text
 from simstudy.report import tables
 from simstudy.report.encoding import printable
 from simstudy.report.latex import latex

@@ -13,7 +13,8 @@ from simstudy.analysis.grid import grouped
 from simstudy.analysis.measures import sharpest_bias
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Ranking, Standings
-from simstudy.analysis.wording import counted, listed, percent, sentence, short, with_mcse
+from simstudy.analysis.wording import percent, sentence, short, with_mcse
+from simstudy.phrases import counted, listed
 from simstudy.report.answers import Command, Statement
 
 MOST_OUTCOMES = 3  # of one ranking that are told one by one

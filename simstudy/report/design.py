@@ -14,8 +14,9 @@ from simstudy.analysis.own_measures import RESAMPLES
 from simstudy.analysis.rivals import FAILURE_RULES
 from simstudy.analysis.series import Series
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import NO_VALUE, counted, key_text, listed, short, with_mcse
+from simstudy.analysis.wording import NO_VALUE, short, with_mcse
 from simstudy.numerics.wald import alpha_of
+from simstudy.phrases import counted, key_text, listed
 from simstudy.records import CellRecord, Estimand
 from simstudy.report.table import Table
 from simstudy.report.tables import (

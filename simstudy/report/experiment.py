@@ -6,7 +6,8 @@ from simstudy.analysis.checks import Verdict
 from simstudy.analysis.claims import Outcome
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import grouped
-from simstudy.analysis.wording import counted, key_text, listed, sentence
+from simstudy.analysis.wording import sentence
+from simstudy.phrases import counted, key_text, listed
 from simstudy.records import ProbeRecord
 from simstudy.report.answers import Command, Statement
 from simstudy.report.remedies import remedy_statements

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from simstudy.analysis.checks import Verdict
 from simstudy.analysis.factors import METHOD, Factors, Term
 from simstudy.analysis.grid import NAMING_KEYS, grouped
-from simstudy.analysis.wording import key_text, listed, sentence, short
+from simstudy.analysis.wording import sentence, short
+from simstudy.phrases import key_text, listed
 from simstudy.report.answers import Statement
 from simstudy.report.tables import measure_title
 from simstudy.validation import is_number

@@ -11,8 +11,9 @@ from simstudy.analysis.factors import factors_of
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import counted, key_text, listed, short
+from simstudy.analysis.wording import short
 from simstudy.invocation import Reopening, shell_command
+from simstudy.phrases import counted, key_text, listed
 from simstudy.report import comparison, design, experiment, factors, solutions, tables
 from simstudy.report.answers import answers, partial_notice, tally
 from simstudy.report.chosen import ChosenTable

@@ -6,7 +6,8 @@ from simstudy.analysis.checks import MOST_FAILURES, Verdict
 from simstudy.analysis.grid import grouped
 from simstudy.analysis.measures import sharpest_bias
 from simstudy.analysis.remedies import USUAL, Attempt, Remedied
-from simstudy.analysis.wording import key_text, listed, percent, sentence, with_mcse
+from simstudy.analysis.wording import percent, sentence, with_mcse
+from simstudy.phrases import key_text, listed
 from simstudy.records import Status
 from simstudy.report.answers import Statement
 

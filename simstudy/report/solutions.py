@@ -10,7 +10,8 @@ from simstudy.analysis.crossing import Z95, Crossing, Ending
 from simstudy.analysis.frames import keyed_frame
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.solutions import Solution
-from simstudy.analysis.wording import key_text, listed, rounded, sentence, short, with_mcse
+from simstudy.analysis.wording import rounded, sentence, short, with_mcse
+from simstudy.phrases import key_text, listed
 from simstudy.report.answers import Command, Statement
 from simstudy.report.tables import measure_title
 

@@ -13,7 +13,8 @@ from simstudy.analysis.measures import EXTRA
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
 from simstudy.analysis.vocabulary import BY_KIND, FIT_NAMES
-from simstudy.analysis.wording import NO_VALUE, key_text, listed, rounded, short, with_mcse
+from simstudy.analysis.wording import NO_VALUE, rounded, short, with_mcse
+from simstudy.phrases import key_text, listed
 from simstudy.records import Status
 from simstudy.report.table import Table
 from simstudy.validation import is_number

@@ -15,8 +15,9 @@ from simstudy.analysis.factors import factors_of
 from simstudy.analysis.findings import Findings
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import NO_VALUE, counted, listed
+from simstudy.analysis.wording import NO_VALUE
 from simstudy.invocation import Reopening
+from simstudy.phrases import counted, listed
 from simstudy.report import comparison, design, factors, side_by_side, solutions, tables
 from simstudy.report.answers import Statement, answers, partial_notice, tally
 from simstudy.report.encoding import printable

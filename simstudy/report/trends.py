@@ -5,15 +5,8 @@ from math import ceil, inf
 
 from simstudy.analysis.checks import MOST_FAILURES, TOO_MANY_FAILURES, Check, Verdict, overall
 from simstudy.analysis.series import Series, Stall
-from simstudy.analysis.wording import (
-    key_text,
-    listed,
-    power_of_n,
-    rounded,
-    scaled_error,
-    sentence,
-    short,
-)
+from simstudy.analysis.wording import power_of_n, rounded, scaled_error, sentence, short
+from simstudy.phrases import key_text, listed
 from simstudy.records import Assumption
 
 

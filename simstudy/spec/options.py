@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from simstudy.errors import InputError
+from simstudy.phrases import key_text
 from simstudy.spec.code import is_code, short_name
 from simstudy.spec.keys import MAX_CELLS, Sweep
 from simstudy.spec.overrides import REMOVED, Glob, key_path, parse_value
@@ -145,15 +146,7 @@ def _like(default: Any, value: Any) -> Any:
 
 def shown(value: Any) -> str:
     """A value as an override would give it."""
-    if isinstance(value, list):
-        return f"[{','.join(map(shown, value))}]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{shown(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, bool | None):
-        return {True: "true", False: "false", None: "null"}[value]
-    if isinstance(value, str) and is_code(value):
-        return short_name(value)
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return key_text(value, lambda text: short_name(text) if is_code(text) else text)
 
 
 def _depth(value: Any) -> int:

@@ -36,7 +36,7 @@ from simstudy.theory.law import Law
 from simstudy.theory.regression import FitLaw
 from simstudy.theory.regularity import likelihood_of
 from simstudy.theory.sandwich import ROUGHEST, SINGULAR, mcse_of
-from simstudy.theory.terms import departures, holds_the_truth, true_fitting
+from simstudy.theory.terms import departures, holds_the_truth, true_fitting, true_values
 
 MOST_CLUSTERS, MOST_VALUES = 1 << 15, 1 << 21
 OTHER_GROUPS = "The groups of the formula are not those that n counts."
@@ -72,8 +72,7 @@ class Solved:
 
 def law_over_clusters(generating: Scenario, fitting: Fitting, estimator: Estimator) -> FitLaw:
     """Its variances are for one cluster."""
-    names, true = fitting.names(), {term_key(k): value for k, value in generating.truth.items()}
-    claimed = np.array([true.get(term_key(name), 0.0) for name in names])
+    claimed = true_values(generating, names := fitting.names())
     unknown, group = np.full(len(names), np.nan), generating.groups and generating.groups.column
     if for_each_group(generating, fitting):
         return _lawless(names, claimed, dict(GROWING), GROWING[Assumption.FIXED_DIMENSION])

@@ -14,6 +14,7 @@ from simstudy.formulas.reading import MAIN, coefficient
 from simstudy.generators.scenario import Scenario
 from simstudy.models.composed.fitting import Fitting
 from simstudy.models.regression import Regression
+from simstudy.phrases import listed
 from simstudy.records import Estimand
 
 NONCOLLAPSIBLE = ("logit", "probit", "cloglog", "hazard")
@@ -103,14 +104,14 @@ def departures(generating: Scenario, fitting: Fitting) -> str:
     """A sentence on why the fit is not the true model."""
     true, lacking = true_fitting(generating), omitted(generating, fitting)
     lacking += omitted_effects(generating, fitting)
-    ways = [f"leaves out {_listed(lacking)}"] if lacking else []
+    ways = [f"leaves out {listed(lacking, 5)}"] if lacking else []
     if fitting.family and fitting.family != true.family:
         is_same = type(fitting.family) is type(true.family)
         ways.append("takes another link" if is_same else "takes another family")
     if "weights" in fitting.reader.roles:
         ways.append("is weighted")
     return (
-        f"The fit {_listed(ways) or 'is not the true model'}, so the estimates tend to its closest "
+        f"The fit {listed(ways) or 'is not the true model'}, so the estimates tend to its closest "
         "member in Kullback-Leibler divergence."
     )
 
@@ -140,11 +141,7 @@ def against_true_terms(
         f"{e.name} tends to {e.tends_to:.3g}, where the model's is {e.target:.3g}" for e in moved
     ]
     return judged, [
-        f"The fit leaves out {_listed(lacking)}{', so ' if moved else ''}{'; '.join(values[:3])}. "
+        f"The fit leaves out {listed(lacking, 5)}{', so ' if moved else ''}"
+        f"{'; '.join(values[:3])}. "
         f"On the {scale} scale, marginal and conditional effects differ even without confounding."
     ]
-
-
-def _listed(items: Sequence[str]) -> str:
-    items = items if len(items) < 6 else [*items[:4], f"{len(items) - 4} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

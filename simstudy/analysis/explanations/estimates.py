@@ -17,8 +17,9 @@ from simstudy.analysis.montecarlo import (
     SAME_ESTIMATE,
     quartile_range,
 )
-from simstudy.analysis.wording import listed, rounded, share_of_fits, short
+from simstudy.analysis.wording import rounded, share_of_fits, short
 from simstudy.arrays import Array
+from simstudy.phrases import listed
 
 NORMAL_QUARTILE_RANGE = 1.349
 GRID = np.linspace(-6, 6, 241)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.wording import counted, listed, short
+from simstudy.analysis.wording import short
 from simstudy.arrays import Array, Named
 from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.table import DataTable
@@ -32,6 +32,7 @@ from simstudy.models.composed.families import Binomial, Exponential, Lognormal, 
 from simstudy.models.composed.fitting import ROLE_DOMAINS, Fitting
 from simstudy.models.composed.keys import reader_of
 from simstudy.models.meta_analysis import COLUMN
+from simstudy.phrases import counted, listed
 from simstudy.realdata.admission import event_advice
 from simstudy.realdata.observations import frame_of
 from simstudy.realdata.regression.keys import Wishes, without_dot

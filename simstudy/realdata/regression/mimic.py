@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.analysis.wording import counted
 from simstudy.arrays import Array
 from simstudy.design.fixed import design_file
 from simstudy.estimators.least_squares import LeastSquares
@@ -13,6 +12,7 @@ from simstudy.formulas.parsing import INTERCEPT, parse
 from simstudy.formulas.reading import MAIN
 from simstudy.generators.streams import stream
 from simstudy.models.composed.families import FAMILIES
+from simstudy.phrases import counted
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.regression.case import Case
 from simstudy.realdata.regression.survival import baseline_hazard, censoring_times, risk_scores

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simstudy.analysis.wording import counted, key_text, listed, short
+from simstudy.analysis.wording import short
 from simstudy.estimators.least_squares import LeastSquares
 from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.reading import MAIN
 from simstudy.models.composed.families import FAMILIES, Family, Studies
+from simstudy.phrases import counted, key_text, listed
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.regression.case import Case
 from simstudy.realdata.words import WARNING
@@ -49,6 +50,8 @@ def case_lines(case: Case) -> Iterator[Line]:
             if fitting.own_scale == "identity"
             else "Weights multiply each row's log density, so a weight of 2 counts as two rows."
         )
+        if "sandwich" in (getattr(cell.estimator, "inference", None) or ()):
+            yield from wrapped("The sandwich takes each row as one unit, as sampling weights need.")
     if fitting.known:
         held = ", ".join(f"{name} = {key_text(value)}" for name, value in fitting.known.items())
         yield from wrapped(f"Held as known: {held}.", "", WARNING)

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from simstudy.analysis.factors import METHOD, ON_LOG_SCALE, Factors, factors_of
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 from simstudy.report.factors import MOST_TOPICS, term_name
 from simstudy.report.figures.rivalry import Rivalry
 from simstudy.report.figures.style import (

@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simstudy.analysis.checks import Verdict
-from simstudy.analysis.wording import counted, short
+from simstudy.analysis.wording import short
 from simstudy.arrays import Array
+from simstudy.phrases import counted
 from simstudy.report.figures.panels import Panel, PanelFigure
 from simstudy.report.figures.reference import reference_of
 from simstudy.report.figures.style import BLUE, GREEN, INK, RED, view

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from simstudy.analysis import vocabulary
-from simstudy.analysis.grid import Analysis
-from simstudy.analysis.rows import Rows, chosen, model_keys
+from simstudy.analysis.grid import Analysis, all_keys
+from simstudy.analysis.rows import Rows, chosen
 from simstudy.analysis.solutions import Solution
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 from simstudy.report.figures import (
     along_n,
     error_rate,
@@ -96,7 +96,7 @@ def _plates(figure: vocabulary.Figure, rows: Rows) -> Iterator[Plate]:
 def _part(analysis: Analysis, selection: vocabulary.Selection) -> Analysis:
     """The analysis of only the cells and parameters that are selected."""
     subjects = [
-        model_keys(cell.record.model_values) | {**cell.record.keys, "parameter": e.name, "": cell}
+        all_keys(cell.record.keys, cell.record.model_values) | {"parameter": e.name, "": cell}
         for cell in analysis.cells
         for e in cell.main
     ]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.montecarlo import Measured
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 from simstudy.report.figures.panels import Track, left_out, tracks
 from simstudy.report.figures.style import COLOURS, MARKERS, fitted
 

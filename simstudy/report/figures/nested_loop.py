@@ -12,8 +12,8 @@ from simstudy.analysis.factors import Term, factors_of
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import key_text, listed
 from simstudy.arrays import Array
+from simstudy.phrases import key_text, listed
 from simstudy.report.figures.panels import left_out
 from simstudy.report.figures.rivalry import Rivalry
 from simstudy.report.figures.style import (

@@ -13,7 +13,7 @@ from simstudy.analysis.checks import severity
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.sample import Sample
 from simstudy.analysis.series import Series
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 from simstudy.report.figures.style import Plate, columns_for, fitted, grid, legend
 
 MOST_ROWS = 4

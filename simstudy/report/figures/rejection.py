@@ -6,7 +6,7 @@ from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import key_text, listed
+from simstudy.phrases import key_text, listed
 from simstudy.report.figures.panels import left_out
 from simstudy.report.figures.rivalry import BARS, Rivalry, Value
 from simstudy.report.figures.style import INK, Plate, columns_for, fitted, grid, legend

@@ -11,7 +11,7 @@ from simstudy.analysis.contests import Contest, Entry
 from simstudy.analysis.grid import grouped
 from simstudy.analysis.montecarlo import Measured
 from simstudy.analysis.standings import Standings
-from simstudy.analysis.wording import key_text
+from simstudy.phrases import key_text
 from simstudy.report.figures.panels import left_out
 from simstudy.report.figures.style import BAND, COLOURS, INK, MARKERS, fitted, size_axis
 from simstudy.report.tables import levels_of

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.rows import Row, keys_of, matches, split, telling_keys
 from simstudy.analysis.vocabulary import Plot
-from simstudy.analysis.wording import key_text
 from simstudy.arrays import Array
+from simstudy.phrases import key_text
 from simstudy.report.figures.plots.facets import Facet, column, phrase, scale_y, words
 from simstudy.report.figures.style import COLOURS, GREY, INK, MARKERS, size_axis
 

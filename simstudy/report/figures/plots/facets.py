@@ -11,8 +11,9 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 from simstudy.analysis.grid import NAMING_KEYS
 from simstudy.analysis.rows import Row, keys_of, split, telling_keys
 from simstudy.analysis.vocabulary import Plot
-from simstudy.analysis.wording import key_text, short
+from simstudy.analysis.wording import short
 from simstudy.arrays import Array
+from simstudy.phrases import key_text
 from simstudy.report.figures.style import log_ticks
 
 # Rows that differ in one of these never share a panel, unless it is their x or their colour.

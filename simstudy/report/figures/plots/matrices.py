@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from simstudy.analysis.montecarlo import Measured
-from simstudy.analysis.wording import key_text, short, with_mcse
+from simstudy.analysis.wording import short, with_mcse
+from simstudy.phrases import key_text
 from simstudy.report.figures.plots.facets import Facet, column, words
 from simstudy.report.figures.style import BLUE, INK, ORANGE
 
