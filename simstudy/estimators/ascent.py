@@ -7,7 +7,7 @@ the way to an edge or to infinity it vanishes too, but the curvature fades with 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,8 +23,10 @@ from simstudy.estimators.endings import (
 )
 from simstudy.estimators.steps import NOISE, Point, Step, Stepper
 from simstudy.likelihood.maxima import Ends, History, Rivals
+from simstudy.native.loops import compiled
 from simstudy.numerics.driver import RUNNING, Batch, iterate
-from simstudy.numerics.linalg import across, dot
+from simstudy.numerics.linalg import in_rows
+from simstudy.numerics.space import HALF_LINE_EDGE
 from simstudy.records import Status
 
 LOSER_TOLERANCE = 1e-3  # a decrement
@@ -34,22 +36,19 @@ SLOW = 8  # iterations
 FAR_DRIFT = 60.0  # as POLE_DRIFT, for a climb that is not yet lost
 SAME_PEAK = 0.01  # squared gap between a step's end and a maximum, as a share of the step
 
+# A climb's symptoms. It counts its iterations: all, those in a row within the tolerance, those on
+# level ground, those that creep, and those in a row that were blocked. The others are flags: that
+# the curvature has stopped changing, and that it is on its way to a rival, or to a pole.
+AGE, QUIET, LINGERING, CREEPING, BLOCKED, SETTLED, MERGED, POLE = range(8)
+CONVERGED, SINGULAR = int(Status.CONVERGED), int(Status.SINGULAR)
+NO_MAXIMUM, LIMIT = int(Status.NO_MAXIMUM), int(Status.ITERATION_LIMIT)
+
 
 @dataclass
 class _Progress(Batch):
-    """A climb's point, and the symptoms that it has shown. Those that are not flags are counts."""
-
     at: Point
-    origin: Array
-    rivals: Rivals
-    age: Array
-    quiet: Array  # iterations in a row within the tolerance
-    lingering: Array
-    creeping: Array
-    blocked: Array  # in a row
-    settled: Array  # the curvature has stopped changing
-    merged: Array
-    pole: Array
+    index: Array  # among the climbs
+    symptoms: Array  # (R, 8)
 
 
 @dataclass(frozen=True)
@@ -74,19 +73,18 @@ class Ascent(Stepper):
         """Climb from each start until its status is clear, or it is heading for a rival."""
         space, count = self.likelihood.space, len(rows)
         rivals = rivals or Rivals(np.empty((count, 0, space.size)), np.full(count, -np.inf))
-        counts, flags = np.zeros((5, count), np.int32), np.zeros((3, count), bool)
-        first = _Progress((first_step or self.point)(rows, start), start, rivals, *counts, *flags)
-        self._take_stock(first)
+        start, rivals = in_rows(start), Rivals(in_rows(rivals.u), in_rows(rivals.loglik))
+        at = (first_step or self.point)(rows, start)
         outcome = iterate(
-            first,
-            lambda climbs: self._advance(climbs, step),
-            self._judge,
+            _Progress(at, np.arange(count), np.zeros((count, 8), np.int32)),
+            lambda climbs: self._advance(climbs, step, start, rivals),
+            lambda climbs: self._judge(climbs, start, rivals),
             self.max_iterations - bool(first_step),
             None if history is None else lambda rows, now: history.append((rows, now.at.u.copy())),
         )
-        at = outcome.state.at
+        at, symptoms = outcome.state.at, outcome.state.symptoms
         end = Ends.at(at.u, at.loglik, outcome.status, outcome.iterations + bool(first_step))
-        end.pole, end.merged = outcome.state.pole, outcome.state.merged
+        end.pole, end.merged = symptoms[:, POLE] > 0, symptoms[:, MERGED] > 0
 
         reached = end.status == Status.CONVERGED
         if self.polish:
@@ -101,36 +99,23 @@ class Ascent(Stepper):
         confirm_edges(self, rows, start, end)
         return end
 
-    def _advance(self, climbs: _Progress, step: Step) -> _Progress:
+    def _advance(self, climbs: _Progress, step: Step, start: Array, rivals: Rivals) -> _Progress:
         old, at = climbs.at, step(climbs.at)
         receding = self._take_shortcuts(climbs, at)
-        growth = at.variance / old.variance
-        fading = (receding | (across(np.maximum, growth) > 1.5)) & (at.decrement < old.decrement)
-        close = at.decrement < self.tolerance
-        # A maximum that loses anyway needs fewer digits.
-        close |= (at.decrement < LOSER_TOLERANCE) & (at.loglik + 1 < climbs.rivals.loglik)
-        if not self.polish:  # go on while it pays
-            close &= (at.decrement < self.tolerance**2) | (at.decrement >= old.decrement)
-        new = replace(
-            climbs,
-            at=at,
-            age=climbs.age + 1,
-            quiet=(climbs.quiet + 1) * close,
-            lingering=climbs.lingering + (self.polish & (at.decrement < 100 * NOISE)),
-            creeping=climbs.creeping + (fading & (at.decrement < 1e-2)),
-            blocked=(climbs.blocked + 1) * at.blocked,
-            settled=across(np.maximum, np.abs(growth - 1)) < 0.1,
-        )
+        losing = at.loglik + 1 < rivals.loglik[climbs.index]
+        now = at.variance, at.decrement, at.blocked, receding, losing
+        _observe(climbs.symptoms, old.variance, old.decrement, *now, self.tolerance, self.polish)
+        new = _Progress(at, climbs.index, climbs.symptoms)
         if self.likelihood.space.closed_below.any():
-            self._snap(new)
-        self._take_stock(new)
+            self._snap(new, start[new.index])
         return new
 
     def _take_shortcuts(self, climbs: _Progress, at: Point) -> Array:
         """Improves `at`, and gives which climbs have leapt along a valley towards infinity."""
         half, receding = self.likelihood.space.half_line, np.zeros(len(at.u), bool)
-        if self.shortcuts and half.any() and len(half) > 1:
-            slow = np.flatnonzero((climbs.age >= SLOW) & (at.decrement > NOISE))
+        # All climbs of a batch are equally old.
+        if self.shortcuts and climbs.symptoms[0, AGE] >= SLOW and half.any() and len(half) > 1:
+            slow = np.flatnonzero(at.decrement > NOISE)
             if len(slow):
                 old = climbs.at.take(slow)
                 other = self.straight_step(old)
@@ -139,62 +124,29 @@ class Ascent(Stepper):
                 receding[slow[better]] = ((other.u - old.u)[better][:, half] > 0.3).any(axis=1)
         return receding
 
-    def _take_stock(self, climbs: _Progress) -> None:
-        """Mark the climbs that are on their way to a pole, or to a rival."""
+    def _judge(self, climbs: _Progress, start: Array, rivals: Rivals) -> Array:
         space, at = self.likelihood.space, climbs.at
-        climbs.pole = at.loglik == np.inf
-        if space.bounded.any():
-            free = space.bounded & ~space.on_closed_edge(at.u)
-            drift = across(np.maximum, np.abs(at.u - climbs.origin) * free)
-            lost = (at.stalled & (at.decrement > NOISE)) | ~np.isfinite(at.decrement)
-            climbs.pole |= drift > np.where(lost, POLE_DRIFT, FAR_DRIFT)
-            climbs.pole |= across(np.logical_or, free & (np.abs(at.u) >= space.edge))
-        if self.likelihood.fixed_support:  # else the edge itself may be the maximum
-            climbs.pole |= at.stalled & at.blocked & (at.decrement > NOISE)
-            climbs.pole |= climbs.blocked > LONGEST_STAY
-        climbs.merged = np.zeros(len(at.u), bool)
-        for rival in climbs.rivals.u.swapaxes(0, 1):
-            gap = at.u + at.direction - rival
-            distance = -dot(gap, dot(at.hessian, gap[:, None]))
-            lands_on_it = distance < SAME_PEAK * np.minimum(at.decrement, 1)
-            climbs.merged |= (at.pivot > 0) & lands_on_it & (at.decrement < 4)
-
-    def _judge(self, climbs: _Progress) -> Array:
-        at, bounded = climbs.at, self.likelihood.space.bounded
-        peaked = at.pivot > 0
-        if bounded.any():
-            peaked &= across(np.maximum, at.variance[:, bounded]) < WIDEST
-        level, creeping = at.decrement < NOISE, climbs.creeping >= PATIENCE
-        spent = at.stalled | (climbs.quiet > PATIENCE) | ~np.isfinite(at.decrement + at.loglik)
-        spent |= climbs.lingering > LONGEST_STAY
-        if not self.likelihood.fixed_support:
-            spent |= climbs.blocked >= PATIENCE
-        arrived = (climbs.quiet > 0) & climbs.settled
-        reached = peaked & (arrived | (at.stalled & level & ~creeping))
-        status = np.where(reached, Status.CONVERGED, RUNNING)
-        rules = [
-            (spent & ~reached, Status.ITERATION_LIMIT),
-            (spent & ~reached & level, Status.SINGULAR),
-            (spent & ~reached & creeping, Status.NO_MAXIMUM),
-            (climbs.merged, Status.ITERATION_LIMIT),
-            (climbs.pole, Status.NO_MAXIMUM),
-        ]
-        for applies, outcome in rules:  # a later rule overrides an earlier one
-            status[applies] = outcome
+        status = np.empty(len(at.u), np.int8)
+        if rivals.u.size:
+            step = at.u, at.direction, at.hessian, at.decrement, at.pivot
+            _find_mergers(climbs.symptoms, climbs.index, rivals.u, *step)
+        place = start, at.u, space.on_closed_edge(at.u), space.edge, self.likelihood.fixed_support
+        state = at.loglik, at.decrement, at.variance, at.pivot, at.stalled
+        _diagnose(status, climbs.symptoms, climbs.index, *place, *state)
         return status
 
-    def _snap(self, climbs: _Progress) -> None:
+    def _snap(self, climbs: _Progress, origin: Array) -> None:
         """Put a coordinate that has drifted towards a closed edge on it, if that is as good.
 
         A climb that still creeps goes there only if it gains what a straight line would, for the
         likelihood then rises all the way.
         """
         space, objective = self.likelihood.space, self.likelihood.objective(self.data)
-        at = climbs.at
-        spent = (climbs.quiet > 1) | at.stalled
-        which = np.flatnonzero(spent | (self.polish & (climbs.creeping > 0) & (at.pivot > 0)))
+        at, symptoms = climbs.at, climbs.symptoms
+        spent, creeping = (symptoms[:, QUIET] > 1) | at.stalled, symptoms[:, CREEPING] > 0
+        which = np.flatnonzero(spent | (self.polish & creeping & (at.pivot > 0)))
         for j in np.flatnonzero(space.closed_below):
-            drift = at.u[which, j] - climbs.origin[which, j]
+            drift = at.u[which, j] - origin[which, j]
             heading = (drift < -2) | ((drift > 2) & space.closed_above[j])
             heading &= np.abs(at.u[which, j]) < space.edge[j]
             if heading.any():
@@ -208,4 +160,111 @@ class Ascent(Stepper):
                 if good.any():
                     tried = tried[good]
                     at.put(tried, self.point(at.rows[tried], u[good], at.steps[tried]))
-                    climbs.quiet[tried] = climbs.creeping[tried] = climbs.settled[tried] = 0
+                    symptoms[np.ix_(tried, [QUIET, CREEPING, SETTLED])] = 0
+
+
+@compiled
+def _observe(
+    symptoms: Array,
+    old_variance: Array,
+    old_decrement: Array,
+    variance: Array,
+    decrement: Array,
+    blocked: Array,
+    receding: Array,
+    losing: Array,
+    tolerance: float,
+    polish: bool,
+) -> None:
+    """What a step shows."""
+    for r in range(len(symptoms)):
+        own, left, fading, settled = symptoms[r], decrement[r], receding[r] != 0, True
+        for j in range(variance.shape[1]):
+            growth = variance[r, j] / old_variance[r, j]
+            fading, settled = fading | (growth > 1.5), settled & (abs(growth - 1) < 0.1)
+        # A maximum that loses anyway needs fewer digits.
+        close = left < tolerance or (left < LOSER_TOLERANCE and losing[r])
+        if not polish:  # go on while it pays
+            close = close and (left < tolerance * tolerance or left >= old_decrement[r])
+        own[AGE] += 1
+        own[QUIET] = own[QUIET] + 1 if close else 0
+        own[LINGERING] += polish and left < 100 * NOISE
+        own[CREEPING] += fading and left < old_decrement[r] and left < 1e-2
+        own[BLOCKED] = own[BLOCKED] + 1 if blocked[r] else 0
+        own[SETTLED] = settled
+
+
+@compiled
+def _find_mergers(
+    symptoms: Array,
+    index: Array,
+    rivals: Array,
+    u: Array,
+    direction: Array,
+    hessian: Array,
+    decrement: Array,
+    pivot: Array,
+) -> None:
+    """The climbs whose next step lands on a known maximum."""
+    size = u.shape[1]
+    gap = np.empty(size)
+    for r in range(len(symptoms)):
+        for k in range(rivals.shape[1] if pivot[r] > 0 and decrement[r] < 4 else 0):
+            distance = 0.0
+            for i in range(size):
+                gap[i] = u[r, i] + direction[r, i] - rivals[index[r], k, i]
+            for i in range(size):
+                for j in range(size):
+                    distance -= gap[i] * hessian[r, i, j] * gap[j]
+            if distance < SAME_PEAK * min(decrement[r], 1.0):
+                symptoms[r, MERGED] = 1
+
+
+@compiled
+def _diagnose(
+    status: Array,
+    symptoms: Array,
+    index: Array,
+    start: Array,
+    u: Array,
+    held: Array,
+    edge: Array,
+    fixed_support: bool,
+    loglik: Array,
+    decrement: Array,
+    variance: Array,
+    pivot: Array,
+    stalled: Array,
+) -> None:
+    for r in range(len(symptoms)):
+        own, left = symptoms[r], decrement[r]
+        is_stuck = stalled[r] and left > NOISE
+        farthest = POLE_DRIFT if is_stuck or not np.isfinite(left) else FAR_DRIFT
+        pole, peaked = loglik[r] == np.inf, pivot[r] > 0
+        level, creeping, has_left = left < NOISE, own[CREEPING] >= PATIENCE, False
+        for j in range(len(edge)):
+            if edge[j] < np.inf:
+                drift = u[r, j] - start[index[r], j]
+                # It has crept so far up a half-line that it would only wander in rounding error.
+                has_left |= creeping and drift > POLE_DRIFT and edge[j] == HALF_LINE_EDGE
+                peaked = peaked and variance[r, j] < WIDEST
+                is_far = abs(drift) > farthest or abs(u[r, j]) >= edge[j]
+                pole = pole or (is_far and not held[r, j])
+        spent = stalled[r] or own[QUIET] > PATIENCE or own[LINGERING] > LONGEST_STAY
+        spent = spent or has_left or not np.isfinite(left + loglik[r])
+        if fixed_support:
+            pole = pole or (is_stuck and own[BLOCKED] > 0) or own[BLOCKED] > LONGEST_STAY
+        else:  # the edge itself may be the maximum
+            spent = spent or own[BLOCKED] >= PATIENCE
+        arrived = (own[QUIET] > 0 and own[SETTLED]) or (stalled[r] and level and not creeping)
+        own[POLE] = pole
+        if pole:
+            status[r] = NO_MAXIMUM
+        elif own[MERGED]:
+            status[r] = LIMIT
+        elif peaked and arrived:
+            status[r] = CONVERGED
+        elif spent:
+            status[r] = NO_MAXIMUM if creeping else SINGULAR if level else LIMIT
+        else:
+            status[r] = RUNNING

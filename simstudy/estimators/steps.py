@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import reduce
 
 import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.driver import Batch
-from simstudy.numerics.linalg import across, climbing_inverse, diagonal, dot
+from simstudy.numerics.linalg import climbing_inverse, dot, newton_steps
 
 LONGEST_MOVE = 2.0  # of a bounded coordinate in one step
 NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
@@ -52,18 +53,17 @@ class Stepper:
         if (j := self.held) is not None:
             gradient[:, j] = hessian[:, j] = hessian[:, :, j] = 0
             hessian[:, j, j] = -1
-        covariance, pivot = climbing_inverse(-hessian, gradient, steep=self.steep)
-        direction = dot(covariance, gradient[:, None])
+        direction, decrement, variance, pivot = newton_steps(hessian, gradient, self.steep)
         return Point(
             rows=rows,
-            u=u,
+            u=np.ascontiguousarray(u, float),
             steps=steps,
-            loglik=np.where(np.isnan(loglik), -np.inf, loglik),
-            gradient=gradient,
-            hessian=hessian,
+            loglik=np.fmax(loglik, -np.inf),
+            gradient=np.ascontiguousarray(gradient),
+            hessian=np.ascontiguousarray(hessian),
             direction=direction,
-            decrement=dot(direction, gradient),
-            variance=diagonal(covariance),
+            decrement=decrement,
+            variance=variance,
             pivot=pivot,
             stalled=np.zeros(len(u), bool),
             blocked=np.zeros(len(u), bool),
@@ -71,11 +71,14 @@ class Stepper:
 
     def shortened(self, direction: Array, longest: float = LONGEST_MOVE) -> Array:
         """The direction, cut so that no bounded coordinate leaps towards its edge."""
-        bounded = self.likelihood.space.bounded
-        if not bounded.any():
+        bounded = np.flatnonzero(self.likelihood.space.bounded)
+        if not len(bounded):
             return direction
-        reach = across(np.maximum, np.abs(direction[:, bounded]))
-        return direction / np.maximum(reach / longest, 1)[:, None]
+        reach = reduce(np.maximum, (np.abs(direction[:, j]) for j in bounded))
+        if len(far := np.flatnonzero(reach > longest)):
+            direction = direction.copy()
+            direction[far] /= reach[far, None] / longest
+        return direction
 
     def moved(self, at: Point, move: Array) -> Point:
         return self.point(at.rows, self.likelihood.space.clip(at.u + move), at.steps)

@@ -118,41 +118,119 @@ def invert(matrix: Array, flat: float, pivots: Array, work: Array) -> float:
 
 def eigen(matrices: Array) -> tuple[Array, Array]:
     """Eigenvalues and eigenvectors of symmetric (R, p, p); NaN for a matrix that isn't finite."""
-    if matrices.shape[1] == 2:  # one rotation, at a tenth of LAPACK's cost
-        first, cross, second = matrices[:, 0, 0], matrices[:, 1, 0], matrices[:, 1, 1]
-        middle, half = (first + second) / 2, (first - second) / 2
-        radius, angle = np.hypot(half, cross), np.arctan2(cross, half) / 2
-        cos, sin = np.cos(angle), np.sin(angle)
-        values = np.stack([middle - radius, middle + radius], axis=1)
-        values[~np.isfinite(middle + radius)] = np.nan
-        return values, np.nan_to_num(np.stack([-sin, cos, cos, sin], axis=1).reshape(-1, 2, 2))
     finite = np.asarray(np.isfinite(matrices).all(axis=(1, 2)))
     values, vectors = np.linalg.eigh(np.where(finite[:, None, None], matrices, 0))
     values[~finite] = np.nan
     return values, vectors
 
 
-def climbing_inverse(
-    matrices: Array, gradient: Array, flat: float = FLAT, steep: float = np.inf
-) -> tuple[Array, Array]:
-    """As `inverse`, with every eigenvalue made positive, so that Newton's step always climbs.
+def climbing_inverse(matrices: Array, gradient: Array) -> tuple[Array, Array]:
+    """As `inverse`, with every eigenvalue made positive, so that Newton's step always climbs."""
+    inverses = np.empty(matrices.shape)
+    return inverses, _newton(matrices, 1.0, gradient, np.inf, inverses)[-1]
 
-    That is costly, so a diagonal lower bound stands in where even it gives a decrement of `steep`.
+
+def newton_steps(hessian: Array, gradient: Array, steep: float) -> tuple[Array, ...]:
+    """By `climbing_inverse`: the direction, its product with the gradient, variances, the pivot.
+
+    Eigenvalues are costly, so a diagonal bound stands in where even it gives a product of `steep`.
     """
-    inverses, pivot = inverse(matrices, flat)
-    if not len(bent := np.flatnonzero(pivot == 0)):
-        return inverses, pivot
-    matrices, gradient = matrices.take(bent, axis=0), gradient.take(bent, axis=0)
-    scale = np.sqrt(np.abs(diagonal(matrices)))
-    scale = np.where(scale > 0, scale, np.where(gradient == 0, 1, np.abs(gradient)))
-    scales = scale[:, :, None] * scale[:, None, :]
-    scaled = matrices / scales
-    if steep < np.inf:
-        bound = 1 / (np.sqrt(np.einsum("rij,rij->r", scaled, scaled))[:, None] * scale**2)
-        inverses[bent] = bound[:, :, None] * np.eye(scale.shape[1])
-        level = np.flatnonzero(~(dot(bound * gradient, gradient) > steep))
-        bent, scaled, scales = bent[level], scaled[level], scales[level]
-    values, vectors = eigen(scaled)
-    weighted = vectors / np.maximum(np.abs(values), 1e-10)[:, None, :]
-    inverses[bent] = product(weighted, transposed(vectors)) / scales
-    return inverses, pivot
+    return _newton(hessian, -1.0, gradient, steep, np.empty((1, *hessian.shape[1:])))
+
+
+def _newton(
+    matrices: Array, sign: float, gradient: Array, steep: float, inverses: Array
+) -> tuple[Array, ...]:
+    (directions, variances), sums = np.empty((2, *gradient.shape)), np.empty((2, len(gradient)))
+    given = in_rows(matrices), sign, in_rows(gradient), float(steep)
+    _climb(*given, inverses, directions, variances, sums)
+    return directions, sums[0], variances, sums[1]
+
+
+def in_rows(array: Array) -> Array:
+    """As floats, with the last axis in one piece, which is how a compiled loop reads them."""
+    fits = array.dtype == float and array.strides[-1] == array.itemsize
+    return array if fits else np.array(array, float, order="C")
+
+
+@compiled
+def _climb(
+    matrices: Array,
+    sign: float,
+    gradient: Array,
+    steep: float,
+    inverses: Array,
+    directions: Array,
+    variances: Array,
+    sums: Array,
+) -> None:
+    size = gradient.shape[1]
+    work, pivots, squares = np.empty((2, size)), np.empty(size), np.empty((2, size, size))
+    for r in range(len(gradient)):
+        own = inverses[min(r, len(inverses) - 1)]
+        for i in range(size):
+            for j in range(size):
+                own[i, j] = squares[0, i, j] = sign * matrices[r, i, j]
+        sums[1, r] = invert(own, FLAT, pivots, work)
+        if sums[1, r] == 0:
+            _invert_bent(squares[0], gradient[r], steep, own, squares[1], work[0])
+        rise = 0.0
+        for i in range(size):
+            total = 0.0
+            for j in range(size):
+                total = total + own[i, j] * gradient[r, j]
+            directions[r, i], variances[r, i] = total, own[i, i]
+            rise = rise + total * gradient[r, i]
+        sums[0, r] = rise
+
+
+def _invert_bent(
+    matrix: Array, gradient: Array, steep: float, out: Array, axes: Array, units: Array
+) -> None:
+    size, squares, rise = len(matrix), 0.0, 0.0
+    for i in range(size):
+        scale = np.sqrt(abs(matrix[i, i]))
+        units[i] = 1 / (scale if scale > 0 else abs(gradient[i]) if gradient[i] != 0 else 1.0)
+        rise += gradient[i] * units[i] * gradient[i] * units[i]
+    for i in range(size):
+        for j in range(size):
+            matrix[i, j] *= units[i] * units[j]
+            squares += matrix[i, j] * matrix[i, j]
+            axes[i, j], out[i, j] = 1.0 if i == j else 0.0, 0.0
+    if not np.isfinite(squares):
+        for i in range(size):
+            out[i] = np.nan
+    elif rise / np.sqrt(squares) > steep:
+        for i in range(size):
+            out[i, i] = units[i] * units[i] / np.sqrt(squares)
+    else:
+        _diagonalise(matrix, axes, 1e-32 * squares)
+        for k in range(size):
+            weight = 1 / max(abs(matrix[k, k]), 1e-10)
+            for i in range(size):
+                for j in range(size):
+                    out[i, j] += weight * (axes[k, i] * units[i] * (axes[k, j] * units[j]))
+
+
+def _diagonalise(matrix: Array, axes: Array, negligible: float) -> None:
+    """By Jacobi's rotations, which also turn the rows of `axes`. A call of LAPACK costs more."""
+    size, turned, sweeps = len(matrix), True, 0
+    while turned and sweeps < 30:
+        turned, sweeps = False, sweeps + 1
+        for i in range(size):
+            for j in range(i):
+                cross = matrix[i, j]
+                if cross * cross <= negligible:
+                    continue
+                half, turned = (matrix[j, j] - matrix[i, i]) / 2, True
+                tan = cross / (half + np.copysign(np.sqrt(half * half + cross * cross), half))
+                cos = 1 / np.sqrt(1 + tan * tan)
+                first, second = matrix[i, i] - tan * cross, matrix[j, j] + tan * cross
+                for k in range(size):
+                    a, b = matrix[i, k], matrix[j, k]
+                    matrix[i, k], matrix[j, k] = cos * (a - tan * b), cos * (b + tan * a)
+                    a, b = axes[i, k], axes[j, k]
+                    axes[i, k], axes[j, k] = cos * (a - tan * b), cos * (b + tan * a)
+                matrix[i, i], matrix[j, j], matrix[i, j], matrix[j, i] = first, second, 0.0, 0.0
+                for k in range(size):
+                    matrix[k, i], matrix[k, j] = matrix[i, k], matrix[j, k]

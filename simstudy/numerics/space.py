@@ -14,8 +14,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from simstudy.arrays import Array, Named
+from simstudy.native.loops import compiled
 from simstudy.numerics.domains import Interval, Simplex
-from simstudy.numerics.linalg import product, transposed
+from simstudy.numerics.linalg import in_rows, product, transposed
 
 # |u| that stands for an edge: within rounding of an interval's end, and past any units on a line.
 INTERVAL_EDGE = 32.0
@@ -55,6 +56,7 @@ class Space:
         self.high = np.array([owner[name].high for name in self.names], float)
         self._two_sided = np.isfinite(self.low) & np.isfinite(self.high)
         self.bounded = np.isfinite(self.low) | np.isfinite(self.high)
+        self._has_bounds = bool(self.bounded.any())
         self.half_line = self.bounded & ~self._two_sided
         self.edge = np.select(
             [self._two_sided, self.bounded], [INTERVAL_EDGE, HALF_LINE_EDGE], np.inf
@@ -68,6 +70,7 @@ class Space:
                 columns = [self.names.index(name) for name in names if name not in self.known]
                 self.high[columns] = 1 - sum(self.known.get(name, 0) for name in names)
                 self._earlier |= {j: columns[:i] for i, j in enumerate(columns) if i}
+        self._firsts = np.array([self._earlier.get(j, [j])[0] for j in range(self.size)], int)
 
     def with_brinks(self, brinks: Sequence[Brink]) -> "Space":
         return Space(self.domains, self.lengths, self.known, brinks)
@@ -132,15 +135,13 @@ class Space:
             u[(brink.side * (u[:, j] - brink.begins) > 0) & np.isfinite(u[:, j]), j] = (
                 brink.stand_in
             )
-        theta = u.copy()
-        for j in np.flatnonzero(self.bounded).tolist():
-            if self._two_sided[j]:
-                theta[:, j] = self.low[j] + (self._top(theta, j) - self.low[j]) * expit(u[:, j])
-            elif np.isfinite(self.low[j]):
-                theta[:, j] = self.low[j] + np.exp(u[:, j].copy())
-            else:
-                theta[:, j] = self.high[j] - np.exp(u[:, j].copy())
-        return theta
+        return self._mapped(u)[0] if self._has_bounds else u.copy()
+
+    def _mapped(self, u: Array) -> Array:
+        """(3, R, p): theta, its derivative by its own u, and the second one over that."""
+        found = np.empty((3, *u.shape))
+        _map(in_rows(u), self.low, self.high, self._firsts, found)
+        return found
 
     def unconstrain(self, theta: Array) -> Array:
         """U from theta. Values on an edge or past it get the edge's u."""
@@ -158,7 +159,7 @@ class Space:
 
     def clip(self, u: Array) -> Array:
         """U, held within the values that stand for the edges."""
-        if not self.bounded.any():
+        if not self._has_bounds:
             return u
         if not self.brinks and np.abs(u).max(initial=0) < INTERVAL_EDGE:
             return u
@@ -189,21 +190,10 @@ class Space:
         """Theta from u, exactly on the closed edges that u stands for."""
         return self.constrain(np.where(self.on_closed_edge(u), np.copysign(np.inf, u), u))
 
-    def _slopes(self, u: Array) -> Array:
-        """(R, p): the derivative of each element of theta by its own u."""
-        theta, slopes = self.constrain(u) if self._two_sided.any() else u, np.ones(u.shape)
-        for j in np.flatnonzero(self.bounded).tolist():
-            if self._two_sided[j]:
-                slopes[:, j] = (theta[:, j] - self.low[j]) * expit(-u[:, j])
-            else:
-                slopes[:, j] = np.exp(u[:, j].copy()) * (1 if self.low[j] > -np.inf else -1)
-        return slopes
-
     def jacobian(self, u: Array) -> Array:
         """(R, p, p): the derivative of theta (rows) by u (columns)."""
-        jacobian = np.zeros((len(u), self.size, self.size))
-        np.einsum("rjj->rj", jacobian)[:] = self._slopes(u)
-        theta = self.constrain(u) if self._earlier else u
+        jacobian, (theta, slopes, _) = np.zeros((len(u), self.size, self.size)), self._mapped(u)
+        jacobian.reshape(len(u), self.size**2)[:, :: self.size + 1] = slopes
         for j, earlier in self._earlier.items():
             for i in earlier:
                 jacobian[:, j, i] = -theta[:, j] * expit(u[:, i])
@@ -219,30 +209,23 @@ class Space:
             inverse[:, j] /= jacobian[:, j, j, None]
         return inverse
 
-    def _curvature(self, u: Array, j: int) -> Any:
-        """The second derivative of theta by u, over the first."""
-        return 1 - 2 * expit(u[:, j]) if self._two_sided[j] else 1
-
     def _bending(self, u: Array, gradient_by_u: Array) -> Array:
         """The part of a Hessian by u that comes from the curvature of the map."""
-        bending = np.zeros((len(u), self.size, self.size))
+        bending, curvature = np.zeros((len(u), self.size, self.size)), self._mapped(u)[2]
         for j in np.flatnonzero(self.bounded).tolist():
-            bending[:, j, j] = gradient_by_u[:, j] * self._curvature(u, j)
+            bending[:, j, j] = gradient_by_u[:, j] * curvature[:, j]
             for i in self._earlier.get(j, ()):
                 bending[:, i, j] = bending[:, j, i] = -expit(u[:, i]) * gradient_by_u[:, j]
         return bending
 
     def derivatives_by_u(self, u: Array, gradient: Array, hessian: Array) -> tuple[Array, Array]:
         """A function's gradient and Hessian by u, from those by theta."""
-        if not self.bounded.any():
+        if not self._has_bounds:
             return gradient, hessian
         if not self._earlier:  # the Jacobian is diagonal
-            slopes = self._slopes(u)
-            by_u = gradient * slopes
-            hessian = hessian * np.einsum("ri,rj->rij", slopes, slopes)
-            for j in np.flatnonzero(self.bounded).tolist():
-                hessian[:, j, j] += by_u[:, j] * self._curvature(u, j)
-            return by_u, hessian
+            found = np.empty(gradient.shape), np.empty(hessian.shape)
+            _chain(self._mapped(u), in_rows(gradient), in_rows(hessian), *found)
+            return found
         jacobian = self.jacobian(u)
         by_u = product(gradient[:, None], jacobian)[:, 0]
         return by_u, product(transposed(jacobian), hessian, jacobian) + self._bending(u, by_u)
@@ -255,3 +238,39 @@ class Space:
         straight = hessian - self._bending(u, gradient)
         by_theta = product(gradient[:, None], inverse)[:, 0]
         return by_theta, product(transposed(inverse), straight, inverse)
+
+
+@compiled
+def _map(u: Array, low: Array, high: Array, firsts: Array, out: Array) -> None:
+    """The elements from `firsts[j]` up to j have shortened the stick of element j."""
+    theta, slopes, curvature = out[0], out[1], out[2]
+    for j in range(len(low)):
+        if low[j] > -np.inf and high[j] < np.inf:
+            for r in range(len(u)):
+                width = high[j]
+                for i in range(firsts[j], j):
+                    width -= theta[r, i]
+                share = 1 / (1 + np.exp(-u[r, j]))
+                part = (width - low[j]) * share
+                theta[r, j], slopes[r, j] = low[j] + part, part / (1 + np.exp(u[r, j]))
+                curvature[r, j] = 1 - 2 * share
+        elif low[j] > -np.inf or high[j] < np.inf:
+            end, way = low[j] if low[j] > -np.inf else high[j], 1 if low[j] > -np.inf else -1
+            for r in range(len(u)):
+                part = way * np.exp(u[r, j])
+                theta[r, j], slopes[r, j], curvature[r, j] = end + part, part, 1
+        else:
+            for r in range(len(u)):
+                theta[r, j], slopes[r, j], curvature[r, j] = u[r, j], 1, 0
+
+
+@compiled
+def _chain(mapped: Array, gradient: Array, hessian: Array, first: Array, second: Array) -> None:
+    slopes, curvature = mapped[1], mapped[2]
+    for r in range(len(gradient)):
+        for i in range(gradient.shape[1]):
+            for j in range(gradient.shape[1]):
+                second[r, i, j] = hessian[r, i, j] * (slopes[r, i] * slopes[r, j])
+            first[r, i] = gradient[r, i] * slopes[r, i]
+            if curvature[r, i] != 0:
+                second[r, i, i] += first[r, i] * curvature[r, i]

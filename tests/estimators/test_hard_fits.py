@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
-from engine import assert_mean, cell, fit, run, scenario
+from engine import assert_mean, cell, estimator, fit, run, scenario
 from scipy import stats
 from user_models import CarelessStudent, Logistic, Logit, Product, Regression, Student, ZeroInflated
 
+from simstudy.arrays import Named
 from simstudy.engine.blocks import draw
 from simstudy.records import Status
+from simstudy.theory.regularity import likelihood_of
 
 HAS_ESTIMATE = (Status.CONVERGED, Status.BOUNDARY)
 
@@ -220,6 +222,27 @@ def test_too_few_zeros_put_the_estimate_on_the_boundary():
     np.testing.assert_array_equal(fits.status, np.where(too_few, Status.BOUNDARY, Status.CONVERGED))
     assert (fits.estimate[too_few, 0] == 0).all()
     np.testing.assert_allclose(fits.estimate[too_few, 1], y[too_few].mean(axis=1), rtol=1e-6)
+
+
+@pytest.mark.loops("estimators.ascent", "numerics.space")
+def test_several_climbs_tell_a_maximum_from_an_edge_and_from_none():
+    counts = np.array([[0, 0, 0, 0, 3, 4, 2], [1, 2, 3, 1, 2, 0, 1], [0] * 7])
+    likelihood = likelihood_of(scenario(ZeroInflated))
+    with np.errstate(all="ignore"):
+        fits = estimator(starts=3).fit(likelihood, Named(y=counts))
+    assert list(fits.status[:2]) == [Status.CONVERGED, Status.BOUNDARY]
+    assert fits.status[2] not in HAS_ESTIMATE or fits.estimate[2, 0] == 1
+    zero, rate = fits.estimate[0]
+    assert (rate / -np.expm1(-rate), (1 - zero) * rate) == pytest.approx((3, 9 / 7))
+
+
+def test_a_climb_towards_the_normal_law_ends_before_it_is_lost_in_rounding():
+    truth = scenario("scipy", distribution="t", params={"df": 30, "loc": 0, "scale": 1})
+    one = cell(truth, 100, 200)
+    fits, kurtosis = run(one), stats.kurtosis(draw(one, 0, 200).y, axis=1)
+    assert (fits.status[kurtosis < -0.01] == Status.NO_MAXIMUM).all()
+    assert (fits.status[kurtosis > 0.01] == Status.CONVERGED).all()
+    assert fits.iterations.max() < 100
 
 
 def test_a_curved_ridge_is_singular():

@@ -8,7 +8,7 @@ from scipy import differentiate, optimize, stats
 
 from simstudy import Interval, Positive, Real, Simplex
 from simstudy.numerics.assignment import cheapest_assignment
-from simstudy.numerics.linalg import inverse, product
+from simstudy.numerics.linalg import climbing_inverse, inverse, newton_steps, product
 from simstudy.numerics.quadrature import quadrature_rule
 from simstudy.numerics.space import Space
 from simstudy.numerics.special import log_hyp0f1, normal_hazard
@@ -23,6 +23,7 @@ DOMAINS = {
 seeds = st.integers(0, 10**6)
 
 
+@pytest.mark.loops("numerics.space:_map")
 @given(seeds, st.sampled_from([{}, {"p1": 0.3}, {"b": 2, "p0": 0.5}]))
 def test_the_unconstrained_scale_is_a_smooth_one_to_one_map(seed, known):
     space = Space(DOMAINS, {"p": 4}, known)
@@ -54,6 +55,26 @@ def test_one_bad_matrix_harms_no_other(seed, size):
     inverted, pivot = inverse(matrices)
     assert (pivot > 0).tolist() == [False, False, False, True, True]
     np.testing.assert_allclose(inverted[3:], np.linalg.inv(matrices[3:]), rtol=1e-6)
+
+
+@pytest.mark.loops("numerics.linalg:_climb")
+@pytest.mark.parametrize("size", [1, 2, 3, 8])
+def test_a_climbing_inverse_has_the_eigenvalues_without_their_signs(size):
+    rng, units = np.random.default_rng(size), np.geomspace(1e-5, 1e5, size)
+    scaled = rng.uniform(-0.7, 0.7, (6, size, size))
+    scaled = scaled + scaled.mT
+    np.einsum("rjj->rj", scaled)[:] = rng.choice([-1, 1], (6, size))
+    values, axes = np.linalg.eigh(scaled)
+    expected = (axes / np.abs(values)[:, None]) @ axes.mT
+    matrices, gradient = scaled * np.outer(units, units), rng.normal(size=(size, 6)).T * units
+    matrices[0, 0, 0] = expected[0] = np.nan
+    found = climbing_inverse(matrices, gradient)[0]
+    np.testing.assert_allclose(found * np.outer(units, units), expected, 1e-9, 1e-11)
+    direction, rise, variance, _ = newton_steps(-matrices, gradient, np.inf)
+    np.testing.assert_allclose(direction, np.matvec(found, gradient), 1e-9)
+    np.testing.assert_allclose(variance, np.einsum("rjj->rj", found))
+    assert (newton_steps(-matrices, gradient, 0)[1][1:] <= rise[1:] * (1 + 1e-12)).all()
+    assert newton_steps(matrices[:0], gradient[:0], 0)[0].shape == (0, size)
 
 
 @given(seeds, st.integers(2, 7))
