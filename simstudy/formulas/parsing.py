@@ -150,7 +150,8 @@ def _sides(text: str, columns: tuple[str, ...] | None) -> tuple[list[Any], list[
         raise
     except (FormulaicError, SyntaxError, ValueError, KeyError, AttributeError) as error:
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0].rstrip(".")
-        raise InputError(f"It can't be read: {reason}.") from None
+        hint = " Put a name with spaces in `backticks`." if "Missing operator" in reason else ""
+        raise InputError(f"It can't be read: {reason}.{hint}") from None
 
 
 def _size(node: Any, columns: tuple[str, ...] | None) -> float:

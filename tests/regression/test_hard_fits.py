@@ -141,3 +141,22 @@ def test_a_student_regression_is_scipys_maximum():
     assert table.attrs["loglik"] == pytest.approx(-best.fun, abs=1e-8)
     assert list(table.estimate[names]) == pytest.approx(best.x, rel=1e-5)
     assert list(table.se[names]) == pytest.approx(se, rel=1e-4)
+
+
+def test_proportions_that_round_to_one_bias_no_estimate():
+    one = cell(2000, family="beta", formula="y ~ x", beta={"x": 1}, precision=0.2)
+    assert (drawn(one, 1)["y"] == np.nextafter(1, 0)).mean() > 0.02
+    fits = run(one, 200)
+    errors = (fits.estimate - [0, 1, 0.2]) / fits.se
+    assert np.abs(errors.mean(axis=0)).max() < 4 / np.sqrt(200)
+
+
+def test_a_peak_of_the_negative_binomial_below_its_poisson_limit_is_not_taken():
+    model = {"family": "negative_binomial", "size": 5, "formula": "y ~ a + b"}
+    model["beta"] = {"Intercept": 1, "a": 1.5, "b": 0.4}
+    best, first, limit = (
+        run(cell(12, {"name": "mle"} | own, **model), 1000).loglik
+        for own in ({}, {"starts": 1}, {"family": "poisson"})
+    )
+    assert (first < limit - 1e-4).any()
+    assert not (best < np.fmax(first, limit) - 1e-6).any()

@@ -178,6 +178,10 @@ def test_how_the_work_is_cut_changes_no_bit():
             ["censoring is heavy: it hides 90% of responses, leaving about 10 events"],
         ),
         (
+            ["model.formula=y ~ a + b + I(2*b)", "estimator=ols", "n=6"],
+            ["all 1,500 fits have no estimate of some parameter"],
+        ),
+        (
             ["model.family=bernoulli", "model.beta={a:1,b:2}", "estimator.formula=y ~ a", "n=500"],
             ["because the fit leaves out b, so that its estimates of a tend to 0.6"],
         ),

@@ -27,7 +27,9 @@ def explain_failures(fits: Replicates, failed: Array, cell: CellRecord) -> Expla
     status = Status(int(np.bincount(fits.status[failed]).argmax()))
     such = failed & (fits.status == status)
     clause = f"{share_of_fits(int(failed.sum()), len(failed))} have no estimate"
-    if failed.all():
+    if keep_some := fits.has_estimate[failed].any():  # as with an aliased term
+        clause += " of some parameter"
+    elif failed.all():
         clause = "no fit has an estimate"
     how_many = "Most" if 2 * such.sum() > failed.sum() else f"{such.sum():,}"
     if (such == failed).all():
@@ -43,7 +45,8 @@ def explain_failures(fits: Replicates, failed: Array, cell: CellRecord) -> Expla
     if status is Status.NO_MAXIMUM and (scarce := _scarcity(cell)):
         evidence += f" {sentence(scarce[1])}"
     if not failed.all():
-        evidence += " The measures describe only the others, which are no random sample."
+        measures = "That parameter's measures" if keep_some else "The measures"
+        evidence += f" {measures} describe only the others, which are no random sample."
     return Explanation("failures", clause, int(fits.replicate[such][0]), evidence)
 
 
@@ -70,6 +73,7 @@ def _scarcity(cell: CellRecord) -> tuple[str, str] | None:
     events, terms, censored = (cell.events[key] for key in ("expected", "terms", "censored"))
     is_few = events < FEWEST_EVENTS * max(terms, 1)
     count = f"about {short(events, 2) if events < 100 else f'{events:,.0f}'} events"
+    count = count.replace("about 1 events", "about 1 event")
     if is_few and terms > 1:
         count += f", only {short(events / terms, 2)} for each coefficient"
     if censored >= HEAVY_CENSORING and events < 5 * FEWEST_EVENTS * max(terms, 1):

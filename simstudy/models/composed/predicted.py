@@ -21,13 +21,14 @@ from simstudy.formulas.prepared import (
 )
 from simstudy.formulas.reading import MAIN, coefficient
 from simstudy.models.base import Known, Size, Values
-from simstudy.models.composed.families import MAY_HAVE_MODES, Family, Ordinal
+from simstudy.models.composed.families import Family, Ordinal
 from simstudy.models.composed.wrappers import Censored, Wrapper, responses
 from simstudy.native.loops import compiled
 from simstudy.numerics.domains import Interval, Real
 from simstudy.numerics.linalg import dot, inverse, product
 
 FAR = (700, 1e100)  # predictors that stand for infinity: through a link, and without one
+SMALL = 25  # rows for each parameter, below which second modes occur
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,7 @@ class Predicted(Wrapper):
     def has_one_mode(self) -> bool:
         """Whether that is known without trials."""
         is_plain = type(self) is Predicted and len(self.coefficients) == 1
-        family = self.family
-        return is_plain and isinstance(family, Family) and not isinstance(family, MAY_HAVE_MODES)
+        return is_plain and isinstance(self.family, Family) and self.family.has_one_mode
 
     @property
     def _names(self) -> dict[str, str]:
@@ -137,7 +137,10 @@ class Predicted(Wrapper):
                 start[name] = guess
         if self.cuts:  # the least squares had an intercept
             start |= {cut: start[cut] - start.get(INTERCEPT, 0) for cut in self.cuts}
-        return [start]
+        if shape_of(data)[1] >= SMALL * len(start):
+            return [start]
+        free = start.keys() - known.keys()
+        return [start, *(start | own for own in family.scattered if own.keys() <= free)]
 
     def _least_squares(
         self, data: Named, key: str, guess: Array, known: Known

@@ -10,7 +10,6 @@ from simstudy.models.composed.families.survival import Exponential, Lognormal, W
 
 __all__ = [
     "FAMILIES",
-    "MAY_HAVE_MODES",
     "Bernoulli",
     "Binomial",
     "Exponential",
@@ -37,5 +36,3 @@ FAMILIES: Mapping[str, type[Family]] = {
     "weibull": Weibull,
     "lognormal": Lognormal,
 }
-# Given their other parameter the rest are concave in eta, or for `beta` all but so.
-MAY_HAVE_MODES = (Student, Studies, ZeroInflatedPoisson)

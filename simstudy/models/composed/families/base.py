@@ -24,6 +24,9 @@ class Family(Model):
 
     links: ClassVar[Sequence[str]] = ("identity",)
     guarantees = ("regular", "checked", "identified")
+    has_one_mode: ClassVar[bool] = True  # of a regression with one formula
+    # Values of its other parameters for further starts, where a small sample may have more modes.
+    scattered: ClassVar[Sequence[Values]] = ()
     # A parameter, and the family that this one tends to as that grows without bound.
     limit: ClassVar[tuple[str, type["Family"]] | None] = None
 

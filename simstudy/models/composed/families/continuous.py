@@ -6,9 +6,13 @@ from scipy import special
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Size, Values
 from simstudy.models.composed.families.base import STIRLING, TINY, Family, row_mean
+from simstudy.models.composed.families.links import logistic
 from simstudy.models.composed.normals import standard_normals
 from simstudy.numerics.domains import Interval, NonNegative, Positive, Real
 from simstudy.numerics.special import LOG_ROOT_TWO_PI, log_normal_density
+
+NEARLY_ONE = 1 - 2.0**-53
+LAST_REACH = float(np.log(1.5))  # what rounds to that number lies up to 1.5 times as far from 1
 
 
 class Normal(Family):
@@ -36,6 +40,7 @@ class Studies(Family):
 
     parameters = {"eta": Real(), "tau2": NonNegative(0.1)}
     design = ("variance",)
+    has_one_mode = False
     formula = r"Y \sim N(\eta, \tau^2 + v)"
 
     def sample_given(self, rng: np.random.Generator, theta: Named, design: Named) -> Values:
@@ -63,6 +68,7 @@ class Student(Family):
     parameters = {"eta": Real(), "sigma": Positive(1), "df": Positive(5)}
     formula = r"Y = \eta + \sigma T, \quad T \sim t_{\mathrm{df}}"
     limit = ("df", Normal)
+    has_one_mode, scattered = False, ({"df": 0.7}, {"df": 1.5}, {"df": 100.0})
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return theta.eta + theta.sigma * rng.standard_t(theta.df, size)
@@ -117,11 +123,17 @@ class Beta(Family):
     links = ("logit",)
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
-        return np.clip(rng.beta(*_shapes(theta), size), TINY, np.nextafter(1, 0))
+        a, b = (logistic(sign * theta.eta) * theta.precision for sign in (1, -1))
+        return np.clip(rng.beta(a, b, size), TINY, NEARLY_ONE)
 
     def logpdf(self, data: Named, theta: Named) -> Array:
-        a, b = _shapes(theta)
-        constant = special.gammaln(theta.precision) - special.gammaln(a) - special.gammaln(b)
+        """The last number before an end stands for all beyond it, which a small shape makes many.
+
+        Their chance is proportional to the density over that shape, and b·Γ(b) is Γ(b + 1).
+        """
+        (a, b), is_last = _shapes(theta), data.y >= NEARLY_ONE
+        constant = special.gammaln(theta.precision) - special.gammaln(a + (data.y <= TINY))
+        constant = constant - special.gammaln(b + is_last) + b * is_last * LAST_REACH
         return np.asarray(constant + (a - 1) * np.log(data.y) + (b - 1) * np.log1p(-data.y))
 
     def logsf(self, data: Named, theta: Named) -> Array:

@@ -32,6 +32,7 @@ class NegativeBinomial(Poisson):
     parameters = {"eta": Real(), "size": Positive(2)}
     formula = r"\mathrm{E}\,Y = \mu = e^{\eta}, \quad \mathrm{Var}\,Y = \mu + \mu^2/\mathrm{size}"
     limit = ("size", Poisson)
+    has_one_mode, scattered = False, ({"size": 0.3}, {"size": 300.0})
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.poisson(np.exp(theta.eta) / theta.size * rng.standard_gamma(theta.size, size))
@@ -45,7 +46,10 @@ class NegativeBinomial(Poisson):
         return np.asarray(ways + y * theta.eta - (y + size) * np.log1p(np.exp(theta.eta) / size))
 
     def others(self, data: Named, spread: Array) -> Values:
-        return {"size": 2.0}
+        """From the counts' variance, of which the covariates may explain a third."""
+        mean = row_mean(data.y)
+        excess = np.vecdot(data.y, data.y)[:, None] / data.y.shape[1] - mean * (mean + 1)
+        return {"size": np.clip(1.5 * mean**2 / np.maximum(excess, 1e-9), 0.02, 10)}
 
 
 class ZeroInflatedPoisson(Poisson):
@@ -53,6 +57,7 @@ class ZeroInflatedPoisson(Poisson):
     formula = (
         r"Y \sim \mathrm{extra} \cdot \delta_0 + (1 - \mathrm{extra})\,\mathrm{Poisson}(e^\eta)"
     )
+    has_one_mode = False
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return super().sample(rng, theta, size) * (rng.random(size) >= theta.extra)

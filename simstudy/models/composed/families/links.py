@@ -29,7 +29,7 @@ def log_one_less_exp(x: Array) -> Array:
     return np.asarray(np.log(-np.expm1(x)))
 
 
-def _logistic(eta: Array) -> Array:
+def logistic(eta: Array) -> Array:
     """Several times as quick as SciPy's `expit`, which takes one number at a time."""
     with np.errstate(over="ignore"):
         return np.asarray(1 / (1 + np.exp(-eta)))
@@ -41,7 +41,7 @@ def _logit(p: Array) -> Array:
 
 
 LINKS = {
-    "logit": Link(_logistic, _logit, special.log_expit),
+    "logit": Link(logistic, _logit, special.log_expit),
     "probit": Link(special.ndtr, special.ndtri, special.log_ndtr),
     "cloglog": Link(
         lambda eta: -np.expm1(-np.exp(eta)),
