@@ -137,6 +137,29 @@ def test_whole_weights_count_as_rows_and_zero_as_none(clinic):
     assert f"Left out {(counts.w == 0).sum()} rows of weight 0" in str(weighted)
 
 
+def test_weights_in_robust_kinds_mean_what_the_output_says(clinic):
+    """R's sandwiches of weighted fits are in from_r.json and in regression/from_r.json."""
+    counts = clinic.assign(w=1 + clinic.tries % 3, row=clinic.index)
+    repeated = counts.loc[counts.index.repeat(counts.w)]
+    keys = {"formula": "visits ~ arm + age", "family": "poisson"}
+    by_site = keys | {"cluster": "site", "inference": ["cr0", "cr1", "cr3"]}
+    weighted, whole = (
+        simstudy.fit(counts, weights="w", **by_site),
+        simstudy.fit(repeated, **by_site),
+    )
+    for kind in by_site["inference"]:
+        np.testing.assert_allclose(weighted.table[f"{kind}_low"], whole.table[f"{kind}_low"], 1e-6)
+    sampled = simstudy.fit(counts, weights="w", inference=["sandwich"], **keys)
+    units = simstudy.fit(repeated, cluster="row", inference=["cr0"], **keys).table
+    np.testing.assert_allclose(
+        (sampled.table.high - sampled.table.estimate) / stats.norm.ppf(0.975),
+        (units.high - units.estimate) / stats.t.ppf(0.975, len(counts) - 1),
+        1e-6,
+    )
+    assert "sandwich takes them as sampling weights" in " ".join(str(sampled).split())
+    assert "sampling weights" not in " ".join(str(weighted).split())
+
+
 def test_na_among_labels_is_missing_in_a_file_unless_it_is_listed(clinic, tmp_path):
     regions = clinic.assign(site=clinic.site.map({"n": "NA", "s": "EU", "w": "none"}))
     regions.to_csv(path := tmp_path / "regions.csv", index=False)

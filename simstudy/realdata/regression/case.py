@@ -95,6 +95,12 @@ class Case:
     def source(self) -> str:
         return self.variables.table.source
 
+    @property
+    def has_sampling_weights(self) -> bool:
+        """A sandwich over rows takes any weights as such. One over groups needn't choose."""
+        kinds = getattr(self.cell.estimator, "inference", None) or ()
+        return "sandwich" in kinds and not self.cell.surveyed.reader.group
+
     def study(self, changes: Mapping[str, Any], sizes: Sequence[int], **keys: Any) -> Plan:
         """The plan with these overrides in place of the model's that were given."""
         asked = self.wishes.request.overrides

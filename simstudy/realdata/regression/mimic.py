@@ -102,7 +102,7 @@ def _copies(case: Case, roles: dict[str, Any], said: list[str]) -> Array:
     weights = vars(case.prepared).get("weights")
     if weights is None or case.cell.surveyed.own_scale == "identity":
         return np.ones(case.cell.n, int)
-    if (weights % 1).any():
+    if (weights % 1).any() or case.has_sampling_weights:
         said.append("Each row is drawn once, and weighted in the fit as yours was.")
         return np.ones(case.cell.n, int)
     if weights.sum() > MOST_ROWS:

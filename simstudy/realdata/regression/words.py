@@ -45,16 +45,29 @@ def case_lines(case: Case) -> Iterator[Line]:
     yield from wrapped(" ".join(["Model:", model, *_meanings(case)]))
     yield from wrapped(f"Estimator: {cell.keys['estimator']}. {cell.estimator.description()}")
     if "weights" in arrays:
-        yield from wrapped(
-            "Weights are precisions: a row's variance is σ² over its weight."
-            if fitting.own_scale == "identity"
-            else "Weights multiply each row's log density, so a weight of 2 counts as two rows."
-        )
-        if "sandwich" in (getattr(cell.estimator, "inference", None) or ()):
-            yield from wrapped("The sandwich takes each row as one unit, as sampling weights need.")
+        yield from wrapped(_weighting(case))
     if fitting.known:
         held = ", ".join(f"{name} = {key_text(value)}" for name, value in fitting.known.items())
         yield from wrapped(f"Held as known: {held}.", "", WARNING)
+
+
+def _weighting(case: Case) -> str:
+    fitting = case.cell.surveyed
+    if fitting.own_scale == "identity":
+        return "Weights are precisions: a row's variance is σ² over its weight."
+    said = "Weights multiply each row's log density, so a weight of 2 counts as two rows"
+    if fitting.family is None:
+        said = "Weights are case weights, as in R's coxph: a weight of 2 counts as two rows"
+        said += ", though not as a tie"
+    if case.has_sampling_weights:
+        return (
+            f"{said}. Only the sandwich takes them as sampling weights, with each row as one unit "
+            "as in R. For the sandwich of counts, repeat the rows."
+        )
+    has_clusters = "cluster" in vars(case.prepared)
+    return (
+        f"{said}." if has_clusters else f"{said}. For sampling weights, use inference=[sandwich]."
+    )
 
 
 def _doubts(case: Case) -> Iterator[str]:

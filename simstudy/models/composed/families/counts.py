@@ -32,7 +32,7 @@ class NegativeBinomial(Poisson):
     parameters = {"eta": Real(), "size": Positive(2)}
     formula = r"\mathrm{E}\,Y = \mu = e^{\eta}, \quad \mathrm{Var}\,Y = \mu + \mu^2/\mathrm{size}"
     limit = ("size", Poisson)
-    has_one_mode, scattered = False, ({"size": 0.3}, {"size": 300.0})
+    has_one_mode, scattered = False, ({"size": 0.3}, {"size": 1e5})
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
         return rng.poisson(np.exp(theta.eta) / theta.size * rng.standard_gamma(theta.size, size))
