@@ -1,13 +1,16 @@
 """One more replicate of a mixed model or a meta-analysis, beside MCPower and SimDesign.
 
-    python benchmarks/clusters.py [STUDY … | growth]
+    python benchmarks/clusters.py [STUDY … | uneven | growth]
 
-It times MCPower if that is installed, and SimDesign if `Rscript` is on the path.
+It times MCPower if that is installed, and SimDesign if `Rscript` is on the path. `growth` needs
+Linux or macOS.
 """
 
 import sys
 
+import numpy as np
 from contests import contest
+from scale import measure
 from threadpoolctl import threadpool_limits
 from timers import one_more_replicate
 
@@ -21,10 +24,10 @@ def mixed(effects="1", sd=0.5, size=10):
 
 # The model, n, simstudy's replicates, and its other keys.
 STUDIES = {
-    "intercept": (mixed(), 20, 20_000, []),
-    "satterthwaite": (mixed(), 20, 20_000, SATTERTHWAITE),
-    "slope": (mixed("1 + x", [0.5, 0.3]), 20, 6000, SATTERTHWAITE),
-    "meta_analysis": ("meta_analysis", 10, 50_000, []),
+    "intercept": (mixed(), 20, 60_000, []),
+    "satterthwaite": (mixed(), 20, 60_000, SATTERTHWAITE),
+    "slope": (mixed("1 + x", [0.5, 0.3]), 20, 20_000, SATTERTHWAITE),
+    "meta_analysis": ("meta_analysis", 10, 150_000, []),
 }
 
 
@@ -40,13 +43,45 @@ def compare(name):
     contest(name, *STUDIES[name], **rival)
 
 
+def patients(rng, n, vary=True):
+    sizes = 1 + rng.poisson(9, n) if vary else np.full(n, 10)
+    g = np.arange(n).repeat(sizes)
+    x = rng.normal(size=len(g))
+    y = 0.3 * x + rng.normal(0, 0.5, n)[g] + rng.normal(size=len(g))
+    return {"y": y, "x": x, "g": g, "time": np.exp(-y), "ill": y > 0}
+
+
+def uneven():
+    """20 clusters of 10, beside 20 whose sizes each data set draws."""
+    regressions = mixed(), mixed(size={"name": "poisson", "mu": 10})
+    functions = [{"name": patients, "vary": vary} for vary in (False, True)]
+    for models, estimator, formula, *more in (
+        (regressions, "reml", None),
+        (regressions, "ols", None, "estimator.cluster=g"),
+        (functions, "reml", "y ~ x + (1 | g)"),
+        (functions, "ols", "y ~ x"),
+        (functions, "mle", "ill ~ x", "estimator.family=bernoulli"),
+        (functions, "cox", "time ~ x"),
+    ):
+        keys = [f"estimator={estimator}", *more]
+        keys += [f"estimator.formula={formula}", "estimands.x=0.3"] if formula else []
+        even, drawn = (1e6 * one_more_replicate(m, 20, 12_000, {}, 2, keys)[0] for m in models)
+        source = "a function" if formula else "a regression"
+        print(f"{estimator} on {source}: {even:.0f} µs, and {drawn:.0f} µs if uneven", flush=True)
+
+
 def growth():
-    for n, size in ((100, 10), (10_000, 10), (10, 100), (10, 10_000)):
-        ours, _ = one_more_replicate(mixed(size=size), n, 6 * 10**6 // (n * size), {}, 2)
-        print(f"{n:,} clusters of {size:,}: {1e9 * ours / (n * size):.0f} ns a row", flush=True)
+    """Memory is the peak of a study of 100 replicates."""
+    for n, size in ((100, 10), (10_000, 10), (100_000, 10), (10, 100), (10, 10_000), (10, 100_000)):
+        ours, _ = one_more_replicate(mixed(size=size), n, 10**7 // (n * size), {}, 2)
+        study = f"model=regression model.formula=y~x+(1|g) model.groups.g.size={size} n={n}"
+        peak = measure(f"{study} replicates=100 report=false")[1]
+        each = 1e9 * ours / (n * size)
+        print(f"{n:,} clusters of {size:,}: {each:.0f} ns a row, {peak:.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":
+    others = {"uneven": uneven, "growth": growth}
     with threadpool_limits(1):
-        for name in sys.argv[1:] or [*STUDIES, "growth"]:
-            growth() if name == "growth" else compare(name)
+        for name in sys.argv[1:] or [*STUDIES, *others]:
+            others[name]() if name in others else compare(name)
