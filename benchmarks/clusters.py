@@ -71,17 +71,18 @@ def uneven():
 
 
 def growth():
-    """Memory is the peak of a study of 100 replicates."""
-    for n, size in ((100, 10), (10_000, 10), (100_000, 10), (10, 100), (10, 10_000), (10, 100_000)):
+    """Memory comes first, as a child's peak is never below that of its parent so far."""
+    shapes = [(100, 10), (10_000, 10), (100_000, 10), (10, 100), (10, 10_000), (10, 100_000)]
+    study = "model=regression model.formula=y~x+(1|g) replicates=40 report=false"
+    peaks = [measure(f"{study} n={n} model.groups.g.size={size}")[1] for n, size in shapes]
+    for (n, size), peak in zip(shapes, peaks, strict=True):
         ours, _ = one_more_replicate(mixed(size=size), n, 10**7 // (n * size), {}, 2)
-        study = f"model=regression model.formula=y~x+(1|g) model.groups.g.size={size} n={n}"
-        peak = measure(f"{study} replicates=100 report=false")[1]
         each = 1e9 * ours / (n * size)
         print(f"{n:,} clusters of {size:,}: {each:.0f} ns a row, {peak:.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":
-    others = {"uneven": uneven, "growth": growth}
+    others = {"growth": growth, "uneven": uneven}
     with threadpool_limits(1):
-        for name in sys.argv[1:] or [*STUDIES, *others]:
+        for name in sys.argv[1:] or [*others, *STUDIES]:
             others[name]() if name in others else compare(name)

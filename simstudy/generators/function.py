@@ -14,7 +14,7 @@ from simstudy.generators.datasets import DataSet, Listed, as_data_set
 from simstudy.generators.guard import FAILED, GENERATOR, Guard
 from simstudy.generators.streams import key_of, numbered_streams
 
-BATCH_VALUES = 1 << 19
+BATCH_VALUES = 1 << 21  # enough to share the cost of a fit among data sets of several widths
 
 
 @dataclass(frozen=True, eq=False)

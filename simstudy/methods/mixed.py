@@ -19,7 +19,7 @@ from simstudy.numerics.linalg import dot
 from simstudy.numerics.wald import wald_statistic
 from simstudy.records import INFERENCE, CellRecord, Replicates, Status, kind_columns
 
-CHUNK_VALUES = 1 << 21  # of the data that are fitted together
+CHUNK_VALUES = 1 << 22  # of the data that are fitted together
 MESSAGES = {
     Status.SINGULAR: "too few clusters, or too few rows in each, to tell the variances apart",
     Status.NO_MAXIMUM: "the data leave no residual variation, or no degrees of freedom",

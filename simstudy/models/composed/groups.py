@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,10 @@ class Groups:
 
     def labels(self, rng: np.random.Generator, size: Shape) -> Array:
         """(R, N) for R data sets of n groups, which share one draw of the sizes."""
-        labels = np.arange(size[1]).repeat(self.drawn_sizes(rng, (1, size[1]))[0])
+        if isinstance(self.sizes, Cycle):
+            labels = _in_turn(self.sizes, size[1])
+        else:
+            labels = np.arange(size[1]).repeat(self.drawn_sizes(rng, (1, size[1]))[0])
         return np.broadcast_to(labels, (size[0], len(labels)))
 
     def drawn_sizes(self, rng: np.random.Generator, size: Shape) -> Array:
@@ -79,6 +83,11 @@ class Groups:
             sizes = np.rint(self.sizes.quantile(GRID))
         reaching = np.bincount(sizes[SIZES.holds(sizes)].astype(int))[:0:-1].cumsum()[::-1]
         return replace(covariate, law=Counting(tuple((reaching / reaching.sum()).tolist())))
+
+
+@lru_cache(maxsize=2)
+def _in_turn(sizes: Cycle, n: int) -> Array:
+    return np.arange(n).repeat(np.resize(sizes.values, n).astype(int))
 
 
 def groups_of(
