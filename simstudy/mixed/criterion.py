@@ -3,7 +3,7 @@
 Δ changes along *directions* Eⱼ: symmetric matrices, (R, m, q, q).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -14,11 +14,15 @@ from simstudy.arrays import Array
 from simstudy.mixed.fusing import ByCluster, fused, over_clusters
 from simstudy.mixed.reduction import Reduced
 from simstudy.mixed.small import cross_sums, each_times, flat, paired_traces, times, traces
+from simstudy.native.linking import CAN_COMPILE
 
 F = TypeVar("F", bound=Callable[..., tuple[Any, ...]])
 
+# The most columns k, by q, for which all the machine code takes no more than 2 s to make.
+ONCE, IN_SEARCH = {1: 6, 2: 4}, {1: 10, 2: 6, 3: 4}
 
-def fusable(function: F) -> F:
+
+def fusable(function: F, most: Mapping[int, int] = ONCE) -> F:
     """Of a `Weighed`, arrays by data set and plain settings, to a tuple of arrays by data set."""
 
     @fused
@@ -27,7 +31,8 @@ def fusable(function: F) -> F:
 
     @wraps(function)
     def call(weighed: "Weighed", *rest: Any) -> Any:
-        if not weighed.whole.is_fused:
+        size, width = weighed.factor.shape[1], weighed.whole.within.shape[1]
+        if not (CAN_COMPILE and weighed.whole.recurs and width <= most.get(size, 0)):
             return function(weighed, *rest)
         own = ByCluster(weighed.whole.between), weighed.within, weighed.df(False), weighed.factor
         return at_once(weighed.places, *own, *rest)

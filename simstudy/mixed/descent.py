@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.mixed.criterion import Weighed, fusable
+from simstudy.mixed.criterion import IN_SEARCH, Weighed, fusable
 from simstudy.mixed.reduction import Reduced
 from simstudy.mixed.small import flat, symmetric_eigen, times, traces
 from simstudy.numerics.driver import RUNNING, Batch, iterate
@@ -40,7 +40,8 @@ class Surface:
         basis = self.basis[rows]
         weighed = Weighed(self.reduced, _factor(basis, point), rows)
         precision = None if self.precision is None else self.precision[rows]
-        return _place(weighed, basis, point, precision, contrasts, self.restricted, self.scales)
+        place = _in_search if contrasts is None else _at_bottom
+        return place(weighed, basis, point, precision, contrasts, self.restricted, self.scales)
 
     def located(self, rows: Array, point: Array) -> tuple[Array, Array | None]:
         """Λ, and the precision unless that is the best one."""
@@ -54,7 +55,6 @@ def _factor(basis: Array, point: Array) -> Array:
     return dot(np.moveaxis(basis, 1, -1), point[:, None, None])
 
 
-@fusable
 def _place(
     weighed: Weighed,
     basis: Array,
@@ -87,6 +87,9 @@ def _place(
     if contrasts is None:
         return found
     return *found, growth(contrasts, weighed.fit.bread, slopes.falls) + of_scale[:, None]
+
+
+_in_search, _at_bottom = fusable(_place, IN_SEARCH), fusable(_place)
 
 
 def growth(contrasts: Array, bread: Array, falls: Array) -> Array:

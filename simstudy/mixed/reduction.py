@@ -12,12 +12,10 @@ from simstudy.formulas.clusters import Clusters, find_runs
 from simstudy.formulas.effects import Effects
 from simstudy.formulas.prepared import as_reals
 from simstudy.mixed.small import times
-from simstudy.native.linking import CAN_COMPILE
 from simstudy.native.loops import compiled
 from simstudy.numerics.driver import Batch
 
 ROUNDING = 1e-22  # a share of a sum of squares
-MOST_FUSED = {1: 10, 2: 7, 3: 5}  # k by q; more would take seconds to compile
 
 
 @dataclass
@@ -28,7 +26,7 @@ class Reduced(Batch):
     within: Array  # (R, k, k): the cross-products of what Q leaves of [X y]
     rows: Array  # (R,) N, or the sum of the weights
 
-    is_fused: ClassVar[bool] = False
+    recurs: ClassVar[bool] = False
 
     def combined(self, columns: Array) -> Self:
         """With (R, k′, k) combinations of [X y] in their place."""
@@ -38,8 +36,8 @@ class Reduced(Batch):
         return type(self)(between, times(columns, self.within, columns.mT), self.rows)
 
 
-class _Fused(Reduced):
-    is_fused = True
+class _Recurring(Reduced):
+    recurs = True
 
 
 @dataclass
@@ -121,11 +119,10 @@ class Design:
         given = tuple(map(as_reals, self.columns)), weights, codes
         _reduce(*given, np.array(firsts + [size] * (width - size)), left, of, to, between, within)
         rows = np.full(count, float(n)) if self.counts is None else self.cluster_rows.sum(axis=1)
-        is_fused = self.recurs and CAN_COMPILE and width - size <= MOST_FUSED.get(size, 0)
         z, x = slice(size), slice(size, -1)
         parts = of[:, x, x], of[:, z, z], to[:, x, x], to[:, z, z], to[:, -1, x]
         scaling = Scaling(*map(np.ascontiguousarray, parts))
-        return (_Fused if is_fused else Reduced)(between, within, rows), scaling, left
+        return (_Recurring if self.recurs else Reduced)(between, within, rows), scaling, left
 
 
 @compiled

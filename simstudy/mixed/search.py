@@ -1,12 +1,13 @@
 """The lowest deviance of all. With few or unequal clusters it can have several minima."""
 
+from functools import partial
 from itertools import count
 
 import numpy as np
 
 from simstudy.arrays import Array
 from simstudy.formulas.effects import Effects
-from simstudy.mixed.criterion import Weighed, fusable, regressed
+from simstudy.mixed.criterion import IN_SEARCH, Weighed, fusable, regressed
 from simstudy.mixed.descent import LARGEST, Bottoms, Surface, descend
 from simstudy.mixed.reduction import Reduced
 from simstudy.mixed.small import each_times
@@ -104,7 +105,7 @@ def _fewest(weighed: Weighed) -> tuple[Array]:
     return (np.maximum(regressed(weighed.within, floor=1e-20).squares, 0),)
 
 
-@fusable
+@partial(fusable, most=IN_SEARCH)
 def _heights(
     weighed: Weighed, precision: Array | None, fewest: Array, restricted: bool
 ) -> tuple[Array, Array]:
