@@ -30,6 +30,11 @@ def survey(cell: Cell) -> tuple[Levels | None, bool, list[str]]:
         return {}, False, []
     try:
         fitting = cell.fitting.surveyed(samples, declared, {})
+        if cell.fitting.is_linear_mixed and not fitting.is_linear_mixed:
+            raise InputError(
+                "The data have a column `event`. If it censors the response, use mle with "
+                "estimator.event=event; if not, set estimator.event=1."
+            )
     except InputError as error:
         raise InputError(f"estimator={cell.keys.get('estimator')}: {error}") from None
     reader = fitting.reader

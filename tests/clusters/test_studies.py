@@ -224,3 +224,18 @@ def test_with_all_variances_known_a_coefficient_is_exactly_normal():
     assert trt.variance == pytest.approx(4 * 2.5 / 36)
     assert fits.se[:, 1] ** 2 == pytest.approx(trt.variance)
     assert fits.estimate[:, 1] - 0.3 == pytest.approx(fits.linear_error[:, 1])
+
+
+def test_a_functions_column_of_events_is_not_passed_over():
+    def ceiling(rng):
+        g, y = np.arange(30) // 3, rng.normal(size=30)
+        return {"y": np.minimum(y, 0.5), "event": y <= 0.5, "g": g, "v": 1 + g}
+
+    def loglik(**keys):
+        [one] = cells(model=ceiling, estimands={"Intercept": 0}, estimator={"name": "mle"} | keys)
+        return run(one, 1).loglik[0]
+
+    with pytest.raises(InputError, match="column `event`"):
+        loglik(formula="y ~ (1 | g)")
+    assert loglik(formula="y ~ (1 | g)", event=1) >= loglik(formula="y ~ 1", event=1) - 1e-9
+    assert np.isfinite(loglik(formula="y ~ 1", variance="v"))

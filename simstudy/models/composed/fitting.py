@@ -64,7 +64,7 @@ class Fitting:
         return self._is_plain(Studies) and not (self.reader.group or "weights" in self.reader.roles)
 
     def _is_plain(self, family: type[Family]) -> bool:
-        is_alone = len(self.reader.formulas) == 1 and "event" not in self.reader.roles
+        is_alone = len(self.reader.formulas) == 1 and self.reader.roles.get("event", 1) == 1
         return is_alone and type(self.family) is family
 
     def resampled_by(self, cluster: str | None) -> Self:

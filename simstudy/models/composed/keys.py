@@ -90,7 +90,8 @@ def reader_of(
         if own.response or own.groups:
             raise InputError(f"{prefix}.formulas.{name} must look like '~ a + b'.")
     is_discrete = family.support is not None and family.support.whole
-    usual = [*family.design, *([] if is_discrete and not family.offers("logsf") else ["event"])]
+    is_never_censored = isinstance(family, Studies) or (is_discrete and not family.offers("logsf"))
+    usual = [*family.design, *([] if is_never_censored else ["event"])]
     roles = {role: source for role, source in roles.items() if source is not None}
     if "event" in roles and "event" not in usual:
         raise InputError(f"{prefix}.event needs a continuous family.")
