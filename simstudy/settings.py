@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from types import NoneType, UnionType
 from typing import (
@@ -70,11 +70,7 @@ class Configurable:
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], prefix: str) -> Self:
         """Build from config values, reporting every bad one under its key `prefix.name`."""
-        try:
-            hints = get_type_hints(cls, include_extras=True)
-        except NameError:  # postponed annotations of a user's class, which only its file can read
-            hints = {}
-        fields = cls.setting_fields()
+        hints, fields = _hints(cls), cls.setting_fields()
         defaults = {key: value for key, value in cls.default_values().items() if key in fields}
 
         def read(name: str, value: Any) -> tuple[str, Any]:
@@ -83,6 +79,14 @@ class Configurable:
             return name, converted(value, hints.get(name, Any), f"{prefix}.{name}")
 
         return cls(**dict(validated_each((defaults | dict(settings)).items(), read)))
+
+
+@lru_cache(maxsize=64)
+def _hints(owner: type) -> Mapping[str, Any]:
+    try:
+        return get_type_hints(owner, include_extras=True)
+    except NameError:  # postponed annotations of a user's class, which only its file can read
+        return {}
 
 
 def class_in(module: str, base: type[T]) -> type[T]:

@@ -40,7 +40,7 @@ class Measured:
         return cls(float(value), float(mcse), used, float(value / factor), float(value * factor))
 
     def expecting(self, theory: float) -> Self:
-        return replace(self, theory=theory)
+        return type(self)(self.value, self.mcse, self.used, self.low, self.high, theory, self.floor)
 
     def scaled(self, factor: float, shift: float = 0.0) -> "Measured":
         """factor · self + shift"""

@@ -1,7 +1,7 @@
 """Expanding a study to its cells, each built and so validated before any work."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -124,6 +124,7 @@ class _Method:
 class _Models:
     config: Config
     design: DesignFile | None
+    built: dict[tuple[str, str], Model] = field(default_factory=dict)
 
     def generator(self, option: Option, values: Mapping[str, Any]) -> Generator:
         code = self._code(option)
@@ -159,6 +160,10 @@ class _Models:
         if self._code(option) in (Regression, MetaAnalysis):
             return regression_scenario(option, values, self.config.code, self.design)
         scenario = build_scenario(self._code(option), values, prefix=prefix)
+        # Cells that differ only in true values share a model, which is then compiled once.
+        if not is_code(option.name):  # a user's may keep what it read for one cell
+            key = option.name, repr(scenario.model.settings())
+            scenario = replace(scenario, model=self.built.setdefault(key, scenario.model))
         if not self.design:
             return scenario
         design = self.design.arrays()

@@ -11,6 +11,7 @@ from simstudy.errors import InputError
 from simstudy.generators.scenario import Scenario
 from simstudy.generators.streams import law_key, stream
 from simstudy.models.base import Size
+from simstudy.settings import Configurable
 
 T = TypeVar("T")
 
@@ -46,6 +47,8 @@ def remembered(function: Callable[..., T], most: int = REMEMBERED) -> Callable[.
 def _content(thing: Any) -> Any:
     if isinstance(thing, Scenario):
         return thing.model.classes(), law_key(thing), tuple(thing.known), thing.n
+    if isinstance(thing, Configurable):
+        return type(thing), repr(thing.settings())
     return getattr(thing, "key", thing)
 
 

@@ -13,6 +13,7 @@ from simstudy.arrays import Named
 from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.formulas.parsing import INTERCEPT
 from simstudy.formulas.reading import MAIN
+from simstudy.generators.pilot import remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.models.composed.families import Exponential, Normal
 from simstudy.models.composed.fitting import Fitting
@@ -26,6 +27,7 @@ from simstudy.theory.terms import omitted, omitted_effects, true_fitting, true_v
 MOST_VALUES = 1 << 21  # nodes × coefficients
 
 
+@remembered
 @np.errstate(all="ignore")
 def law_of_coefficients(
     generating: Scenario, fitting: Fitting, estimator: FitsCoefficients
