@@ -15,7 +15,9 @@ from simstudy.generators.datasets import Batch, DataSet, Stacked
 from simstudy.generators.guard import Guard
 from simstudy.generators.resamples import CHUNK_VALUES, Merged, Units, chunks, row_by_row
 from simstudy.generators.scenario import Scenario
+from simstudy.likelihood.outcomes import EVENT
 from simstudy.methods.base import Answers, Method, Offer, Question
+from simstudy.models.composed.wrappers import Censored
 from simstudy.numerics.bootstrap import BOOTSTRAPS, Resampled
 from simstudy.numerics.domains import Interval
 from simstudy.records import INFERENCE, Replicates, kind_columns
@@ -189,7 +191,13 @@ class BootstrapMethod:
         fitted = replace(self.model.at(theta), design=Named(**design) if design else None)
         n = len(data.columns[data.names[0]])
         for own in chunks(numbers, data.size) if np.isfinite(theta).all() else ():
-            yield Stacked(own, fitted.sample(rng, (len(own), n)))
+            drawn = fitted.sample(rng, (len(own), n))
+            if EVENT in data.names and Censored in model.classes() and EVENT not in vars(drawn):
+                raise WrongForm(
+                    "resample=model needs the law of the censoring, which is not known. Resample "
+                    "rows or clusters."
+                )
+            yield Stacked(own, drawn)
 
     def _with_kinds(self, fits: Replicates, found: dict[str, Array]) -> Replicates:
         """The first kind fills the plain names. `wald` is what the estimator gives by itself."""

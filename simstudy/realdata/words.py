@@ -13,7 +13,7 @@ from simstudy.estimators.partial_likelihood import PartialMaximum
 from simstudy.likelihood.integrated import Integrated
 from simstudy.likelihood.kinks import source_of_errors
 from simstudy.phrases import counted, key_text, listed
-from simstudy.realdata.corrections import cautions_on_corrections
+from simstudy.realdata.corrections import cautions_on_clusters, cautions_on_corrections
 from simstudy.realdata.examination import Examination
 from simstudy.realdata.subject import Subject
 from simstudy.records import Assumption, Status, kind_columns
@@ -160,7 +160,7 @@ def fit_lines(found: Examination, targets: Mapping[str, float]) -> Iterator[Line
         )
     yield from _mode_lines(found)
     yield from _rejection_lines(found)
-    for caution in _cautions(found):
+    for caution in (*_cautions(found), *cautions_on_clusters(found)):
         yield from wrapped(caution, "", WARNING)
 
 
@@ -287,6 +287,7 @@ def number_text(value: float, se: float) -> str:
 
 
 def interval_text(low: float, high: float, se: float) -> str:
+    se = se if se > 0 or isinf(high - low) else (high - low) / 4
     return (
         NO_VALUE
         if isnan(low) and isnan(high)

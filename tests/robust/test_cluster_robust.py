@@ -115,3 +115,22 @@ def test_fit_takes_the_column_of_clusters():
 def test_robust_errors_need_clusters(tmp_path, keys, message):
     with pytest.raises(InputError, match=message):
         simstudy.run(out=tmp_path, **keys)
+
+
+def test_fit_says_why_robust_errors_are_missing_or_worthless():
+    def said(data, formula="count ~ x"):
+        keys = {"family": "poisson", "cluster": "clinic", "inference": ["cr1", "cr3"]}
+        return " ".join(str(simstudy.fit(data, formula=formula, **keys)).split())
+
+    assert "in 9 clusters" in said(CLINICS)
+    assert "CR3 interval" not in said(CLINICS)
+    assert "from 1 cluster can't be trusted" in said(CLINICS.assign(clinic="a"))
+    alone = CLINICS.assign(z=1 * (CLINICS.clinic == CLINICS.clinic[CLINICS["count"].idxmax()]))
+    assert "no CR3 interval of" in said(alone, "count ~ x + z")
+
+
+@pytest.mark.parametrize("formula", ["time ~ x", "time ~ x + (1 | clinic)"])
+def test_a_bootstrap_from_the_model_needs_the_law_of_the_censoring(formula):
+    keys = {"family": "weibull", "event": "seen", "inference": ["percentile"], "resample": "model"}
+    with pytest.raises(InputError, match="law of the censoring"):
+        simstudy.fit(CLINICS, formula=formula, **keys)
