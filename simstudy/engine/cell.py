@@ -25,7 +25,6 @@ from simstudy.methods.bootstrap import Resampling
 from simstudy.methods.maxima import reported_names
 from simstudy.methods.naming import Naming
 from simstudy.models.composed.fitting import Fitting
-from simstudy.models.composed.predicted import Predicted
 from simstudy.models.regression import Regression
 from simstudy.numerics.domains import Simplex
 from simstudy.provenance.surroundings import Surroundings
@@ -137,7 +136,7 @@ class Cell:
     def likelihood_for(self, fitted: Scenario) -> Likelihood:
         likelihood = likelihood_of(fitted)
         searches = self.estimator.maximises_likelihood and not (self.real_data or self.mixed)
-        if isinstance(fitted.model, Predicted) and fitted.model.has_one_mode:
+        if fitted.model.guaranteed("unimodal"):
             likelihood = replace(likelihood, one_mode=True)
         elif searches and (self.fitting or self.has_theory):
             generating, n = (fitted, 0) if self.fitting else (self.scenario, self.n)

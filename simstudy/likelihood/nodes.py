@@ -33,6 +33,7 @@ ROUGH = 1e-3  # where no grid is that good, as at a kink in y; simulation is wor
 # The first suits a law like the normal on the line, or like the gamma on a half-line.
 Shapes = list[tuple[int, float, float, float, float]]
 FIRST_GRIDS: list[Shapes] = [[(26, 5, -9.5, 9.5, 0)], [(48, 1.5, -27, 9, 2)], []]  # by finite ends
+CUT_OFF = (56, 1.5, -60, 6.5, 1)  # before those, for a normal law that an atom ends
 LATER_GRIDS: Shapes = [
     (64, 1.5, -300, 300, 0),
     (128, 3, -60, 60, 0),
@@ -42,7 +43,7 @@ LATER_GRIDS: Shapes = [
 LATTICES = (24, 64, 256, 2048)  # numbers of whole values
 MOST_MOVES = 12  # of one grid
 NEGLIGIBLE = -70.0  # a node's log weight, beside the greatest
-CACHED_NODES = 1 << 15
+CACHED_NODES = 1 << 16
 KEPT_NODES = 1 << 20  # about 100 MB
 MOST_ENTRIES = 1 << 27  # of one data set's nodes with their derivatives: a gigabyte
 
@@ -229,7 +230,8 @@ class _Grid:
 
 def _grids(support: Support) -> list[_Grid]:
     if not support.whole:
-        first = FIRST_GRIDS[int(np.isfinite([support.low, support.high]).sum())]
+        first = FIRST_GRIDS[ends := int(np.isfinite([support.low, support.high]).sum())]
+        first = [CUT_OFF, *first] if support.atoms and ends == 1 else first
         return [_Grid(support, *grid) for grid in first + LATER_GRIDS]
     sizes = (int(min(size, support.high - support.low + 1)) for size in LATTICES)
     return [_Grid(support, size) for size in dict.fromkeys(sizes)]

@@ -104,6 +104,7 @@ class Regularity:
     # What needn't be tested before each study. "regular": the density is smooth in the parameters,
     # and its support doesn't move with them. "checked": the model's own tests call `check_model`.
     # "identified": no two values of the parameters give the same law, so no labels need matching.
+    # "unimodal": the likelihood has one maximum, also with some parameters held.
     guarantees: ClassVar[Collection[str]] = ()
 
     def breaks(self, theta: Named, free: Collection[str]) -> Mapping[Assumption, str]:
@@ -118,7 +119,7 @@ class Regularity:
         """The marginal or conditional likelihood of the same data, free of nuisance parameters."""
         raise NotImplementedError
 
-    def guaranteed(self, quality: Literal["regular", "checked", "identified"]) -> bool:
+    def guaranteed(self, quality: Literal["regular", "checked", "identified", "unimodal"]) -> bool:
         """A class speaks only for itself, as a subclass may change anything."""
         return quality in vars(type(self)).get("guarantees", ())
 

@@ -28,7 +28,7 @@ class CensoredNormal(Model):
     formula = r"Y = \min(X, c), \quad X \sim N(\theta, \sigma^2)"
     parameters = {"theta": Real(), "sigma": Positive()}
     support = Real()
-    guarantees = ("regular", "checked", "identified")
+    guarantees = ("regular", "checked", "identified", "unimodal")
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:

@@ -33,7 +33,7 @@ class Tobit(Model):
     parameters = {"beta": Real(length="coefficients"), "sigma": Positive()}
     support = NonNegative()
     design = ("x",)
-    guarantees = ("regular", "checked", "identified")
+    guarantees = ("regular", "checked", "identified", "unimodal")
 
     @classmethod
     def settings_from(cls, data: Named) -> Values:

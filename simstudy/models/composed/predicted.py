@@ -61,9 +61,9 @@ class Predicted(Wrapper):
         """The family's parameters that take the place of an intercept."""
         return self.family.cuts if isinstance(self.family, Ordinal) else ()
 
-    @property
-    def has_one_mode(self) -> bool:
-        """Whether that is known without trials."""
+    def guaranteed(self, quality: Any) -> bool:
+        if quality != "unimodal":
+            return super().guaranteed(quality)
         is_plain = type(self) is Predicted and len(self.coefficients) == 1
         return is_plain and isinstance(self.family, Family) and self.family.has_one_mode
 

@@ -42,7 +42,7 @@ class Wrapper(Model):
         return self.inner.logpdf(data, theta)
 
     def guaranteed(self, quality: Any) -> bool:
-        return quality != "regular" or self.inner.guaranteed(quality)
+        return self.inner.guaranteed(quality) if quality == "regular" else quality != "unimodal"
 
     def classes(self) -> tuple[type, ...]:
         return type(self), *self.inner.classes()
