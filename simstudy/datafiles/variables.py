@@ -1,5 +1,6 @@
 """The columns that a formula reads from a user's table: numbers, or the labels of a factor."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -126,7 +127,20 @@ def _is_numbers(table: DataTable, name: str, is_quantity: bool, is_grouping: boo
             f"In {table.row(row)}, column '{name}': {problem} If the column is a factor, write "
             f"C({name})."
         ) from None
+    if is_grouping:
+        _refuse_padded_codes(table, name)
     return True
+
+
+def _refuse_padded_codes(table: DataTable, name: str) -> None:
+    """The tenth class of school 1 is not its first, but a dose of 1.10 is one of 1.1."""
+    cells = table.cells[table.position(name)]
+    distinct = {cell for cell in pd.unique(cells) if isinstance(cell, str)}
+    for cell in sorted(distinct):
+        if re.fullmatch(r"\d+[.,]\d*[1-9]0+", cell) and (bare := cell.rstrip("0")) in distinct:
+            advice = "Spell them alike if they are one level, and else put a letter before each"
+            problem = f"'{name}' is {cell}, but {bare} elsewhere. {advice}"
+            table.refuse((cells == cell).to_numpy(), problem)
 
 
 def _labels(table: DataTable, name: str) -> tuple[Array, list[str], list[str]]:

@@ -155,7 +155,7 @@ class Cell:
             with np.errstate(all="ignore"):
                 numbers = estimand_values(plain, self.scenario.theta[None])[0].tolist()
             values = dict(zip(reported_names(plain), numbers, strict=True)) | values
-        return declared_truths(sources, values)
+        return declared_truths(sources, values, self.generator.code)
 
     @cached_property
     def naming(self) -> Naming:

@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from simstudy.arrays import Array
 from simstudy.errors import WrongForm
 from simstudy.generators.datasets import DataSet
@@ -18,6 +20,18 @@ def arguments_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
         return list(inspect.signature(function).parameters.values())
     except ValueError:  # a function written in C
         return [inspect.Parameter("y", inspect.Parameter.POSITIONAL_ONLY)]
+
+
+def as_declared(function: Callable[..., Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys hold lists only, so a setting gets back the type of its argument's default."""
+    settings = dict(settings)
+    for argument in arguments_of(function):
+        value, default = settings.get(argument.name), argument.default
+        if isinstance(value, list) and isinstance(default, tuple | np.ndarray):
+            settings[argument.name] = (
+                tuple(value) if isinstance(default, tuple) else np.array(value)
+            )
+    return settings
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -38,7 +52,7 @@ class DataCall:
     """
 
     def __init__(self, function: Callable[..., Any], given: Mapping[str, Any]) -> None:
-        self._function, self._given = function, given
+        self._function, self._given = function, as_declared(function, given)
         arguments = arguments_of(function)
         self.takes_rng = any(argument.name == "rng" for argument in arguments)
         self._takes_data_sets = getattr(function, "takes_data_sets", False)  # and converts them

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError, WrongForm, unknown_name
-from simstudy.generators.calls import DataCall, arguments_of, name_of
+from simstudy.generators.calls import DataCall, arguments_of, as_declared, name_of
 from simstudy.generators.datasets import Batch, DataSet, form_of
 from simstudy.generators.guard import ESTIMAND, FAILED, Guard
 from simstudy.records import WHOLE_VECTOR
@@ -23,6 +23,7 @@ class Truth:
     name: str
     source: Source
     values: Mapping[str, Any]  # the generator's, and n
+    model: Callable[..., Any] | None = None  # its class or function
 
     @property
     def definition(self) -> str:
@@ -67,7 +68,8 @@ class Truth:
         arguments = arguments_of(self.source)
         takes_all = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
         names = self.values if takes_all else [argument.name for argument in arguments]
-        return {name: self.values[name] for name in names if name in self.values}
+        given = {name: self.values[name] for name in names if name in self.values}
+        return as_declared(self.model, given) if self.model else given
 
     def _evaluator(self, guard: Guard) -> Callable[[int, DataSet | None], float]:
         function, call, given = self.source, self._call(), self._given()
@@ -100,14 +102,16 @@ def numbers_in(values: Mapping[str, Any]) -> dict[str, float]:
     return numbers
 
 
-def declared_truths(sources: Mapping[str, Source], values: Mapping[str, Any]) -> Sequence[Truth]:
+def declared_truths(
+    sources: Mapping[str, Source], values: Mapping[str, Any], model: Callable[..., Any]
+) -> Sequence[Truth]:
     """An estimand that names a list of numbers stands for each of them."""
     truths, numbers = [], numbers_in(values)
     for name, source in sources.items():
         if name == WHOLE_VECTOR:
             raise InputError(f"An estimand can't be called '{name}': that name has another use.")
         if not isinstance(source, str) or source in numbers:
-            truths.append(Truth(name, source, values))
+            truths.append(Truth(name, source, values, model))
         elif isinstance(values.get(source), list) and f"{source}0" in numbers:
             count = len(values[source])
             truths += [Truth(f"{name}{j}", f"{source}{j}", values) for j in range(count)]

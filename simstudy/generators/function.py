@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.generators.calls import arguments_of, name_of, summary_of
+from simstudy.generators.calls import arguments_of, as_declared, name_of, summary_of
 from simstudy.generators.datasets import DataSet, Listed, as_data_set
 from simstudy.generators.guard import FAILED, GENERATOR, Guard
 from simstudy.generators.streams import key_of, numbered_streams
@@ -68,13 +68,5 @@ class FunctionGenerator:
             yield Listed(drawn)
 
     def _settings(self, n: int) -> dict[str, Any]:
-        """Config has lists only, so a setting gets back the type of its default."""
-        settings = dict(self.values)
-        for argument in arguments_of(self.code):
-            value = settings.get(argument.name)
-            if argument.name == "n":
-                settings["n"] = n
-            elif isinstance(value, list) and isinstance(argument.default, tuple | np.ndarray):
-                is_tuple = isinstance(argument.default, tuple)
-                settings[argument.name] = tuple(value) if is_tuple else np.array(value)
-        return settings
+        takes_n = any(argument.name == "n" for argument in arguments_of(self.code))
+        return as_declared(self.code, self.values) | ({"n": n} if takes_n else {})

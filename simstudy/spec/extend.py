@@ -14,6 +14,7 @@ from simstudy.spec.keys import GROUPS
 from simstudy.spec.options import Option, shown
 from simstudy.spec.overrides import REMOVED, RemovedIf, key_path
 from simstudy.spec.problems import spelled
+from simstudy.spec.studyfile import among
 
 
 def extend(path: Path, document: Mapping[str, Any], request: Request, code: UserCode) -> Config:
@@ -43,7 +44,9 @@ def without_dropped(document: Mapping[str, Any], overrides: Mapping[str, Any]) -
     document = deepcopy(dict(document))
     for _, holder in _holders(document):
         for key, value in overrides.items():
-            if label := spelled(_label_in(key), holder["estimators"]):
+            if not key.startswith("estimators."):
+                continue
+            if label := spelled(key.removeprefix("estimators."), holder["estimators"]):
                 entry = holder["estimators"][label]
                 if _removes(value) or _name_of(value) not in ("", _name_of(entry)):
                     del holder["estimators"][label]
@@ -85,6 +88,7 @@ def _with_estimators(
         if head != "estimators" or not steps:
             placed[key] = value
             continue
+        steps = among(steps, labels)
         is_new = len(steps) == 1 and not _removes(value)
         if not (is_new or spelled(steps[0], labels)):
             raise InputError(unknown_name("estimator", steps[0], sorted(labels)))
@@ -112,11 +116,6 @@ def _holders(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _removes(value: Any) -> bool:
     return value is REMOVED or isinstance(value, RemovedIf)
-
-
-def _label_in(key: str) -> str:
-    head, *steps = key_path(key)
-    return steps[0] if head == "estimators" and len(steps) == 1 else ""
 
 
 def _name_of(entry: Any) -> str:

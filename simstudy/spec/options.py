@@ -52,6 +52,8 @@ class Option:
         """The form in a study file, which `alternatives` reads back as the same sweep."""
         document: dict[str, Any] = {"name": rename(self.name)} if self.name else {}
         for key, values in self.values.items():
+            if key == "name":  # an argument so called can't be set, and keeps its default
+                continue
             if key == START and len(values) > 1:
                 values = [[value] if isinstance(value, int | float) else value for value in values]
             if key == FAMILY:

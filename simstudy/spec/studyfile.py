@@ -1,6 +1,6 @@
 """Finding a study file, reading its Hydra idioms, and changing its nested keys."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -117,8 +117,9 @@ def with_path(tree: Any, path: Sequence[str], value: Any) -> Any:
         if not (key.isdecimal() and int(key) < len(tree)):
             raise InputError(f"'{key}' is no position in a list of {len(tree)}; the first is 0.")
         key = int(key)
-    elif ".".join(path) in tree:  # a key that is itself dotted, as in a scenario
-        key, path = ".".join(path), path[:1]
+    elif key not in GROUPS or ".".join(path) in tree:
+        path = among(path, tree)
+        key = path[0]
     exists = isinstance(tree, list) or key in tree
     if value is REMOVED and not exists:
         raise InputError(unknown_name("key", key, tree))
@@ -130,6 +131,13 @@ def with_path(tree: Any, path: Sequence[str], value: Any) -> Any:
         inner = tree[key] if exists else None
         tree[key] = with_path({"name": inner} if isinstance(inner, str) else inner, path[1:], value)
     return tree
+
+
+def among(path: Sequence[str], keys: Container[str]) -> list[str]:
+    """With the first steps as one, if they make a key that is itself dotted, such as v1.2."""
+    ends = (end for end in range(len(path), 0, -1) if ".".join(path[:end]) in keys)
+    end = next(ends, 1)
+    return [".".join(path[:end]), *path[end:]]
 
 
 def _by_dotted_key(document: dict[str, Any]) -> dict[str, Any]:

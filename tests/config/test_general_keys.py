@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
 import simstudy
 from simstudy.errors import InputError
-from simstudy.spec.compose import Request, compose
+from simstudy.spec import compose
 from simstudy.spec.overrides import parse_overrides
-from simstudy.spec.problems import Problems
 
 CODE = """
 import math
@@ -17,6 +17,7 @@ def trial(rng, n, effect=-0.5, arms=(1, 1), law="normal", cuts=None, link=math.e
 def unsized(rng, size, weights: list[float] | None = None): ...
 def method(data, level, rng, trim=0.1): ...
 def risk(effect): ...
+def named(rng, n, name="a"): ...
 """
 TRIAL = ("model=my.py:trial", "estimator=my.py:method")
 
@@ -29,10 +30,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def composed(*overrides, trust_code=False, **keys):
-    problems = Problems()
-    config = compose(Request(parse_overrides(overrides) | keys, (), trust_code), problems)
-    problems.raise_any()
-    return config
+    return compose.composed(compose.Request(parse_overrides(overrides) | keys, (), trust_code))
 
 
 def read_back(config):
@@ -157,3 +155,33 @@ def test_null_when_finds_a_coefficient_that_is_not_swept():
     keys = {"estimator": guess, "n": 5, "replicates": 30, "report": False}
     study = simstudy.run("model=regression", "model.beta.x=0", "null_when.model.beta.x=0", **keys)
     assert "size" in set(study.checks.check)
+
+
+def test_an_argument_called_name_does_not_rename_the_stored_model():
+    read_back(composed("model=my.py:named", TRIAL[1]))
+
+
+def test_a_label_with_a_dot_can_be_changed_and_dropped():
+    keys = {"model": "normal", "n": 5, "replicates": 5, "report": False, "out": "a"}
+    simstudy.run(estimators={"v1.2": "mle", "b": "newton"}, **keys)
+    changed = composed("experiment=a", "estimators.v1.2.starts=3").arms[0].estimators
+    assert [(e.label, e.values["starts"]) for e in changed] == [("v1.2", [3]), ("b", [None])]
+    assert set(simstudy.resume("a", "~estimators.v1.2").summary.estimator) == {"b"}
+
+
+def test_a_setting_whose_default_is_an_array_stays_one():
+    def draw(rng, n, w=np.array([1.0, 2.0])):  # noqa: B008
+        return np.full(n, (2 * w)[0])
+
+    def estimate(y, k=np.zeros(2)):  # noqa: B008
+        return y[0] + (2 * k)[0]
+
+    keys = {"n": 2, "replicates": 3, "report": False, "estimands": {"a": lambda w: (2 * w)[0]}}
+    fits = simstudy.run("estimator.k=[5,0]", model=draw, estimator=estimate, **keys).replicates
+    assert (set(fits.target), set(fits.estimate)) == ({2}, {12})
+
+
+def test_clusters_whose_codes_are_one_number_are_not_merged():
+    Path("a.csv").write_text("class,y\n" + "".join(f"1.{k % 12 + 1},{k**2}\n" for k in range(24)))
+    with pytest.raises(InputError, match=r"row 11 .* is 1.10, but 1.1 elsewhere"):
+        simstudy.fit("a.csv", formula="y ~ 1", estimator="ols", cluster="class")
