@@ -112,16 +112,17 @@ def estimates_of(found: Examination) -> pd.DataFrame:
 def _parameters(found: Examination) -> Sequence[str]:
     if found.solution:
         return found.solution.names
-    return found.likelihood.space.names if found.cell.has_likelihood else []
+    if found.mixed:  # without a term that repeats others
+        return [*coefficients_in(found.prepared), *found.mixed.others]
+    return found.likelihood.space.names if found.maxima or found.cell.has_likelihood else []
 
 
 def _covariance(found: Examination) -> pd.DataFrame:
     names = _parameters(found)
     if solution := found.solution:
         matrix = pd.DataFrame(solution.covariance(solution.coefficients)[0], names, names)
-    elif found.mixed:  # a term that repeats others was left out of the fit
-        fitted = [n for n in names if n in (*coefficients_in(found.prepared), *found.mixed.others)]
-        matrix = pd.DataFrame(found.mixed.covariance[0], fitted, fitted)
+    elif found.mixed:
+        matrix = pd.DataFrame(found.mixed.covariance[0], names, names)
     else:
         matrix = pd.DataFrame(found.covariance, names, names, float)
     if found.cell.fitting is None:

@@ -106,3 +106,15 @@ def test_a_cell_that_is_not_one_is_named_with_the_choices(capsys):
         assert main(["replay", "s", *arguments.split()]) == 2
         assert message in capsys.readouterr().err
     assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | g)"])
+def test_a_formula_on_a_functions_data_is_replayed_with_its_covariance(formula):
+    def draw(rng, n, x=0.0):
+        g = np.arange(n) % 5
+        return {"y": rng.normal(size=n) + g, "x": rng.normal(size=n), "g": g}
+
+    estimator = {"name": "mle", "formula": formula}
+    study = simstudy.run(model=draw, estimator=estimator, n=20, replicates=1, report=False)
+    fit = simstudy.replay(study.path, 0, objects=[draw])
+    assert fit.covariance.x["x"] ** 0.5 == pytest.approx(study.replicates.se[0])
