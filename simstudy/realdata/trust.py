@@ -42,11 +42,16 @@ def coverages(analysis: Analysis) -> dict[str, list[Coverage]]:
     found: dict[str, list[Coverage]] = {}
     for cell in analysis.cells_by_series:
         first, *others = cell.record.kinds or ["wald"]
-        measures = {"profile": "profile_coverage"} | {kind: f"{kind}_coverage" for kind in others}
-        for own_kind, measure in ({first: ""} | measures | {first: "coverage"}).items():
+        kinds: dict[str, dict[str, Measured]] = {kind: {} for kind in (first, "profile", *others)}
+        for estimand in cell.main:
+            plain = "wald" if "low" in estimand.lacks else first  # as for an SD by Kenward-Roger
+            for kind in dict.fromkeys([plain, "profile", *others]):
+                measure = "coverage" if kind == plain else f"{kind}_coverage"
+                if (share := cell.measures[estimand.name].get(measure)) and share.used:
+                    kinds.setdefault(kind, {})[estimand.name] = share
+        for own_kind, shares in kinds.items():
             kind = own_kind if own_kind in PLAIN_WORDS else kind_title(own_kind)
-            own = ((e.name, cell.measures[e.name].get(measure)) for e in cell.main)
-            if shares := {name: share for name, share in own if share and share.used}:
+            if shares:
                 ratios = {k: miss_ratio(v, cell.record.level) for k, v in shares.items()}
                 checks = [
                     judge(name, "coverage", ratio, analysis.bands, cell.failure_share)

@@ -118,7 +118,8 @@ def _outcome(cell: CellAnalysis) -> str:
         parts.append((law, f"{_law_name(cell)} {LAW[law]}"))
     if "bias" not in _law_checks(cell) and verdict("bias") in BIAS:
         parts.append((verdict("bias"), BIAS[verdict("bias")]))
-    wald = "Wald intervals" if cell.record.misspecified else "the intervals"
+    is_wald = cell.record.misspecified and next(iter(cell.record.kinds), "wald") == "wald"
+    wald = "Wald intervals" if is_wald else "the intervals"
     for name, subject in {"coverage": wald, "sandwich_coverage": "sandwich intervals"}.items():
         if law is not Verdict.DIFFERS and verdict(name) in INTERVALS:
             parts.append((verdict(name), f"{subject} {INTERVALS[verdict(name)]}"))

@@ -43,6 +43,7 @@ def _statement(found: Remedied, attempts: Sequence[Attempt]) -> Statement:
         parts += [f"by {attempt.remedy} it is {with_mcse(attempt.measured)}" for attempt in tried]
     else:
         kind = next(iter(cell.record.kinds), "the estimator's")
+        kind = "wald" if any(e.name == parameter and "low" in e.lacks for e in cell.main) else kind
         parts = [f"{NAMES.get(kind, kind)} intervals{of} cover {percent(measures['coverage'])}"]
         parts += [f"{NAMES.get(a.remedy, a.remedy)} intervals {percent(a.measured)}" for a in tried]
     text = ", ".join([*filter(None, place), "; ".join(parts)])

@@ -13,6 +13,7 @@ from scipy import stats
 import simstudy
 from simstudy import InputError
 from simstudy.formulas.clusters import Clusters
+from simstudy.realdata.trust import coverages
 
 HERE = Path(__file__).parent
 WARDS, STUDIES = pd.read_csv(HERE / "wards.csv"), pd.read_csv(HERE / "studies.csv")
@@ -211,3 +212,13 @@ def test_a_known_sd_leaves_sigma_its_own_information():
         WARDS, "y ~ time + (1 | ward)", ["wald"], **held(values | {"sigma": found.low.sigma})
     )
     assert 2 * (found.loglik.iloc[0] - there.loglik.iloc[0]) == pytest.approx(3.841459, abs=1e-5)
+
+
+def test_a_variances_coverage_is_not_put_down_to_a_kind_that_gives_it_no_interval(tmp_path):
+    keys = {"replicates": 20, "n": 14, "remedies": False, "jobs": 1, "report": False}
+    keys |= {"formula": "y ~ (1 | ward)", "inference": ["kenward_roger"], "out": tmp_path / "fit"}
+    found = coverages(simstudy.fit(WARDS, **keys).study.analysis)
+    assert {kind: list(own[0].shares) for kind, own in found.items()} == {
+        "Kenward-Roger": ["Intercept"],
+        "Wald": ["sigma", "sd_Intercept"],
+    }
