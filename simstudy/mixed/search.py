@@ -13,7 +13,7 @@ from simstudy.mixed.reduction import Reduced
 from simstudy.mixed.small import each_times
 from simstudy.records import Status
 
-ENOUGH_CLUSTERS = 7.5  # of equal weight, for each effect
+FEW, FEWER = 7.5, 4  # clusters of equal weight for each effect, below which the search widens
 
 
 def surface_of(
@@ -39,31 +39,32 @@ def minimum(surface: Surface, effects: Effects, near: Array | None = None) -> Bo
     if size > 1 and near is not None:
         rows, starts = np.r_[rows, every], np.concatenate([starts, near])
     found = lowest(rows, descend(surface, rows, coordinates(effects, starts)))
-    if size > 1 and near is None and len(doubtful := np.flatnonzero(_is_doubtful(found, reduced))):
-        rays = _rays(effects)
-        rows, starts = _valleys(
-            surface, np.tile(doubtful, len(rays)), rays.repeat(len(doubtful), 0)
-        )
-        again = lowest(rows, descend(surface, rows, coordinates(effects, starts)))
-        better = np.flatnonzero(again.deviance < found.deviance[doubtful] - 1e-9)
-        found.put(doubtful[better], again.take(better))
+    if size == 1 or near is not None:
+        return found
+    effective = np.where(found.status > Status.BOUNDARY, 0, _effective_clusters(reduced) / size)
+    finer = [_rays(effects, (1, 3, 5, 7), 0.02)[size:], _rays(effects, (2, 6), 0.3)]
+    for most, rays in ((FEW, _rays(effects, (2, 6), 0.02)), (FEWER, np.concatenate(finer))):
+        if len(few := np.flatnonzero(effective < most)):
+            rows, starts = _valleys(surface, np.tile(few, len(rays)), rays.repeat(len(few), 0))
+            again = lowest(rows, descend(surface, rows, coordinates(effects, starts)))
+            better = np.flatnonzero(again.deviance < found.deviance[few] - 1e-9)
+            found.put(few[better], again.take(better))
     return found
 
 
-def _is_doubtful(found: Bottoms, reduced: Reduced) -> Array:
+def _effective_clusters(reduced: Reduced) -> Array:
     """Minima in other directions arise where a few clusters hold most of the information."""
     size = reduced.between.shape[1]
     triangles = reduced.between[:, :, :size]
     shares = each_times(triangles.swapaxes(1, 2), triangles)  # ZᵀZ, whose mean is about I
-    effective = size * shares.shape[-1] ** 2 / np.square(shares).sum(axis=(1, 2, 3))
-    return np.asarray((effective < ENOUGH_CLUSTERS * size) | (found.status > Status.BOUNDARY))
+    return np.asarray(size * shares.shape[-1] ** 2 / np.square(shares).sum(axis=(1, 2, 3)))
 
 
-def _rays(effects: Effects) -> Array:
-    """Roots of covariances that lie nearly along one effect, or along the sum of two."""
-    axes = np.eye(len(effects.names))
-    ways = [*axes, *((axes[a] + s * axes[b]) / 2**0.5 for a, b in effects.pairs for s in (1, -1))]
-    return np.array([np.outer(way, way) + 0.02 * axes for way in ways])
+def _rays(effects: Effects, eighths: tuple[int, ...], breadth: float) -> Array:
+    """Roots of covariances that lie along one effect, or between two at these eighths of π."""
+    axes, angles = np.eye(len(effects.names)), np.pi / 8 * np.array(eighths)
+    turned = (np.cos(t) * axes[a] + np.sin(t) * axes[b] for a, b in effects.pairs for t in angles)
+    return np.array([np.outer(way, way) + breadth * axes for way in (*axes, *turned)])
 
 
 def _valleys(surface: Surface, rows: Array, rays: Array) -> tuple[Array, Array]:

@@ -13,6 +13,10 @@ from scipy import stats
 import simstudy
 from simstudy import InputError
 from simstudy.formulas.clusters import Clusters
+from simstudy.formulas.effects import Effects
+from simstudy.mixed.descent import descend
+from simstudy.mixed.fit import MixedFit
+from simstudy.mixed.reduction import Design
 from simstudy.realdata.trust import coverages
 
 HERE = Path(__file__).parent
@@ -222,3 +226,17 @@ def test_a_variances_coverage_is_not_put_down_to_a_kind_that_gives_it_no_interva
         "Kenward-Roger": ["Intercept"],
         "Wald": ["sigma", "sd_Intercept"],
     }
+
+
+def test_no_random_start_finds_a_lower_minimum_with_few_clusters():
+    """Four rays alone miss it in about one of 1,000 such data sets."""
+    count, rng, g = 1500, np.random.default_rng(1), np.arange(20) // 4
+    x, ones = rng.normal(size=(count, 20)) + rng.normal(size=(count, 5))[:, g], np.ones((count, 20))
+    a, b = rng.choice([0, 0.3, 1, 3], (2, count, 1)) * rng.normal(size=(2, count, 5))
+    columns = [ones, x, ones, x, ones * (g % 2), a[:, g] + b[:, g] * x + rng.normal(size=x.shape)]
+    effects = Effects(("Intercept", "x"), (range(2),))
+    design = Design(effects, Clusters(np.tile(g, (count, 1))), columns, recurs=True)
+    with np.errstate(all="ignore"):
+        fit, rows = MixedFit.maximum(design, False), np.tile(np.arange(count), 6)
+        ends = descend(fit.place[0], rows, 2 * rng.normal(size=(len(rows), 3)))
+    assert (fit.deviance[rows] < ends.deviance + 1e-8).all()
