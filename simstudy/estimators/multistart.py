@@ -16,7 +16,7 @@ from simstudy.estimators.separation import with_separation
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.further import further_starts, has_further_starts
-from simstudy.likelihood.maxima import SAME_HEIGHT, Ends, History, Rivals
+from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, History, Rivals
 from simstudy.likelihood.starts import glimpsed, has_own_starts, starts
 from simstudy.numerics.domains import Interval, Real
 from simstudy.numerics.space import Space
@@ -24,6 +24,7 @@ from simstudy.records import Status
 from simstudy.settings import number
 
 SECOND_WAVE = 2  # starts that are climbed after the first, so that the rest know their maxima
+ALWAYS = 7  # scattered starts, after which the maxima may have recurred often enough
 ROUNDS = 4  # of further starts
 
 
@@ -109,8 +110,13 @@ class Maximiser(FitsFamily):
 
     def _searched_ends(self, likelihood: Likelihood, data: Named) -> Ends:
         """From all starts, and then from those that the highest end suggests, while that rises."""
-        ends = self._ends(likelihood, data, starts(likelihood, data, self.starts))
-        count = shape_of(data)[0]
+        points, count = starts(likelihood, data, self.starts), shape_of(data)[0]
+        if self.starts or has_own_starts(likelihood) or not likelihood.regular:
+            ends = self._ends(likelihood, data, points)
+        else:
+            ends = self._ends(likelihood, data, points[:ALWAYS])
+            points[ALWAYS:, _have_recurred(ends, count)] = np.nan
+            ends = self._with_more(likelihood, data, points[ALWAYS:], ends)
         if self.starts == 1 or not has_further_starts(likelihood):
             return ends
         rows, best = np.arange(count), _highest(ends, count)
@@ -209,6 +215,14 @@ def _highest(ends: Ends, count: int) -> Ends:
     """For each of `count` data sets, of its climbs that met no pole."""
     heights = np.where(ends.pole | ends.merged, -np.inf, ends.loglik).reshape(-1, count)
     return ends.take(heights.argmax(axis=0) * count + np.arange(count))
+
+
+def _have_recurred(ends: Ends, count: int) -> Array:
+    """The data sets whose maxima were found so often that another is unlikely."""
+    heights = np.sort(np.where(ends.is_peak, ends.loglik, np.nan).reshape(-1, count), axis=0)
+    distinct = 1 + (np.diff(heights, axis=0) > ROUGHLY).sum(axis=0)
+    found = (ends.is_peak | ends.merged).reshape(-1, count).sum(axis=0)
+    return np.asarray((found >= 2 * distinct + 3) & _highest(ends, count).is_peak)
 
 
 def _rivals(ends: Ends, count: int) -> Rivals:

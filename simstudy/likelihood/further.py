@@ -5,13 +5,15 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.maxima import Ends
+from simstudy.likelihood.maxima import ROUGHLY, Ends
 from simstudy.likelihood.starts import FARTHEST_BOUNDED, has_own_starts
+from simstudy.likelihood.symmetry import exchanges, mapped
 from simstudy.numerics.linalg import across, diagonal, eigen, inverse
 from simstudy.records import Status
 
 # In standard errors, by `smooth`. Kinks make many small peaks close together.
 HOPS = {True: (2.5, 6), False: (0.3, 0.7, 1.4, 2.5)}
+EXCHANGES_TRIED, EXCHANGES_CLIMBED = 32, 2
 
 
 def has_further_starts(likelihood: Likelihood) -> bool:
@@ -21,7 +23,11 @@ def has_further_starts(likelihood: Likelihood) -> bool:
 
 def further_starts(likelihood: Likelihood, data: Named, best: Ends) -> Array:
     """(S, R, p) on the unconstrained scale, and NaN where a data set has fewer."""
-    return (_own if likelihood.offers("further_starts") else _along_ridge)(likelihood, data, best)
+    if likelihood.offers("further_starts"):
+        return _own(likelihood, data, best)
+    return np.concatenate(
+        [_along_ridge(likelihood, data, best), _exchanged(likelihood, data, best)]
+    )
 
 
 def _own(likelihood: Likelihood, data: Named, best: Ends) -> Array:
@@ -48,3 +54,18 @@ def _along_ridge(likelihood: Likelihood, data: Named, best: Ends) -> Array:
     reach = np.abs(hops).max() * across(np.maximum, np.abs(way) * space.bounded)
     way /= np.maximum(reach / (2 * FARTHEST_BOUNDED), 1)[:, None]
     return space.clip(best.u + hops * way)
+
+
+def _exchanged(likelihood: Likelihood, data: Named, best: Ends) -> Array:
+    """Where parameters in each other's place fit nearly as well, as a mixture's components may."""
+    space, rows = likelihood.space, np.arange(len(best.u))
+    theta, maps = space.constrain(best.u), exchanges(space, EXCHANGES_TRIED)
+    if not len(maps):
+        return np.empty((0, *theta.shape))
+    points = np.array([mapped(affine, theta) for affine in maps])
+    losses = np.array([best.loglik - likelihood.loglik(data, point) for point in points])
+    is_near = (np.abs(losses) > ROUGHLY) & (losses < 5 + shape_of(data)[1] / 10)
+    order = np.argsort(np.where(is_near, losses, np.inf), axis=0, kind="stable")[:EXCHANGES_CLIMBED]
+    u = np.array([space.unconstrain(points[chosen, rows]) for chosen in order])
+    is_inside = (np.abs(u) < space.edge).all(axis=2)
+    return np.where((is_near[order, rows] & is_inside)[:, :, None], u, np.nan)

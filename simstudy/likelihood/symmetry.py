@@ -9,6 +9,7 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.domains import Simplex
+from simstudy.numerics.linalg import dot
 from simstudy.numerics.space import Space
 
 MOST_MOVES = 4  # in one exchange: weights, locations, scales and shapes
@@ -19,7 +20,7 @@ OBSERVATIONS = 8
 def symmetries(likelihood: Likelihood, data: Named, theta: Array) -> Array:
     """(K, p + 1, p + 1): affine maps of (theta, 1), tried near theta (p,) on a few observations."""
     space = likelihood.space
-    maps = np.array(list(islice(_exchanges(space), MOST_TRIED)))
+    maps = exchanges(space, MOST_TRIED)
     if not len(maps):
         return maps
     # Theta itself may be symmetric, where every exchange would pass.
@@ -33,6 +34,15 @@ def symmetries(likelihood: Likelihood, data: Named, theta: Array) -> Array:
     )
     terms = likelihood.logpdf(few, points)
     return np.asarray(maps[np.isclose(terms[1:], terms[0], rtol=1e-9, atol=1e-9).all(axis=1)])
+
+
+def exchanges(space: Space, most: int) -> Array:
+    """(K, p + 1, p + 1): the simplest maps that might be symmetries."""
+    return np.array(list(islice(_exchanges(space), most)))
+
+
+def mapped(affine: Array, theta: Array) -> Array:
+    return np.asarray(dot(affine[:-1, :-1], theta[:, None]) + affine[:-1, -1])
 
 
 def _exchanges(space: Space) -> Iterator[Array]:

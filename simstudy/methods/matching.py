@@ -9,7 +9,7 @@ from simstudy.estimators.newton import MAX_ITERATIONS, Newton
 from simstudy.estimators.steps import Point
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Rivals, same_height, same_law
-from simstudy.likelihood.symmetry import symmetries
+from simstudy.likelihood.symmetry import mapped, symmetries
 from simstudy.numerics.linalg import dot
 from simstudy.records import Status
 
@@ -52,15 +52,11 @@ def matched(likelihood: Likelihood, data: Named, fits: Fits, target: Array | Non
         return bool(alike.any())
 
     everyone, exchanges = np.arange(len(rows)), symmetries(likelihood, data, target)
-    while sum(offer(everyone, _mapped(exchange, theta[rows])) for exchange in exchanges):
+    while sum(offer(everyone, mapped(exchange, theta[rows])) for exchange in exchanges):
         pass
     if likelihood.regular:
         offer(*_climbed_from(likelihood, data, rows, origin, metric, theta[rows]))
     return theta
-
-
-def _mapped(affine: Array, theta: Array) -> Array:
-    return np.asarray(dot(affine[:-1, :-1], theta[:, None]) + affine[:-1, -1])
 
 
 def _length(metric: Array, move: Array) -> Array:
