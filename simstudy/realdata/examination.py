@@ -34,6 +34,7 @@ from simstudy.methods.maxima import Maxima, reported_names
 from simstudy.mixed.fit import MixedFit
 from simstudy.numerics.wald import critical_value
 from simstudy.records import CellRecord, Replicates, Status
+from simstudy.theory.fitted import scenario_of
 
 
 @contextmanager
@@ -214,7 +215,9 @@ def _examined(
     names, data, truths = list(cell.naming.order), Named(), Truths()
     if cell.estimator.maximises_likelihood:  # all its parameters, whichever are the estimands
         method.offer(question)
-        names = reported_names(cell.likelihood)
+        # Only the record knows the levels of the factors in a function's data.
+        fitted = cell.fitting and scenario_of(cell.fitting.with_levels(question.levels))
+        names = reported_names(cell.likelihood_for(fitted or cell.fitted))
         labels = cell.naming.matches(names)
         nulls = {labels.get(name, name): null for name, null in question.null_values.items()}
         method = method_of(cell, replace(cell.naming, names=names))

@@ -108,7 +108,7 @@ def test_a_cell_that_is_not_one_is_named_with_the_choices(capsys):
     assert not Path("outputs").exists()
 
 
-@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | g)"])
+@pytest.mark.parametrize("formula", ["y ~ x + C(g)", "y ~ x + (1 | g)"])
 def test_a_formula_on_a_functions_data_is_replayed_with_its_covariance(formula):
     def draw(rng, n, x=0.0):
         g = np.arange(n) % 5
@@ -117,4 +117,5 @@ def test_a_formula_on_a_functions_data_is_replayed_with_its_covariance(formula):
     estimator = {"name": "mle", "formula": formula}
     study = simstudy.run(model=draw, estimator=estimator, n=20, replicates=1, report=False)
     fit = simstudy.replay(study.path, 0, objects=[draw])
+    assert ("C(g)[T.1]" in fit.covariance) == ("C(g)" in formula)
     assert fit.covariance.x["x"] ** 0.5 == pytest.approx(study.replicates.se[0])
