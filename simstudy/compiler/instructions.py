@@ -1,6 +1,5 @@
 """Single nodes as LLVM instructions on vectors."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,21 +20,20 @@ LONGEST_BLOCK = 400  # instructions
 MOST_SHUFFLED = 8  # entries of an observation that are loaded as a block, and then sorted out
 
 
-class Instructions:
+class Instructions(Values):
     """Writes into one function, `kernel`, which takes the arguments that `Kernel` passes."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.module = plan, ir.Module()
         signature = ir.FunctionType(ir.VoidType(), [WHOLE] * 3 + [POINTER] * 5)
-        function = ir.Function(self.module, signature, "kernel")
+        function = ir.Function(ir.Module(), signature, "kernel")
+        super().__init__(function)
+        self.plan = plan
         self.count, self.n, self.parameters, rows, theta, settings, arrays, out = function.args
-        objects = Values(function)
-        self.code = objects.code
         self.rows, self.theta, self.settings, self.out = (
-            objects.view(array, "f", 8, 1).start for array in (rows, theta, settings, out)
+            self.view(array, "f", 8, 1).start for array in (rows, theta, settings, out)
         )
         self.arrays = {
-            name: objects.view(objects.field(arrays, ITEMS, WHOLE(j), POINTER), "f", 8, 2)
+            name: self.view(self.field(arrays, ITEMS, WHOLE(j), POINTER), "f", 8, 2)
             for j, name in enumerate(plan.arrays)
         }
         self.values: dict[Node, Any] = {}
@@ -82,11 +80,11 @@ class Instructions:
             case "getexp" | "getmant" | "scalef":  # in all lanes, with the current rounding
                 operands = [*reals, SHORT(MANTISSA)] if op == "getmant" else reals
                 operands = [*operands, reals[0], ir.IntType(WIDTH)(-1), SHORT(4)]
-                return self._call(f"llvm.x86.avx512.mask.{op}.pd.512", REALS, operands)
-        return self._call(f"llvm.{INTRINSICS.get(op, op)}.v{WIDTH}f64", REALS, reals)
+                return self.call(f"llvm.x86.avx512.mask.{op}.pd.512", REALS, operands)
+        return self.call(f"llvm.{INTRINSICS.get(op, op)}.v{WIDTH}f64", REALS, reals)
 
     def _fma(self, *operands: Any) -> Any:
-        return self._call(f"llvm.fmuladd.v{WIDTH}f64", REALS, operands)
+        return self.call(f"llvm.fmuladd.v{WIDTH}f64", REALS, operands)
 
     def _called(self, node: Node) -> Any:
         """A library's function, lane by lane, and only if some lane needs it."""
@@ -98,9 +96,9 @@ class Instructions:
             for lane in map(SHORT, range(WIDTH if node.has_data else 1)):
                 numbers = [code.extract_element(real, lane) for real in reals]
                 if name in C_NAMES:
-                    number = self._call(C_NAMES[name], REAL, numbers)
+                    number = self.call(C_NAMES[name], REAL, numbers)
                 else:
-                    number = self._call(f"scipy.{name}", REAL, [*numbers, SHORT(0)])
+                    number = self.call(f"scipy.{name}", REAL, [*numbers, SHORT(0)])
                 result = code.insert_element(result, number, lane)
             result, inside = result if node.has_data else self._spread(number), code.block
         merged = code.phi(REALS)
@@ -138,7 +136,7 @@ class Instructions:
         return self.code.shuffle_vector(lanes, lanes, ir.VectorType(SHORT, WIDTH)(None))
 
     def _across(self, lanes: Any) -> Any:
-        total = self._call(f"llvm.vector.reduce.fadd.v{WIDTH}f64", REAL, [REAL(-0.0), lanes])
+        total = self.call(f"llvm.vector.reduce.fadd.v{WIDTH}f64", REAL, [REAL(-0.0), lanes])
         total.fastmath.add("reassoc")
         return total
 
@@ -157,8 +155,3 @@ class Instructions:
         self.code.store(
             value, self.code.gep(start or self.out, [place], source_etype=REAL), align=8
         )
-
-    def _call(self, name: str, result: Any, args: Sequence[Any]) -> Any:
-        if name not in self.module.globals:
-            ir.Function(self.module, ir.FunctionType(result, [arg.type for arg in args]), name)
-        return self.code.call(self.module.globals[name], args)

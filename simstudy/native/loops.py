@@ -59,6 +59,8 @@ def _form(argument: Any) -> Form:
         dtype = argument.dtype
         if argument.strides[-1] != dtype.itemsize and argument.size and argument.shape[-1] > 1:
             raise ValueError("A compiled function needs each array's last axis in one piece.")
+        if not dtype.isnative:
+            raise ValueError("A compiled function needs numbers in this machine's byte order.")
         return "array", dtype.kind, dtype.itemsize, argument.ndim
     if isinstance(argument, tuple):
         (form,) = set(map(_form, argument))

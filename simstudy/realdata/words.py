@@ -1,5 +1,6 @@
 """One data set's fit in words and numbers, for the screen."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import isinf, isnan, nan
@@ -119,7 +120,8 @@ def fit_lines(found: Examination, targets: Mapping[str, float]) -> Iterator[Line
         own = [found.profiles.get(name) for name in found.names]
         ends = [(profile.low, profile.high) if profile else (nan, nan) for profile in own]
         limits[f"Profile {level}"] = list(np.array(ends, float).T)
-    rows = [["Parameter", "Target", "Estimate", "SE", *limits, "p"]]
+    is_robust = any(re.fullmatch(r"sandwich|(hc|cr)\d", kind) for kind in kinds)
+    rows = [["Parameter", "Target", "Estimate", "Model SE" if is_robust else "SE", *limits, "p"]]
     for j, (name, se) in enumerate(zip(found.names, found.se, strict=True)):
         rows.append(
             [

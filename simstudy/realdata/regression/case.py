@@ -99,7 +99,8 @@ class Case:
     def has_sampling_weights(self) -> bool:
         """A sandwich over rows takes any weights as such. One over groups needn't choose."""
         kinds = getattr(self.cell.estimator, "inference", None) or ()
-        return "sandwich" in kinds and not self.cell.surveyed.reader.group
+        is_tried = "sandwich" in str(self.config.keys.get("remedies"))
+        return ("sandwich" in kinds or is_tried) and not self.cell.surveyed.reader.group
 
     def study(self, changes: Mapping[str, Any], sizes: Sequence[int], **keys: Any) -> Plan:
         """The plan with these overrides in place of the model's that were given."""
