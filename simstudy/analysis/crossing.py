@@ -95,10 +95,12 @@ class Crossing:
             if len(self.brackets) != 1:
                 return nan, nan, nan
             return sum(self.brackets[0]) / 2, *self.brackets[0]
-        low, high = self._x(root.low), self._x(root.high)
-        if self.brackets[1:]:
-            low, high = min(low, self.brackets[0][1]), max(high, self.brackets[-1][0])
-        return self._x(root.value), low, high
+        value, low, high = map(self._x, (root.value, root.low, root.high))
+        if self.brackets:  # which surely hold crossings, whatever the shapes say
+            (first, inner_first), (inner_last, last) = self.brackets[0], self.brackets[-1]
+            low, high = min(low, inner_first), max(high, inner_last)
+            value = min(max(value, first, low), last, high)
+        return value, low, high
 
     @cached_property
     def tooth(self) -> float:
@@ -248,7 +250,7 @@ class Crossing:
         elif self._is_positive:
             se = se / value
         y = self._link(value)
-        return u, y, np.maximum(se, 1e-4 * np.abs(y).min() + 1e-6 * np.median(np.abs(y)) or 1e-100)
+        return u, y, np.maximum(se, 1e-9 * np.abs(y).max() or 1e-100)
 
     @cached_property
     def _is_positive(self) -> bool:
@@ -276,10 +278,12 @@ class Crossing:
     def _chord(self) -> float:
         """The slope across the span or, as teeth would mislead, a tenth of the range."""
         (u, y, _), (first, last) = self._data, self._span
+        across = (y[last] - y[first]) / (u[last] - u[first])
         middle, least = (u[first] + u[last]) / 2, (self._range[1] - self._range[0]) / 10
         first = min(first, max(int(np.searchsorted(u, middle - least / 2)) - 1, 0))
         last = max(last, min(int(np.searchsorted(u, middle + least / 2)), len(u) - 1))
-        return float((y[last] - y[first]) / (u[last] - u[first]))
+        wider = (y[last] - y[first]) / (u[last] - u[first])
+        return float(wider if wider * across > 0 else across)
 
     @cached_property
     def _grain(self) -> float:

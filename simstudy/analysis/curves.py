@@ -15,6 +15,7 @@ from simstudy.arrays import Array
 _BENDS = 0.4 ** np.arange(5)  # distances over which the curve is far from straight, of the longest
 _SIZES = 0.25 ** np.arange(4)  # of jumps, as shares of its rise over that distance
 _JUMP, _TEETH = 0.1, 0.01  # the prior odds of each size, against a smooth curve
+_EXACT = 1e-5  # of the rise: the least SE that the arithmetic bears
 _OUTWARDS = np.geomspace(1e-5, 1, 120)
 
 
@@ -61,7 +62,8 @@ class _Shapes:
         bends = longest * _BENDS
         ends = np.clip([-bends, bends], d[0], d[-1])
         slopes = np.diff(np.interp(ends, d, np.sort(y)), axis=0)[0] / np.diff(ends, axis=0)[0]
-        slopes = np.maximum(slopes, points.se.min() / longest)
+        slopes = np.maximum(slopes, max(points.se.min() / longest, slopes.max() / 1000))
+        self._se = np.maximum(points.se, _EXACT * (slopes * bends).max())
         features = np.array(self._features(d, slopes[0], longest))
         which, feature = np.divmod(np.arange(len(bends) * len(features)), len(features))
         bend, slope = bends[which], slopes[which]
@@ -69,7 +71,7 @@ class _Shapes:
         gap = gap.astype(int)
         # Beyond the quadratic, the bend is an error that lets far points count for little.
         rough = np.square(np.outer(slope / bend**2, d**3)) + tooth[:, None] ** 2
-        variance = points.se**2 + rough
+        variance = self._se**2 + rough
         terms = self._terms_at(points.u, bend, gap, np.arange(len(d)) > gap[:, None])
         scales = np.column_stack([np.full(len(bend), 9 * slopes[0] * longest), 3 * slope])
         scales = np.column_stack([scales, slope / bend, jump, 2 * slope * (jump > 0)])
@@ -143,7 +145,7 @@ class _Shapes:
         is_open = (grid >= start) & (grid <= stop) & (after[self._gap, None] < stop - 1e-12)
         shared = near.T @ (own[..., None] * self._terms)
         known = (own * self._residuals) @ near
-        rest = (own * points.se**2) @ near**2 + np.square(1.2 * tooth * (1 - near.sum(0)))
+        rest = (own * self._se**2) @ near**2 + np.square(1.2 * tooth * (1 - near.sum(0)))
         chances = heights = np.zeros_like(ramp)
         for step in (np.where(is_open, 0, ramp), np.where(is_open, 1, ramp)):
             terms = self._terms_at(grid, self._bend, self._gap, step)

@@ -15,11 +15,12 @@ from mmap import mmap
 from pathlib import Path
 from typing import IO, Any
 
-from threadpoolctl import threadpool_limits
-
-from simstudy.engine.worker import Outcome, Piece, run_piece
+from simstudy.engine.worker import Outcome, Piece, one_thread, run_piece
 from simstudy.errors import InputError, StudyError
 from simstudy.generators import pulse
+
+if sys.platform != "win32":
+    import resource
 
 _THREADED = ("OMP", "OPENBLAS", "MKL", "BLIS")
 
@@ -78,9 +79,8 @@ def _serve(
     _die_quietly()
     pulse.share(memory)
     sys.meta_path.insert(0, warming_up := _WarmingUp())
-    # The last bits of a matrix product depend on the number of threads.
     os.environ.update({f"{library}_NUM_THREADS": "1" for library in _THREADED})
-    threadpool_limits(1)
+    one_thread().__enter__()  # for good
     flush_c = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush
     loaded = set(sys.modules)
     while True:
@@ -108,8 +108,6 @@ def _serve(
 def _die_quietly() -> None:
     """Leave no core file, and be the first to go when memory runs out."""
     if sys.platform != "win32":
-        import resource
-
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -126,3 +126,26 @@ def test_the_budget_holds_and_the_interval_says_what_it_bought():
     value, low, high = found.interval
     assert (found.ending, found.replicates <= 2000) == ("imprecise", True)
     assert high - low > 0.06 * value
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_curve_ends_a_search_within_its_budget():
+    """Curves of random pieces, with and without steps and noise, over long and tiny ranges."""
+    rng = np.random.default_rng(16)
+    for _ in range(RUNS):
+        key = rng.choice(["n", "model.x"])
+        first = int(rng.choice([1, 5, 1000] if key == "n" else [-3, 0, 1]))
+        between = [first, first + int(rng.choice([1, 3, 40, 5000]))]
+        knots, grain = np.sort(rng.uniform(*between, 4)), rng.choice([0.2, 1e-9])
+        heights = rng.random(4) if rng.random() < 0.3 else np.sort(rng.random(4))
+
+        def curve(x, knots=knots, heights=heights, grain=grain):
+            return round(np.interp(x, knots, heights) / grain) * grain
+
+        sd = rng.choice([np.nan, 0, 0.3])
+        problem, measure = (means(curve, sd), "bias") if sd >= 0 else (shares(curve), "power")
+        found = searched(problem, rng, key, between, rng.choice([0.4, 0.5]), measure, budget=30_000)
+        value, low, high = found.interval
+        assert found.replicates <= 30_000
+        assert low <= value <= high or found.ending not in ("solved", "imprecise")
+        assert found.ending != "no solution" or not found.brackets
