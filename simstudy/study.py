@@ -14,6 +14,7 @@ from simstudy.analysis.grid import Analysis, analyse_results
 from simstudy.analysis.layouts import read_layouts
 from simstudy.analysis.own_measures import StoredMeasures
 from simstudy.analysis.remedies import remedied
+from simstudy.analysis.vocabulary import named_entries
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import Reopening
 from simstudy.records import Results
@@ -124,7 +125,7 @@ class Study:
     @cached_property
     def tables(self) -> dict[str, ChosenTable]:
         """Those of the key `tables`, and those that `simstudy.table` has written, by name."""
-        entries = dict(self.folder.config.get("tables") or {})
+        entries = dict(named_entries(self.folder.config.get("tables"), "tables"))
         made = read_index(self.path).items()
         entries |= {name: own for name, own in made if own is not None and name not in entries}
         tables = {}

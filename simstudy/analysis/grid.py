@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from simstudy import hints
 from simstudy.analysis.cells import CellAnalysis, MoreMeasures, analyse_cell
 from simstudy.analysis.checks import Bands
 from simstudy.analysis.comparisons import compare
@@ -17,20 +18,24 @@ from simstudy.analysis.labels import swept_keys
 from simstudy.analysis.rivals import Rivals
 from simstudy.analysis.sample import Sample, is_simulated
 from simstudy.analysis.series import Series, analyse_series
-from simstudy.hints import DEFAULT_BANDS
 from simstudy.phrases import key_text
 from simstudy.records import CellRecord, Results
+from simstudy.validation import validated
 
 Item = TypeVar("Item")
 RECENT_ESTIMATES = 2**21  # that figures keep in memory, at about 100 bytes each
 NAMING_KEYS = ("scenario", "model", "estimator")  # their values need no "key =" before them
+_RULES: Mapping[str, Any] = {
+    **{"bands": hints.Bands, "reference": hints.Text, "failures": hints.Failures},
+    **{"null_when": hints.NullWhen, "solve": Any},
+}
 
 
 @dataclass(frozen=True)
 class Rules:
     """The keys of a study that bear only on its analysis, and so can change afterwards."""
 
-    bands: Bands = field(default_factory=lambda: DEFAULT_BANDS)
+    bands: Bands = field(default_factory=lambda: hints.DEFAULT_BANDS)
     reference: str | None = None  # the estimator that others are compared with, or the first
     failures: str = "each"
     null_when: Mapping[str, Any] = field(default_factory=dict)
@@ -38,9 +43,9 @@ class Rules:
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Rules":
-        given = {name: config[name] for name in cls.__dataclass_fields__ if config.get(name)}
-        given["bands"] = {**DEFAULT_BANDS, **given.get("bands", {})}
-        return cls(**given)
+        """A stored study's config.yaml may have been edited since it was last checked."""
+        given = {name: config[name] for name in _RULES if config.get(name)}
+        return cls(**{name: validated(value, _RULES[name], name) for name, value in given.items()})
 
     def is_null(self, record: CellRecord) -> bool:
         known = all_keys(record.keys, record.model_values)

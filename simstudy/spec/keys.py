@@ -11,9 +11,20 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Discriminator, Field, Tag
 
 from simstudy.errors import InputError
-from simstudy.hints import DEFAULT_BANDS, DISTINCT, ONE_OR_MORE, Band, Finite, Flag
+from simstudy.hints import (
+    DEFAULT_BANDS,
+    DISTINCT,
+    NONE_IF_EMPTY,
+    ONE_OR_MORE,
+    Bands,
+    Failures,
+    Finite,
+    Flag,
+    NullWhen,
+    Text,
+)
 from simstudy.spec.code import is_code
-from simstudy.validation import OneOf, Rule, as_number, is_finite, is_number, is_plain, validated
+from simstudy.validation import OneOf, Rule, as_number, is_finite, is_number, validated
 
 MAX_CELLS = 50_000
 MAX_N = 10**7
@@ -62,22 +73,8 @@ def _remedy(name: str) -> Any:
     return OneOf(REMEDIES, "remedy").chosen(name)
 
 
-def _flat(mapping: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in mapping.items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{inner}": item for inner, item in _flat(value).items()}
-        else:
-            flat[key] = list(value) if isinstance(value, list) else value
-    return flat
-
-
-_NONE_IF_EMPTY = AfterValidator(lambda values: values or None)
 _SHARE = Rule("a number between 0 and 1", lambda value: 0 < value < 1, _as_share)
 
-Text = Annotated[
-    str, BeforeValidator(lambda v: v if isinstance(v, list | dict) else str(v)), Rule("text", len)
-]
 Sizes = Annotated[
     list[Annotated[int, _whole(1, MAX_N)]], ONE_OR_MORE, Rule("one size or more", len), DISTINCT
 ]
@@ -85,11 +82,6 @@ Jobs = Annotated[
     int,
     Rule(f"a whole number from 1 to {MAX_JOBS:,}", lambda jobs: jobs == -1 or 0 < jobs <= MAX_JOBS),
     AfterValidator(lambda jobs: None if jobs == -1 else jobs),  # joblib's "all"
-]
-Bands = Annotated[
-    dict[Annotated[str, OneOf(tuple(DEFAULT_BANDS), "check")], Band],
-    Rule("limits for each check, as in bands.bias=[-0.2,0.2]"),
-    AfterValidator(lambda bands: deepcopy(DEFAULT_BANDS) | bands),
 ]
 Truth = Annotated[
     Any,
@@ -101,23 +93,17 @@ Truth = Annotated[
     AfterValidator(lambda truth: truth if isinstance(truth, str) else float(truth)),
 ]
 Estimands = Annotated[
-    dict[str, Truth], Rule("a truth for each name, as in estimands.trt=effect"), _NONE_IF_EMPTY
+    dict[str, Truth], Rule("a truth for each name, as in estimands.trt=effect"), NONE_IF_EMPTY
 ]
 NullValue = Annotated[
     Annotated[Finite, Tag("[all]")] | Annotated[dict[str, Finite], Tag("[each]")],
     Discriminator(lambda value: "[each]" if isinstance(value, dict) else "[all]"),
     AfterValidator(lambda value: value or 0),
 ]
-NullWhen = Annotated[
-    dict[str, Any],
-    Rule("keys with their values, as in null_when.model.effect=0", is_plain),
-    AfterValidator(_flat),
-    _NONE_IF_EMPTY,
-]
 Hypotheses = Annotated[
     dict[str, Annotated[list[Text], ONE_OR_MORE, Rule("one estimand or more", len), DISTINCT]],
     Rule("estimands for each label, as in hypotheses.both=[a,b]"),
-    _NONE_IF_EMPTY,
+    NONE_IF_EMPTY,
 ]
 Remedies = Annotated[
     Annotated[Flag, Tag("[usual]")]
@@ -128,7 +114,7 @@ Functions = Annotated[
     list[Annotated[str, Rule("a function, as in my.py:f", is_code)]],
     ONE_OR_MORE,
     DISTINCT,
-    _NONE_IF_EMPTY,
+    NONE_IF_EMPTY,
 ]
 
 
@@ -161,9 +147,7 @@ class Keys(BaseModel, defer_build=True):
     null_when: NullWhen = _key(None, "The keys and values at which a rejection is a type I error")
     hypotheses: Hypotheses = _key(None, "Joint tests: a list of estimands for each label")
     measures: Functions = _key(None, "Your own functions of a cell's fits")
-    failures: Annotated[str, OneOf(("each", "common", "fallback"))] = _key(
-        "each", "Which replicates count: each, common or fallback"
-    )
+    failures: Failures = _key("each", "Which replicates count: each, common or fallback")
     remedies: Remedies = _key(False, "Whether to try remedies where a cell differs, or which")
     solve: Any = _key(
         None, "Find the n, or the value of a model's key, at which a measure is reached"

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from running.tools import cli, plan, write
 
+import simstudy
 from simstudy.cli import main
 
 
@@ -111,3 +112,15 @@ def test_a_message_that_quotes_a_file_cannot_steer_the_terminal(capsys):
     Path("a.csv").write_text("\x1b[2Jheight,x\n1,2\n3,4\n")
     assert main(["fit", "a.csv", "model=normal", "y=weight"]) == 2
     assert "\x1b" not in capsys.readouterr().err
+
+
+def test_an_edited_config_is_checked_when_its_study_is_only_read():
+    study = simstudy.run(model="poisson", n=5, replicates=5, report=False)
+    config = study.path / "config.yaml"
+    text = config.read_text()
+    config.write_text(text.replace("failures: each", "failures: Common"))
+    assert simstudy.load(study.path).analysis.rules.failures == "common"
+    for old, new in [("each", "comon"), ("[-0.1, 0.1]", "[0.1, -0.1]"), ("[-0.1, 0.1]", "0.1")]:
+        config.write_text(text.replace(f": {old}", f": {new}"))
+        with pytest.raises(simstudy.InputError, match=r"failures|bands\.bias"):
+            str(simstudy.load(study.path))
