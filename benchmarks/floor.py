@@ -78,12 +78,19 @@ STUDIES = {
     "mixture_1000": Study("mixture", 1000, 30_000, 3.2),
     "free_mixture": Study("free_mixture", 200, 6000, 60),
     "median": Study(users.MedianRegression, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit()),
-    # Each has the limit of the study above that it is most like.
-    "held_out.kumaraswamy": Study(held_out.Kumaraswamy, 100, 50_000, 8),
-    "held_out.betabinom": Study(held_out.BetaBinomial, 100, 20_000, 8),
-    "held_out.poisson": Study(held_out.PoissonRates, 200, 20_000, 4),
-    "held_out.lognormal": Study(held_out.CensoredLognormal, 200, 20_000, 4),
-    "held_out.poissons": Study(held_out.TwoPoissons, 100, 10_000, 100),
+    # From here on, each has the limit of the study above that it is most like.
+    "kumaraswamy": Study(users.Kumaraswamy, 100, 100_000, 8),
+    "betabinom": Study(users.BetaBinomial, 100, 20_000, 8),
+    "poisson_rates": Study(users.PoissonRates, 200, 20_000, 4),
+    "lognormal": Study(users.CensoredLognormal, 200, 20_000, 4),
+    "two_poissons": Study(users.TwoPoissons, 100, 10_000, 100),
+    "held_out.exponentiated": Study(held_out.ExponentiatedExponential, 100, 100_000, 8),
+    "held_out.bivariate": Study(held_out.BivariateNormal, 100, 50_000, 8),
+    "held_out.ordered": Study(held_out.OrderedProbit, 200, 20_000, 4),
+    "held_out.binomials": Study(held_out.TwoBinomials, 100, 10_000, 100),
+    "held_out.decile": Study(
+        held_out.UpperDecile, 80, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.9)
+    ),
     **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
 }
 

@@ -1,65 +1,83 @@
 """Five models that were written after the tuning, and were no part of it."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 from user_models import covariates
 
 from simstudy import Interval, Model, Positive, Real
 
 
-class Kumaraswamy(Model):
-    parameters = {"a": Positive(2), "b": Positive(3)}
+class ExponentiatedExponential(Model):
+    parameters = {"shape": Positive(2.5), "rate": Positive(0.2)}
 
     def sample(self, rng, theta, size):
-        return (1 - rng.random(size) ** (1 / theta.b)) ** (1 / theta.a)
+        return -np.log(1 - rng.random(size) ** (1 / theta.shape)) / theta.rate
 
     def logpdf(self, data, theta):
-        rest = (theta.b - 1) * np.log1p(-(data.y**theta.a))
-        return np.log(theta.a * theta.b) + (theta.a - 1) * np.log(data.y) + rest
+        below = 1 - np.exp(-theta.rate * data.y)
+        return (
+            np.log(theta.shape * theta.rate)
+            - theta.rate * data.y
+            + (theta.shape - 1) * np.log(below)
+        )
 
 
-class BetaBinomial(Model):
-    parameters = {"a": Positive(2), "b": Positive(4)}
+class BivariateNormal(Model):
+    parameters = {
+        "mean_x": Real(5),
+        "mean_y": Real(-2),
+        "sd_x": Positive(2),
+        "sd_y": Positive(0.5),
+        "rho": Interval(-1, 1, 0.6, closed=False),
+    }
 
     def sample(self, rng, theta, size):
-        return rng.binomial(20, rng.beta(theta.a, theta.b, size))
+        first, second = rng.standard_normal(size), rng.standard_normal(size)
+        second = theta.rho * first + np.sqrt(1 - theta.rho**2) * second
+        return {"y": theta.mean_y + theta.sd_y * second, "x": theta.mean_x + theta.sd_x * first}
 
     def logpdf(self, data, theta):
-        return stats.betabinom.logpmf(data.y, 20, theta.a, theta.b)
+        a, b = (data.x - theta.mean_x) / theta.sd_x, (data.y - theta.mean_y) / theta.sd_y
+        distance = (a**2 - 2 * theta.rho * a * b + b**2) / (1 - theta.rho**2)
+        area = 2 * np.pi * theta.sd_x * theta.sd_y * np.sqrt(1 - theta.rho**2)
+        return -distance / 2 - np.log(area)
 
 
-class PoissonRates(Model):
-    parameters = {"beta": Real([0.5, 0.3, -0.2, 0.1])}
+class OrderedProbit(Model):
+    parameters = {"beta": Real([0.4, 0.7, -0.5, 0.2]), "cut": Positive(1)}
 
     def sample(self, rng, theta, size):
-        x, exposure = covariates(rng, size, 4), rng.uniform(0.5, 2, size)
-        return {"y": rng.poisson(exposure * np.exp(x @ theta.beta)), "x": x, "exposure": exposure}
+        x = covariates(rng, size, 4)
+        latent = x @ theta.beta + rng.standard_normal(size)
+        return {"y": 1 * (latent > 0) + (latent > theta.cut), "x": x}
 
     def logpdf(self, data, theta):
-        mean = data.exposure * np.exp(np.einsum("rnk,rnk->rn", data.x, theta.beta))
-        return special.xlogy(data.y, mean) - mean - special.gammaln(data.y + 1)
+        eta = np.sum(data.x * theta.beta, axis=-1)
+        low, high = stats.norm.cdf(-eta), stats.norm.cdf(theta.cut - eta)
+        return np.log(np.where(data.y == 0, low, np.where(data.y == 1, high - low, 1 - high)))
 
 
-class CensoredLognormal(Model):
-    parameters = {"beta": Real([1, 0.5, -0.3]), "sigma": Positive(0.8)}
+class TwoBinomials(Model):
+    parameters = {"share": Interval(0, 1, 0.3), "p": Interval(0, 1, 0.2), "q": Interval(0, 1, 0.7)}
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, 3)
-        time, end = rng.lognormal(x @ theta.beta, theta.sigma), rng.exponential(10, size)
-        return {"y": np.minimum(time, end), "event": time < end, "x": x}
+        return rng.binomial(12, np.where(rng.random(size) < theta.share, theta.p, theta.q))
 
     def logpdf(self, data, theta):
-        z = (np.log(data.y) - np.vecdot(data.x, theta.beta)) / theta.sigma
-        seen = stats.norm.logpdf(z) - np.log(theta.sigma * data.y)
-        return np.where(data.event, seen, stats.norm.logsf(z))
-
-
-class TwoPoissons(Model):
-    parameters = {"share": Interval(0, 1, 0.4), "low": Positive(2), "high": Positive(8)}
-
-    def sample(self, rng, theta, size):
-        return rng.poisson(np.where(rng.random(size) < theta.share, theta.low, theta.high))
-
-    def logpdf(self, data, theta):
-        first, second = (stats.poisson.pmf(data.y, rate) for rate in (theta.low, theta.high))
+        first, second = stats.binom.pmf(data.y, 12, theta.p), stats.binom.pmf(data.y, 12, theta.q)
         return np.log(theta.share * first + (1 - theta.share) * second)
+
+
+class UpperDecile(Model):
+    """Its maximum is the regression of the 90% quantile."""
+
+    parameters = {"beta": Real([10, 2, -1, 0.5]), "scale": Positive(0.3)}
+
+    def sample(self, rng, theta, size):
+        x = covariates(rng, size, 4)
+        noise = rng.exponential(1 / 0.9, size) - rng.exponential(1 / 0.1, size)
+        return {"y": x @ theta.beta + theta.scale * noise, "x": x}
+
+    def logpdf(self, data, theta):
+        z = (data.y - np.sum(data.x * theta.beta, axis=-1)) / theta.scale
+        return np.log(0.09 / theta.scale) - np.maximum(0.9 * z, -0.1 * z)

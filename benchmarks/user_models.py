@@ -1,9 +1,9 @@
 """Models as users write them: a sampler and a density, and no other formula."""
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
-from simstudy import Model, Positive, Real
+from simstudy import Interval, Model, Positive, Real
 
 
 class Weibull(Model):
@@ -61,3 +61,61 @@ class MedianRegression(Model):
     def logpdf(self, data, theta):
         residual = data.y - (data.x * theta.beta).sum(axis=-1)
         return -np.abs(residual) / theta.scale - np.log(2 * theta.scale)
+
+
+class Kumaraswamy(Model):
+    parameters = {"a": Positive(2), "b": Positive(3)}
+
+    def sample(self, rng, theta, size):
+        return (1 - rng.random(size) ** (1 / theta.b)) ** (1 / theta.a)
+
+    def logpdf(self, data, theta):
+        rest = (theta.b - 1) * np.log1p(-(data.y**theta.a))
+        return np.log(theta.a * theta.b) + (theta.a - 1) * np.log(data.y) + rest
+
+
+class BetaBinomial(Model):
+    parameters = {"a": Positive(2), "b": Positive(4)}
+
+    def sample(self, rng, theta, size):
+        return rng.binomial(20, rng.beta(theta.a, theta.b, size))
+
+    def logpdf(self, data, theta):
+        return stats.betabinom.logpmf(data.y, 20, theta.a, theta.b)
+
+
+class PoissonRates(Model):
+    parameters = {"beta": Real([0.5, 0.3, -0.2, 0.1])}
+
+    def sample(self, rng, theta, size):
+        x, exposure = covariates(rng, size, 4), rng.uniform(0.5, 2, size)
+        return {"y": rng.poisson(exposure * np.exp(x @ theta.beta)), "x": x, "exposure": exposure}
+
+    def logpdf(self, data, theta):
+        mean = data.exposure * np.exp(np.einsum("rnk,rnk->rn", data.x, theta.beta))
+        return special.xlogy(data.y, mean) - mean - special.gammaln(data.y + 1)
+
+
+class CensoredLognormal(Model):
+    parameters = {"beta": Real([1, 0.5, -0.3]), "sigma": Positive(0.8)}
+
+    def sample(self, rng, theta, size):
+        x = covariates(rng, size, 3)
+        time, end = rng.lognormal(x @ theta.beta, theta.sigma), rng.exponential(10, size)
+        return {"y": np.minimum(time, end), "event": time < end, "x": x}
+
+    def logpdf(self, data, theta):
+        z = (np.log(data.y) - np.vecdot(data.x, theta.beta)) / theta.sigma
+        seen = stats.norm.logpdf(z) - np.log(theta.sigma * data.y)
+        return np.where(data.event, seen, stats.norm.logsf(z))
+
+
+class TwoPoissons(Model):
+    parameters = {"share": Interval(0, 1, 0.4), "low": Positive(2), "high": Positive(8)}
+
+    def sample(self, rng, theta, size):
+        return rng.poisson(np.where(rng.random(size) < theta.share, theta.low, theta.high))
+
+    def logpdf(self, data, theta):
+        first, second = (stats.poisson.pmf(data.y, rate) for rate in (theta.low, theta.high))
+        return np.log(theta.share * first + (1 - theta.share) * second)
