@@ -84,10 +84,11 @@ STUDIES = {
     "poisson_rates": Study(users.PoissonRates, 200, 20_000, 4),
     "lognormal": Study(users.CensoredLognormal, 200, 20_000, 4),
     "two_poissons": Study(users.TwoPoissons, 100, 10_000, 100),
+    "two_binomials": Study(users.TwoBinomials, 100, 10_000, 100),
     "held_out.exponentiated": Study(held_out.ExponentiatedExponential, 100, 100_000, 8),
     "held_out.bivariate": Study(held_out.BivariateNormal, 100, 50_000, 8),
     "held_out.ordered": Study(held_out.OrderedProbit, 200, 20_000, 4),
-    "held_out.binomials": Study(held_out.TwoBinomials, 100, 10_000, 100),
+    "held_out.contaminated": Study(held_out.Contaminated, 100, 10_000, 100),
     "held_out.decile": Study(
         held_out.UpperDecile, 80, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.9)
     ),

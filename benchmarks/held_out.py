@@ -57,15 +57,17 @@ class OrderedProbit(Model):
         return np.log(np.where(data.y == 0, low, np.where(data.y == 1, high - low, 1 - high)))
 
 
-class TwoBinomials(Model):
-    parameters = {"share": Interval(0, 1, 0.3), "p": Interval(0, 1, 0.2), "q": Interval(0, 1, 0.7)}
+class Contaminated(Model):
+    """A share of the observations has four times the spread."""
+
+    parameters = {"share": Interval(0, 1, 0.15), "mu": Real(50), "sigma": Positive(3)}
 
     def sample(self, rng, theta, size):
-        return rng.binomial(12, np.where(rng.random(size) < theta.share, theta.p, theta.q))
+        return rng.normal(theta.mu, theta.sigma * np.where(rng.random(size) < theta.share, 4, 1))
 
     def logpdf(self, data, theta):
-        first, second = stats.binom.pmf(data.y, 12, theta.p), stats.binom.pmf(data.y, 12, theta.q)
-        return np.log(theta.share * first + (1 - theta.share) * second)
+        narrow, wide = (stats.norm(theta.mu, k * theta.sigma).pdf(data.y) for k in (1, 4))
+        return np.log((1 - theta.share) * narrow + theta.share * wide)
 
 
 class UpperDecile(Model):

@@ -119,3 +119,14 @@ class TwoPoissons(Model):
     def logpdf(self, data, theta):
         first, second = (stats.poisson.pmf(data.y, rate) for rate in (theta.low, theta.high))
         return np.log(theta.share * first + (1 - theta.share) * second)
+
+
+class TwoBinomials(Model):
+    parameters = {"share": Interval(0, 1, 0.3), "p": Interval(0, 1, 0.2), "q": Interval(0, 1, 0.7)}
+
+    def sample(self, rng, theta, size):
+        return rng.binomial(12, np.where(rng.random(size) < theta.share, theta.p, theta.q))
+
+    def logpdf(self, data, theta):
+        first, second = stats.binom.pmf(data.y, 12, theta.p), stats.binom.pmf(data.y, 12, theta.q)
+        return np.log(theta.share * first + (1 - theta.share) * second)

@@ -77,6 +77,9 @@ def _stand_ins() -> list[tuple[Any, str, Callable[..., Any]]]:
             found.append((stats.rv_continuous, kind, partial(_continuous, kind)))
         for kind in ("pmf", "logpmf", "cdf", "logcdf", "sf", "logsf"):
             found.append((stats.rv_discrete, kind, partial(_discrete, kind)))
+        # These would first ask for the median, to choose a tail.
+        found.append((stats.rv_continuous, "_logsf", lambda law, *at: np.log(law._sf(*at))))
+        found.append((stats.rv_continuous, "_logcdf", lambda law, *at: np.log(law._cdf(*at))))
         families = sys.modules[type(stats.norm).__module__]
         found.append((families, "_log_gauss_mass", _log_normal_mass))
         found.append((getattr(families, "xpx", None), "apply_where", _apply_where))

@@ -31,7 +31,7 @@ def _gamma_density(a: Node, x: Node) -> Node:
     return make("exp", make("xlogy", a - 1, x) - x - make("gammaln", a))
 
 
-def _beta_density(a: Node, b: Node, x: Node) -> Node:
+def beta_density(a: Node, b: Node, x: Node) -> Node:
     return make("exp", make("xlogy", a - 1, x) + make("xlog1py", b - 1, -x) - make("betaln", a, b))
 
 
@@ -99,7 +99,7 @@ SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
     "erfcx": lambda f, x: (-sqrt(2) * f * make("log_ndtr_gap", -sqrt(2) * x),),
     "gammainc": lambda f, a, x: (_by_shape(f, 0), _gamma_density(a, x)),
     "gammaincc": lambda f, a, x: (_by_shape(f, 0), -_gamma_density(a, x)),
-    "betainc": lambda f, a, b, x: (_by_shape(f, 0), _by_shape(f, 1), _beta_density(a, b, x)),
+    "betainc": lambda f, a, b, x: (_by_shape(f, 0), _by_shape(f, 1), beta_density(a, b, x)),
     "stdtr": lambda f, df, t: (_by_shape(f, 0), _student_density(df, t)),
     "i0": lambda f, x: (make("i1", x),),
     "i1": lambda f, x: (make("i0", x) - f / x,),

@@ -18,6 +18,7 @@ from simstudy.compiler.graph import (
     where,
 )
 from simstudy.compiler.library import C_NAMES, scipy_address
+from simstudy.compiler.rules import beta_density
 
 MOST_MULTIPLIED = 16  # the largest exponent that is written out as a product
 
@@ -44,6 +45,19 @@ def _boxcox(logarithm: Node, power: Node) -> Node:
 def _binom(n: Node, k: Node) -> Node:
     """For n > k − 1."""
     return make("exp", -make("betaln", k + 1, n - k + 1)) / (n + 1)
+
+
+def _trials(successes: Node, failures: Node, p: Node, log_orders: Node) -> Node:
+    return make("exp", log_orders + make("xlogy", successes, p) + make("xlog1py", failures, -p))
+
+
+def _log_binom(n: Node, k: Node) -> Node:
+    return make("gammaln", n + 1) - make("gammaln", k + 1) - make("gammaln", n - k + 1)
+
+
+def _inverse_boxcox(y: Node, power: Node) -> Node:
+    """Its logarithm."""
+    return where(equal(power, 0), y, make("log1p", power * y) / power)
 
 
 def _is_nan(x: Node) -> Node:
@@ -95,6 +109,19 @@ IN_OTHER_TERMS: dict[str, Callable[..., Node]] = {
     "chdtr": lambda df, x: make("gammainc", 0.5 * df, 0.5 * x),
     "pdtr": lambda k, rate: make("gammaincc", make("floor", k) + 1, rate),
     "pdtrc": lambda k, rate: make("gammainc", make("floor", k) + 1, rate),
+    "inv_boxcox": lambda y, power: make("exp", _inverse_boxcox(y, power)),
+    "inv_boxcox1p": lambda y, power: make("expm1", _inverse_boxcox(y, power)),
+    "betaincc": lambda a, b, x: make("betainc", b, a, 1 - x),
+    "fdtr": lambda m, n, x: make("betainc", 0.5 * m, 0.5 * n, m * x / (m * x + n)),
+    "fdtrc": lambda m, n, x: make("betainc", 0.5 * n, 0.5 * m, n / (m * x + n)),
+    # Those that only `scipy.stats` calls, with arguments inside the support.
+    "_beta_pdf": lambda x, a, b: beta_density(a, b, x),
+    "_binom_pmf": lambda k, n, p: _trials(k, n - k, p, _log_binom(n, k)),
+    "_binom_cdf": lambda k, n, p: make("betainc", n - k, k + 1, 1 - p),
+    "_binom_sf": lambda k, n, p: make("betainc", k + 1, n - k, p),
+    "_nbinom_pmf": lambda k, n, p: _trials(n, k, p, -make("betaln", n, k + 1) - make("log", n + k)),
+    "_nbinom_cdf": lambda k, n, p: make("betainc", n, k + 1, p),
+    "_nbinom_sf": lambda k, n, p: make("betainc", k + 1, n, 1 - p),
 }
 ON_BOOLEANS = {
     "add": "logical_or",

@@ -123,6 +123,16 @@ IDIOMS = {
         d.event, stats.gamma.logpdf(d.y, t.b, scale=t.b), stats.gamma.logsf(d.y, t.b, scale=1 + t.a)
     ),
     "discrete": lambda d, t: stats.nbinom.logpmf(d.count, t.b, special.expit(t.a)),
+    "chances": lambda d, t: np.log(
+        stats.binom.pmf(d.count, 5, special.expit(t.a))
+        + stats.nbinom.pmf(d.count, t.b, special.expit(t.a))
+        + stats.beta.pdf(special.expit(d.y), t.b, 2)
+    ),
+    "tails": lambda d, t: (
+        stats.binom.logsf(d.count, 5, special.expit(t.a))
+        + stats.nbinom.logcdf(d.count, t.b, special.expit(t.a))
+        + stats.f.logsf(d.y, 4, t.b)
+    ),
     "combinations": lambda d, t: np.log(special.comb(5, d.count)) * t.a * t.b,
     "trigonometry": lambda d, t: t.b * np.cos(d.y - t.a) - np.log(special.i0(t.b)),
 }
