@@ -112,7 +112,8 @@ def _survey(
         raise InputError(
             "That would leave the study with no estimator. Add one in the same command."
         )
-    check_null_when(plan)
+    if config.keys["null_when"] != folder.planned.get("null_when"):
+        check_null_when(plan)
     list_skipped(plan)
     found = review(folder, plan, request)
     spot_check(folder, plan, found)
