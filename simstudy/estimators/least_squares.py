@@ -33,7 +33,8 @@ class LeastSquares(Solution):
     @cached_property
     def se(self) -> Array:
         transform = self.basis.transform
-        return np.sqrt(np.einsum("rjk,rjk->rk", transform, transform) * self.dispersion[:, None])
+        unscaled: Array = np.einsum("rjk,rjk->rk", transform, transform)
+        return np.asarray(np.sqrt(unscaled * self.dispersion[:, None]))
 
     def robust(self, contrasts: Array, power: int) -> Array:
         """The sandwich, with squared residuals divided by (1 − leverage) to this power."""
@@ -98,7 +99,7 @@ def _project(
             explained, slopes[:] = 0.0, 0
             for j in range(len(columns)):
                 sums[j] = columns[j][r] @ rest
-                share = mixing[r, j, : j + 1] @ sums[: j + 1]
+                share = float(mixing[r, j, : j + 1] @ sums[: j + 1])
                 point[r, j] += share
                 explained += share * share
                 slopes[: j + 1] += share * mixing[r, j, : j + 1]

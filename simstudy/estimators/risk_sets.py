@@ -37,7 +37,8 @@ class RiskSets(Batch):
     def scores(self, points: Array) -> Array:
         """(R, p, n): each row's share of the gradient, as in Lin and Wei's sandwich."""
         scores = np.empty(self.x.shape)
-        _score(*vars(self).values(), np.ascontiguousarray(points), scores)
+        sets = self.x, self.events, self.opens, self.tied, self.offset, self.weights
+        _score(*sets, np.ascontiguousarray(points), scores)
         return scores
 
     def gaps(self, x: Array) -> Array:

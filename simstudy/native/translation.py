@@ -35,8 +35,8 @@ def module_for(function: FunctionType, forms: Forms) -> ir.Module:
     body.linkage = "internal"
     outer, inner = Values(kernel), Values(body)
     starts, arguments = [], []
-    for j, (sort, *form) in enumerate(forms):
-        given, start = body.args[j], body.args[count + j]
+    for j, whole in enumerate(forms):
+        sort, form, given, start = whole[0], whole[1:], body.args[j], body.args[count + j]
         start.add_attribute("noalias")
         starts.append(outer.view(kernel.args[j], *form).start if sort == "array" else POINTER(None))
         if sort == "array":
@@ -69,7 +69,9 @@ class _Call:
             self._assign(ast.Name(parameter.arg), value)
         *body, last = definition.body
         self._run(body)
-        return self._value(last.value) if isinstance(last, ast.Return) else self._run([last])
+        if isinstance(last, ast.Return) and last.value:
+            return self._value(last.value)
+        return self._run([last])
 
     def _block(self, statements: Sequence[ast.stmt]) -> None:
         """The name of an array ends with the block that gives it. Those of numbers live on."""

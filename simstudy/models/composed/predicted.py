@@ -140,7 +140,7 @@ class Predicted(Wrapper):
         if shape_of(data)[1] >= SMALL * len(start):
             return [start]
         free = start.keys() - known.keys()
-        return [start, *(start | own for own in family.scattered if own.keys() <= free)]
+        return [start, *({**start, **own} for own in family.scattered if own.keys() <= free)]
 
     def _least_squares(
         self, data: Named, key: str, guess: Array, known: Known
