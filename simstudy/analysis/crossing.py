@@ -136,10 +136,12 @@ class Crossing:
         changes = np.flatnonzero(np.diff(y > 0))
         if len(changes) != 1 or not np.isfinite(y).all():
             return nan
-        from scipy.interpolate import PchipInterpolator  # slow to import
-
-        roots = PchipInterpolator(u, y).roots(extrapolate=False)
-        return self._x(roots[0]) if len(roots) else nan
+        [at] = changes
+        near = slice(max(at - 1, 0), at + 3)
+        cubic = np.polynomial.Polynomial.fit(u[near], y[near], len(u[near]) - 1)
+        places = np.linspace(u[at], u[at + 1], 200)
+        heights = np.sort(cubic(places) * np.sign(y[at + 1] - y[at]))
+        return self._x(float(np.interp(0, heights, places)))
 
     def first_step(self) -> Step:
         """Values over the whole range; only its ends, while it may or may not take fractions."""

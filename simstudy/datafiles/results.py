@@ -128,7 +128,7 @@ class ImportedResults:
         if not np.isnan(values).any():
             return np.ones(len(values), bool)
         pair = self._method * len(self._parameters) + self._parameter
-        return np.bincount(pair, ~np.isnan(values))[pair] > 0
+        return np.asarray(np.bincount(pair, ~np.isnan(values))[pair] > 0)
 
     def _add_wald_inference(self) -> None:
         """As in a study, an SE gives the interval and the p-value that a method doesn't."""
