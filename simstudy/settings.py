@@ -20,8 +20,7 @@ from typing import (
 
 from simstudy.errors import InputError, unknown_name
 from simstudy.numerics.domains import Interval, Real
-from simstudy.validation import FLAG, OneOf, Rule, validated, validated_each
-from simstudy.validation import plain as plain
+from simstudy.validation import FLAG, OneOf, Rule, plain, validated, validated_each
 
 T = TypeVar("T")
 _TEXT = Rule("text")

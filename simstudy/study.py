@@ -204,8 +204,5 @@ def _report_files(study: Study) -> dict[str, bytes]:
             f"Drawing the report failed ({type(error).__name__}: {error}). "
             f"The results and tables are safe in {study.path}."
         ) from error
-    return {
-        **{f"figures/{picture.name}.png": picture.png for picture in pictures},
-        **{f"figures/{picture.name}.pdf": picture.pdf for picture in pictures},
-        "report.html": page.encode(),
-    }
+    files = {name: content for picture in pictures for name, content in picture.files.items()}
+    return files | {"report.html": page.encode()}

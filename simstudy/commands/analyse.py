@@ -13,7 +13,7 @@ from simstudy.analysis.frames import COLUMN_NAMES
 from simstudy.commands.arguments import column_names
 from simstudy.commands.conclude import conclude
 from simstudy.datafiles.reading import read_table
-from simstudy.datafiles.results import ImportedResults, Layout
+from simstudy.datafiles.results import ImportedResults, Roles
 from simstudy.datafiles.table import name_key
 from simstudy.errors import InputError, unknown_name
 from simstudy.invocation import shell_command, unquoted
@@ -53,7 +53,7 @@ FILE is CSV, TSV, Parquet, Excel or Stata, with a row for each replicate and met
   out (a new folder under outputs/), report (true; false skips figures and HTML)
 """
 KEYS = (
-    *(field.name for field in fields(Layout)),
+    *(field.name for field in fields(Roles)),
     *("null_when", "level", "reference", "sheet", "encoding", "out", "report"),
 )
 
@@ -105,29 +105,29 @@ def analyse(
     """
     by = list(dict.fromkeys(map(str, [by] if isinstance(by, str) else by)))
     numbers = estimate, truth, se, low, high, df, p_value, null_value
-    layout = Layout(*plain([*numbers, method, replicate, parameter, by]))
+    roles = Roles(*plain([*numbers, method, replicate, parameter, by]))
     level = checked("level", plain(level))
     reference, null_when = plain([reference, null_when or {}])
-    if problems := list(_problems(layout)):
+    if problems := list(_problems(roles)):
         raise InputError(*problems)
     folder = None if out is None else Path(out).expanduser()
     if folder:
         refuse_occupied(folder)
-    table = read_table(results, layout.columns, sheet, encoding)
-    imported = ImportedResults(table, layout, level, COLUMN_NAMES)
+    table = read_table(results, roles.columns, sheet, encoding)
+    imported = ImportedResults(table, roles, level, COLUMN_NAMES)
     methods = [str(name) for name in imported.methods]
     if reference is not None and str(reference) not in methods:
         raise InputError(unknown_name("reference method", str(reference), methods))
     nulls = _null_keys(null_when or {}, imported)
-    columns = [name for name in layout.number_columns.values() if isinstance(name, str)]
-    notes = [*table.notes, *table.percentages(columns), *_notes(imported, layout)]
+    columns = [name for name in roles.number_columns.values() if isinstance(name, str)]
+    notes = [*table.notes, *table.percentages(columns), *_notes(imported, roles)]
     say(line for note in notes for line in wrapped(note))
     title = f"Results in {table.source}"
     first = methods[0] if reference is None else str(reference)
     config = {"title": title, "statement": " ".join(notes), "reference": first, "null_when": nulls}
     settings = {
-        **vars(layout),
-        "null_value": layout.null_value or None,
+        **vars(roles),
+        "null_value": roles.null_value or None,
         **{f"null_when.{name}": key_text(value) for name, value in (null_when or {}).items()},
         **{"level": level, "reference": reference, "sheet": sheet, "encoding": encoding},
     }
@@ -179,25 +179,25 @@ def _parse(key: str, value: str) -> Any:
         return value
 
 
-def _problems(layout: Layout) -> Iterator[str]:
-    if layout.estimate is None and (layout.p_value is None or layout.se or layout.low):
+def _problems(roles: Roles) -> Iterator[str]:
+    if roles.estimate is None and (roles.p_value is None or roles.se or roles.low):
         yield f"estimate= is needed, unless there are only p-values, as in: {USAGE}"
-    if layout.estimate is not None and layout.truth is None:
+    if roles.estimate is not None and roles.truth is None:
         yield f"truth= is needed, as in: {USAGE}"
-    if not (isinstance(layout.truth, str | None) or _is_finite(layout.truth)):
-        yield f"truth must be a finite number or a column, not {layout.truth!s:.60}."
-    if not _is_finite(layout.null_value):
-        yield f"null_value must be a finite number, not {layout.null_value!s:.60}."
-    df = layout.df
+    if not (isinstance(roles.truth, str | None) or _is_finite(roles.truth)):
+        yield f"truth must be a finite number or a column, not {roles.truth!s:.60}."
+    if not _is_finite(roles.null_value):
+        yield f"null_value must be a finite number, not {roles.null_value!s:.60}."
+    df = roles.df
     if not (isinstance(df, str | None) or (isinstance(df, int | float) and df > 0)):
         yield f"df must be a positive number or a column, not {df!s:.60}."
-    if (layout.low is None) != (layout.high is None):
+    if (roles.low is None) != (roles.high is None):
         yield "low= and high= go together."
-    if df is not None and layout.se is None:
+    if df is not None and roles.se is None:
         yield "df= makes intervals and p-values from se=, so it needs se=."
-    if layout.parameter is not None and layout.replicate is None:
+    if roles.parameter is not None and roles.replicate is None:
         yield "parameter= needs replicate=, to tell which estimates belong to one fit."
-    labels = filter(None, (layout.estimate, layout.method, layout.replicate, *layout.by))
+    labels = filter(None, (roles.estimate, roles.method, roles.replicate, *roles.by))
     names = [name_key(name) for name in labels]
     for name in {name for name in names if names.count(name) > 1}:
         yield f"The column '{name}' can have only one of the roles estimate, method, replicate, by."
@@ -223,7 +223,7 @@ def _null_keys(null_when: object, imported: ImportedResults) -> dict[str, Any]:
     return nulls
 
 
-def _notes(imported: ImportedResults, layout: Layout) -> Iterator[str]:
+def _notes(imported: ImportedResults, roles: Roles) -> Iterator[str]:
     if imported.left_out:
         yield f"Left out {counted(imported.left_out, 'row')} with a missing label or true value."
     for name, count in imported.blank_keys.items():
@@ -232,14 +232,14 @@ def _notes(imported: ImportedResults, layout: Layout) -> Iterator[str]:
         yield f"Left out {counted(count, 'row')} with a missing estimate, counted as failed fits."
     if count := imported.without("low", "high"):
         yield f"Coverage counts {counted(count, 'row')} with an estimate but no interval as missed."
-    if layout.p_value and (count := imported.without("p_value")):
+    if roles.p_value and (count := imported.without("p_value")):
         yield f"The p-value is missing in {counted(count, 'row')}."
     if count := imported.absent:
         yield (
             f"The file lacks {counted(count, 'row')} of one method for a replicate that another "
             "has. If those fits failed, the failure rates are too low."
         )
-    if len(imported.methods) > 1 and layout.replicate is None:
+    if len(imported.methods) > 1 and roles.replicate is None:
         yield "Methods are not compared, because no replicate= column pairs them."
 
 

@@ -26,7 +26,7 @@ from simstudy.records import CellRecord, ProbeRecord
 from simstudy.spec.compose import Request
 from simstudy.spec.problems import Problems, first_few
 from simstudy.store.create import discard_if_empty, new_folder, refuse_occupied
-from simstudy.store.manifest import FORMAT, SUPERSEDED, this_run
+from simstudy.store.manifest import SUPERSEDED, first_manifest
 from simstudy.store.probes import PROBES_FILE, read_probes, write_probes
 from simstudy.store.ranges import cell_id
 
@@ -51,7 +51,7 @@ def start(plan: Plan, command: str) -> "Study":
         records = describe_cells(plan, {})
         check_parameters(plan, records)
         with new_folder(out, plan.config.name) as path:
-            store_plan(path, plan, records, {"format": FORMAT, **this_run(command), "resumed": []})
+            store_plan(path, plan, records, first_manifest(command))
             try:
                 return complete(path, plan, records)
             except InputError:  # as when a user's function returns the wrong thing

@@ -28,7 +28,7 @@ from simstudy.report.terminal import wrapped
 from simstudy.spec.compose import DESIGN_FILE
 from simstudy.store.files import write_atomically
 from simstudy.store.folder import StudyFolder
-from simstudy.store.manifest import FORMAT, this_run
+from simstudy.store.manifest import first_manifest
 from simstudy.store.ranges import cell_id
 from simstudy.study import Study, publish
 
@@ -41,7 +41,7 @@ def follow_up(
     path, report, ask = result.path, subject.config.keys["report"], result.examiner.ask
     sequel = ask(mimic.sequel_of) if isinstance(subject, Case) else ask(sequel_of)
     tell(BLANK, *wrapped(sequel.statement), BLANK)
-    manifest = {"format": FORMAT, **this_run(command), "resumed": []}
+    manifest = first_manifest(command)
     plan, records, study = _simulate(subject, sequel, path, manifest)
     tell(*trust_lines(study.analysis, sequel.n), BLANK)
 

@@ -18,7 +18,7 @@ import pandas as pd
 from simstudy.datafiles.margins import HEAD, count_notes, find_header, holds_units
 from simstudy.datafiles.numbers import as_text
 from simstudy.datafiles.table import DataTable, name_key
-from simstudy.datafiles.text import find_layout, likely_encoding, read_grid
+from simstudy.datafiles.text import find_dialect, likely_encoding, read_grid
 from simstudy.datafiles.totals import without_totals
 from simstudy.errors import InputError, unknown_name
 
@@ -169,10 +169,12 @@ def _from_text(
         raise _not_text(source, encoding) from None
     if "\0" in text and "\0" in (text := PADDING.sub("", text)):
         raise _not_text(source, encoding)
-    if not (layout := find_layout(text, wanted)):
+    if not (dialect := find_dialect(text, wanted)):
         raise _no_header(source)
-    table = _below_header(source, layout.names, read_grid(text, layout).iloc[layout.header + 1 :])
-    separator = layout.separator if len(layout.names) > 1 else ""
+    table = _below_header(
+        source, dialect.names, read_grid(text, dialect).iloc[dialect.header + 1 :]
+    )
+    separator = dialect.separator if len(dialect.names) > 1 else ""
     return replace(table, separator=separator, encoding="" if text.isascii() else encoding)
 
 

@@ -20,7 +20,7 @@ BLANK = "(blank)"  # the name of a method or a parameter that has none
 
 
 @dataclass(frozen=True)
-class Layout:
+class Roles:
     """Which column holds what."""
 
     estimate: str | None = None
@@ -50,15 +50,15 @@ class Layout:
 class ImportedResults:
     """It implements `records.Results`. Nothing in it depends on the order of the file's rows."""
 
-    def __init__(self, table: DataTable, layout: Layout, level: float, taken: Collection[str]):
+    def __init__(self, table: DataTable, roles: Roles, level: float, taken: Collection[str]):
         """A `by` column whose name is `taken` gets the key by.NAME."""
-        self._layout, self._level = layout, level
-        self._table, self.left_out = _identified_rows(table, layout)
-        self._method, self.methods = self._names(layout.method, layout.estimate or layout.p_value)
+        self._roles, self._level = roles, level
+        self._table, self.left_out = _identified_rows(table, roles)
+        self._method, self.methods = self._names(roles.method, roles.estimate or roles.p_value)
         self._parameter, self._parameters = self._names(
-            layout.parameter, layout.estimate or WHOLE_VECTOR
+            roles.parameter, roles.estimate or WHOLE_VECTOR
         )
-        self._values = _values(self._table, layout)
+        self._values = _values(self._table, roles)
         self._add_wald_inference()
         # What a method never gives for a parameter is absent; what it gives at times is missed.
         self._given = {name: self._ever(values) for name, values in self._values.items()}
@@ -66,10 +66,10 @@ class ImportedResults:
         result = np.where(self._is_test, self._values.get("p_value", nan), self._values["estimate"])
         self._has_result = np.isfinite(result)
         self._replicate = self._replicate_numbers()
-        by = [_levels(self._table, name, None) for name in layout.by]
+        by = [_levels(self._table, name, None) for name in roles.by]
         self.key_names = {
             name: _key_name(name, values, taken)
-            for name, (_, values) in zip(layout.by, by, strict=True)
+            for name, (_, values) in zip(roles.by, by, strict=True)
         }
         codes = pd.DataFrame(dict(enumerate([self._method, *(column for column, _ in by)])))
         groups = codes.groupby(list(codes))
@@ -79,7 +79,7 @@ class ImportedResults:
                 f"parameters; the limits are {MOST_CELLS:,} and {MOST_PARAMETERS:,}."
             )
         self._refuse_repeats(codes)
-        self.absent = self._count_absent(codes) if layout.replicate else 0
+        self.absent = self._count_absent(codes) if roles.replicate else 0
         self.cells: list[CellRecord] = []
         self._rows: dict[int, Array] = {}
         for _, rows in sorted(groups.indices.items()):
@@ -92,7 +92,7 @@ class ImportedResults:
     @property
     def blank_keys(self) -> dict[str, int]:
         """How many rows have a blank for their level, by column."""
-        names = filter(None, (self._layout.method, self._layout.parameter, *self._layout.by))
+        names = filter(None, (self._roles.method, self._roles.parameter, *self._roles.by))
         counts = {name: int((self._table.labels(name)[0] < 0).sum()) for name in names}
         return {name: count for name, count in counts.items() if count}
 
@@ -140,7 +140,7 @@ class ImportedResults:
         estimate, se = values["estimate"], values["se"]
         with np.errstate(invalid="ignore"):
             low, high = wald_interval(estimate, se, self._level, df)
-        p_value = wald_p_value(estimate, se, self._layout.null_value, df)
+        p_value = wald_p_value(estimate, se, self._roles.null_value, df)
         for name, wald in zip(INFERENCE, (low, high, p_value), strict=True):
             own = values.get(name, wald)
             values[name] = np.where(self._ever(own), own, wald)
@@ -156,7 +156,7 @@ class ImportedResults:
         return Estimand(
             str(self._parameters[self._parameter[first]]),
             float(truth[0]) if np.ptp(truth) == 0 else nan,
-            null_value=None if np.isnan(truth).all() else self._layout.null_value,
+            null_value=None if np.isnan(truth).all() else self._roles.null_value,
             estimated=not self._is_test[first],
             lacks=[name for name in ("se", *INFERENCE) if not self._gives(name, first)],
         )
@@ -171,9 +171,9 @@ class ImportedResults:
 
     def _replicate_numbers(self) -> Array:
         """The file's own if they are whole. Without any, each row is apart, and none is paired."""
-        if self._layout.replicate is None:
+        if self._roles.replicate is None:
             return np.arange(len(self._table))
-        codes, values = self._table.labels(self._layout.replicate)
+        codes, values = self._table.labels(self._roles.replicate)
         return np.array(values)[codes] if all(isinstance(x, int) for x in values) else codes
 
     def _count_absent(self, codes: pd.DataFrame) -> int:
@@ -202,21 +202,21 @@ def _levels(table: DataTable, name: str, blank: str | None) -> tuple[Array, list
     return np.where(codes < 0, len(values), codes), [*values, blank]
 
 
-def _identified_rows(table: DataTable, layout: Layout) -> tuple[DataTable, int]:
+def _identified_rows(table: DataTable, roles: Roles) -> tuple[DataTable, int]:
     """The rows whose place in the study and true value are known, and how many aren't."""
     given = {}
-    for name in filter(None, (layout.method, layout.parameter, layout.replicate, *layout.by)):
+    for name in filter(None, (roles.method, roles.parameter, roles.replicate, *roles.by)):
         codes, _ = table.labels(name)
         _refuse_merged_cells(table, name, codes)
         # A few rows without a method are damaged, while a method's worth of them are a method.
         are_few = 2 * (codes < 0).sum() < min(np.bincount(codes[codes >= 0]), default=0)
-        if name == layout.replicate or (name not in layout.by and are_few):
+        if name == roles.replicate or (name not in roles.by and are_few):
             given[name] = codes >= 0
-    if isinstance(layout.truth, str) and layout.estimate:
-        given[layout.truth] = ~np.isnan(table.numbers(layout.truth))
-        if layout.p_value:  # a test needs no true value
-            has_p_value = ~np.isnan(table.numbers(layout.p_value))
-            given[layout.truth] |= has_p_value & np.isnan(table.numbers(layout.estimate))
+    if isinstance(roles.truth, str) and roles.estimate:
+        given[roles.truth] = ~np.isnan(table.numbers(roles.truth))
+        if roles.p_value:  # a test needs no true value
+            has_p_value = ~np.isnan(table.numbers(roles.p_value))
+            given[roles.truth] |= has_p_value & np.isnan(table.numbers(roles.estimate))
     kept = np.logical_and.reduce([np.ones(len(table), bool), *given.values()])
     if not kept.any():
         names = ", ".join(name for name, own in given.items() if not own.all())
@@ -232,22 +232,22 @@ def _refuse_merged_cells(table: DataTable, name: str, codes: Array) -> None:
         table.refuse(codes < 0, f"'{name}' is blank, as if merged with the cell above. Fill it in")
 
 
-def _values(table: DataTable, layout: Layout) -> dict[str, Array]:
+def _values(table: DataTable, roles: Roles) -> dict[str, Array]:
     """The fields of `Replicates` and `df`, a value for each row."""
     values = {
         field: table.numbers(given) if isinstance(given, str) else np.full(len(table), given, float)
-        for field, given in ({"estimate": nan, "truth": nan} | layout.number_columns).items()
+        for field, given in ({"estimate": nan, "truth": nan} | roles.number_columns).items()
     }
     table.refuse(np.isinf(values["truth"]), "the true value is infinite")
     if "se" in values:
-        table.refuse(values["se"] < 0, f"the standard error '{layout.se}' is negative")
+        table.refuse(values["se"] < 0, f"the standard error '{roles.se}' is negative")
     if "low" in values:
-        table.refuse(values["low"] > values["high"], f"'{layout.low}' is above '{layout.high}'")
+        table.refuse(values["low"] > values["high"], f"'{roles.low}' is above '{roles.high}'")
     if "df" in values:
         table.refuse(values["df"] <= 0, "the degrees of freedom are not positive")
     if "p_value" in values:
         outside = (values["p_value"] < 0) | (values["p_value"] > 1)
-        table.refuse(outside, f"the p-value '{layout.p_value}' is not between 0 and 1")
+        table.refuse(outside, f"the p-value '{roles.p_value}' is not between 0 and 1")
     return values
 
 

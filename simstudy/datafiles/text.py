@@ -24,7 +24,7 @@ UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")
 CODE_PAGES = ("cp1252", "cp1250", "cp1251")  # a few words can't tell more of them apart
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     separator: str
     header: int  # the position of its row
     names: list[str]
@@ -43,7 +43,7 @@ def likely_encoding(content: bytes, wanted: Sequence[str]) -> str:
     return found["encoding"] or "utf-8"
 
 
-def find_layout(text: str, wanted: Sequence[str]) -> Layout | None:
+def find_dialect(text: str, wanted: Sequence[str]) -> Dialect | None:
     """The separator under which the header has the wanted names, and the rows fit it best."""
     readings = []
     for separator in SEPARATORS:
@@ -64,19 +64,19 @@ def find_layout(text: str, wanted: Sequence[str]) -> Layout | None:
         merit = header.matches, even, is_usual, fits, header.names, has_row_names
         last_lines = text[-(2**16) :].splitlines()[-HEAD:]  # a note may hold many separators
         width = max(*map(len, rows), *(line.count(separator) + 1 for line in last_lines))
-        readings.append((merit, Layout(separator, header.position, names, width)))
+        readings.append((merit, Dialect(separator, header.position, names, width)))
     return max(readings, key=lambda reading: reading[0])[1] if readings else None
 
 
-def read_grid(text: str, layout: Layout) -> pd.DataFrame:
+def read_grid(text: str, dialect: Dialect) -> pd.DataFrame:
     """Every row of the file as stripped text."""
-    if len(text) > LONG_TEXT and (even := _read_evenly(text, layout)) is not None:
+    if len(text) > LONG_TEXT and (even := _read_evenly(text, dialect)) is not None:
         return even
     with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
         grid = pd.read_csv(
             BytesIO(text.encode()),
-            sep=layout.separator,
-            names=range(layout.width + 1),
+            sep=dialect.separator,
+            names=range(dialect.width + 1),
             index_col=False,
             dtype=str,
             keep_default_na=False,
@@ -86,16 +86,16 @@ def read_grid(text: str, layout: Layout) -> pd.DataFrame:
     return grid.apply(as_text)
 
 
-def _read_evenly(text: str, layout: Layout) -> pd.DataFrame | None:
+def _read_evenly(text: str, dialect: Dialect) -> pd.DataFrame | None:
     """Arrow is ten times as quick as pandas, but wants rows of one length and no stray spaces."""
-    if layout.separator == " " or ' "' in text:
+    if dialect.separator == " " or ' "' in text:
         return None
-    names = [str(j) for j in range(len(layout.names))]
+    names = [str(j) for j in range(len(dialect.names))]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=dialect.separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
     except pa.ArrowInvalid:

@@ -22,12 +22,7 @@ def machines_of(config: Config) -> Machines:
 
 
 def run_apart(
-    config: Config,
-    name: str,
-    work: Callable[[], T],
-    code: Iterable[Any],
-    recipe: Recipe | None = None,
-    shows: bool = False,
+    config: Config, name: str, work: Callable[[], T], code: Iterable[Any], shows: bool = False
 ) -> T:
     """In a sandbox, if any of the `code` that it calls is a user's. Its files are noted.
 
@@ -38,7 +33,7 @@ def run_apart(
     recorded = partial(_recorded, work, ledger.surroundings())
     (result, trace), printed = once_apart(name, recorded, Machines(isolate=isolate))
     print(printed if shows else "", end="", file=sys.stderr)
-    ledger.note(trace, recipe)
+    ledger.note(trace)
     return result
 
 
@@ -58,6 +53,6 @@ def run_side_by_side(
     return [result for result, _ in found]
 
 
-def _recorded(work: Callable[[], T], surroundings: Surroundings) -> tuple[T, Trace]:
+def _recorded(work: Callable[[], T], surroundings: Surroundings | None) -> tuple[T, Trace]:
     with one_thread(), recording(surroundings) as trace:
         return work(), trace

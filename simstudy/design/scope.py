@@ -6,10 +6,7 @@ from typing import Any
 
 from simstudy.analysis.grid import all_keys
 from simstudy.analysis.rows import is_extreme
-from simstudy.analysis.vocabulary import (
-    EXTREMES,
-    Filter,
-)
+from simstudy.analysis.vocabulary import EXTREMES, Filter
 from simstudy.design.planned import Plan
 from simstudy.errors import InputError, unknown_name
 from simstudy.generators.model import ModelGenerator, with_density

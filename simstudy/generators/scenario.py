@@ -17,7 +17,8 @@ from simstudy.models.composed.uneven import end_to_end
 from simstudy.models.regression import Regression
 from simstudy.numerics.domains import Interval, Simplex
 from simstudy.numerics.space import Space
-from simstudy.settings import number, plain, unknown_key
+from simstudy.settings import number, unknown_key
+from simstudy.validation import plain
 
 MOST_PARAMETERS = 200
 

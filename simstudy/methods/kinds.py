@@ -65,16 +65,10 @@ def _wald_kind(se_name: str, covariance_name: str, needs: Need) -> Kind:
     return Kind(single, joint, needs)
 
 
-def _root_at(
-    maxima: Maxima,
-    statistic: Statistic,
-    places: Sequence[int],
-    values: Array,
-    others: Array | None = None,
-) -> Array:
+def _root_at(maxima: Maxima, statistic: Statistic, places: Sequence[int], values: Array) -> Array:
     roots = np.full(len(maxima.status), np.nan)
     if len(rows := maxima.profiles.fitted):
-        roots[rows] = statistic(maxima.profiles.at(places, values, others))
+        roots[rows] = statistic(maxima.profiles.at(places, values))
     return roots
 
 

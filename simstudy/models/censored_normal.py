@@ -11,11 +11,7 @@ import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
-from simstudy.models.censoring import (
-    CENSORED_NORMAL,
-    censored_information,
-    censored_moments,
-)
+from simstudy.models.censoring import CENSORED_NORMAL, censored_information, censored_moments
 from simstudy.numerics.domains import Positive, Real
 
 

@@ -13,11 +13,7 @@ import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.models.base import Known, Matrix, Model, Size, Values
-from simstudy.models.censoring import (
-    CENSORED_NORMAL,
-    censored_information,
-    censored_moments,
-)
+from simstudy.models.censoring import CENSORED_NORMAL, censored_information, censored_moments
 from simstudy.numerics.domains import Interval, NonNegative, Positive, Real
 from simstudy.numerics.linalg import dot, inverse
 from simstudy.numerics.special import normal_nodes

@@ -17,11 +17,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from simstudy.provenance.places import (
-    file_digest,
-    is_installed,
-    is_users_namespace,
-)
+from simstudy.provenance.places import file_digest, is_installed, is_users_namespace
 from simstudy.provenance.surroundings import Surroundings, entered
 
 UNSTEADY = "changed while it was in use"

@@ -10,11 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from simstudy.provenance.places import (
-    is_installed,
-    is_users,
-    under_marked,
-)
+from simstudy.provenance.places import is_installed, is_users, under_marked
 
 
 @dataclass(frozen=True)

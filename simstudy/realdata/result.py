@@ -85,10 +85,10 @@ class Fit:
                 f"Drawing the figures failed ({type(error).__name__}: {error}). The tables are "
                 f"safe in {path}, and report=false skips the figures."
             ) from error
-        for picture in drawn:
-            write_atomically(path / f"figures/{picture.name}.png", picture.png)
-            write_atomically(path / f"figures/{picture.name}.pdf", picture.pdf)
-        return [path / f"figures/{picture.name}.png" for picture in drawn]
+        files = {path / name: own for picture in drawn for name, own in picture.files.items()}
+        for file, content in files.items():
+            write_atomically(file, content)
+        return [file for file in files if file.suffix == ".png"]
 
     def __repr__(self) -> str:
         return printable("\n".join(text for text, _ in self.lines))

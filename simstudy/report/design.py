@@ -19,12 +19,7 @@ from simstudy.numerics.wald import alpha_of
 from simstudy.phrases import counted, key_text, listed
 from simstudy.records import CellRecord, Estimand
 from simstudy.report.table import Table
-from simstudy.report.tables import (
-    MAIN_MEASURES,
-    main_measures,
-    measured_names,
-    pseudo_true_note,
-)
+from simstudy.report.tables import MAIN_MEASURES, main_measures, measured_names, pseudo_true_note
 
 _LONG = re.compile(r"\d+\.\d{10,}")
 

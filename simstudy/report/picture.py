@@ -10,3 +10,7 @@ class Picture:
     caption: str
     png: bytes
     pdf: bytes
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {f"figures/{self.name}.png": self.png, f"figures/{self.name}.pdf": self.pdf}

@@ -15,6 +15,7 @@ from typing import Any
 from simstudy.errors import InputError
 from simstudy.spec.keys import BY_NAME, MAX_CELLS, PROSE, Sweep, refuse_separators
 from simstudy.spec.locations import YAML_SUFFIXES
+from simstudy.spec.problems import Problems
 from simstudy.validation import as_number
 from simstudy.yamlfile import MAX_DEPTH, is_label
 
@@ -59,17 +60,14 @@ class Glob:
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     """A comma list or range() becomes a Sweep. The last mention of a key wins; + is optional."""
     values: dict[str, Any] = {}
-    problems: list[str] = []
+    problems = Problems()
     for argument in arguments:
-        try:
+        with problems.gathering():
             key, value = _override(argument)
             if isinstance(value, RemovedIf) and key in values:
                 value = value.confirm(key, [values[key]])
             values[key] = value
-        except InputError as error:
-            problems += error.args
-    if problems:
-        raise InputError(*problems)
+    problems.raise_any()
     return values
 
 

@@ -31,3 +31,7 @@ def this_run(command: str) -> dict[str, Any]:
         "platform": f"{platform.system()} {platform.machine()}",
         "versions": dict(versions()),
     }
+
+
+def first_manifest(command: str) -> dict[str, Any]:
+    return {"format": FORMAT, **this_run(command), "resumed": []}

@@ -1,7 +1,6 @@
 """The law that theory gives to the maximum of a likelihood, on data from a generator."""
 
 from dataclasses import dataclass, replace
-from math import isfinite
 
 import numpy as np
 
@@ -36,6 +35,20 @@ class Law:
     no_law: str = ""
     relative_mcse: float = 0.0
     draws: float = np.inf
+
+    def describing(
+        self, estimand: Estimand, n: int, variance: float, believed: float, target_mcse: float
+    ) -> Estimand:
+        """With its variances for one observation, unless the law has nothing to say of it."""
+        if not 0 < variance < np.inf:
+            return estimand
+        return replace(
+            estimand,
+            variance=variance / n,
+            variance_mcse=self.relative_mcse * variance / n,
+            target_mcse=target_mcse,
+            model_variance=believed / n,
+        )
 
 
 def law_of(generating: Scenario, fitted: Scenario, likelihood: Likelihood, n: int) -> Law:
@@ -121,14 +134,6 @@ def estimands_of(likelihood: Likelihood, law: Law, n: int) -> list[Estimand]:
         for covariance in (law.covariance, law.model_covariance)
     )
     return [
-        replace(
-            estimand,
-            variance=variance / n,
-            variance_mcse=law.relative_mcse * variance / n,
-            target_mcse=(variance / law.draws) ** 0.5,
-            model_variance=model_variance / n,
-        )
-        if isfinite(variance) and variance > 0  # else the delta method has nothing to say
-        else estimand
+        law.describing(estimand, n, variance, model_variance, (variance / law.draws) ** 0.5)
         for estimand, variance, model_variance in zip(estimands, variances, believed, strict=True)
     ]

@@ -57,19 +57,13 @@ class FitLaw:
 
     def estimands(self, n: int) -> list[Estimand]:
         wrong = Assumption.RIGHT_MODEL in self.law.broken
-        found = []
-        for j, name in enumerate(self.names):
-            estimand = Estimand(name, float(self.law.theta[j]), pseudo_true=wrong)
-            if (variance := float(self.variance[j]) / n) > 0:
-                estimand = replace(
-                    estimand,
-                    variance=variance,
-                    variance_mcse=self.law.relative_mcse * variance,
-                    target_mcse=float(self.theta_mcse[j]),
-                    model_variance=float(self.model_variance[j]) / n,
-                )
-            found.append(estimand)
-        return found
+        rows = np.column_stack(
+            [self.law.theta, self.variance, self.model_variance, self.theta_mcse]
+        )
+        return [
+            self.law.describing(Estimand(name, target, pseudo_true=wrong), n, *rest)
+            for name, (target, *rest) in zip(self.names, rows.tolist(), strict=True)
+        ]
 
 
 @remembered

@@ -13,10 +13,7 @@ from simstudy.analysis.explanations.suspect import (
     normal_distance,
     without_interval,
 )
-from simstudy.analysis.montecarlo import (
-    SAME_ESTIMATE,
-    quartile_range,
-)
+from simstudy.analysis.montecarlo import SAME_ESTIMATE, quartile_range
 from simstudy.analysis.wording import rounded, share_of_fits, short
 from simstudy.arrays import Array
 from simstudy.phrases import listed

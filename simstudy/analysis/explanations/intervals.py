@@ -11,11 +11,7 @@ from simstudy.analysis.explanations.suspect import (
     fits_on_edge,
     without_interval,
 )
-from simstudy.analysis.montecarlo import (
-    Measured,
-    share_of,
-    variance_of,
-)
+from simstudy.analysis.montecarlo import Measured, share_of, variance_of
 from simstudy.analysis.wording import percent, rounded, share_of_fits, short
 
 

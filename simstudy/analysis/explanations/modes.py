@@ -4,9 +4,7 @@ import numpy as np
 
 from simstudy.analysis.checks import FEWEST_ESTIMATES
 from simstudy.analysis.explanations.suspect import Explanation, Suspect, below_target
-from simstudy.analysis.montecarlo import (
-    variance_of,
-)
+from simstudy.analysis.montecarlo import variance_of
 from simstudy.analysis.wording import rounded, share_of_fits
 from simstudy.arrays import Array
 

@@ -9,10 +9,7 @@ import numpy as np
 from scipy import special
 
 from simstudy.analysis.checks import FEWEST_ESTIMATES, Check
-from simstudy.analysis.montecarlo import (
-    Measured,
-    distance_of,
-)
+from simstudy.analysis.montecarlo import Measured, distance_of
 from simstudy.analysis.sample import Sample
 from simstudy.arrays import Array
 from simstudy.numerics.wald import critical_value

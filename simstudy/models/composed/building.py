@@ -28,8 +28,8 @@ from simstudy.models.composed.keys import (
 )
 from simstudy.models.composed.predicted import to_predictor
 from simstudy.numerics.domains import Interval, Real
-from simstudy.settings import converted, number, plain, unknown_key
-from simstudy.validation import as_number
+from simstudy.settings import converted, number, unknown_key
+from simstudy.validation import as_number, plain
 
 KEYS = (
     *("family", "link", "formula", "formulas", "covariates", "beta", "mean", "fixed"),

@@ -5,16 +5,7 @@ from matplotlib.axes import Axes
 
 from simstudy.analysis.wording import short
 from simstudy.realdata.examination import Examination, as_in_a_worker
-from simstudy.report.figures.style import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    Plate,
-    fitted,
-    grid,
-    legend,
-)
+from simstudy.report.figures.style import BLUE, GREEN, GREY, ORANGE, Plate, fitted, grid, legend
 
 MOST_PANELS = 12
 POINTS = 40

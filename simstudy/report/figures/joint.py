@@ -4,15 +4,7 @@ import numpy as np
 
 from simstudy.analysis.wording import short
 from simstudy.report.figures.panels import Panel, PanelFigure, Track
-from simstudy.report.figures.style import (
-    BLUE,
-    INK,
-    RED,
-    fitted,
-    points,
-    thinned,
-    view,
-)
+from simstudy.report.figures.style import BLUE, INK, RED, fitted, points, thinned, view
 
 MOST_POINTS = 1500
 CAPTION = (
