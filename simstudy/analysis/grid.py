@@ -163,6 +163,7 @@ def analyse_results(
                     }
                 baseline = baseline or by_topic
                 scores += scores_of(cell, by_topic, alone=not rivals.records[1:])
+                del samples, by_topic  # before the next cell is read
             contests += contests_of(scores)
         cells = [analysed[id(record)] for record in results.cells]
         series = [analyse_series(group, rules.bands) for group in grouped(cells, _same_series)]
