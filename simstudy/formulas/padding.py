@@ -27,7 +27,7 @@ class Padded:
 def width_for(counts: Array) -> Array:
     """8, 12, 16, 24, 32, 48, …"""
     unit = np.maximum(2 ** np.frexp(counts - 1)[1].astype(int) // 4, 4)
-    return np.maximum(-(-counts // unit) * unit, 8)
+    return np.asarray(np.maximum(-(-counts // unit) * unit, 8))
 
 
 def padded(reader: Reader, stacks: Iterable[tuple[Array, Named]]) -> Iterator[Padded]:

@@ -155,8 +155,10 @@ class Weighed:
         squares = fit.squares if squares is None else squares
         log_dets = fit.log_det_v + fit.log_det_x if restricted else fit.log_det_v
         if precision is None:
-            return np.add(log_dets, df * (1 + np.log(squares / df)))
-        return np.add(log_dets, precision * squares - df * np.log(precision))
+            deviance: Array = log_dets + df * (1 + np.log(squares / df))
+        else:
+            deviance = log_dets + precision * squares - df * np.log(precision)
+        return deviance
 
     def slopes(self, directions: Array, restricted: bool, precision: Array) -> "Slopes":
         """At a fixed precision, with the best coefficients for each Δ."""
@@ -179,7 +181,8 @@ class Weighed:
         def halved(restricted: bool, along: Array, pairs: Array) -> Array:
             mixed = traces(directions, over_clusters(along))
             first = np.concatenate([self.df(restricted)[:, None], mixed], axis=1)
-            return np.concatenate([first[:, None], np.dstack([mixed, pairs])], axis=1) / 2
+            whole: Array = np.concatenate([first[:, None], np.dstack([mixed, pairs])], axis=1) / 2
+            return whole
 
         taken, pairs = self.quadratic(bread), paired_traces(directions, precisions, precisions)
         lost = 2 * paired_traces(directions, precisions, taken)

@@ -96,7 +96,8 @@ def growth(contrasts: Array, bread: Array, falls: Array) -> Array:
     """(R, c, m): the slopes of the logarithms of the contrasts' variances, at a fixed σ."""
     reach = times(contrasts, bread)
     rises = np.vecdot(times(reach[:, None], falls), reach[:, None]).mT
-    return np.divide(rises, np.vecdot(reach, contrasts)[:, :, None])
+    slopes: Array = rises / np.vecdot(reach, contrasts)[:, :, None]
+    return slopes
 
 
 @dataclass

@@ -6,10 +6,10 @@ is traced, on one data set of one cluster, and each sum `over_clusters` becomes 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import cache
 from itertools import count, islice
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from simstudy.compiler.plan import Plan
 from simstudy.compiler.traced import Traced, each, traced
 from simstudy.compiler.tracing import trace
 from simstudy.numerics.space import Space
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ def over_clusters(values: Array) -> Array:
     return np.asarray(values.sum(axis=-1))
 
 
-def fused(function: F) -> F:
+def fused(function: Callable[..., Sequence[Any]]) -> Callable[..., tuple[Array, ...]]:
     """Its arrays have a first axis of data sets, and it gives a tuple of such, without clusters.
 
     The result takes `rows` first: for each data set, its place in the arguments `ByCluster`.
@@ -59,7 +57,6 @@ def fused(function: F) -> F:
         layout = tuple((str(j), "d", ()) for j in range(size))
         return Kernel(Plan(outputs, layout, summed=True)), [nodes.shape[1:] for nodes in results]
 
-    @wraps(function)
     def call(rows: Array | None, *arguments: Any) -> tuple[Array, ...]:
         kernel, shapes = compiled(tuple(map(_form, arguments)))
         series = (
@@ -77,7 +74,7 @@ def fused(function: F) -> F:
             for shape, end in zip(shapes, ends, strict=True)
         )
 
-    return call  # type: ignore[return-value]
+    return call
 
 
 def _form(argument: Any) -> Any:

@@ -15,6 +15,8 @@ from simstudy.mixed.descent import Bottoms, Surface, descend
 from simstudy.mixed.reduction import Reduced
 from simstudy.mixed.search import lowest
 from simstudy.mixed.small import times
+from simstudy.numerics.linalg import diagonal
+from simstudy.records import Status
 
 ITSELF, SQUARE, SINE, COSINE = range(1, 5)  # of a coordinate, as a factor of an entry; 0 is none
 
@@ -93,10 +95,12 @@ def held_minimum(
     first = leading(effects, values)
     assert first is not None
     order, count = [*first, *(a for a in range(len(effects.names)) if a not in first)], len(of_z)
+    is_lost = ~(diagonal(of_z) > 0).all(axis=1)  # where the effects' columns are collinear
+    of_z = np.where(is_lost[:, None, None], np.eye(len(order)), of_z)
     lengths = np.sqrt(np.square(of_z[:, :, order]).sum(axis=1))
     frame = np.linalg.qr(of_z[:, :, order])[0]
     frame[:, :, : len(first)] = (of_z[:, :, order] / lengths[:, None])[:, :, : len(first)]
-    own = times(frame.mT, near[0])
+    own = np.nan_to_num(times(frame.mT, near[0]), posinf=0, neginf=0)
     covariance = times(own, own.mT)
     ridge = 0.01 + 1e-12 * np.trace(covariance, axis1=1, axis2=2)
     triangle = np.linalg.cholesky(covariance + ridge[:, None, None] * np.eye(len(order)))
@@ -112,7 +116,8 @@ def held_minimum(
     cosines = np.zeros((count, len(first), len(first)))
     for a, effect in enumerate(first):
         if (sd := values.get(effects.sds[effect])) is not None:
-            length, parts = sd * np.sqrt(precision) / lengths[:, a], {0: ITSELF} if scales else {}  # type: ignore[arg-type]
+            assert precision is not None
+            length, parts = sd * np.sqrt(precision) / lengths[:, a], {0: ITSELF} if scales else {}
         else:  # as a square, it keeps the sign of its correlations
             length, parts = np.ones(count), {len(start): SQUARE}
             changes.append({len(start): np.sqrt(rests[:, a, 0]) / 10})
@@ -120,7 +125,8 @@ def held_minimum(
             start.append(np.sqrt(rests[:, a, 0]))
         left = np.ones(count)
         for b in np.flatnonzero(is_entry[a, :a]):
-            name = effects.correlations[effects.pairs.index(tuple(sorted((effect, first[b]))))]
+            pair = min(effect, first[b]), max(effect, first[b])
+            name = effects.correlations[effects.pairs.index(pair)]
             if name in values:
                 gap = values[name] - np.vecdot(cosines[:, a], cosines[:, b])
                 cosines[:, a, b] = np.where(np.abs(gap) < 1e-14, 0, gap / cosines[:, b, b])
@@ -136,7 +142,7 @@ def held_minimum(
 
     places = np.argwhere(is_entry)
     basis = np.zeros((count, scales + len(places), len(order), len(order)))
-    basis[:, scales + np.arange(len(places)), *places.T] = 1
+    basis[:, scales + np.arange(len(places)), places[:, 0], places[:, 1]] = 1
     functions = [[parts.get(j, 0) for j in range(len(start))] for _, parts in entries]
     surface = Held(
         reduced,
@@ -144,14 +150,15 @@ def held_minimum(
         times(np.linalg.inv(frame).mT[:, None], basis),
         precision,
         scales,
-        constants=np.column_stack([constant for constant, _ in entries]),
+        constants=np.where(is_lost, np.nan, [constant for constant, _ in entries]).T,
         functions=np.array(functions, int),
     )
     free = places[places[:, 0] >= len(first)]
     starts = [np.column_stack([*start, triangle[:, *free.T]])]
     if not starts[0].size:
-        rows, zeros = np.arange(count), np.zeros(count, np.int8)
-        return surface, Bottoms(starts[0], surface.at(rows, starts[0])[0], zeros, zeros)
+        deviance = surface.at(np.arange(count), starts[0])[0]
+        status = np.where(np.isfinite(deviance), Status.CONVERGED, Status.NO_MAXIMUM)
+        return surface, Bottoms(starts[0], deviance, status, np.zeros(count, np.int32))
     for change in filter(None, changes):
         starts.append(starts[0].copy())
         for j, value in change.items():

@@ -8,6 +8,7 @@ import numpy as np
 from simstudy.arrays import Array
 from simstudy.mixed.criterion import Weighed
 from simstudy.mixed.fit import MixedFit
+from simstudy.mixed.held import leading
 from simstudy.mixed.small import times
 from simstudy.records import Status
 
@@ -35,6 +36,8 @@ def at_spread(fit: MixedFit, rows: Array, name: str, values: Array) -> Array:
         factor = np.sqrt(values)[:, None, None] * design.scaling.to_z[rows]
         weighed = Weighed(design.reduced, factor, rows)
         return _excess(fit, rows, weighed.deviance(fit.restricted, fit.precision[rows]))
+    if leading(design.effects, [*design.known, name]) is None:
+        return np.full(len(rows), np.nan)
     found = fit.least(rows, design.reduced.take(rows), {name: values})[1]
     return _excess(fit, rows, found.deviance, found.status)
 

@@ -36,7 +36,8 @@ def cluster_scores(
 def _pulls(weighed: Weighed, residual: Array, precision: Array) -> Array:
     """(R, q, q, G): twice each cluster's score by the entries of Δ."""
     loadings = times((residual * np.sqrt(precision)[:, None])[:, None, None], weighed.loadings)
-    return np.subtract(loadings * loadings.swapaxes(1, 2), weighed.precisions)
+    pulls: Array = loadings * loadings.swapaxes(1, 2) - weighed.precisions
+    return pulls
 
 
 @dataclass(frozen=True)

@@ -35,14 +35,15 @@ def flat(matrices: Array) -> Array:
 
 def traces(directions: Array, matrices: Array) -> Array:
     """(R, m): tr(Eⱼ·M), for symmetric (R, m, q, q) and (R, q, q)."""
-    return np.vecdot(flat(directions), flat(matrices)[:, None])
+    found: Array = np.vecdot(flat(directions), flat(matrices)[:, None])
+    return found
 
 
 def cross_sums(left: Array, right: Array) -> Array:
     """(R, …, G) twice, to the sum over clusters of each entry's product with each."""
     rows, columns = (own.reshape(len(own), -1, own.shape[-1]) for own in (left, right))
     if isinstance(rows, Traced):
-        sums = over_clusters(rows[:, :, None] * columns[:, None])
+        sums: Array = over_clusters(rows[:, :, None] * columns[:, None])
     else:
         sums = np.ascontiguousarray(rows) @ np.ascontiguousarray(columns).mT
     return sums.reshape(*left.shape[:-1], *right.shape[1:-1])
