@@ -1,5 +1,7 @@
 """Normal draws: the quantiles of `rng.random`'s numbers, at a third of the ziggurat's cost."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -65,21 +67,33 @@ def _draw(state: Array, draws: Array, steps: Array) -> None:
     places, tails, logs = np.empty(RUN, int), np.empty(RUN), np.empty(RUN)
     for start in range(0, len(draws), RUN):
         run, count = draws[start : start + RUN], 0
-        for i in range(len(run)):
-            steps[i] = next_bits(state) if len(state) else int(run[i] / STEP) << 11
-            places[count] = i
-            count += (steps[i] + TAIL_BITS) >> 1 < TAIL_BITS
+        if len(state):  # outside the loop, so that the state stays in registers
+            for i in range(len(run)):
+                count = _noted(next_bits(state), i, steps, places, count)
+        else:
+            for i in range(len(run)):
+                count = _noted(int(run[i] / STEP) << 11, i, steps, places, count)
         for i in range(len(run)):
             q = _centred(steps[i])
             run[i] = q * _ratio(CENTRE, 0.180625 - q * q)
         for j in range(count):
-            logs[j] = 0.5 - abs(_centred(steps[places[j]]))
+            tails[j] = _centred(steps[places[j]])
+        logs[:count], far = 0.5 - abs(tails[:count]), 0
         np.log(logs[:count], out=logs[:count])
         for j in range(count):
-            tails[j] = _ratio(TAIL, np.sqrt(-logs[j]) - 1.6)
+            tails[j] = np.copysign(_ratio(TAIL, np.sqrt(-logs[j]) - 1.6), tails[j])
+            far += logs[j] < -25
+        for j in range(count if far else 0):
+            if logs[j] < -25:
+                tails[j] = np.copysign(_ratio(FAR_TAIL, np.sqrt(-logs[j]) - 5), tails[j])
         for j in range(count):
-            size = tails[j] if logs[j] >= -25 else _ratio(FAR_TAIL, np.sqrt(-logs[j]) - 5)
-            run[places[j]] = np.copysign(size, _centred(steps[places[j]]))
+            run[places[j]] = tails[j]
+
+
+def _noted(bits: Any, i: int, steps: Array, places: Array, count: int) -> int:
+    """Stores the bits, and gives the number of draws in the tails so far."""
+    steps[i], places[count] = bits, i
+    return count + int((steps[i] + TAIL_BITS) >> 1 < TAIL_BITS)
 
 
 def _centred(bits: int) -> float:
