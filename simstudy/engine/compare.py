@@ -90,5 +90,6 @@ def _tolerance(name: str, values: Array) -> Array:
         return _TOLERANCE * size
     columns = (column[np.isfinite(column)] for column in values.reshape(len(values), -1).T)
     spread = [np.median(np.abs(c - np.median(c))) if len(c) else 0 for c in columns]
-    tolerance: Array = _TOLERANCE * np.array(spread) + 1e-7 * size
+    share = _TOLERANCE if name.endswith("p_value") else 1e-7  # a far tail magnifies any change
+    tolerance: Array = _TOLERANCE * np.array(spread) + share * size
     return tolerance

@@ -20,7 +20,7 @@ from simstudy.theory.regularity import likelihood_of, of_rows
 TRIALS = {True: ((8, 200), 9), False: ((8, 60), 5)}
 LONGEST_CLIMB = 60
 SIZE = 5  # observations for each parameter: small samples have the most modes
-MOST_DOUBLINGS, MORE_TRIALS = 4, 500  # of that size, where it shows several; and of data sets then
+LARGEST, MORE_TRIALS = 320, 500  # where those have several: a larger size, and more data sets
 
 
 class Modes(IntEnum):
@@ -43,7 +43,7 @@ def with_modes(
         (of_rows(generating), of_rows(fitted)),
     )
     modes = _modes(*scenarios, size)
-    doublings = min((n // (2 * size)).bit_length() - 1, MOST_DOUBLINGS)
+    doublings = (min(n // 2, LARGEST) // size).bit_length() - 1
     if is_rare := modes is Modes.MANY and doublings > 0 and likelihood.smooth:
         modes = _modes(*scenarios, size << doublings)
     one_mode, has_copies = modes < Modes.MANY, modes is Modes.COPIES
