@@ -33,7 +33,6 @@ ROUGH = 1e-3  # where no grid is that good, as at a kink in y; simulation is wor
 # The first suits a law like the normal on the line, or like the gamma on a half-line.
 Shapes = list[tuple[int, float, float, float, float]]
 FIRST_GRIDS: list[Shapes] = [[(26, 5, -9.5, 9.5, 0)], [(48, 1.5, -27, 9, 2)], []]  # by finite ends
-CUT_OFF = (56, 1.5, -60, 6.5, 1)  # before those, for a normal law that an atom ends
 LATER_GRIDS: Shapes = [
     (64, 1.5, -300, 300, 0),
     (128, 3, -60, 60, 0),
@@ -230,8 +229,7 @@ class _Grid:
 
 def _grids(support: Support) -> list[_Grid]:
     if not support.whole:
-        first = FIRST_GRIDS[ends := int(np.isfinite([support.low, support.high]).sum())]
-        first = [CUT_OFF, *first] if support.atoms and ends == 1 else first
+        first = FIRST_GRIDS[int(np.isfinite([support.low, support.high]).sum())]
         return [_Grid(support, *grid) for grid in first + LATER_GRIDS]
     sizes = (int(min(size, support.high - support.low + 1)) for size in LATTICES)
     return [_Grid(support, size) for size in dict.fromkeys(sizes)]

@@ -110,6 +110,18 @@ def test_a_density_without_a_trace_gives_the_linear_mixed_model(nodes, unit):
         assert ours[column].to_numpy() == pytest.approx(linear[column], rel=1e-4)
 
 
+def test_clusters_of_zeros_make_no_false_maximum():
+    """Their integrands have flat tops, whose curvature says nothing of their width."""
+    model = GROUPED | {"groups": {"g": {"size": 3}}, "random": {"g": {"sd": 1.5}}}
+    fits = []
+    for nodes in (15, 61):
+        one = cell(12, {"name": "mle", "nodes": nodes}, family="zero_inflated_poisson", **model)
+        with np.errstate(all="ignore"):
+            data = one.fitting.reader.prepared(drawn(one, 300))
+            fits.append(one.estimator.fit(one.likelihood, data).estimate)
+    assert (np.abs(fits[0] - fits[1]) < 0.1 * fits[1].std(axis=0)).all()
+
+
 def test_the_order_and_the_labels_change_nothing():
     data, keys = frame(family="poisson"), {"formula": GROUPED["formula"], "family": "poisson"}
     shuffled = data.assign(g=[f"site {7 * g % 12}" for g in data.g]).sample(frac=1, random_state=1)
