@@ -5,7 +5,7 @@ how the others follow it. A test moves it to a value, and a limit to where the d
 Whatever doesn't settle quickly is NaN, and left to the climbs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,7 @@ class Shortcuts:
     theta: Array  # (F, p)
     heights: Array  # (F,)
     covariance: Array  # (F, p, p)
+    _bends: list[Array] = field(default_factory=list, init=False)  # of the ridges, once seen
 
     longest = 25.0  # a first step's squared length, in standard errors
     floor = -np.inf  # of the last coordinate
@@ -59,7 +60,10 @@ class Shortcuts:
         low = self._settled(u[:, None] - way, tops, -z)[0]
         # A skew moves both limits the same way.
         start = np.where(low[..., -1:] > self.floor, low + 2 * way, u[:, None] + way)
-        ends = np.einsum("sfjj->sfj", [low, self._settled(start, tops, z)[0]])
+        points = np.array([low, self._settled(start, tops, z)[0]])
+        ways = ((ends := np.einsum("sfjj->sfj", points)) - u)[..., None]
+        bends = ((points - u[:, None] - ways * slopes) / ways**2).mean(axis=0)
+        self._bends[:] = [] if np.isfinite(self.floor) else [np.nan_to_num(bends)]
         is_astray = np.array([ends[0] > u, ends[1] < u])
         return np.where(is_astray, np.nan, [self._values(end) for end in ends])
 
@@ -67,7 +71,8 @@ class Shortcuts:
         """(F, p): with each parameter in turn held at its element of `values`."""
         (u, slopes, _), held = self._ridges, self._places(np.tile(values, (len(self.rows), 1)))
         held[~(np.abs(held) < self._space.edge)] = np.nan
-        start = u[:, None] + self._within_reach((held - u)[..., None] * slopes)
+        way = (held - u)[..., None]
+        start = u[:, None] + self._within_reach(way * (slopes + way * sum(self._bends)))
         heights = self._settled(start, held.ravel(), 0.0)[1]
         return np.asarray(2 * (self.heights[:, None] - heights))
 

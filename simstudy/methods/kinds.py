@@ -117,8 +117,6 @@ def _inverted_kind(
         z = float(critical_value(level))
         low, high, roots = np.full((3, *maxima.inference.estimate.shape), np.nan)
         size = maxima.likelihood.space.size if maxima.has_estimate.any() else 0
-        if size and root_for is _plain_root:
-            roots[:, :size] = maxima.profiles.roots(nulls[:size])
         for j in range(size):
             root = root_for(maxima, [j], z, with_limits)
             if with_limits:
@@ -130,6 +128,8 @@ def _inverted_kind(
                 low[:, j], high[:, j] = found.low, found.high
             if root_for is not _plain_root and not np.isnan(nulls[j]):
                 roots[:, j] = _root_at(maxima, root, [j], nulls[[j]])
+        if size and root_for is _plain_root:  # last, as the limits show where to start
+            roots[:, :size] = maxima.profiles.roots(nulls[:size])
         return low, high, 2 * ndtr(-np.abs(roots))
 
     def joint(maxima: Maxima, places: Sequence[int], nulls: Array) -> Array:
