@@ -30,7 +30,7 @@ def aliasings(data: Named, names: Sequence[str]) -> dict[int, Aliasing]:
     if not names:
         return {}
     # A few rows usually show it.
-    few = 32 * (1 + len(names) // 9)
+    few = 8 * (len(names) // 3 + 1)
     glance = Named(**{name: array[:, :few] for name, array in vars(data).items()})
     if len(rows := _unclear(glance, names)):
         rows = rows[_unclear(take(data, rows), names)]

@@ -51,7 +51,7 @@ class Design:
         """(R, n) for each coefficient. A plain covariate is its own column, and isn't copied."""
         values = {factor.name: factor.value(data) for factor in self.formula.factors}
         made = {p: p.column(values[p.factor.name]) for _, own in self.parts.values() for p in own}
-        ones, columns = np.broadcast_to(True, next(iter(data.values())).shape), {}
+        ones, columns = _ones(next(iter(data.values())).shape), {}
         for name, (scale, parts) in self.parts.items():
             column = reduce(_times, [made[part] for part in parts] or [ones])
             columns[name] = column if scale == 1 else scale * column
@@ -62,6 +62,11 @@ class Design:
         if any(isinstance(each, dict) or each.dtype.kind == "U" for each in offsets):
             raise InputError("An offset must be one column of numbers.")
         return reduce(np.add, (np.asarray(o, float) for o in offsets)) if offsets else None
+
+
+@lru_cache(maxsize=64)
+def _ones(shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(True, shape)
 
 
 def _times(left: Array, right: Array) -> Array:
