@@ -2,7 +2,7 @@
 
 import dataclasses
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cache, lru_cache
 from importlib import import_module
 from types import NoneType, UnionType
@@ -13,6 +13,7 @@ from typing import (
     Self,
     TypeVar,
     Union,
+    cast,
     get_args,
     get_origin,
     get_type_hints,
@@ -69,7 +70,7 @@ class Configurable:
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], prefix: str) -> Self:
         """Build from config values, reporting every bad one under its key `prefix.name`."""
-        hints, fields = _hints(cls), cls.setting_fields()
+        hints, fields = _hints(cast(Hashable, cls)), cls.setting_fields()
         defaults = {key: value for key, value in cls.default_values().items() if key in fields}
 
         def read(name: str, value: Any) -> tuple[str, Any]:
@@ -81,7 +82,7 @@ class Configurable:
 
 
 @lru_cache(maxsize=64)
-def _hints(owner: type) -> Mapping[str, Any]:
+def _hints(owner: Any) -> Mapping[str, Any]:
     try:
         return get_type_hints(owner, include_extras=True)
     except NameError:  # postponed annotations of a user's class, which only its file can read

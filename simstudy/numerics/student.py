@@ -29,10 +29,10 @@ BEND = 3.75  # with it Shepherd and Laframboise (1981) map a half-line to (−1,
 def two_tails(t: Array, df: Array | float) -> Array:
     """P(|T| > |t|), to a relative error that is only that of rounding t."""
     shape = np.broadcast_shapes(np.shape(t), np.shape(df))
-    half, tails = np.empty(shape), np.empty(shape)
-    half[...] = np.where(np.greater(df, 0), np.minimum(df, AS_NORMAL) / 2, np.nan)
+    halves, tails = np.empty(shape), np.empty(shape)
+    halves[...] = np.where(np.greater(df, 0), np.minimum(df, AS_NORMAL) / 2, np.nan)
     with np.errstate(all="ignore"):
-        ratio, half = np.ravel(np.square(t) / (2 * half)), half.ravel()
+        ratio, half = np.ravel(np.square(t) / (2 * halves)), halves.ravel()
         w = np.log1p(ratio)
         _incomplete_beta(half, ratio, w, np.exp(-half * w), _scaled_erfc(), tails.ravel())
     return tails
@@ -85,7 +85,7 @@ def quantile(share: float, df: Array | float) -> Array:
 @cache
 def _log_quantiles(share: float) -> Array:
     def at(x: Array) -> Array:
-        return np.log(-special.stdtrit(2 * FEWEST_INTERPOLATED / (x + 1), 1 - share))
+        return np.asarray(np.log(-special.stdtrit(2 * FEWEST_INTERPOLATED / (x + 1), 1 - share)))
 
     return _interpolant(at)
 
@@ -100,8 +100,9 @@ def _scaled_erfc() -> Array:
 
 
 def _interpolant(function: Callable[[Array], Array]) -> Array:
-    rough = chebinterpolate(function, DEGREE)  # whose rounding errors a second go takes away
-    return np.asarray(rough + chebinterpolate(lambda x: function(x) - chebval(x, rough), DEGREE))
+    fit: Callable[..., Array] = chebinterpolate
+    rough = fit(function, DEGREE)  # whose rounding errors a second go takes away
+    return np.asarray(rough + fit(lambda x: function(x) - chebval(x, rough), DEGREE))
 
 
 @compiled
