@@ -186,8 +186,10 @@ class Crossing:
         values = {self._tidy(u, (high - low) / 4) for u in low + shares * (high - low)}
         if self.goal.is_whole and not values - {round(self._x(value))}:
             values = {self._tidy(self._u(end(self._x(value))), 1) for end in (floor, ceil)}
-        if (self.is_rough or self._spent > 1.5 * self._needed) and self._in_doubt:
-            values = set(self._in_doubt)
+        if (self.is_rough or self._spent > 1.5 * self._needed) and self._in_doubt is not None:
+            # If all are known, only the bend between them is in doubt, which neighbours tell.
+            beside = np.clip([floor(self._x(low)) - 1, ceil(self._x(high)) + 1], *self.goal.between)
+            values = set(self._in_doubt) or values | set(map(int, beside))
         return sorted(values), count
 
     @property
