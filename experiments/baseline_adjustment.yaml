@@ -67,5 +67,6 @@ figures:
     measure: rejection_rate
     where: {model.beta.trt: 0.5}
     x: scenario
+    styles: {rejection_rate: points}
     colour: estimator
     ylabel: power

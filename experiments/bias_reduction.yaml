@@ -54,6 +54,7 @@ figures:
   dispersion:
     title: Estimates of the dispersion
     plots:
-      - {measure: bias, where: {parameter: dispersion}, x: estimator, guide: 0, ylabel: bias}
+      - {measure: bias, where: {parameter: dispersion}, x: estimator, guide: 0, ylabel: bias,
+         styles: {bias: points}}
       - {measure: too_small, where: {parameter: dispersion}, x: estimator, guide: 0.5,
-         ylabel: share that are too small}
+         ylabel: share that are too small, styles: {too_small: points}}

@@ -35,5 +35,6 @@ figures:
     caption: Bars are 99% Monte Carlo intervals, and the dashed line is the nominal level.
     measure: rejection_rate
     x: estimator
+    styles: {rejection_rate: points}
     guide: 0.05
     ylabel: type I error

@@ -63,6 +63,8 @@ figures:
     caption: Bars are 99% Monte Carlo intervals, and the dashed line is the nominal level.
     measure: [wald_rejection_rate, hc0_rejection_rate, hc1_rejection_rate, hc2_rejection_rate, hc3_rejection_rate]
     x: scenario
+    styles: {wald_rejection_rate: points, hc0_rejection_rate: points, hc1_rejection_rate: points,
+             hc2_rejection_rate: points, hc3_rejection_rate: points}
     guide: 0.05
     ylabel: type I error
     labels: {wald_rejection_rate: conventional, hc0_rejection_rate: HC0, hc1_rejection_rate: HC1,

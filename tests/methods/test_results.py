@@ -352,8 +352,8 @@ def test_a_comparison_quotes_the_bias_that_it_judged(run):
     estimators = {"right": "mle", "wrong": {"name": "mle", "assume": "exponential"}}
     study = run(model="gamma", n=20, replicates=200, estimators=estimators)
     text = " ".join(str(study).split())
-    assert "Bias about each method's own target" in text
-    quoted = float(re.search(r"For right.*? it \w+ ([\d.]+) ", text)[1])
+    assert "Bias for rate about each method's own target" in text
+    quoted = float(re.search(r"For right.*? the bias \w+ ([\d.]+) ", text)[1])
     sharp = study.summary.query("estimator == 'right' and measure == 'bias_controlled'").value
     assert min(abs(sharp - quoted)) < 0.006
 

@@ -76,7 +76,7 @@ def test_the_report_fits_a_desktop_and_a_phone(study, tmp_path):
     assert (tmp_path / "report.html").stat().st_size < 5e6
     for width, found in zip(WIDTHS, measure_in_browser(tmp_path), strict=True):
         assert found["overflow"] == found["loaded"] == 0
-        assert len(found["images"]) >= 7
+        assert len(found["images"]) == len(list(tmp_path.glob("figures/*.png"))) > 0
         assert all(0.3 * width < image <= width for image in found["images"])
         assert found["raised"]
         assert not (found["hidden"] and study is main_job and width == max(WIDTHS))

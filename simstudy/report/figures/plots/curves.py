@@ -23,7 +23,6 @@ DASHES = {"dashed": "--", "dotted": ":", "points": ""}
 class Line(NamedTuple):
     rows: Sequence[Row]  # by rising x
     x: Array
-    is_named: bool  # whether its places are names, between which a line would mean nothing
 
 
 def hues(facets: Sequence[Facet]) -> list[str]:
@@ -38,7 +37,7 @@ def draw(axes: Axes, facet: Facet, hues: Sequence[str], analysis: Analysis) -> N
     plot, rows = facet.plot, facet.rows
     names = _names_along(rows, plot.x)
     lines = list(islice(_lines(facet, names), MOST_LINES))
-    if names:  # side by side
+    if names and all(_style(plot, row) == "points" for row in rows):  # side by side
         step = min(0.5 / len(lines), 0.12)
         shifts = step * (np.arange(len(lines)) - (len(lines) - 1) / 2)
         lines = [line._replace(x=line.x + at) for line, at in zip(lines, shifts, strict=True)]
@@ -93,7 +92,7 @@ def _lines(facet: Facet, names: Sequence[str]) -> Iterator[Line]:
             places = [names.index(key_text(row.get(plot.x))) for row in rows if names]
             x = np.array(places) if names else column(rows, plot.x)
             order = np.argsort(x, kind="stable")
-            yield Line([rows[index] for index in order], x[order], bool(names))
+            yield Line([rows[index] for index in order], x[order])
 
 
 def _label(plot: Plot, row: Row, hues: Sequence[str]) -> str:
@@ -120,8 +119,7 @@ def _draw_line(axes: Axes, plot: Plot, line: Line, hues: Sequence[str]) -> None:
     colour, uncertain = _colour(plot, first, hues), bool((high > low).any())
     few = len(x) <= MOST_MARKED and (uncertain or len(x) < 5)
     second = first.keys["quantity"] in _sharing_a_colour(plot)[1:]
-    usual = "points" if line.is_named else "dashed" if second else "marked" if few else "line"
-    style = _style(plot, first) or usual
+    style = _style(plot, first) or ("dashed" if second else "marked" if few else "line")
     look: dict[str, Any] = {"color": colour, "label": _label(plot, first, hues)}
     if style == "vertical":
         axes.axvline(x[0], lw=1, ls=":", color=INK, label=look["label"])
@@ -133,8 +131,6 @@ def _draw_line(axes: Axes, plot: Plot, line: Line, hues: Sequence[str]) -> None:
     else:
         marked = style in ("marked", "points") or len(x) == 1
         marker = MARKERS[COLOURS.index(colour)] if marked else ""
-        if second and style == "points":
-            look["markerfacecolor"] = "white"
         axes.plot(x, y, marker=marker, ms=6, ls=DASHES.get(style, "-"), lw=2, **look)
         if uncertain and (style == "points" or len(x) == 1):
             axes.vlines(x, low, high, color=colour, lw=1)
@@ -149,8 +145,8 @@ def _theory(axes: Axes, plot: Plot, lines: Sequence[Line], hues: Sequence[str]) 
     shared = len({theory[0] for _, theory in guides}) == 1
     for line, theory in guides:
         colour = INK if shared else _colour(plot, line.rows[0], hues)
-        shape, size = ("_", 30) if line.is_named or len(theory) == 1 else ("--", 0)
-        axes.plot(line.x, theory, shape, color=colour, lw=1, ms=size, zorder=1)
+        dash = 30 if len(theory) == 1 else 0
+        axes.plot(line.x, theory, "--_", color=colour, lw=1, ms=dash, zorder=1)
     if guides:
         axes.plot([], [], "--", color=INK, lw=1, label=f" {words(plot, 'theory')}")
 
