@@ -188,8 +188,9 @@ class Crossing:
             values = {self._tidy(self._u(end(self._x(value))), 1) for end in (floor, ceil)}
         if (self.is_rough or self._spent > 1.5 * self._needed) and self._in_doubt is not None:
             # If all are known, only the bend between them is in doubt, which neighbours tell.
-            beside = np.clip([floor(self._x(low)) - 1, ceil(self._x(high)) + 1], *self.goal.between)
-            values = set(self._in_doubt) or values | set(map(int, beside))
+            first, last = map(int, self.goal.between)
+            beside = {max(floor(self._x(low)) - 1, first), min(ceil(self._x(high)) + 1, last)}
+            values = set(self._in_doubt) or values | beside
         return sorted(values), count
 
     @property
