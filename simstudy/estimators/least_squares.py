@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -71,6 +72,11 @@ def least_squares(data: Named, names: Sequence[str]) -> LeastSquares:
     df = (used - basis.rank).astype(float)
     df[df <= 0] = np.nan
     loglik = (log_weights - used * (np.log(2 * np.pi * squares / used) + 1)) / 2
+    message = np.full(count, None) if (basis.rank < size).any() else None
+    if message is not None:
+        for row in np.flatnonzero(basis.rank < size):
+            lost = compress(names, ~basis.estimable[row])
+            message[row] = f"these data can't tell {', '.join(lost)}"
     return LeastSquares(
         names,
         data,
@@ -80,9 +86,9 @@ def least_squares(data: Named, names: Sequence[str]) -> LeastSquares:
         dispersion=squares / df,
         df=df,
         status=np.where(basis.rank == size, Status.CONVERGED, Status.SINGULAR),
-        loglik=np.where(df > 0, loglik, np.nan),
+        loglik=np.where((df > 0) & basis.estimable.any(axis=1), loglik, np.nan),
         iterations=None,
-        message=None,
+        message=message,
         residuals=residuals,
     )
 

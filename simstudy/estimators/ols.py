@@ -1,12 +1,14 @@
 """Ordinary and weighted least squares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from simstudy.arrays import Named
 from simstudy.errors import InputError
 from simstudy.estimators.coefficients import FitsCoefficients
 from simstudy.estimators.least_squares import LeastSquares, least_squares
+from simstudy.formulas.parsing import Formula
 from simstudy.formulas.prepared import coefficients_in
+from simstudy.models.composed.fitting import Fitting
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class OLS(FitsCoefficients):
         super().__post_init__()
         if self.event is not None:
             raise InputError("ols can't allow for censoring, so it takes no `event`. Use mle.")
+
+    def fitting_of(self, formula: Formula, own: Fitting | None) -> Fitting:
+        fitting = super().fitting_of(formula, own)
+        return replace(fitting, reader=replace(fitting.reader, finds_aliases=False))
 
     def solve(self, data: Named) -> LeastSquares:
         return least_squares(data, coefficients_in(data))

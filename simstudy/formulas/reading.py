@@ -33,6 +33,7 @@ class Reader:
     ordinal: bool = False  # if so, y counts the response's levels from 0. So it does for labels
     levels: Levels = field(default_factory=dict)
     held: Collection[str] = ()  # known coefficients, whose columns may depend on the others
+    finds_aliases: bool = True  # needless for a fit that finds them on its way
 
     @property
     def response(self) -> Factor:
@@ -203,7 +204,7 @@ class Reader:
                 label = self.response.name if name == "y" else name.removeprefix(array_name(""))
                 spoilt = np.flatnonzero(~np.isfinite(array).all(axis=1)).tolist()
                 found |= dict.fromkeys(spoilt, f"{label} is not a finite number in every row")
-        found = self.aliasings(data) | found
+        found = (self.aliasings(data) if self.finds_aliases else {}) | found
         for alike, kind in _alike(len(rows), found, Aliasing()):
             own = data if len(alike) == len(rows) else take(data, alike)
             if isinstance(kind, str):
