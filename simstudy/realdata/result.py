@@ -13,7 +13,6 @@ import pandas as pd
 from simstudy.arrays import Array
 from simstudy.engine.pickling import pickled
 from simstudy.errors import StudyError
-from simstudy.formulas.prepared import coefficients_in
 from simstudy.realdata.examination import Examination, columns_of
 from simstudy.realdata.examiner import Examiner
 from simstudy.records import Status
@@ -112,8 +111,8 @@ def estimates_of(found: Examination) -> pd.DataFrame:
 def _parameters(found: Examination) -> Sequence[str]:
     if found.solution:
         return found.solution.names
-    if found.mixed:  # without a term that repeats others
-        return [*coefficients_in(found.prepared), *found.mixed.others]
+    if found.mixed and found.cell.mixed:  # without a term that repeats others, or is known
+        return [*found.cell.mixed.coefficients(found.prepared), *found.mixed.others]
     return found.likelihood.space.names if found.maxima or found.cell.has_likelihood else []
 
 
