@@ -19,7 +19,7 @@ from simstudy.models.composed.mixed import SD
 from simstudy.native.loops import compiled
 from simstudy.numerics.crossing import LONGEST_BOUNDED_STEP
 from simstudy.numerics.domains import Simplex
-from simstudy.numerics.linalg import inverse, product
+from simstudy.numerics.linalg import inverse, product, short_dot
 from simstudy.numerics.space import Space
 
 CACHED_ENTRIES = 1 << 16
@@ -167,12 +167,15 @@ def _advance(
     for t in range(len(points)):
         u, gradient, hessian, axis = points[t], gradients[t], hessians[t], axes[t]
         for j in range(last + 1):
-            uphill[j], column[j] = _dot(covariances[t, j], gradient), _dot(covariances[t, j], axis)
-        variance, aside = _dot(column, axis), _dot(uphill, axis)
+            uphill[j], column[j] = (
+                short_dot(covariances[t, j], gradient),
+                short_dot(covariances[t, j], axis),
+            )
+        variance, aside = short_dot(column, axis), short_dot(uphill, axis)
         for j in range(last + 1):
             ridge[j] = column[j] / variance
             uphill[j] -= aside * ridge[j]
-        place = _dot(u, axis)
+        place = short_dot(u, axis)
         way = _way(place, heights[t], gradient, hessian, uphill, ridge, targets[t], z)
         is_bound = u[last] + uphill[last] + way * ridge[last] < floor
         if is_bound and axis[last] != 0:
@@ -189,10 +192,10 @@ def _advance(
         if np.isfinite(floor) and abs(step[last]) > STRIDE:
             share, is_bound = STRIDE / abs(step[last]), False
             step[:] *= share
-        heights[t] += _dot(step, gradient) + _form(step, hessian, step) / 2
+        heights[t] += short_dot(step, gradient) + _form(step, hessian, step) / 2
         end = floor if is_bound else u[last] + step[last]
         step[last] = max(end, floor + NEAR_ZERO) - u[last]  # to where the next quadratic would be
-        way = _dot(step, axis)
+        way = short_dot(step, axis)
         for j in range(last + 1):
             u[j], step[j] = u[j] + step[j], step[j] - way * ridge[j]
         u[last], lengths[t] = end, way * way / (errors[t] * errors[t]) - _form(step, hessian, step)
@@ -211,26 +214,18 @@ def _way(
     """To a limit by Halley's step on the root of the deviance, as that is nearly straight."""
     way = target - place
     if z != 0:
-        fall = target - height - _dot(uphill, gradient) - _form(uphill, hessian, uphill) / 2
+        fall = target - height - short_dot(uphill, gradient) - _form(uphill, hessian, uphill) / 2
         root = np.sqrt(max(2 * fall, 1e-6))
-        rise = abs(_dot(ridge, gradient) + _form(ridge, hessian, uphill)) / root
+        rise = abs(short_dot(ridge, gradient) + _form(ridge, hessian, uphill)) / root
         way, bend = (abs(z) - root) / rise, -(_form(ridge, hessian, ridge) / rise + rise) / root
         way *= np.copysign(1.0, z) / min(max(1 + way * bend / 2, 0.5), 2.0)
     return way
 
 
-def _dot(left: Array, right: Array) -> float:
-    """Of vectors too short to gain by `@`."""
-    total = 0.0
-    for j in range(len(left)):
-        total += left[j] * right[j]
-    return total
-
-
 def _form(left: Array, matrix: Array, right: Array) -> float:
     total = 0.0
     for j in range(len(left)):
-        total += left[j] * _dot(matrix[j], right)
+        total += left[j] * short_dot(matrix[j], right)
     return total
 
 

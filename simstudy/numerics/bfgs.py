@@ -11,6 +11,7 @@ import numpy as np
 
 from simstudy.arrays import Array
 from simstudy.native.loops import compiled
+from simstudy.numerics.linalg import short_dot
 from simstudy.records import Status
 
 # (which rows of the batch, a point for each) → the value and the gradient of each
@@ -94,15 +95,15 @@ def _advance(
 def _begin_line(own: Array, line: Array, covariance: Array, longest: Array) -> None:
     reach = 1e-300
     for j in range(len(longest)):
-        own[DIRECTION, j] = _dot(covariance[j], own[GRADIENT])
+        own[DIRECTION, j] = short_dot(covariance[j], own[GRADIENT])
         reach = max(reach, abs(own[DIRECTION, j]) / longest[j])
-    line[SLOPE], line[FURTHEST] = _dot(own[DIRECTION], own[GRADIENT]), 1 / reach
+    line[SLOPE], line[FURTHEST] = short_dot(own[DIRECTION], own[GRADIENT]), 1 / reach
     line[NEXT], line[TOO_SHORT], line[TOO_LONG] = min(1 / reach, 1.0), 0.0, np.inf
 
 
 def _ends_line(own: Array, line: Array, covariance: Array, value: float, gradient: Array) -> Any:
     """Whether the step is taken. If it isn't, the next is longer or shorter."""
-    length, slope = line[NEXT], _dot(gradient, own[DIRECTION])
+    length, slope = line[NEXT], short_dot(gradient, own[DIRECTION])
     rose = value > line[VALUE] + ENOUGH_RISE * length * line[SLOPE] and np.isfinite(slope)
     bent = slope < ENOUGH_BEND * line[SLOPE]
     # Rounding, or a jump, can leave no step that is both long and short enough.
@@ -119,21 +120,13 @@ def _ends_line(own: Array, line: Array, covariance: Array, value: float, gradien
 
 def _update(covariance: Array, move: Array, fall: Array, turned: Array) -> None:
     """To the nearest matrix that turns the gradient's fall into the move."""
-    curvature = _dot(move, fall)
+    curvature = short_dot(move, fall)
     if curvature > 0:
         for i in range(len(move)):
-            turned[i] = _dot(covariance[i], fall)
-        share = (1 + _dot(turned, fall) / curvature) / 2
+            turned[i] = short_dot(covariance[i], fall)
+        share = (1 + short_dot(turned, fall) / curvature) / 2
         turned[:] = (share * move - turned) / curvature
         for i in range(len(move)):
             for j in range(i + 1):
                 covariance[i, j] += turned[i] * move[j] + turned[j] * move[i]
                 covariance[j, i] = covariance[i, j]
-
-
-def _dot(first: Array, second: Array) -> Any:
-    """Too short to gain from vectors."""
-    total = 0.0
-    for j in range(len(first)):
-        total += first[j] * second[j]
-    return total

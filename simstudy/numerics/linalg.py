@@ -24,6 +24,14 @@ def dot(left: Array, right: Array) -> Array:
     return total
 
 
+def short_dot(left: Array, right: Array) -> float:
+    """For a compiled loop, of vectors too short to gain by `@`."""
+    total = 0.0
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total
+
+
 def across(combine: np.ufunc, columns: Array) -> Array:
     """Reduce (R, p) to (R,) for a small p."""
     combined: Array = reduce(combine, columns.T)
