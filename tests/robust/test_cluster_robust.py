@@ -134,3 +134,13 @@ def test_a_bootstrap_from_the_model_needs_the_law_of_the_censoring(formula):
     keys = {"family": "weibull", "event": "seen", "inference": ["percentile"], "resample": "model"}
     with pytest.raises(InputError, match="law of the censoring"):
         simstudy.fit(CLINICS, formula=formula, **keys)
+
+
+def test_the_sandwich_over_rows_is_judged_only_where_no_errors_are_over_clusters(tmp_path):
+    model = {"name": "regression", "family": "poisson", "formula": "y ~ x + (1 | g)"}
+    model |= {"groups": {"g": {"size": 40}}, "random": {"g": {"sd": 0.5}}}
+    fit = {"name": "mle", "formula": "y ~ x"}
+    estimators = {"rows": fit, "clusters": fit | {"inference": ["cr1"]}}
+    keys = {"n": 10, "replicates": 40, "report": False, "jobs": 1, "out": tmp_path}
+    checks = simstudy.run(model=model, estimators=estimators, **keys).checks
+    assert set(checks.query("check == 'sandwich_coverage'").estimator) == {"rows"}
