@@ -99,7 +99,7 @@ def _integrated(likelihood: Likelihood, data: Named, u: Array, scale: Array) -> 
     moments = moments / moments[:, :1, :1]
     means, information = moments[:, 0, 1:], moments[:, 1:, 1:]
     is_whole = (means**2 <= MEAN_SCORE**2 * diagonal(information)).all(axis=1)
-    return np.where(is_whole[:, None, None], information, np.nan)
+    return np.where(np.reshape(is_whole, (-1, 1, 1)), information, np.nan)
 
 
 def _partly_observed(likelihood: Likelihood, data: Named, u: Array, scale: Array) -> Array:
@@ -112,7 +112,7 @@ def _partly_observed(likelihood: Likelihood, data: Named, u: Array, scale: Array
     def score(at: Array) -> Array:
         moves, rows = steps * np.eye(len(names))[:, None], np.arange(len(at))
         rises = [objective(rows, at + move) - objective(rows, at - move) for move in moves]
-        return np.column_stack(rises) / (2 * steps)
+        return np.asarray(np.column_stack(rises) / (2 * steps))
 
     information = _outer_product(likelihood, data, u, scale)
     for j in smooth:

@@ -22,6 +22,7 @@ FAIR = 1.5  # a squared distance, in the spreads of one observation
 NEAR = 0.6  # in logs, logits or the data's spread: a climb goes so far in a step
 FEW = 12  # observations, and four more for each parameter
 IMPOSSIBLE = 1e290
+PAIRED_LINES = 6  # of a long regression's coefficients, as all pairs would take seconds
 STARTS, AT_KINKS, AT_EDGES = 15, 9, 3
 
 
@@ -237,7 +238,9 @@ class _Search:
 
     def _try_pairs(self, unusual: list[list[Array]], counting: bool = False) -> None:
         """Where the data must fit between two edges, neither parameter helps without the other."""
-        for i, j in combinations(range(len(unusual)), 2):
+        bounded = self.likelihood.space.bounded
+        among = bounded | (np.cumsum(~bounded) <= PAIRED_LINES)
+        for i, j in combinations(np.flatnonzero(among).tolist(), 2) if len(self.stuck) else ():
             for first, second in product(unusual[i][:4], unusual[j][:4]):
                 self.attempt(self.stuck, {i: first, j: second}, counting)
 

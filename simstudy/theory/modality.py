@@ -20,7 +20,7 @@ from simstudy.theory.regularity import likelihood_of, of_rows
 TRIALS = {True: ((8, 200), 9), False: ((8, 60), 5)}
 LONGEST_CLIMB = 60
 SIZE = 5  # observations for each parameter: small samples have the most modes
-LARGEST, MORE_TRIALS = 320, 500  # where those have several: a larger size, and more data sets
+LARGER, MORE_TRIALS = (25, 50, 100, 200), 500  # where those have several: sizes, and more sets
 
 
 class Modes(IntEnum):
@@ -36,16 +36,16 @@ def with_modes(
 ) -> Likelihood:
     """The likelihood of `fitted`, knowing what many small samples show.
 
-    Where those have several modes, larger ones that are still at most half of `n` may have one.
+    Where those have several modes, larger ones of at most a quarter of `n` may have one.
     """
     size, scenarios = (
         SIZE * max(of_rows(fitted).space.size, 1),
         (of_rows(generating), of_rows(fitted)),
     )
     modes = _modes(*scenarios, size)
-    doublings = (min(n // 2, LARGEST) // size).bit_length() - 1
-    if is_rare := modes is Modes.MANY and doublings > 0 and likelihood.smooth:
-        modes = _modes(*scenarios, size << doublings)
+    larger = max((m for m in LARGER if size < m <= n / 4), default=0)
+    if is_rare := modes is Modes.MANY and larger > 0 and likelihood.smooth:
+        modes = _modes(*scenarios, larger)
     one_mode, has_copies = modes < Modes.MANY, modes is Modes.COPIES
     return replace(likelihood, one_mode=one_mode, has_copies=has_copies, has_rare_modes=is_rare)
 
@@ -75,6 +75,8 @@ def _shown(likelihood: Likelihood, data: Named, climbs: int) -> Modes:
         return Modes.ONE
     if not (likelihood.fixed_support or likelihood.exact(data)):  # only the slow search is left
         return Modes.MANY
+    # A grid may find a mode that lies beyond the scattered starts.
+    start[-count:] = starts(replace(likelihood, one_mode=False), data, 1)[0]
     limit = LONGEST_CLIMB if likelihood.regular else None
     end = MLE(max_iterations=limit).climb(likelihood, data, rows, start)
     peaks = np.flatnonzero(end.is_peak & ~end.pole[rows])  # a fit looks past a pole

@@ -34,7 +34,7 @@ class Hinge(Model):
 
 
 class Counts(Model):
-    """A negative binomial regression, whose smallest samples have several modes."""
+    """A negative binomial regression."""
 
     parameters = {"beta": Real([1, 0.5, -0.3]), "size": Positive(2)}
 
@@ -89,8 +89,9 @@ def test_more_starts_find_nothing_higher(truth, n):
 
 
 def test_second_modes_that_only_small_samples_have_cost_large_ones_no_climbs():
-    assert not cell(scenario(Counts), 20, 1).likelihood.one_mode
-    assert cell(scenario(Counts), 200, 1).likelihood.one_mode
+    location = family("cauchy", loc=0)
+    assert not cell(location, 50, 1).likelihood.one_mode
+    assert cell(location, 400, 1).likelihood.one_mode
 
 
 @pytest.mark.parametrize(
