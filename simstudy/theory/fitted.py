@@ -39,7 +39,7 @@ def suits_the_data(generating: Scenario, fitting: Fitting) -> bool:
     true = true_fitting(generating)
     ours, theirs = fitting.reader, true.reader
     is_same = (ours.response, ours.roles) == (theirs.response, theirs.roles)
-    return is_same and type(fitting.family) is type(true.family)
+    return is_same and (fitting.family is None or type(fitting.family) is type(true.family))
 
 
 @remembered
