@@ -95,7 +95,7 @@ def held_minimum(
     first = leading(effects, values)
     assert first is not None
     order, count = [*first, *(a for a in range(len(effects.names)) if a not in first)], len(of_z)
-    is_lost = ~(diagonal(of_z) > 0).all(axis=1)  # where the effects' columns are collinear
+    is_lost = ~(diagonal(of_z).min(axis=1) > 0)  # where the effects' columns are collinear
     of_z = np.where(is_lost[:, None, None], np.eye(len(order)), of_z)
     lengths = np.sqrt(np.square(of_z[:, :, order]).sum(axis=1))
     frame = np.linalg.qr(of_z[:, :, order])[0]

@@ -46,7 +46,8 @@ def cross_sums(left: Array, right: Array) -> Array:
         sums: Array = over_clusters(rows[:, :, None] * columns[:, None])
     else:
         sums = np.ascontiguousarray(rows) @ np.ascontiguousarray(columns).mT
-    return sums.reshape(*left.shape[:-1], *right.shape[1:-1])
+    shaped: Array = sums.reshape(*left.shape[:-1], *right.shape[1:-1])
+    return shaped
 
 
 def paired_traces(directions: Array, first: Array, second: Array) -> Array:
