@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from simstudy.arrays import Array
-from simstudy.numerics.linalg import dot, inverse
+from simstudy.numerics.linalg import FLAT, diagonal, swept
 from simstudy.numerics.student import quantile, two_tails
 
 Numbers = Array | float
@@ -53,5 +53,10 @@ def f_power(size: int, df: int, centrality: float, level: float, factor: float =
 
 def wald_statistic(error: Array, covariance: Array) -> Array:
     """(R,) from (R, p) and (R, p, p). NaN where the covariance is missing or singular."""
-    precision, pivot = inverse(covariance)
-    return np.where(pivot > 0, dot(error, dot(precision, error[:, None])), np.nan)
+    count, size = error.shape
+    # By elimination, as an inverse would lose twice as many digits to a covariate far from 0.
+    bordered = np.zeros((count, size + 1, size + 1))
+    bordered[:, :-1, :-1], bordered[:, -1, :-1], bordered[:, :-1, -1] = covariance, error, error
+    pivots, variances = swept(bordered)[2], diagonal(bordered).T[:-1]
+    is_regular = ((variances > 0) & (pivots[:-1] > FLAT * variances)).all(axis=0)
+    return np.where(is_regular, np.abs(pivots[-1]), np.nan)

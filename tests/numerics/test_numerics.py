@@ -12,6 +12,7 @@ from simstudy.numerics.linalg import climbing_inverse, inverse, newton_steps, pr
 from simstudy.numerics.quadrature import quadrature_rule
 from simstudy.numerics.space import Space
 from simstudy.numerics.special import log_hyp0f1, normal_hazard
+from simstudy.numerics.wald import wald_statistic
 
 DOMAINS = {
     "a": Real(),
@@ -75,6 +76,17 @@ def test_a_climbing_inverse_has_the_eigenvalues_without_their_signs(size):
     np.testing.assert_allclose(variance, np.einsum("rjj->rj", found))
     assert (newton_steps(-matrices, gradient, 0)[1][1:] <= rise[1:] * (1 + 1e-12)).all()
     assert newton_steps(matrices[:0], gradient[:0], 0)[0].shape == (0, size)
+
+
+def test_a_wald_statistic_keeps_its_digits_under_a_far_origin():
+    rng = np.random.default_rng(1)
+    roots, error = rng.standard_normal((50, 4, 9)), rng.standard_normal((50, 4))
+    covariance, moved = roots @ roots.mT, np.eye(4)
+    moved[1:, 0] = 1e4
+    expected = np.vecdot(error, np.linalg.solve(covariance, error[..., None])[..., 0])
+    found = wald_statistic(error @ moved.T, moved @ covariance @ moved.T)
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+    assert np.isnan(wald_statistic(error[:1], np.ones((1, 4, 4))))
 
 
 @given(seeds, st.integers(2, 7))
