@@ -117,7 +117,7 @@ def is_within_limit(name, study, rounds):
         study.model, study.n, study.replicates, {"theirs": yardstick(study)}, rounds
     )
     theirs = others["theirs"]
-    within = ours <= max(study.limit * theirs, study.allowance)
+    within = 0 < ours <= max(study.limit * theirs, study.allowance)  # or else it timed noise
     print(
         f"{name:22}{1e6 * ours:8.1f} µs   {'its fit' if study.rival else 'drawing'}"
         f"{1e6 * theirs:10.1f} µs   ratio {ours / theirs:7.3g}   limit {study.limit:<4g}"

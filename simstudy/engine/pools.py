@@ -102,7 +102,8 @@ def each_apart(
         return result
 
     patience = 0 if machines.jobs else FORK_PAYS_SECONDS if can_fork() else SPAWN_PAYS_SECONDS
-    found, started, threads = [], monotonic(), None
+    found: list[T] = []
+    started, threads = monotonic(), None
     try:
         for at, function in enumerate(functions):
             if monotonic() - started >= patience and at + 1 < len(functions) and machines.cores > 1:
