@@ -13,7 +13,7 @@ from simstudy.compiler.plan import WIDTH
 from simstudy.likelihood.chunks import CACHED_VALUES, in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.differences import SECOND_DIFFERENCE
-from simstudy.numerics.linalg import dot, inverse
+from simstudy.numerics.linalg import newton_steps
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
 FARTHEST_BOUNDED = 2.0  # from the first start, in logs or logits
@@ -127,7 +127,8 @@ def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
         data = Named(**{name: array[:, :few] for name, array in vars(data).items()})
     u = np.zeros((count, size))
     _, gradient, hessian, _ = likelihood.derivatives_by_u(data, u)
-    if len(far := np.flatnonzero(~(_newton(gradient, hessian)[1] <= FAIR * few))):
+    _, distance, _, pivot = newton_steps(hessian, gradient, 0)
+    if len(far := np.flatnonzero(~((pivot > 0) & (distance <= FAIR * few)))):
         u[far] = _swept(likelihood, data, far)
     return u
 
@@ -174,13 +175,6 @@ def _swept(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     return search.u
 
 
-def _newton(gradient: Array, hessian: Array) -> tuple[Array, Array]:
-    """Its step, and the squared length of that in standard errors; NaN unless it is concave."""
-    covariance, pivot = inverse(-hessian)
-    step = dot(covariance, gradient[:, None])
-    return step, np.where(pivot > 0, dot(step, gradient), np.nan)
-
-
 class _Search:
     """The best point so far for each of `rows`."""
 
@@ -220,9 +214,9 @@ class _Search:
         """Newton's step in the coefficients, as in least squares. Gives where it has climbed."""
         lines, before = np.flatnonzero(~self.likelihood.space.bounded), self._best.copy()
         _, gradient, hessian, _ = self.likelihood.derivatives_by_u(self.data, self.u, self.rows)
-        step, length = _newton(gradient[:, lines], hessian[:, lines[:, None], lines])
+        step, _, _, pivot = newton_steps(hessian[:, lines[:, None], lines], gradient[:, lines], 0)
         for share in (1, 0.3):
-            which = np.flatnonzero((length > 0) & (self._best == before))
+            which = np.flatnonzero((pivot > 0) & (self._best == before))
             self.attempt(which, dict(zip(lines, (self.u[:, lines] + share * step).T, strict=True)))
         return np.asarray(self._best > before)
 
