@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 
 from simstudy.analysis.grid import Analysis
 from simstudy.analysis.standings import Standings
+from simstudy.arrays import Array
 from simstudy.report.figures.panels import left_out
 from simstudy.report.figures.rivalry import Rivalry
 from simstudy.report.figures.style import (
@@ -32,7 +35,6 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     contests = rivalry.having(lambda entry: entry.of_estimates("bias"))
     if analysis.has_theory or not (contests and (analysis.is_simulated or analysis.compares)):
         return
-    import seaborn
 
     shown = contests[:MOST_PANELS]
     most = min(max(len(contest.entries) for contest in shown), len(rivalry.methods))
@@ -49,9 +51,10 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
         if not errors:
             continue
         limits = view(np.concatenate(list(errors.values())), 0, reach=1)
-        # Far outliers pile up at the edge.
-        clipped = [np.clip(error, *limits) for error in errors.values()]
-        seaborn.boxenplot(clipped, orient="y", palette=colours, flier_kws={"s": 8}, ax=axes)
+        for row, (error, colour) in enumerate(zip(errors.values(), colours, strict=False)):
+            _letter_values(axes, row, np.clip(error, *limits), colour)  # outliers pile at the edge
+        axes.use_sticky_edges = False
+        axes.set_ylim(len(errors) - 0.5, -0.5)
         axes.plot(
             np.clip(means, *limits), range(len(means)), "D", color="white", mec=INK, label="mean"
         )
@@ -61,3 +64,14 @@ def draw(analysis: Analysis) -> Iterator[Plate]:
     legend(figure)
     caption = CAPTION + left_out(len(shown), len(contests), "panels") + rivalry.note
     yield Plate("estimates", "Errors of the estimates", caption, figure)
+
+
+def _letter_values(axes: Axes, row: int, values: Array, colour: str) -> None:
+    """Nested boxes, down to tails of at most eight values, which are drawn one by one."""
+    depths = np.arange(max(int(np.log2(len(values))) - 4, 0), -1, -1)  # the outermost is first
+    low, high = np.quantile(values, [tails := 0.25 / 2**depths, 1 - tails])
+    shades = 1 - np.outer(1 - 0.7 * depths / len(depths), 1 - np.array(to_rgb(colour)))
+    axes.barh(row, high - low, 0.8 * 0.6**depths, low, color=shades, edgecolor=INK, lw=0.6)
+    axes.vlines(np.median(values), row - 0.4, row + 0.4, color=INK, lw=1)
+    beyond = values[(values < low[0]) | (values > high[0])]
+    axes.plot(beyond, np.full(len(beyond), row), "o", ms=3, mfc="none", color="0.45")

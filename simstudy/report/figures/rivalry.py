@@ -75,8 +75,6 @@ class Rivalry:
 
     def draw(self, axes: Axes, table: pd.DataFrame, key: str) -> None:
         """Lines along three or more numbers, and otherwise points side by side."""
-        import seaborn
-
         values = list(dict.fromkeys(table["x"]))
         is_numeric = bool(key) and all(map(is_number, values))
         order = table["method"].map(self.methods.index) - (len(self.methods) - 1) / 2
@@ -86,8 +84,7 @@ class Rivalry:
             x = table["x"] + nudge * np.ptp(ends)
             if key == "n":
                 x = table["x"] * (ends[1] / ends[0]) ** nudge
-            looks = self._looks(axes) | {"markeredgewidth": 0, "markersize": 6}
-            seaborn.lineplot(table.assign(x=x), dashes=False, estimator=None, **looks)
+            self._plot(axes, table.assign(x=x).sort_values("x"), "x", "value", markersize=6)
             if key == "n":
                 size_axis(axes, sorted(values))
         else:
@@ -102,20 +99,12 @@ class Rivalry:
         axes.set_xlabel(key.removeprefix("model."))
 
     def points(self, axes: Axes, table: pd.DataFrame, x: str = "x", y: str = "value") -> None:
-        import seaborn
+        self._plot(axes, table, x, y, markersize=7 if len(table) < 200 else 3.5, ls="", zorder=3)
 
-        size = 50 if len(table) < 200 else 12
-        seaborn.scatterplot(table, s=size, lw=0, zorder=3, **self._looks(axes) | {"x": x, "y": y})
-
-    def _looks(self, axes: Axes) -> dict[str, Any]:
-        roles = {"x": "x", "y": "value", "hue": "method", "style": "method"}
-        return {
-            **roles,
-            "palette": self.palette,
-            "markers": self.markers,
-            "legend": False,
-            "ax": axes,
-        }
+    def _plot(self, axes: Axes, table: pd.DataFrame, x: str, y: str, **looks: Any) -> None:
+        for method in filter(set(table["method"]).__contains__, self.methods):
+            own, colour = table[table["method"] == method], self.palette[method]
+            axes.plot(own[x], own[y], color=colour, marker=self.markers[method], mew=0, **looks)
 
     def name_methods(self, axes: Axes, marker: str = "") -> None:
         """For the legend. A leading space puts them first, and shows a name that begins with _."""
