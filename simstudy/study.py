@@ -1,8 +1,8 @@
 """A study's results: as DataFrames, and as the tables and report in its folder."""
 
 import sys
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,6 +22,7 @@ from simstudy.report.chosen import ChosenTable
 from simstudy.report.encoding import printable
 from simstudy.report.latex import latex
 from simstudy.report.page import figure_names, render_fragment, render_page
+from simstudy.report.picture import Picture
 from simstudy.report.side_by_side import headline_table
 from simstudy.report.solutions import solutions_frame
 from simstudy.report.spreadsheet import to_csv
@@ -39,6 +40,7 @@ CSV_TABLES = (
     *("summary", "checks", "statuses", "comparisons"),
     *("claims", "probes", "remedies", "solutions"),
 )
+Sharing = Callable[[Sequence[Callable[[], Picture]]], list[Picture]]  # calls each, on any core
 
 
 class Folder(Results, Protocol):
@@ -155,7 +157,7 @@ class Study:
         return render_fragment(self.analysis, self.findings, self.reopening)
 
 
-def publish(folder: Folder, report: bool) -> Study:
+def publish(folder: Folder, report: bool, share: Sharing | None = None) -> Study:
     """Write the tables and then, if `report`, the figures and report.html."""
     study = Study(folder)
     for name in CSV_TABLES:
@@ -172,7 +174,7 @@ def publish(folder: Folder, report: bool) -> Study:
     write_tables(study.path, {name: table.files() for name, table in study.tables.items()}, index)
     _remove_report(study.path)
     if report:
-        for name, content in _report_files(study).items():
+        for name, content in _report_files(study, share).items():
             write_atomically(study.path / name, content)
     study.analysis.recent.clear()
     return study
@@ -188,14 +190,17 @@ def _remove_report(path: Path) -> None:
         page.unlink()
 
 
-def _report_files(study: Study) -> dict[str, bytes]:
+def _report_files(study: Study, share: Sharing | None) -> dict[str, bytes]:
     try:
         from simstudy.report.figures.kinds import draw_all, draw_listed  # slow to import
+        from simstudy.report.figures.style import finish
 
         findings, folder = study.findings, study.folder
-        pictures = draw_listed(findings.figures, findings.rows) or draw_all(
+        plates = draw_listed(findings.figures, findings.rows) or draw_all(
             study.analysis, findings.solutions
         )
+        finishes = [partial(finish, plate) for plate in plates]
+        pictures = share(finishes) if share else [call() for call in finishes]
         page = render_page(
             study.analysis, findings, pictures, study.tables, folder.config, folder.manifest
         )

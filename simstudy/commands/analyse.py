@@ -12,6 +12,7 @@ import pandas as pd
 from simstudy.analysis.frames import COLUMN_NAMES
 from simstudy.commands.arguments import column_names
 from simstudy.commands.conclude import conclude
+from simstudy.commands.publishing import publish
 from simstudy.datafiles.reading import read_table
 from simstudy.datafiles.results import ImportedResults, Roles
 from simstudy.datafiles.table import name_key
@@ -24,7 +25,7 @@ from simstudy.spec.keys import checked
 from simstudy.spec.overrides import parse_value
 from simstudy.store.create import new_folder, refuse_occupied
 from simstudy.store.manifest import versions
-from simstudy.study import Study, publish
+from simstudy.study import Study
 from simstudy.validation import plain
 
 USAGE = "simstudy analyse FILE estimate=b se=se truth=0.5 method=method replicate=dataset by=[n]"

@@ -132,14 +132,14 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
             _compute(path, plan, records)
             plan = _searched(path, plan) if plan.config.keys["solve"] else plan
 
-        from simstudy.study import publish
+        from simstudy.commands.publishing import publish
 
         keys = plan.config.keys
         if keys["remedies"]:
             from simstudy.commands.remedies import try_remedies
 
             try_remedies(path, plan, machines_of(plan.config))
-        return publish(_measured(path, plan), keys["report"])
+        return publish(_measured(path, plan), keys["report"], machines_of(plan.config))
     except (KeyboardInterrupt, StudyError) as error:
         error.add_note(f"Finished work is saved. To go on: {_resume_command(path, plan)}")
         raise

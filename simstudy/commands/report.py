@@ -37,8 +37,8 @@ def main(arguments: list[str], trust_code: bool) -> int:
             f"title: {command}"
         )
     from simstudy.commands.conclude import conclude
+    from simstudy.commands.publishing import publish
     from simstudy.spec.keys import checked
-    from simstudy.study import publish
 
     rule = checked("failures", changes.get("failures"))
     try:

@@ -9,6 +9,7 @@ from typing import Any
 from simstudy.analysis.remedies import USUAL, differing
 from simstudy.commands.arguments import shown_path
 from simstudy.commands.conduct import complete, describe_cells
+from simstudy.commands.publishing import publish
 from simstudy.commands.remedies import try_remedies
 from simstudy.commands.storing import store_plan
 from simstudy.design.apart import machines_of
@@ -30,7 +31,7 @@ from simstudy.store.files import write_atomically
 from simstudy.store.folder import StudyFolder
 from simstudy.store.manifest import first_manifest
 from simstudy.store.ranges import cell_id
-from simstudy.study import Study, publish
+from simstudy.study import Study
 
 
 def follow_up(
@@ -53,7 +54,9 @@ def follow_up(
         plan = _with_keys(plan, remedies=list(fits))
         store_plan(path, plan, records, manifest)
         try_remedies(path, plan, machines_of(plan.config), lambda cell: cell.n == sequel.n)
-    result.study = publish(StudyFolder(path), report) if fits or report else study
+    if fits or report:
+        study = publish(StudyFolder(path), report, machines_of(plan.config))
+    result.study = study
     place = path / "report.html" if report else path
     tell((f"Bias, variance and the rest: {shown_path(place)}", ""))
     for remedied in result.study.findings.remedies:

@@ -118,6 +118,11 @@ def each_apart(
             supervisor.close()
 
 
+def each_in_a_copy(name: str, machines: Machines, functions: Sequence[Callable[[], T]]) -> list[T]:
+    """As `each_apart`, for work of our own that is too short to pay for new interpreters."""
+    return each_apart(name, functions, machines if can_fork() else Machines(jobs=1), is_users=False)
+
+
 def _hiring(work: Callable[..., Any], machines: Machines) -> Callable[[], Supervisor]:
     return partial(Supervisor, work, machines.timeout, say, can_fork(), spares=spares.current.get())
 

@@ -8,11 +8,13 @@ import pandas as pd
 import pytest
 from synthetic_results import Results, cell, normal_cell, two_mode_cell
 
+from simstudy.commands import publishing
+from simstudy.engine.machines import Machines
 from simstudy.errors import StudyError
 from simstudy.records import Status
 from simstudy.report import design, tables
-from simstudy.report.figures import error_rate, kinds
-from simstudy.report.figures.style import house_style
+from simstudy.report.figures import error_rate, estimates, kinds
+from simstudy.report.figures.style import grid, house_style
 from simstudy.report.mathml import mathml
 from simstudy.report.terminal import show
 from simstudy.study import Study, publish
@@ -49,12 +51,13 @@ def test_csv_files_hold_the_frames_at_full_precision(rng, tmp_path):
     assert not (tmp_path / "report.html").exists()
 
 
-def test_the_report_is_the_same_bytes_anywhere_and_changes_no_settings(rng, tmp_path):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_the_report_is_the_same_bytes_anywhere_and_changes_no_settings(jobs, rng, tmp_path):
     pairs = [two_mode_cell(rng, 100, 0.01, 2000)]
     publish(Results(pairs, tmp_path / "a"), report=True)
     with matplotlib.rc_context({"lines.linewidth": 9, "savefig.dpi": 30}):
         before = matplotlib.rcParams.copy()
-        publish(Results(pairs, tmp_path / "b"), report=True)
+        publishing.publish(Results(pairs, tmp_path / "b"), True, Machines(jobs=jobs))
         assert matplotlib.rcParams.copy() == before
     for file in (tmp_path / "a").rglob("*.*"):
         assert file.read_bytes() == (tmp_path / "b" / file.relative_to(tmp_path / "a")).read_bytes()
@@ -145,6 +148,18 @@ def test_the_screen_fits_100_columns(rng, capsys):
 def test_tables_need_no_plotting_library():
     code = "import sys, simstudy.study; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("count", [1, 2, 31, 5000])
+def test_each_box_of_errors_holds_half_of_what_the_last_one_left(count, rng):
+    errors = rng.standard_normal(count)
+    _, [axes] = grid(1, 1)
+    estimates._letter_values(axes, 0, errors, "red")
+    for depth, box in enumerate(reversed(axes.patches), 1):
+        below, above = errors < box.get_x(), errors > box.get_x() + box.get_width()
+        assert [below.sum(), above.sum()] == pytest.approx([count / 2 ** (depth + 1)] * 2, abs=1)
+    assert set(axes.lines[0].get_xdata()) == set(errors[below | above])
+    assert (below | above).sum() <= 16
 
 
 def test_a_legend_of_many_long_labels_stays_inside_its_figure(rng):

@@ -19,6 +19,4 @@ def plates(found: Examination) -> list[Plate]:
 
 
 def pictures(found: Examination) -> list[Picture]:
-    drawn = plates(found)
-    with house_style():
-        return [finish(plate) for plate in drawn]
+    return [finish(plate) for plate in plates(found)]

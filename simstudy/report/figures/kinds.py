@@ -26,8 +26,7 @@ from simstudy.report.figures import (
     zip_plot,
 )
 from simstudy.report.figures.plots.layout import draw_plots
-from simstudy.report.figures.style import Plate, finish, house_style
-from simstudy.report.picture import Picture
+from simstudy.report.figures.style import Plate, house_style
 
 Kind = Callable[[Analysis], Iterable[Plate]]  # it yields nothing for a study that it doesn't suit
 
@@ -51,21 +50,21 @@ OF_ANY_SIZE = ("nested_loop", "width", "histograms", "zip_plot")  # all cells, o
 MOST_SLICES = 12
 
 
-def draw_all(analysis: Analysis, solved: Sequence[Solution] = ()) -> list[Picture]:
+def draw_all(analysis: Analysis, solved: Sequence[Solution] = ()) -> list[Plate]:
     with house_style():
         if solved:  # whose cells are no grid for the other figures
-            return list(map(finish, solutions.draw(solved, analysis)))
+            return list(solutions.draw(solved, analysis))
         if not analysis.cells:
             return []
-        pictures = list(map(finish, factors.draw(analysis)))
+        plates = list(factors.draw(analysis))
         names = [name for name in KINDS if name != "factors"]
-        if pictures and _is_too_large_to_slice(analysis):
+        if plates and _is_too_large_to_slice(analysis):
             names = [name for name in names if name in OF_ANY_SIZE]
         if analysis.has_theory and not (analysis.compares or analysis.rules.null_when):
             names.sort(key=lambda name: name == "rejection")
         elif Standings(analysis).leads_with_tests:
             names.sort(key=lambda name: name != "rejection")
-        return [*pictures, *(finish(plate) for name in names for plate in KINDS[name](analysis))]
+        return [*plates, *(plate for name in names for plate in KINDS[name](analysis))]
 
 
 def _is_too_large_to_slice(analysis: Analysis) -> bool:
@@ -75,10 +74,10 @@ def _is_too_large_to_slice(analysis: Analysis) -> bool:
     return len(settings) > MOST_SLICES * longest
 
 
-def draw_listed(figures: Sequence[vocabulary.Figure], rows: Rows) -> list[Picture]:
+def draw_listed(figures: Sequence[vocabulary.Figure], rows: Rows) -> list[Plate]:
     """The figures that a study file asks for."""
     with house_style():
-        return [finish(plate) for figure in figures for plate in _plates(figure, rows)]
+        return [plate for figure in figures for plate in _plates(figure, rows)]
 
 
 def _plates(figure: vocabulary.Figure, rows: Rows) -> Iterator[Plate]:
