@@ -60,7 +60,8 @@ def aims(standings: Standings) -> str:
     """What the study finds out, apart from any law."""
     analysis, measured = standings.analysis, measured_names(standings.analysis)
     if goal := analysis.rules.solve:
-        return f"To find the value of {goal['for']} at which {goal['measure']} is {goal['equals']}."
+        measure = goal["measure"].replace("_", " ")
+        return f"To find the value of {goal['for']} at which the {measure} is {goal['equals']}."
     methods = listed(dict.fromkeys(map(standings.method, standings.entries)), most=10)
     tests = standings.tests if standings.is_about_tests else []
     has_intervals = any(name.endswith("coverage") for name in measured)

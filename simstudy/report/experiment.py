@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from simstudy.analysis.checks import Verdict
 from simstudy.analysis.claims import Outcome
 from simstudy.analysis.findings import Findings
-from simstudy.analysis.grid import grouped
+from simstudy.analysis.grid import Analysis, grouped
 from simstudy.analysis.wording import sentence
 from simstudy.phrases import counted, key_text, listed
 from simstudy.records import ProbeRecord
@@ -46,7 +46,7 @@ def notices(findings: Findings) -> list[Statement]:
         )
     said += [Statement(Verdict.DIFFERS, sentence(text[:500])) for text in [*own.problems][:5]]
     doubts = dict.fromkeys(text for cell in analysis.cells for text in cell.record.notices)
-    said += [Statement(Verdict.UNDECIDED, sentence(text)) for text in [*doubts][:5]]
+    said += [_doubt(text, analysis) for text in [*doubts][:5]]
     wanted = analysis.rules.null_when
     if wanted and not any(analysis.rules.is_null(cell.record) for cell in analysis.cells):
         text = f"No cell matches null_when, which is {key_text(wanted)}."
@@ -57,6 +57,20 @@ def notices(findings: Findings) -> list[Statement]:
         detail = " ".join(f"“{claim}”" for claim in findings.left_out)
         said.append(Statement(Verdict.NOT_APPLICABLE, text, detail))
     return said
+
+
+def _doubt(text: str, analysis: Analysis) -> Statement:
+    """A cell's notice speaks of "the fit", so this says which, unless it is each."""
+    labels = [
+        analysis.label(series.keys)
+        for series in analysis.series
+        if any(text in cell.record.notices for cell in series.cells)
+    ]
+    more = f"; and {len(labels) - 4} more" if labels[4:] else ""
+    whose = f"This concerns {'; '.join(labels[:4])}{more}."
+    return Statement(
+        Verdict.UNDECIDED, sentence(text), whose if len(labels) < len(analysis.series) else ""
+    )
 
 
 def probe_descriptions(findings: Findings) -> list[tuple[str, str, str]]:

@@ -110,6 +110,17 @@ def test_names_stay_text_everywhere(rng, tmp_path, capsys):
     assert r"| \<script\>\$\\alpha^\$ \& 50%\_\|# |" in (tmp_path / "table.md").read_text("utf-8")
 
 
+def test_a_notice_names_its_estimators_unless_it_is_about_all(rng):
+    pairs = [
+        normal_cell(rng, count=50, keys={"estimator": name}, record={"notices": notices})
+        for name, notices in {"full": ["Few events"], "crude": ["Few events", "No x"]}.items()
+    ]
+    said = " ".join(str(Study(Results(pairs))).split())
+    assert "No x. This concerns crude." in said
+    assert "Few events." in said
+    assert said.count("This concerns") == 1
+
+
 def test_formulas_become_mathml_or_stay_text():
     assert "<msup><mi>θ</mi><mn>2</mn></msup>" in mathml(r"\theta^2")
     assert "<mo>∼</mo>" in mathml(r"Y \sim N")
