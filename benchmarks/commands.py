@@ -1,9 +1,9 @@
-"""The CPU seconds of each command, on a small and a large input.
+"""The seconds of each command, on a small and a large input.
 
     python benchmarks/commands.py
 
-A command includes its start-up and any figures. Its Python function is timed with the libraries
-loaded and without figures.
+A command includes its start-up and any figures, and is timed by the clock and by CPU time. Its
+Python function is timed by CPU time, with the libraries loaded and without figures.
 """
 
 import subprocess
@@ -12,6 +12,7 @@ from contextlib import chdir, redirect_stderr, redirect_stdout
 from functools import partial
 from io import StringIO
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,9 @@ def in_pandas():
 
 def as_command(name, arguments):
     command = [sys.executable, "-m", "simstudy", name, *arguments.split()]
-    return timed(partial(subprocess.run, command, check=True, capture_output=True))
+    started = perf_counter()
+    cpu = timed(partial(subprocess.run, command, check=True, capture_output=True))
+    return perf_counter() - started, cpu
 
 
 def as_function(function):
@@ -75,7 +78,8 @@ def main():
             write_inputs(*counts)
             commands = [as_command(name, arguments) for name, (arguments, _) in JOBS.items()]
             functions = [min(as_function(own) for _ in range(2)) for _, own in JOBS.values()]
-            for way, seconds in (("command", commands), ("Python", functions)):
+            wall, cpu = np.transpose(commands)
+            for way, seconds in {"command": wall, "its CPU": cpu, "Python": functions}.items():
                 print(f"| {size}, {way} | " + " | ".join(f"{own:.2f}" for own in seconds) + " |")
             print(f"Plain pandas takes {timed(in_pandas):.2f} s for the results.", flush=True)
 
