@@ -24,6 +24,8 @@ SETTLED = 1e-5
 FIRST_ITERATIONS, MOST_ITERATIONS = 16, 200  # between them, monotone likelihoods are found out
 LONGEST_STEP = 5  # in the linear predictor, unless that has grown larger
 
+Work = tuple[Array, Array]  # room for a matrix, and for three rows
+
 
 @dataclass(frozen=True)
 class Climb(Batch):
@@ -162,10 +164,11 @@ def _newton(
 ) -> None:
     _, size, n = x.shape
     sums, trial, gradient = room_for_sums(size, n), np.empty(size), np.empty(size)
-    information, work = np.empty((size, size)), np.empty((3, size))
+    information, work = np.empty((size, size)), (np.empty((size, size)), np.empty((3, size)))
     for k in range(len(rows)):
         one = one_set((x, events, opens, tied, offset, weights), rows[k])
         point, step, span, total = points[k], steps[k], spans[rows[k]], events[rows[k]].sum()
+        is_flat = False
         for iteration in range(most + 1):
             trial[:] = point + step
             loglik = differentiate(one, trial, sums, gradient, information)
@@ -176,10 +179,11 @@ def _newton(
                 for j in range(size):
                     informations[k, j] = information[j]
                 _hold(held[k], total / n, gradient, information, trial)
-                if _find_step(gradient, information, total / n, span, step, work) and not exists:
+                is_flat = _find_step(gradient, information, total / n, span, step, work)
+                if is_flat and not exists:
                     informations[k, 0, 0] = np.nan
                 _shorten(step, max(LONGEST_STEP, abs(point) @ span), span, one[0], sums[0])
-            is_level = exists and abs(gradients[k] @ step) < 1e-16 * total
+            is_level = exists and abs(gradients[k] @ step) < (1e-13 if is_flat else 1e-16) * total
             is_done = (abs(step) @ span < SETTLED or is_level) and np.isfinite(
                 informations[k, 0, 0]
             )
@@ -201,16 +205,26 @@ def _hold(contrasts: Array, usual: float, slope: Array, curvature: Array, lean: 
 
 
 def _find_step(
-    slope: Array, curvature: Array, usual: float, spans: Array, step: Array, work: Array
+    slope: Array, curvature: Array, usual: float, spans: Array, step: Array, work: Work
 ) -> bool:
-    """Gives whether the information has vanished. Its inverse then says nothing, but slopes do."""
-    invert(curvature, FLAT, work[2], work)
-    is_flat = False
+    """Gives whether the information has vanished in some direction. The step is then damped.
+
+    It is still Newton's in the other directions. The slope alone would zigzag along a ridge.
+    """
+    (precision, rows), is_flat, total = work, False, usual
     for j in range(len(step)):
-        step[j], variance = curvature[j] @ slope, curvature[j, j] * usual
+        precision[j] = curvature[j]
+        total += abs(curvature[j, j])
+    invert(precision, FLAT, rows[2], rows)
+    for j in range(len(step)):
+        step[j], variance = precision[j] @ slope, precision[j, j] * usual
         is_flat |= spans[j] > 0 and not (variance > 0 and variance < 1e13)
     if is_flat:
-        step[:] = slope * 1e13
+        for j in range(len(step)):
+            curvature[j, j] += 10 * FLAT * total
+        invert(curvature, FLAT, rows[2], rows)
+        for j in range(len(step)):
+            step[j] = curvature[j] @ slope
     return is_flat
 
 

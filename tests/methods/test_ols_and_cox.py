@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import simstudy
 from simstudy.arrays import Named
@@ -211,6 +211,49 @@ def efron(slopes, x, time, event, strata, weights, offset):
         totals = risks.sum() - np.arange(count) / count * risks[dying].sum()
         total += weights[dying] @ (predictor[dying] - top - np.log(totals).mean())
     return total
+
+
+NEARLY_MONOTONE = {
+    "event": [0, 1, 0, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1],
+    "a": list("qpqrqrrrqrrppp"),
+    "x": [4.28, 1.98, 3.2, 3.25, 1.91, 3.32, 3.75, 3.22, 3.04, 1.71, 4.32, 3.14, 3.77, 3.7],
+    "z": [3.21, 1.93, 2.73, 2.49, 4.43, 2.86, 2.86, 1.92, 5.1, 2.48, 2.45, 4.09, 2.55, 2.57],
+}
+
+
+def test_profile_limits_of_cox_hold_where_the_information_vanishes_along_a_ridge():
+    data = pd.DataFrame(NEARLY_MONOTONE).assign(y=np.arange(1, 15))
+    estimator = {"name": "cox", "formula": "y ~ a*x + z", "inference": ["profile"]}
+    table = simstudy.fit(data, estimator=estimator).table.set_index("parameter")
+    q, r = data.a == "q", data.a == "r"
+    names = ["a[T.q]", "a[T.r]", "x", "z", "a[T.q]:x", "a[T.r]:x"]
+    x = np.array([q, r, data.x, data.z, q * data.x, r * data.x], float).T
+    gaps = [x[i:] - x[i] for i in np.flatnonzero(data.event)]
+
+    def cost(slopes):
+        parts = [(gap, special.softmax(gap @ slopes)) for gap in gaps]
+        return (
+            sum(special.logsumexp(gap @ slopes) for gap in gaps),
+            sum(shares @ gap for gap, shares in parts),
+            sum(np.cov(gap.T, aweights=shares, ddof=0) for gap, shares in parts),
+        )
+
+    def least(slopes, free):
+        """By Levenberg and Marquardt's method."""
+        damping, best = 1.0, cost(slopes)
+        for _ in range(70):
+            trial, curvature = slopes.copy(), best[2][free][:, free]
+            trial[free] -= np.linalg.solve(curvature + damping * np.eye(5), best[1][free])
+            if (found := cost(trial))[0] < best[0]:
+                slopes, best, damping = trial, found, damping / 25
+            damping = max(5 * damping, 1e-13)
+        return best[0]
+
+    estimate = table.estimate[names].to_numpy()
+    for name, side in (("a[T.r]", "low"), ("x", "low"), ("a[T.r]:x", "high")):
+        free = np.array(names) != name
+        height = least(np.where(free, estimate, table.loc[name, side]), free)
+        assert 2 * (height - cost(estimate)[0]) == pytest.approx(stats.chi2.isf(0.05, 1), abs=1e-4)
 
 
 @pytest.mark.loops("estimators.risk_order", "estimators.risk_sets", "estimators.partial_likelihood")
