@@ -56,9 +56,20 @@ class Generator(np.random.Generator):
         draws = self.standard_exponential(size)
         return np.multiply(scale, draws, out=draws)
 
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        is_standard = _fit((), low, high) and (low, high) == (0, 1)
+        return self.random(size) if is_standard else super().uniform(low, high, size)
+
+    def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
+        """NumPy inverts one uniform number, from the end of the likelier outcome."""
+        if not (self._takes(size) and _fit((), n, p) and type(n) is int and n == 1 and 0 < p < 1):
+            return super().binomial(n, p, size)
+        draws = self.random(size)
+        return (draws > 1 - p if p <= 0.5 else draws <= p).astype(int)
+
     def _takes(self, size: Any) -> bool:
         shape = size if type(size) is tuple else (size,)
-        is_many = all(type(n) is int and n > 0 for n in shape) and prod(shape) >= FEWEST
+        is_many = all(type(n) in (int, np.intp) and n > 0 for n in shape) and prod(shape) >= FEWEST
         return is_many and CAN_COMPILE and type(self.bit_generator) is np.random.SFC64
 
     def _filled(self, size: Any, fill: Callable[..., None], *tables: Array) -> Array:

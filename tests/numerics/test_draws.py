@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from simstudy.numerics import draws
 
@@ -47,6 +48,16 @@ def test_each_law_gives_numpys_numbers_in_turn():
         lambda rng: rng.exponential(size=SIZE),
         lambda rng: rng.exponential(np.linspace(0, 2, 100), SIZE),
         lambda rng: rng.standard_exponential(SIZE, method="inv"),
+        lambda rng: rng.uniform(size=SIZE),
+        lambda rng: rng.uniform(),
+        lambda rng: rng.uniform(-1, 3, SIZE),
+        lambda rng: rng.uniform(np.zeros(3), 1),
+        lambda rng: rng.binomial(2, 0.3, SIZE),
+        lambda rng: rng.binomial(1, np.linspace(0, 1, 100), SIZE),
+        *(lambda rng, p=p: rng.binomial(1, p, SIZE) for p in (0, 0.01, 0.5, 0.51, 0.99, 1)),
+        lambda rng: stats.bernoulli.rvs(0.7, size=SIZE, random_state=rng),
+        lambda rng: stats.uniform.rvs(2, 3, size=SIZE, random_state=rng),
+        lambda rng: stats.expon.rvs(size=SIZE, random_state=rng),
         lambda rng: rng.spawn(1)[0].normal(1, 2, SIZE),
         lambda rng: pickle.loads(pickle.dumps(rng)).random(SIZE),
     ],
