@@ -12,6 +12,7 @@ import numpy as np
 from simstudy.arrays import Array
 from simstudy.errors import InputError, unknown_name
 from simstudy.formulas.expressions import Columns
+from simstudy.formulas.levels import level_numbers
 from simstudy.formulas.parsing import INTERCEPT, Factor, Formula
 
 MOST_COEFFICIENTS = 500
@@ -28,20 +29,21 @@ class Part:
     name: str
     factor: Factor
     label: Any = None  # of a basis
-    codes: tuple[tuple[Any, float], ...] | None = None  # the levels whose value isn't 0
+    codes: tuple[tuple[int, float], ...] | None = None  # by level's number, unless the value is 0
 
     def column(self, values: Any) -> Array:
         if self.codes is None:
             return np.asarray(values if self.label is None else values[self.label])
         if [code for _, code in self.codes] == [1]:
             return np.asarray(values == self.codes[0][0])
-        return np.asarray(sum((values == level) * code for level, code in self.codes))
+        return np.asarray(sum((values == number) * code for number, code in self.codes))
 
 
 @dataclass(frozen=True)
 class Design:
     formula: Formula
     parts: Mapping[str, tuple[float, tuple[Part, ...]]]  # what multiplies to each coefficient's
+    levels: Levels
 
     @property
     def names(self) -> list[str]:
@@ -49,7 +51,12 @@ class Design:
 
     def columns(self, data: Columns) -> dict[str, Array]:
         """(R, n) for each coefficient. A plain covariate is its own column, and isn't copied."""
-        values = {factor.name: factor.value(data) for factor in self.formula.factors}
+        values = {
+            factor.name: level_numbers(factor, self.levels[factor.name], data)[1]
+            if factor.name in self.levels
+            else factor.value(data)
+            for factor in self.formula.factors
+        }
         made = {p: p.column(values[p.factor.name]) for _, own in self.parts.values() for p in own}
         ones, columns = _ones(next(iter(data.values())).shape), {}
         for name, (scale, parts) in self.parts.items():
@@ -121,7 +128,7 @@ def _design(formula: Formula, given: tuple[tuple[str, tuple[Any, ...]], ...]) ->
             if name in parts:
                 raise InputError(f"Two coefficients are called {name}. Rename the column.")
             parts[name] = scale, chosen[::-1]
-    return Design(formula, parts)
+    return Design(formula, parts, levels)
 
 
 def _codings(formula: Formula, levels: Levels) -> list[tuple[float, list[tuple[Factor, bool]]]]:
@@ -164,7 +171,7 @@ def _parts(factor: Factor, levels: Levels, reduced: bool) -> list[Part]:
         Part(
             form(own, reduced).format(name=factor.name, field=field),
             factor,
-            codes=tuple((level, code) for level, code in zip(own, codes, strict=True) if code),
+            codes=tuple((number, code) for number, code in enumerate(codes, 1) if code),
         )
         for field, codes in zip(matrix.columns, np.asarray(matrix).T.tolist(), strict=True)
     ]

@@ -15,6 +15,7 @@ from simstudy.formulas.aliasing import Aliasing, aliasings
 from simstudy.formulas.design import Design, Levels, design_of, distinct, levels_in
 from simstudy.formulas.effects import Effects, effects_of
 from simstudy.formulas.expressions import Columns
+from simstudy.formulas.levels import level_numbers
 from simstudy.formulas.parsing import Factor, Formula
 from simstudy.formulas.prepared import CLUSTER, array_name, effect_name, offset_name
 
@@ -125,7 +126,7 @@ class Reader:
         if isinstance(y, dict):
             raise InputError(f"The response {self.response.name} must be one column.")
         if levels := self.levels.get(self.response.name):
-            y = sum((y == level) * float(code) for code, level in enumerate(levels))
+            y = np.maximum(level_numbers(self.response, levels, columns)[1], 1) - 1
         return Named(y=y.astype(float, copy=False), **vars(self.design_arrays(columns, y.shape)))
 
     def stacks(self, data: Named) -> Iterator["Stack"]:
@@ -136,7 +137,10 @@ class Reader:
             if not next(iter(columns.values())).size:
                 yield Stack(rows, self, Named(), problem="no row is free of missing values")
                 continue
-            for alike, reader in self._by_levels(columns):
+            factors = [each for each in (self.response, *self.factors) if each.name in self.levels]
+            numbered = (level_numbers(each, self.levels[each.name], columns) for each in factors)
+            columns = {**columns, **dict(numbered)}
+            for alike, reader in self._by_levels(factors, columns):
                 own = columns if len(alike) == len(rows) else vars(take(Named(**columns), alike))
                 yield from reader._by_aliasing(rows[alike], own, finite)
 
@@ -172,17 +176,15 @@ class Reader:
                 found[row] = found[row] | own if row in found else own
         return found
 
-    def _by_levels(self, columns: Columns) -> Iterator[tuple[Array, Self]]:
+    def _by_levels(self, factors: list[Factor], columns: Columns) -> Iterator[tuple[Array, Self]]:
         """A level that wasn't foreseen comes last, so that the others keep their meaning."""
         changes: dict[int, dict[str, tuple[Any, ...]]] = defaultdict(dict)
-        for factor in [self.response, *self.factors]:
-            if (levels := self.levels.get(factor.name)) is None:
-                continue
-            values = factor.value(columns)
-            found = [values == level for level in levels]
-            odd = ~np.logical_or.reduce(found).all(axis=1)
+        for factor in factors:
+            values, levels = factor.value(columns), self.levels[factor.name]
+            _, numbers = level_numbers(factor, levels, columns)
+            odd = ~numbers.all(axis=1)
             if is_ordinal := self.ordinal and factor == self.response:
-                odd |= ~np.all([each.any(axis=1) for each in found], axis=0)
+                odd |= ~np.all([(numbers == j + 1).any(axis=1) for j in range(len(levels))], axis=0)
             for row in np.flatnonzero(odd).tolist():
                 seen = distinct(values[row])
                 own = [*levels, *(level for level in seen if level not in levels)]

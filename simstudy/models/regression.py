@@ -94,20 +94,28 @@ class Regression(Model):
         self, rng: np.random.Generator, size: Size, given: Mapping[str, Array]
     ) -> dict[str, Array]:
         """With those that are `given`, among which are the labels of any groups."""
-        columns, groups = dict(given), self.groups
+        return self._covariates(rng, size, given)[0]
+
+    def _covariates(
+        self, rng: np.random.Generator, size: Size, given: Mapping[str, Array]
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Also gives the level numbers of those whose labels needn't be read."""
+        columns, numbered, groups = dict(given), {}, self.groups
         for covariate in self.covariates:
             if set(covariate.columns) <= set(given):
                 continue
             if groups:
                 columns |= groups.drawn(covariate, rng, given[groups.column])
-            else:
-                columns |= covariate.draw(rng, size)
-        return columns | dict(given)
+                continue
+            columns |= covariate.named(values := covariate.values(rng, size))
+            if covariate.levels and given.keys().isdisjoint(covariate.columns):
+                numbered |= covariate.numbered(values)
+        return columns | dict(given), numbered
 
     def _drawn(
         self, rng: np.random.Generator, theta: Named, size: Size, given: Mapping[str, Array]
     ) -> Values:
-        columns = self.drawn_covariates(rng, size, given)
-        design = self.fitting.reader.design_arrays(columns, size)
+        columns, numbered = self._covariates(rng, size, given)
+        design = self.fitting.reader.design_arrays(columns | numbered, size)
         drawn = dict(self.predicted.sample_given(rng, theta, design))
         return {self.response: drawn.pop("y"), **columns, **drawn}

@@ -10,6 +10,7 @@ from regressions import cell, cells, fitted
 
 from simstudy.arrays import Named
 from simstudy.errors import InputError
+from simstudy.formulas.levels import level_numbers
 from simstudy.formulas.parsing import parse
 from simstudy.formulas.prepared import coefficients_in, design_matrix
 from simstudy.formulas.reading import MAIN, Reader
@@ -119,3 +120,26 @@ def test_a_level_that_was_not_foreseen_leaves_the_baseline_alone():
     reader = Reader({MAIN: parse("y ~ a")}, levels={"a": ["q", "r"]})
     [stack] = reader.stacks(Named(**BATCH))
     assert coefficients_in(stack.data) == ["Intercept", "a[T.r]", "a[T.p]"]
+
+
+def test_each_text_gets_the_number_of_its_level_and_any_other_none():
+    rng, (factor,) = np.random.default_rng(3), parse("y ~ g").factors
+    words = [
+        "",
+        "a",
+        "ab",
+        "b",
+        "abc",
+        "abd",
+        "bbc",
+        "é",
+        "š",
+        "😀b",
+        "a long label",
+        "a long labem",
+    ]
+    for count in [1, 2, 3, 5, 8, 12] * 10:
+        levels, seen = (rng.choice(words, size, replace=False).tolist() for size in (count, 5))
+        values = rng.choice(seen, (3, 400))[:, ::2]
+        wanted = [levels.index(word) + 1 if word in levels else 0 for word in values.flat]
+        assert level_numbers(factor, levels, {"g": values})[1].ravel().tolist() == wanted

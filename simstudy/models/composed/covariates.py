@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from simstudy.arrays import Array
+from simstudy.formulas.levels import numbered_name
 from simstudy.models.composed.normals import standard_normals
 from simstudy.numerics.shuffles import shuffles
 
@@ -57,7 +60,10 @@ class Categorical(Law):
     shares: tuple[float, ...]
 
     def quantile(self, u: Array) -> Array:
-        return np.asarray(sum(u >= edge for edge in np.cumsum(self.shares[:-1])))
+        passed = np.zeros(u.shape, np.min_scalar_type(len(self.shares)))  # bytes add more quickly
+        for edge in accumulate(self.shares[:-1]):
+            passed += (u >= edge).view(np.uint8)
+        return passed.astype(int)
 
     def atoms(self, n: int | None = None) -> tuple[Array, Array]:
         return np.arange(len(self.shares)), np.array(self.shares)
@@ -75,12 +81,16 @@ class Arms(Categorical):
         return np.asarray(counts)
 
     def draw(self, rng: np.random.Generator, size: Shape) -> Array:
-        arms = np.repeat(np.arange(len(self.shares)), self.counts(size[-1]))
-        return shuffles(rng, arms, size)
+        return shuffles(rng, _in_order(self, size[-1]), size)
 
     def atoms(self, n: int | None = None) -> tuple[Array, Array]:
         values, shares = super().atoms()
         return values, self.counts(n) / n if n else shares
+
+
+@lru_cache(maxsize=8)
+def _in_order(arms: Arms, n: int) -> Array:
+    return np.repeat(np.arange(len(arms.shares)), arms.counts(n))
 
 
 @dataclass(frozen=True)
@@ -171,20 +181,34 @@ class Covariate:
         return [str(level) for level in sorted(self.levels or ())]
 
     def draw(self, rng: np.random.Generator, size: Shape) -> dict[str, Array]:
+        return self.named(self.values(rng, size))
+
+    def values(self, rng: np.random.Generator, size: Shape) -> Array:
+        """A row for each column, before any labels."""
         size = (len(self.columns), *size)
         if self.correlation is None:
-            return self.named(self.law.draw(rng, size))
+            return self.law.draw(rng, size)
         return self._tied(standard_normals(rng, size))
 
     def quantiles(self, u: Array) -> dict[str, Array]:
         """From independent uniform numbers, a row for each column."""
-        return self._tied(ndtri(u)) if self.correlation else self.named(self.law.quantile(u))
+        return self.named(self._tied(ndtri(u)) if self.correlation else self.law.quantile(u))
 
     def named(self, values: Array | Sequence[Array]) -> dict[str, Array]:
         if self.levels:
-            values = np.array(list(map(str, self.levels)))[values]
+            values = np.array(list(map(str, self.levels))).take(values)
         return dict(zip(self.columns, values, strict=True))
 
-    def _tied(self, z: Array) -> dict[str, Array]:
-        factor = np.linalg.cholesky(np.array(self.correlation))
-        return self.named(self.law.from_normal((factor @ z.reshape(len(z), -1)).reshape(z.shape)))
+    def numbered(self, values: Array) -> dict[str, Array]:
+        """What spares a formula the reading of the labels."""
+        levels = self.sorted_levels
+        numbers = [levels.index(str(level)) + 1 for level in self.levels or ()]
+        rows = np.array(numbers, np.min_scalar_type(len(levels))).take(values)
+        return {numbered_name(k, levels): row for k, row in zip(self.columns, rows, strict=True)}
+
+    def _tied(self, z: Array) -> Array:
+        return self.law.from_normal((self._cholesky @ z.reshape(len(z), -1)).reshape(z.shape))
+
+    @cached_property
+    def _cholesky(self) -> Array:
+        return np.linalg.cholesky(np.array(self.correlation))
