@@ -87,7 +87,10 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
         if len(slow := doubtful[~is_monotone]):
             more = _climb(sets, slow, held[slow], end.point[slow], MOST_ITERATIONS, exists=True)
             end.put(slow, replace(more, iterations=more.iterations + end.iterations[slow]))
-    status[end.is_done] = Status.CONVERGED
+    status[end.is_done], bread = Status.CONVERGED, inverse(end.information)[0]
+    is_level = ((diagonal(bread) <= 0) & basis.transform.any(axis=2)).any(axis=1)
+    for row in np.flatnonzero(end.is_done & is_level):
+        basis.estimable[row] &= _are_pinned(basis.transform[row], end.information[row])
     for row in np.flatnonzero((status == Status.CONVERGED) & ~basis.estimable.all(axis=1)):
         terms = ", ".join(np.array(names)[~basis.estimable[row]])
         status[row], message[row] = Status.SINGULAR, f"the risk sets can't tell {terms}"
@@ -97,7 +100,7 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
         data,
         basis,
         end.point + end.step,
-        bread=inverse(end.information)[0],
+        bread=bread,
         dispersion=np.ones(count),
         df=None,
         status=status,
@@ -107,6 +110,13 @@ def partial_maximum(data: Named, names: Sequence[str]) -> PartialMaximum:
         sets=sets,
         order=order,
     )
+
+
+def _are_pinned(transform: Array, information: Array) -> Array:
+    """Which coefficients stay the same along a top that is level to rounding."""
+    curvatures, ways = np.linalg.eigh(information)
+    moves = ways[:, curvatures <= 10 * FLAT * curvatures[-1]].T @ transform
+    return np.asarray(np.linalg.norm(moves, axis=0) < 1e-7 * np.linalg.norm(transform, axis=0))
 
 
 def _monotone(names: Sequence[str], runs_off: Array) -> str:

@@ -79,7 +79,8 @@ class ByRestriction:
 
         low, high, p_value = np.full((3, len(solution.status), len(places)), np.nan)
         if len(rows):
-            se = solution.se[rows, terms]
+            # Where the top is nearly level, Wald's limit is too far out to be a first try.
+            se = np.minimum(solution.se[rows, terms], 100 * np.linalg.norm(contrasts, axis=1))
             low[rows, own], high[rows, own] = limits(root, estimate, se, critical_value(level))
             p_value[rows, own] = chdtrc(1, statistic(np.arange(len(rows)), nulls[own]))
         return low, high, p_value

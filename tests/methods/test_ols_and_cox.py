@@ -256,6 +256,19 @@ def test_profile_limits_of_cox_hold_where_the_information_vanishes_along_a_ridge
         assert 2 * (height - cost(estimate)[0]) == pytest.approx(stats.chi2.isf(0.05, 1), abs=1e-4)
 
 
+def test_cox_keeps_only_what_a_top_that_is_level_to_rounding_can_tell():
+    """The rows that hold z back on either side have risks of e⁻⁶⁰."""
+    rng = np.random.default_rng(4)
+    x, time = rng.normal(size=(1, 22)), np.r_[rng.random(20), 2, 2][None]
+    arrays = {"y": time, "event": time < 1, "offset": -60.0 * (time > 1)}
+    z = np.r_[np.zeros(20), 1, -1][None]
+    alone = Cox().solve(prepared([x], **arrays)).fits
+    found = Cox().solve(prepared([x, z], **arrays)).fits
+    assert found.status == Status.SINGULAR
+    np.testing.assert_allclose(found.estimate[0], [alone.estimate[0, 0], np.nan], 1e-6)
+    np.testing.assert_allclose(found.se[0], [alone.se[0, 0], np.nan], 1e-6)
+
+
 @pytest.mark.loops("estimators.risk_order", "estimators.risk_sets", "estimators.partial_likelihood")
 def test_cox_maximises_efrons_likelihood_with_ties_strata_weights_and_huge_risks():
     rng = np.random.default_rng(2)
