@@ -21,15 +21,17 @@ def in_r(script, *arguments):
     ]
 
 
-def find_power(study, replicates):
-    study().find_power(200, n_sims=replicates, progress_callback=False, verbose=False)
+def find_power(study, n, replicates):
+    study().find_power(n, n_sims=replicates, progress_callback=False, verbose=False)
 
 
-def contest(label, model, n, replicates, keys=(), mcpower=None, r=(), r_names=("SimDesign",)):
-    """`mcpower` makes its study of 200 rows, and `r` is a script with its arguments."""
+def contest(
+    label, model, n, replicates, keys=(), mcpower=None, r=(), r_names=("SimDesign",), rows=200
+):
+    """`mcpower` makes its study of so many `rows`, and `r` is a script with its arguments."""
     few = replicates // 10
     counts = (few, few + replicates) if mcpower and find_spec("mcpower") else ()
-    timers = {count: partial(timed, find_power, mcpower, count) for count in counts}
+    timers = {count: partial(timed, find_power, mcpower, rows, count) for count in counts}
     ours, seconds = one_more_replicate(model, n, replicates, timers, ROUNDS, keys)
     rivals = {"MCPower": (seconds[counts[1]] - seconds[few]) / replicates} if counts else {}
     if r and shutil.which("Rscript"):

@@ -1,11 +1,12 @@
 """One more replicate of a regression by maximum likelihood, beside MCPower and SimDesign.
 
-    python benchmarks/regression.py [STUDY … | growth]
+    python benchmarks/regression.py [STUDY … | shapes | growth]
 
 It times MCPower if that is installed, and SimDesign if `Rscript` is on the path.
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 from contests import contest
@@ -50,22 +51,52 @@ STUDIES = {
 }
 
 
-def mcpower(**keys):
+def mcpower(family="normal", terms="x0 + x1 + x2 + x3 + x4"):
     from mcpower import MCPower
 
-    names = [f"x{j}" for j in range(5)]
-    study = MCPower(f"y = {' + '.join(names)}", **keys)
-    return study.set_effects(", ".join(f"{name}={SLOPE}" for name in names))
+    study = MCPower(f"y = {terms}", **({} if family == "normal" else {"family": "logit"}))
+    study.set_effects({term: SLOPE for term in terms.split(" + ") if term != "g"})
+    return study if family == "normal" else study.set_baseline_probability(0.5)
 
 
-def logistic_mcpower():
-    return mcpower(family="logit").set_baseline_probability(0.5)
+TRIAL_TERMS = "t + g + x0 + x1 + t:x0"
+TRIAL = {
+    "formula": f"y ~ {TRIAL_TERMS}",
+    "covariates": {
+        "t": {"name": "arms", "shares": [0.5, 0.5]},
+        "g": {"name": "categorical", "shares": [0.3, 0.3, 0.4], "levels": ["low", "mid", "severe"]},
+        "x": {"name": "norm", "columns": 2, "correlation": 0.3},
+    },
+    "beta": dict.fromkeys(["t", "g[T.mid]", "g[T.severe]", "x0", "x1", "t:x0"], SLOPE),
+}
+
+
+def trial_in_mcpower(family):
+    study = mcpower(family, TRIAL_TERMS).set_variable_type("t=binary, g=(factor,0.3,0.3,0.4)")
+    return study.set_effects({"g[2]": SLOPE, "g[3]": SLOPE}).set_correlations({("x0", "x1"): 0.3})
+
+
+def shapes():
+    """Other designs than five normal slopes at n = 200, by least squares and as logistic fits."""
+    eleven = [f"x{j}" for j in range(11)]
+    for family, keys in (("normal", ["estimator=ols"]), ("bernoulli", [])):
+        five, trial = partial(mcpower, family), partial(trial_in_mcpower, family)
+        wide = regression(family, 11, beta=dict.fromkeys(eleven, SLOPE))
+        for label, model, n, theirs in (
+            ("n = 50", regression(family), 50, five),
+            ("n = 1,000", regression(family), 1000, five),
+            ("12 coefficients", wide, 200, partial(five, " + ".join(eleven))),
+            ("a trial with a factor", regression(family, **TRIAL), 200, trial),
+        ):
+            replicates = min(30_000, 5 * 10**6 // n)
+            contest(f"{family}, {label}", model, n, replicates, keys, theirs, rows=n)
 
 
 def compare(name):
     model, replicates, keys = STUDIES[name]
     r = ("regression.R", name.removeprefix("own_"))
-    contest(name, model, 200, replicates, keys, logistic_mcpower if name == "logistic" else None, r)
+    theirs = partial(mcpower, "bernoulli") if name == "logistic" else None
+    contest(name, model, 200, replicates, keys, theirs, r)
 
 
 def growth():
@@ -80,6 +111,7 @@ def growth():
 
 
 if __name__ == "__main__":
+    jobs = {name: partial(compare, name) for name in STUDIES} | {"shapes": shapes, "growth": growth}
     with threadpool_limits(1):
-        for name in sys.argv[1:] or [*STUDIES, "growth"]:
-            growth() if name == "growth" else compare(name)
+        for name in sys.argv[1:] or jobs:
+            jobs[name]()

@@ -25,12 +25,8 @@ def level_numbers(factor: Factor, levels: Sequence[Any], data: Columns) -> tuple
 
 def _numbers(values: Array, levels: Sequence[Any]) -> Array:
     numbers = np.zeros(values.shape, np.min_scalar_type(len(levels)))
-    if (
-        values.size
-        and len(levels)
-        and values.dtype.kind == "U"
-        and all(isinstance(x, str) for x in levels)
-    ):
+    are_texts = values.dtype.kind == "U" and all(isinstance(level, str) for level in levels)
+    if are_texts and values.size and len(levels):
         words, keys = _as_words(values, levels)
         matches = (reduce(and_, map(eq, words, key)) for key in zip(*keys, strict=True))
     else:
