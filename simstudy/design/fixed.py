@@ -14,6 +14,7 @@ from simstudy.generators.base import Generator
 from simstudy.generators.model import ModelGenerator
 from simstudy.generators.streams import key_of, stream
 from simstudy.models.composed.building import Given
+from simstudy.models.composed.normals import Pinned
 from simstudy.models.regression import Regression
 
 
@@ -92,7 +93,7 @@ def at_fixed_design(generator: Generator, n: int, seed: int) -> Generator:
     keys: Mapping[str, Any] = scenario.model.keys
     if not (keys.get("fixed") and (scenario.model.covariates or scenario.groups)):
         return generator
-    rng = stream("design", seed, key_of([keys.get("covariates")]), n)
+    rng = Pinned(stream("design", seed, key_of([keys.get("covariates")]), n).bit_generator)
     if groups := scenario.groups:
         given = scenario.design and {k: a[None] for k, a in scenario.design_at(n).items()}
         given = given or {groups.column: groups.labels(rng, (1, n))}

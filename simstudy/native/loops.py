@@ -64,6 +64,8 @@ def _form(argument: Any) -> Form:
         return "array", dtype.kind, dtype.itemsize, argument.ndim
     if isinstance(argument, tuple):
         (form,) = set(map(_form, argument))
+        if len({array.shape for array in argument}) > 1:
+            raise ValueError("A compiled function needs a tuple's arrays in one shape.")
         return "arrays", *form[1:]
     return "number", "f" if isinstance(argument, float) else "i", 8, 0
 

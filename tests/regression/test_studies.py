@@ -10,7 +10,7 @@ from regressions import cell, cells, drawn, estimands, run
 from scipy import stats
 
 import simstudy
-from simstudy.models.composed.normals import standard_normals
+from simstudy.models.composed.normals import Pinned, standard_normals
 from simstudy.numerics.shuffles import shuffles
 
 FAMILY = """
@@ -35,6 +35,24 @@ class Ageing(Model):
 QUIET = {"report": False, "jobs": 1}
 
 
+def test_a_fixed_design_has_the_released_bits_and_so_the_released_responses():
+    draws = standard_normals(Pinned(np.random.SFC64(1)), (100_000,))
+    assert draws.view(np.int64).sum() == 3754363828209198537
+    covariates = {"a": {"name": "arms", "shares": [0.5, 0.5]}, "x": {"name": "norm", "columns": 2}}
+    model = {"formula": "y ~ a + x0 + x1", "covariates": covariates, "beta": {"x0": 0.2}}
+    one = cell(21, "ols", {"seed": 7}, family="poisson", fixed=True, **model)
+    assert run(one, 1).estimate[0, :2] == pytest.approx([0.40016254287186287, 1.0422674270325196])
+
+
+def test_a_predictor_without_an_intercept_fits_as_one_with_it():
+    model = {"formula": "y ~ x", "formulas": {"sigma": "~ 0 + a"}}
+    covariates = {"x": "norm", "a": {"name": "arms", "shares": [0.5, 0.5], "levels": ["p", "q"]}}
+    own = {"name": "mle", "formulas": model.pop("formulas")}
+    usual = own | {"formulas": {"sigma": "~ a"}}
+    fits = [run(cell(40, each, covariates=covariates, **model), 20) for each in (own, usual)]
+    assert fits[0].loglik == pytest.approx(fits[1].loglik)
+
+
 @pytest.mark.loops("models.composed.normals")
 def test_normal_draws_are_the_quantiles_of_numpys_uniform_ones():
     for kind, size in product(
@@ -44,6 +62,8 @@ def test_normal_draws_are_the_quantiles_of_numpys_uniform_ones():
         assert ours.integers(9, dtype=np.int32) == numpys.integers(9, dtype=np.int32)
         assert np.allclose(standard_normals(ours, size), stats.norm.ppf(numpys.random(size)), 1e-11)
         assert ours.random() == numpys.random()
+        pinned = standard_normals(Pinned(ours.bit_generator), size)
+        assert np.allclose(pinned, stats.norm.ppf(numpys.random(size)), 1e-11)
 
 
 @pytest.mark.parametrize("step", [0, 2**13, 2**17, int(0.075 * 2**53), 2**52 - 1])

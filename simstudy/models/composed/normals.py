@@ -1,9 +1,9 @@
 """Normal draws: the quantiles of `rng.random`'s numbers, at a third of the ziggurat's cost."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from simstudy.arrays import Array
 from simstudy.native.linking import CAN_COMPILE
@@ -45,34 +45,71 @@ FAR_TAIL = (
         0.0007868691311456133, 0.014875361290850615, 0.1369298809227358, 0.599832206555888, 1.0,
     ),
 )  # fmt: skip
+LOG_TWO = 0.6931471805599453
+ARTANH = (
+    0.6666666666666669, 0.39999999999897684, 0.2857142862677037, 0.22222211008834308,
+    0.18182898079840504, 0.15331430055741962, 0.1461998992141016,
+)  # fmt: skip
+
+
+class Pinned(np.random.Generator):
+    """For draws whose last bits must never change, because a stream is named after them."""
 
 
 def standard_normals(rng: np.random.Generator, size: tuple[int, ...]) -> Array:
-    generator, draws, steps = rng.bit_generator, np.empty(size), np.empty(RUN, np.uint64)
-    if not CAN_COMPILE:
-        centred = rng.random(size) - 0.5 + HALF_STEP
-        return np.asarray(np.copysign(ndtri(0.5 - np.abs(centred)), centred))
-    if type(generator) is not np.random.SFC64:
-        _draw(np.empty(0, np.uint64), (draws := rng.random(size)).reshape(-1), steps)
-        return draws
-    state = generator.state
-    _draw(state["state"]["state"], draws.reshape(-1), steps)
+    generator = rng.bit_generator
+    if isinstance(rng, Pinned) or not (CAN_COMPILE and type(generator) is np.random.SFC64):
+        return _quantiles(rng.random(size), _pinned_log if isinstance(rng, Pinned) else np.log)
+    state: Any = generator.state
+    draws = np.empty(size)
+    _draw(state["state"]["state"], draws.reshape(-1), np.empty(RUN, np.uint64))
     generator.state = state
     return draws
 
 
+def _quantiles(u: Array, log: Callable[[Array], Array]) -> Array:
+    q = u - 0.5 + HALF_STEP
+    r, is_central = np.sqrt(-log(0.5 - np.abs(q))), np.abs(q) <= 0.425
+    ranges = (CENTRE, 0.180625 - q * q), (TAIL, r - 1.6), (FAR_TAIL, r - 5)
+
+    def polynomial(side: int) -> Any:
+        centre, tail, far = (_polynomial(own[side], x) for own, x in ranges)
+        return np.where(is_central, centre, np.where(r <= 5, tail, far))
+
+    return np.asarray(np.where(is_central, q, np.sign(q)) * polynomial(0) / polynomial(1))
+
+
+def _pinned_log(x: Array) -> Array:
+    """The last bit of NumPy's depends on its version and on the processor."""
+    fractions, powers = np.frexp(x.ravel())
+    is_low = fractions < np.sqrt(0.5)
+    _add_logs(np.ldexp(fractions, is_low) - 1, logs := (powers - is_low).astype(float))
+    return np.asarray(logs.reshape(x.shape))
+
+
+@compiled
+def _add_logs(rests: Array, powers: Array) -> None:
+    """Each power k becomes log(2^k·(1 + rest)), by the series of artanh."""
+    c = ARTANH
+    for i in range(len(rests)):
+        f = rests[i]
+        s = f / (2 + f)
+        y = s * s
+        square = y * y
+        low = (c[3] * y + c[2]) * square + (c[1] * y + c[0])
+        series = (c[6] * square + (c[5] * y + c[4])) * (square * square) + low
+        powers[i] = powers[i] * LOG_TWO + (s * (y * series + -f) + f)
+
+
 @compiled
 def _draw(state: Array, draws: Array, steps: Array) -> None:
-    """Without a state, `draws` has the uniform numbers. Those in the tails are mended last."""
+    """As `_quantiles`, up to rounding. The draws in the tails are mended last."""
     places, tails, logs = np.empty(RUN, int), np.empty(RUN), np.empty(RUN)
     for start in range(0, len(draws), RUN):
         run, count = draws[start : start + RUN], 0
-        if len(state):  # outside the loop, so that the state stays in registers
-            for i in range(len(run)):
-                count = _noted(next_bits(state), i, steps, places, count)
-        else:
-            for i in range(len(run)):
-                count = _noted(int(run[i] / STEP) << 11, i, steps, places, count)
+        for i in range(len(run)):
+            steps[i], places[count] = next_bits(state), i
+            count += int((steps[i] + TAIL_BITS) >> 1 < TAIL_BITS)
         for i in range(len(run)):
             q = _centred(steps[i])
             run[i] = q * _ratio(CENTRE, 0.180625 - q * q)
@@ -90,20 +127,16 @@ def _draw(state: Array, draws: Array, steps: Array) -> None:
             run[places[j]] = tails[j]
 
 
-def _noted(bits: Any, i: int, steps: Array, places: Array, count: int) -> int:
-    """Stores the bits, and gives the number of draws in the tails so far."""
-    steps[i], places[count] = bits, i
-    return count + int((steps[i] + TAIL_BITS) >> 1 < TAIL_BITS)
-
-
 def _centred(bits: int) -> float:
     return (bits >> 11) * STEP - 0.5 + HALF_STEP
 
 
 def _ratio(polynomials: tuple[tuple[float, ...], ...], x: float) -> float:
-    above = below = 0.0
-    for coefficient in polynomials[0]:
-        above = above * x + coefficient
-    for coefficient in polynomials[1]:
-        below = below * x + coefficient
-    return above / below
+    return float(_polynomial(polynomials[0], x) / _polynomial(polynomials[1], x))
+
+
+def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+    total = 0.0
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total

@@ -158,7 +158,7 @@ class Predicted(Wrapper):
         if not free or (intercept in free and rest.shape[1] == 1):
             start, squares = dict.fromkeys(free, shift * 0), (rest * rest).mean(axis=1)
         else:
-            sums = gram_matrix(data, free, rest)
+            sums = gram_matrix(data, free, np.broadcast_to(rest, shape_of(data)))
             slopes = dot(inverse(sums[:, :-1, :-1])[0], sums[:, None, -1, :-1])
             squares = (sums[:, -1, -1] - dot(slopes, sums[:, -1, :-1])) / shape_of(data)[1]
             start = dict(zip(free, slopes.T[:, :, None], strict=True))
