@@ -40,8 +40,9 @@ def survey(cell: Cell) -> tuple[Levels | None, bool, list[str]]:
     reader = fitting.reader
     counts = [part[reader.columns[0]].size for each in samples for _, part in reader.complete(each)]
     kept = sum(counts)
+    lack = "a missing value or a weight of 0" if "weights" in reader.roles else "a missing value"
     notice = (
-        f"The formula's fits leave out the rows with a missing value: {rows - kept:,} of "
+        f"The formula's fits leave out the rows with {lack}: {rows - kept:,} of "
         f"{rows:,} in the first {len(samples)} data sets."
     )
     return reader.levels, len(set(counts)) > 1, [notice] if kept < rows else []

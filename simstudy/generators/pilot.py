@@ -1,6 +1,7 @@
 """Draws that serve the theory rather than the study, the same under every seed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -20,12 +21,22 @@ REMEMBERED = 512
 
 def pilot(scenario: Scenario, size: Size, purpose: str | int = "pilot") -> Named:
     """Data for one `purpose`; a sampler that raises here is bad input."""
+    with first_call(scenario, "sample", "rng, theta, size"):
+        return scenario.sample(stream(purpose, law_key(scenario)), size)
+
+
+@contextmanager
+def first_call(scenario: Scenario, method: str, arguments: str) -> Iterator[None]:
+    """What a model's method raises at the true values is a fault of the input."""
     try:
         with np.errstate(all="ignore"):
-            return scenario.sample(stream(purpose, law_key(scenario)), size)
+            yield
     except Exception as error:
-        name = type(scenario.model).__name__
-        raise InputError(f"{name}.sample raised {type(error).__name__}: {error}") from error
+        name = f"{type(scenario.model).__name__}.{method}"
+        problem = f"{name} raised {type(error).__name__}: {error}"
+        if isinstance(error, AttributeError | TypeError):
+            problem = f"{problem.rstrip('.')}. It is called as {method}({arguments})."
+        raise InputError(problem) from error
 
 
 def remembered(function: Callable[..., T], most: int = REMEMBERED) -> Callable[..., T]:

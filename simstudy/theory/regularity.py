@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.arrays import shape_of
-from simstudy.generators.pilot import long_pilot, remembered
+from simstudy.generators.pilot import first_call, long_pilot, remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.brinks import brinks
 from simstudy.likelihood.core import Likelihood
@@ -96,7 +96,8 @@ def _seen(scenario: Scenario) -> dict[str, Roughness]:
         if declared or _needs_no_probe(model):
             return {}
         likelihood, data = Likelihood(model, space), long_pilot(scenario, 1 << 15)
-        centre = likelihood.logpdf(data, scenario.theta[None])[0]
+        with first_call(scenario, "logpdf", "data, theta"):
+            centre = likelihood.logpdf(data, scenario.theta[None])[0]
         if not np.isfinite(centre).all() or len(centre) != shape_of(data)[1]:
             return {}
         u = space.unconstrain(scenario.theta[None])

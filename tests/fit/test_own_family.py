@@ -24,6 +24,16 @@ def test_a_faulty_sampler_is_not_taken_for_a_failing_theorem():
         simstudy.run(model=model, n=30, replicates=30, report=False)
 
 
+class Swapped(Slipped):
+    def logpdf(self, theta, data):
+        return np.log(theta.rate) - theta.rate * data.y
+
+
+def test_swapped_arguments_are_told_their_order():
+    with pytest.raises(simstudy.InputError, match=r"Swapped.logpdf .* logpdf\(data, theta\)"):
+        simstudy.run(model=Swapped, n=30, replicates=30, report=False)
+
+
 def test_a_faulty_sampler_is_not_taken_for_intervals_that_miss(spending):
     with pytest.raises(simstudy.StudyError, match="Slipped fails its checks"):
         simstudy.fit(spending, family=Slipped, formula="income ~ 1", replicates=30, report=False)
