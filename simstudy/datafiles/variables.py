@@ -82,7 +82,10 @@ def variable_in(
 ) -> tuple[Array, list[str], str]:
     """Numbers with NaN or labels with "" where one is missing; the levels' own order; a note."""
     if _is_numbers(table, name, is_quantity, is_grouping):
-        return table.numbers(name), [], ""
+        sizes = np.abs(numbers := table.numbers(name))
+        would_merge = is_grouping and 2**53 <= np.fmax.reduce(sizes, initial=0) < np.inf
+        if is_quantity or not would_merge:  # as long identifiers do, when they become floats
+            return numbers, [], ""
     codes, levels, order = _labels(table, name)
     # A DataFrame or a Stata file has a missing value of its own, so its NA is a label.
     absent = [k for k in levels if k in NO_LABEL and table.is_typed_in and k not in wanted_levels]

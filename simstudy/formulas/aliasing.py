@@ -58,7 +58,8 @@ def dependencies(design: Array) -> tuple[Array, Array, Array]:
     residuals, combination = orthogonalised(design)
     squares = np.vecdot(residuals, residuals)
     dependent, shares = squares == 0, np.abs(combination) * sizes[:, None]
-    involved = (shares > 1e-9 * shares.sum(axis=2, keepdims=True)) & dependent[:, :, None]
+    total = shares.sum(axis=2, keepdims=True)  # after an overflow, any column may take part
+    involved = ((shares > 1e-9 * total) | ~np.isfinite(total)) & dependent[:, :, None]
     inflation = (shares**2 / np.where(dependent, np.inf, squares)[:, :, None]).sum(axis=1)
     return dependent, dependent | involved.any(axis=1), inflation.max(axis=1)
 

@@ -75,5 +75,5 @@ def _by_gram_and_schmidt(x: Array) -> tuple[Array, Array, Array, Array]:
     # A column takes part in a repetition if the others alone would leave more than rounding.
     noise = ROUNDING * np.vecdot(np.abs(recipes), np.sqrt(np.vecdot(x, x))[:, None])
     spread = np.sqrt(np.square(transform).sum(axis=1))
-    takes_part = np.abs(null) > 10 * noise[:, :, None] * spread[:, None]
-    return residuals * scales, transform, null, ~takes_part.any(axis=1)
+    is_apart = np.abs(null) <= 10 * noise[:, :, None] * spread[:, None]  # not after an overflow
+    return residuals * scales, transform, null, is_apart.all(axis=1)

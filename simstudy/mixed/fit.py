@@ -26,6 +26,7 @@ from simstudy.numerics.linalg import across, diagonal, inverse
 from simstudy.records import Status
 
 WORST_INFLATION = 1e9  # of a variance's own variance, past which the data don't tell it
+CANCELLED = 1e-13  # of y's squares within clusters: with less left, σ is only rounding
 ZERO = 1e-6  # an eigenvalue of Λ, where the standard error of its square is about 1/√G
 
 
@@ -48,6 +49,9 @@ class MixedFit:
         found = minimum(surface, design.effects)
         rows = np.arange(len(found.point))
         fit = cls.at(design, surface.located(rows, found.point)[0], restricted, found)
+        if design.precision is None and not design.held:
+            is_exact = ~(fit.weighed.fit.squares > CANCELLED * design.reduced.within[:, -1, -1])
+            fit.ended[is_exact] = Status.NO_MAXIMUM
         if not design.held:
             return fit
         surface, found = fit.least(rows, design.reduced, {}, MOST_ITERATIONS)

@@ -105,6 +105,31 @@ def test_clusters_of_one_row_leave_least_squares():
     pd.testing.assert_frame_equal(found[["estimate", "low"]][:2], plain[["estimate", "low"]])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_an_exact_fit_within_the_clusters_is_no_estimate(seed):
+    """The slope fits the only pair, so the likelihood rises for ever as sigma falls."""
+    x, y = np.random.default_rng(seed).normal(size=(2, 4))
+    data = pd.DataFrame({"x": x, "y": y, "g": [0, 0, 1, 2]})
+    found = table(data, "y ~ x + (1 | g)", ["wald"], estimator="mle")
+    is_local_peak = found.estimate["sigma"] > 1e-3
+    assert is_local_peak or set(found.status) == {"no_maximum"}
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_long_identifiers_stay_apart(as_file, tmp_path):
+    data = WARDS.assign(ward=pd.factorize(WARDS.ward)[0] + 2**60)
+    data.to_csv(path := tmp_path / "wards.csv", index=False)
+    found = table(path if as_file else data, inference=["wald"])
+    assert list(found.se) == pytest.approx(list(table(WARDS, inference=["wald"]).se), rel=1e-6)
+
+
+@pytest.mark.parametrize("keys", [{"estimator": "ols"}, {"formula": "y ~ time + (1 | ward)"}])
+def test_a_column_whose_squares_overflow_gives_no_other_models_estimates(keys):
+    data = WARDS.assign(time=WARDS.time * 1e170)
+    found = table(data, inference=["wald"], **{"formula": "y ~ time"} | keys)
+    assert found.estimate[["Intercept", "time"]].isna().all()
+
+
 def test_as_many_clusters_as_coefficients_give_no_interval():
     found = table(WARDS, "y ~ arm + (1 | arm)")
     assert set(found.status) == {"singular"}
