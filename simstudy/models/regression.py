@@ -100,7 +100,8 @@ class Regression(Model):
         self, rng: np.random.Generator, size: Size, given: Mapping[str, Array]
     ) -> tuple[dict[str, Array], dict[str, Array]]:
         """Also gives the level numbers of those whose labels needn't be read."""
-        columns, numbered, groups = dict(given), {}, self.groups
+        columns, groups = dict(given), self.groups
+        numbered: dict[str, Array] = {}
         for covariate in self.covariates:
             if set(covariate.columns) <= set(given):
                 continue
