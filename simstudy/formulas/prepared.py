@@ -14,7 +14,7 @@ from simstudy.native.loops import compiled
 
 _TERM = "term "  # so that no coefficient takes the name of a role
 CLUSTER = "cluster"  # the role of the labels; `clusters.by_cluster_count` reads them
-MOST_LOOPED = 12  # columns whose products a loop sums more quickly than BLAS
+MOST_LOOPED = 26  # columns whose products a loop sums more quickly than BLAS
 RUN = 512  # rows that are multiplied together, in the nearest cache
 
 
@@ -79,10 +79,13 @@ def sums_of_products(columns: tuple[Array, ...]) -> Array:
 
 @compiled
 def _add_products(columns: tuple[Array, ...], sums: Array) -> None:
+    """A copy begins a line of the cache, which halves the loads."""
+    n, runs = columns[0].shape[1], np.empty((len(columns), RUN + 8))  # 4 kB apart, they'd collide
     for r in range(len(sums)):
-        for start in range(0, columns[0].shape[1], RUN):
+        for start in range(0, n, RUN):
+            length = min(RUN, n - start)
             for j in range(len(columns)):
-                run = columns[j][r, start : start + RUN]
+                runs[j, :length] = columns[j][r, start : start + length]
                 for k in range(j + 1):
-                    sums[r, j, k] += run @ columns[k][r, start : start + RUN]
+                    sums[r, j, k] += runs[j, :length] @ runs[k, :length]
                     sums[r, k, j] = sums[r, j, k]
