@@ -36,7 +36,7 @@ def compare_fits(stored: Replicates, again: Replicates) -> tuple[Match, str]:
         match = Match.EQUAL_UP_TO_ROUNDING
         if old.dtype.kind == "f":
             with np.errstate(invalid="ignore"):
-                same |= np.abs(old - new) <= _tolerance(name, old)
+                same |= np.abs(old - new) <= _tolerance(name, old, stored.se)
         if name not in _MAY_CHANGE_WITH_ROUNDING and not same.all():
             at = tuple(np.argwhere(~same)[0])
             then, now = (
@@ -83,13 +83,16 @@ def compare_probes(stored: ProbeRecord, again: ProbeRecord) -> tuple[Match, str]
     return Match.IDENTICAL if np.array_equal(old, new, True) else Match.EQUAL_UP_TO_ROUNDING, ""
 
 
-def _tolerance(name: str, values: Array) -> Array:
+def _tolerance(name: str, values: Array, se: Array | None) -> Array:
     """Relative for a standard error; for the rest, a share of the spread between replicates."""
     size = np.where(np.isfinite(values), np.abs(values), 0)
     if name.endswith("se"):
         return _TOLERANCE * size
     columns = (column[np.isfinite(column)] for column in values.reshape(len(values), -1).T)
-    spread = [np.median(np.abs(c - np.median(c))) if len(c) else 0 for c in columns]
+    spread = np.array([np.median(np.abs(c - np.median(c))) if len(c) else 0 for c in columns])
+    if se is not None and se.shape == values.shape and name.endswith(("estimate", "low", "high")):
+        # A replicate that was stored on its own has no spread.
+        spread = np.where(spread, spread, np.nan_to_num(se, posinf=0))
     share = _TOLERANCE if name.endswith("p_value") else 1e-7  # a far tail magnifies any change
-    tolerance: Array = _TOLERANCE * np.array(spread) + share * size
+    tolerance: Array = _TOLERANCE * spread + share * size
     return tolerance
