@@ -76,15 +76,22 @@ def trial_in_mcpower(family):
     return study.set_effects({"g[2]": SLOPE, "g[3]": SLOPE}).set_correlations({("x0", "x1"): 0.3})
 
 
+def correlated_in_mcpower(family):
+    return mcpower(family).set_correlations(0.3 + 0.7 * np.eye(5))
+
+
 def shapes():
     """Other designs than five normal slopes at n = 200, by least squares and as logistic fits."""
+    correlated = {"name": "norm", "columns": 5, "correlation": 0.3}
     eleven = [f"x{j}" for j in range(11)]
     for family, keys in (("normal", ["estimator=ols"]), ("bernoulli", [])):
         five, trial = partial(mcpower, family), partial(trial_in_mcpower, family)
         wide = regression(family, 11, beta=dict.fromkeys(eleven, SLOPE))
+        tied = regression(family, covariates={"x": correlated})
         for label, model, n, theirs in (
             ("n = 50", regression(family), 50, five),
             ("n = 1,000", regression(family), 1000, five),
+            ("correlated slopes", tied, 200, partial(correlated_in_mcpower, family)),
             ("12 coefficients", wide, 200, partial(five, " + ".join(eleven))),
             ("a trial with a factor", regression(family, **TRIAL), 200, trial),
         ):
