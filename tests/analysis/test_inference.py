@@ -219,7 +219,7 @@ def test_claims_take_the_new_measures_and_the_rule_changes_with_no_code_run(tmp_
     (tmp_path / "own.py").write_text(OWN_STUDY)
     (tmp_path / "own.yaml").write_text(OWN_CLAIMS)
     assert main(["experiment=./own.yaml", "report=false", "jobs=1", "out=s", "--trust-code"]) == 0
-    monkeypatch.setattr("simstudy.study._report_files", lambda study: {})
+    monkeypatch.setattr("simstudy.study._report_files", lambda study, share: {})
     main(["report", "s", "failures=common"])
     for found in (pd.read_csv("s/summary.csv"), simstudy.load("s").summary):
         assert list(found.query("measure == 'positive'").value) == [0, 0]

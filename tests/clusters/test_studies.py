@@ -188,7 +188,7 @@ def test_a_users_family_in_groups_is_checked_row_by_row():
         simstudy.check_model({"name": "regression", "family": Faulty} | INTERCEPT)
 
 
-@pytest.mark.loops("models.composed.normals")
+@pytest.mark.loops("models.composed.normals:_draw")
 @pytest.mark.parametrize(
     "change",
     [
