@@ -91,7 +91,7 @@ class Ascent(Stepper):
             end.u = np.where(reached[:, None], space.clip(at.u + at.direction), at.u)
             end.loglik += np.where(reached, at.decrement / 2, 0)
         find_ridges(self, rows, end, at.pivot)
-        find_plateaus(self, rows, start, end)
+        find_plateaus(self, rows, start, end, at.variance)
         free = self.likelihood.fixed_support | ~at.blocked
         find_escapes(self.likelihood, self.data, rows, start, end, free)
         if self.shortcuts:

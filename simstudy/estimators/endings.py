@@ -15,6 +15,7 @@ from simstudy.records import Status
 PROFILE_STEPS = 12  # of half a log each
 LONGEST_STAY = 60  # iterations on level ground
 POLE_DRIFT = 15.0  # distance of a bounded coordinate from its start
+FAR_OUT = 5.0  # in logs or logits
 FLAT_BY_DIFFERENCES = 1e-9
 
 
@@ -30,10 +31,14 @@ def find_ridges(stepper: Stepper, rows: Array, end: Ends, pivot: Array) -> None:
         end.status[doubtful[inverse(products, flat)[1] == 0]] = Status.SINGULAR
 
 
-def find_plateaus(stepper: Stepper, rows: Array, start: Array, end: Ends) -> None:
-    """Far out, rounding error can pass for a peak. A true one falls on each side."""
+def find_plateaus(stepper: Stepper, rows: Array, start: Array, end: Ends, spread: Array) -> None:
+    """Far out, rounding error can pass for a peak. A true one falls on each side.
+
+    A climb may have started out there. Its variances, `spread`, then show how level the ground is.
+    """
     space, objective = stepper.likelihood.space, stepper.likelihood.objective(stepper.data)
-    far = space.bounded & (np.abs(end.u - start) > 5) & ~space.on_closed_edge(end.u)
+    far = (np.abs(end.u - start) > FAR_OUT) | (spread > FAR_OUT**2)
+    far &= space.bounded & ~space.on_closed_edge(end.u)
     for j in np.flatnonzero(far.any(axis=0)):
         doubtful = np.flatnonzero(far[:, j] & (end.status == Status.CONVERGED))
         if not len(doubtful):
