@@ -85,6 +85,7 @@ STUDIES = {
     "lognormal": Study(users.CensoredLognormal, 200, 20_000, 4),
     "two_poissons": Study(users.TwoPoissons, 100, 10_000, 100),
     "two_binomials": Study(users.TwoBinomials, 100, 10_000, 100),
+    "truncexpon": family("truncexpon", 2000, b=2, scale=1.5),
     "held_out.exponentiated": Study(held_out.ExponentiatedExponential, 100, 100_000, 8),
     "held_out.bivariate": Study(held_out.BivariateNormal, 100, 50_000, 8),
     "held_out.ordered": Study(held_out.OrderedProbit, 200, 20_000, 4),
