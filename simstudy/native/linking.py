@@ -23,6 +23,7 @@ def linked(
     arguments: Sequence[Any],
     calls: Mapping[str, int] = {},
     optimised: bool = False,
+    unrolled: bool = False,
 ) -> Callable[..., None]:
     """The function `kernel` of the source that `content` stands for. It `calls` these addresses."""
     from llvmlite import binding as llvm
@@ -33,7 +34,7 @@ def linked(
         if optimised:
             module.verify()
             options = llvm.create_pipeline_tuning_options(speed_level=2)
-            options.loop_vectorization, options.loop_unrolling = True, False
+            options.loop_vectorization, options.loop_unrolling = not unrolled, unrolled
             passes = llvm.create_pass_builder(machine, options)
             passes.getModulePassManager().run(module, passes)
         return bytes(machine.emit_object(module))

@@ -13,6 +13,7 @@ The function stays valid Python, and runs as such where there is no llvmlite. It
   add in any order, and so are vectorised. All other sums keep theirs;
 - `np.exp(a, out=b)` and `np.log(a, out=b)` on rows, several times as quick as without `out`;
 - `np.empty(shape)` and `np.empty(shape, int)` for scratch arrays, outside all loops and branches;
+- a `Size` for the length of its short loops and scratch arrays, which then stay in registers;
 - global constants, and other such functions. One without the decorator may end with `return`.
 
 No bit of a result depends on where the arrays lie.
@@ -31,10 +32,15 @@ from simstudy.native.linking import CAN_COMPILE, linked
 from simstudy.native.ufuncs import addresses
 
 P = ParamSpec("P")
-# "number", "array" or "arrays"; the dtype's kind and bytes; the number of axes
+# "number", "size", "array" or "arrays"; the dtype's kind; its bytes, or the size; how many axes
 Form = tuple[str, str, int, int]
 
 _NUMBERS: dict[str, Any] = {"f": ctypes.c_double, "i": ctypes.c_int64}
+LARGEST_FIXED = 4  # a larger size takes long to compile, and gains less
+
+
+class Size(int):
+    """A small one is a constant in the machine code, so each value of it is compiled apart."""
 
 
 def compiled(function: Callable[P, None]) -> Callable[P, None]:
@@ -67,6 +73,8 @@ def _form(argument: Any) -> Form:
         if len({array.shape for array in argument}) > 1:
             raise ValueError("A compiled function needs a tuple's arrays in one shape.")
         return "arrays", *form[1:]
+    if isinstance(argument, Size) and argument <= LARGEST_FIXED:
+        return "size", "i", int(argument), 0
     return "number", "f" if isinstance(argument, float) else "i", 8, 0
 
 
@@ -76,11 +84,10 @@ def _machine_code(function: Any, forms: tuple[Form, ...]) -> Callable[..., None]
 
         return str(module_for(function, forms))
 
-    types = [_NUMBERS[kind] if sort == "number" else ctypes.py_object for sort, kind, *_ in forms]
+    types = [ctypes.py_object if axes else _NUMBERS[kind] for _, kind, _, axes in forms]
     layout = object.__basicsize__, tuple.__basicsize__
-    return linked(
-        repr((_content(function), forms, layout)), source, types, addresses(), optimised=True
-    )
+    content, has_size = (_content(function), forms, layout), any(f[0] == "size" for f in forms)
+    return linked(repr(content), source, types, addresses(), optimised=True, unrolled=has_size)
 
 
 def _content(thing: Any) -> Any:

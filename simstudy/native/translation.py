@@ -26,6 +26,10 @@ class Arrays:
     at: Callable[[Any], View]
 
 
+class _Fixed(ir.Constant):  # type: ignore[misc]
+    """A size, which needs no variable."""
+
+
 def module_for(function: FunctionType, forms: Forms) -> ir.Module:
     """`kernel` passes the arrays' data on, as only an argument can be said to overlap no other."""
     module, count = ir.Module(), len(forms)
@@ -41,6 +45,8 @@ def module_for(function: FunctionType, forms: Forms) -> ir.Module:
         starts.append(outer.view(kernel.args[j], *form).start if sort == "array" else POINTER(None))
         if sort == "array":
             given = inner.view(given, *form, start)
+        elif sort == "size":
+            given = _Fixed(WHOLE, whole[2])
         arguments.append(_arrays(inner, given, form) if sort == "arrays" else given)
     outer.code.call(body, [*kernel.args, *starts])
     _Call(inner, function).result(arguments)
@@ -123,6 +129,8 @@ class _Call:
             case ast.Tuple(targets):
                 for own, item in zip(targets, value, strict=True):
                     self._assign(own, item)
+            case ast.Name(name) if isinstance(value, _Fixed) and name not in self.names:
+                self.names[name] = value
             case ast.Name(name) if isinstance(value, ir.Value) and name not in self.names:
                 self.names[name] = self.values.variable(value)
             case ast.Name(name) if not isinstance(value, ir.Value):

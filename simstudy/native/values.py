@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 from llvmlite import ir
@@ -172,8 +174,14 @@ class Values:
         return out
 
     def scratch(self, shape: tuple[Any, ...], kind: Any) -> View:
-        """Each row begins a line of the cache."""
+        """Each row begins a line of the cache, unless the shape is fixed."""
         code, line = self.code, WHOLE(64)
+        if all(isinstance(length, ir.Constant) for length in shape):
+            *steps, count = accumulate((length.constant for length in shape[::-1]), mul)
+            with code.goto_entry_block():
+                code.position_at_start(code.block)
+                start = code.alloca(kind, count)
+            return View(start, kind, True, shape, tuple(WHOLE(8 * step) for step in steps[::-1]))
         strides = [code.and_(code.add(code.mul(shape[-1], WHOLE(8)), WHOLE(63)), WHOLE(-64))]
         for length in shape[-2::-1]:
             strides.insert(0, code.mul(strides[0], length))

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 
 from simstudy.arrays import Array
-from simstudy.native.loops import compiled
+from simstudy.native.loops import Size, compiled
 
 # A pivot this small beside its diagonal element is rounding error.
 FLAT = 1e-12
@@ -61,18 +61,18 @@ def _product(left: Array, right: Array) -> Array:
     ):
         return np.asarray(np.matmul(left, right))
     found = np.empty((*np.broadcast_shapes(len(left), len(right)), left.shape[1], right.shape[2]))
-    _multiply(left, right, found)
+    _multiply(left, right, found, *map(Size, right.shape[1:]))
     return found
 
 
 @compiled
-def _multiply(left: Array, right: Array, out: Array) -> None:
+def _multiply(left: Array, right: Array, out: Array, inner: int, columns: int) -> None:
     for r in range(len(out)):
         first, second = left[min(r, len(left) - 1)], right[min(r, len(right) - 1)]
         for i in range(len(first)):
-            for j in range(second.shape[1]):
+            for j in range(columns):
                 total = 0.0
-                for k in range(len(second)):
+                for k in range(inner):
                     total = total + first[i, k] * second[k, j]
                 out[r, i, j] = total
 
@@ -89,17 +89,27 @@ def inverse(matrices: Array, flat: float = FLAT) -> tuple[Array, Array]:
 
 def swept(matrices: Array, flat: float = FLAT) -> tuple[Array, Array, Array]:
     """As `inverse`, and the pivots (p, R), whose product is the determinant."""
-    inverses, (count, size, _) = np.array(matrices, float, order="C"), matrices.shape
+    inverses, (count, size, _) = np.empty(matrices.shape), matrices.shape
     smallest, pivots = np.empty(count), np.empty((count, size))
-    _sweep(inverses, float(flat), smallest, pivots)
+    _sweep(in_rows(matrices), Size(size), float(flat), inverses, smallest, pivots)
     return inverses, smallest, pivots.T
 
 
 @compiled
-def _sweep(matrices: Array, flat: float, smallest: Array, pivots: Array) -> None:
-    work = np.empty((2, matrices.shape[1]))
+def _sweep(
+    matrices: Array, size: int, flat: float, inverses: Array, smallest: Array, pivots: Array
+) -> None:
+    own, work = np.empty((size, size)), np.empty((2, size))
     for r in range(len(matrices)):
-        smallest[r] = invert(matrices[r], flat, pivots[r], work)
+        _copy(size, 1.0, matrices[r], own)
+        smallest[r] = invert(own, flat, pivots[r], work)
+        _copy(size, 1.0, own, inverses[r])
+
+
+def _copy(size: int, sign: float, matrix: Array, out: Array) -> None:
+    for i in range(size):
+        for j in range(size):
+            out[i, j] = sign * matrix[i, j]
 
 
 def invert(matrix: Array, flat: float, pivots: Array, work: Array) -> float:
@@ -143,14 +153,14 @@ def newton_steps(hessian: Array, gradient: Array, steep: float) -> tuple[Array, 
 
     Eigenvalues are costly, so a diagonal bound stands in where even it gives a product of `steep`.
     """
-    return _newton(hessian, -1.0, gradient, steep, np.empty((1, *hessian.shape[1:])))
+    return _newton(hessian, -1.0, gradient, steep, np.empty((0, *hessian.shape[1:])))
 
 
 def _newton(
     matrices: Array, sign: float, gradient: Array, steep: float, inverses: Array
 ) -> tuple[Array, ...]:
     (directions, variances), sums = np.empty((2, *gradient.shape)), np.empty((2, len(gradient)))
-    given = in_rows(matrices), sign, in_rows(gradient), float(steep)
+    given = in_rows(matrices), Size(gradient.shape[1]), sign, in_rows(gradient), float(steep)
     _climb(*given, inverses, directions, variances, sums)
     return directions, sums[0], variances, sums[1]
 
@@ -164,6 +174,7 @@ def in_rows(array: Array) -> Array:
 @compiled
 def _climb(
     matrices: Array,
+    size: int,
     sign: float,
     gradient: Array,
     steep: float,
@@ -172,16 +183,18 @@ def _climb(
     variances: Array,
     sums: Array,
 ) -> None:
-    size = gradient.shape[1]
-    work, pivots, squares = np.empty((2, size)), np.empty(size), np.empty((2, size, size))
+    own, work, pivots = np.empty((size, size)), np.empty((2, size)), np.empty(size)
+    # These are seldom needed, and of a fixed size they would only take longer to compile.
+    squares, units = np.empty((3, gradient.shape[1], size)), np.empty(gradient.shape[1])
     for r in range(len(gradient)):
-        own = inverses[min(r, len(inverses) - 1)]
-        for i in range(size):
-            for j in range(size):
-                own[i, j] = squares[0, i, j] = sign * matrices[r, i, j]
+        _copy(size, sign, matrices[r], own)
         sums[1, r] = invert(own, FLAT, pivots, work)
         if sums[1, r] == 0:
-            _invert_bent(squares[0], gradient[r], steep, own, squares[1], work[0])
+            _copy(size, sign, matrices[r], squares[0])
+            _invert_bent(squares[0], gradient[r], steep, squares[2], squares[1], units)
+            _copy(size, 1.0, squares[2], own)
+        if r < len(inverses):
+            _copy(size, 1.0, own, inverses[r])
         rise = 0.0
         for i in range(size):
             total = 0.0

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from simstudy.arrays import Array, Named
-from simstudy.native.loops import compiled
+from simstudy.native.loops import Size, compiled
 from simstudy.numerics.domains import Interval, Simplex
 from simstudy.numerics.linalg import in_rows, product, transposed
 
@@ -224,7 +224,7 @@ class Space:
             return gradient, hessian
         if not self._earlier:  # the Jacobian is diagonal
             found = np.empty(gradient.shape), np.empty(hessian.shape)
-            _chain(self._mapped(u), in_rows(gradient), in_rows(hessian), *found)
+            _chain(Size(self.size), self._mapped(u), in_rows(gradient), in_rows(hessian), *found)
             return found
         jacobian = self.jacobian(u)
         by_u = product(gradient[:, None], jacobian)[:, 0]
@@ -265,11 +265,13 @@ def _map(u: Array, low: Array, high: Array, firsts: Array, out: Array) -> None:
 
 
 @compiled
-def _chain(mapped: Array, gradient: Array, hessian: Array, first: Array, second: Array) -> None:
+def _chain(
+    size: int, mapped: Array, gradient: Array, hessian: Array, first: Array, second: Array
+) -> None:
     slopes, curvature = mapped[1], mapped[2]
     for r in range(len(gradient)):
-        for i in range(gradient.shape[1]):
-            for j in range(gradient.shape[1]):
+        for i in range(size):
+            for j in range(size):
                 second[r, i, j] = hessian[r, i, j] * (slopes[r, i] * slopes[r, j])
             first[r, i] = gradient[r, i] * slopes[r, i]
             if curvature[r, i] != 0:

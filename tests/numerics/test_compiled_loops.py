@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from as_python import functions_named
 
-from simstudy.native.loops import compiled
+from simstudy.native.loops import LARGEST_FIXED, Size, compiled
 
 WEIGHTS, STEP = (0.5, -2.0, 3.0), 3
 
@@ -54,6 +54,25 @@ def rows(columns, out):
             work[1, 2], places[1] = 1 + abs(column), 2
             np.exp(column, out=work[0, 1])
             out[r, j] += np.log(work[1, places[1]], out=work[1, 2]) * work[0, 1]
+
+
+@compiled
+def squared(size, matrices, out):
+    own = np.empty((size, size))
+    for r in range(len(out)):
+        for i in range(size):
+            for j in range(size):
+                own[i, j] = matrices[r, j, i]
+        for i in range(size):
+            for j in range(size):
+                out[r, i, j] = matrices[r, i] @ own[j]
+
+
+@pytest.mark.parametrize("size", [1, 3, LARGEST_FIXED, LARGEST_FIXED + 1, 9])
+def test_each_size_gets_code_for_that_size(size):
+    matrices = np.random.default_rng(size).integers(-9, 9, (5, size, size)).astype(float)
+    squared(Size(size), matrices, out := np.empty_like(matrices))
+    np.testing.assert_array_equal(out, matrices @ matrices)
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.int8])
