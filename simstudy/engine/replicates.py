@@ -72,4 +72,6 @@ def assembled(
 def _by_replicate(
     values: Mapping[int, object], fits: Replicates, missing: object, dtype: type
 ) -> np.ndarray:
+    if not values:
+        return np.full(len(fits.replicate), missing, dtype)
     return np.array([values.get(r, missing) for r in fits.replicate.tolist()], dtype)

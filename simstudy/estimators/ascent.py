@@ -21,9 +21,9 @@ from simstudy.estimators.endings import (
     find_ridges,
     find_valleys,
 )
-from simstudy.estimators.steps import NOISE, Point, Step, Stepper
 from simstudy.likelihood.maxima import Ends, History, Rivals
-from simstudy.native.loops import compiled
+from simstudy.likelihood.steps import NOISE, Point, Step, Stepper
+from simstudy.native.loops import Size, compiled
 from simstudy.numerics.driver import RUNNING, Batch, iterate
 from simstudy.numerics.linalg import in_rows
 from simstudy.numerics.space import HALF_LINE_EDGE
@@ -104,7 +104,8 @@ class Ascent(Stepper):
         receding = self._take_shortcuts(climbs, at)
         losing = at.loglik + 1 < rivals.loglik[climbs.index]
         now = at.variance, at.decrement, at.blocked, receding, losing
-        _observe(climbs.symptoms, old.variance, old.decrement, *now, self.tolerance, self.polish)
+        before = Size(start.shape[1]), climbs.symptoms, old.variance, old.decrement
+        _observe(*before, *now, self.tolerance, self.polish)
         new = _Progress(at, climbs.index, climbs.symptoms)
         if self.likelihood.space.closed_below.any():
             self._snap(new, start[new.index])
@@ -132,7 +133,7 @@ class Ascent(Stepper):
             _find_mergers(climbs.symptoms, climbs.index, rivals.u, *step)
         place = start, at.u, space.on_closed_edge(at.u), space.edge, self.likelihood.fixed_support
         state = at.loglik, at.decrement, at.variance, at.pivot, at.stalled
-        _diagnose(status, climbs.symptoms, climbs.index, *place, *state)
+        _diagnose(Size(space.size), status, climbs.symptoms, climbs.index, *place, *state)
         return status
 
     def _snap(self, climbs: _Progress, origin: Array) -> None:
@@ -165,6 +166,7 @@ class Ascent(Stepper):
 
 @compiled
 def _observe(
+    size: int,
     symptoms: Array,
     old_variance: Array,
     old_decrement: Array,
@@ -179,7 +181,7 @@ def _observe(
     """What a step shows."""
     for r in range(len(symptoms)):
         own, left, fading, settled = symptoms[r], decrement[r], receding[r] != 0, True
-        for j in range(variance.shape[1]):
+        for j in range(size):
             growth = variance[r, j] / old_variance[r, j]
             fading, settled = fading | (growth > 1.5), settled & (abs(growth - 1) < 0.1)
         # A maximum that loses anyway needs fewer digits.
@@ -222,6 +224,7 @@ def _find_mergers(
 
 @compiled
 def _diagnose(
+    size: int,
     status: Array,
     symptoms: Array,
     index: Array,
@@ -242,7 +245,7 @@ def _diagnose(
         farthest = POLE_DRIFT if is_stuck or not np.isfinite(left) else FAR_DRIFT
         pole, peaked = loglik[r] == np.inf, pivot[r] > 0
         level, creeping, has_left = left < NOISE, own[CREEPING] >= PATIENCE, False
-        for j in range(len(edge)):
+        for j in range(size):
             if edge[j] < np.inf:
                 drift = u[r, j] - start[index[r], j]
                 # It has crept so far up a half-line that it would only wander in rounding error.

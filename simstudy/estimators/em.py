@@ -7,9 +7,9 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.estimators.ascent import Ascent
 from simstudy.estimators.multistart import Maximiser
-from simstudy.estimators.steps import NOISE, Point, climbed
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends, History, Rivals
+from simstudy.likelihood.steps import NOISE, Point, climbed
 from simstudy.numerics.linalg import dot
 
 MAX_ITERATIONS = {True: 500, False: 50_000}  # by `accelerate`

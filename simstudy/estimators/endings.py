@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from simstudy.arrays import Array, Named
-from simstudy.estimators.steps import NOISE, Point, Stepper
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends
+from simstudy.likelihood.steps import NOISE, Point, Stepper
 from simstudy.numerics.driver import RUNNING, iterate
 from simstudy.numerics.linalg import FLAT, across, climbing_inverse, inverse
 from simstudy.records import Status

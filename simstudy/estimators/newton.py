@@ -7,9 +7,9 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.estimators.ascent import Ascent
 from simstudy.estimators.multistart import Maximiser
-from simstudy.estimators.steps import Point
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends, History, Rivals
+from simstudy.likelihood.steps import Point
 from simstudy.numerics.linalg import dot, inverse, product, transposed
 
 MAX_ITERATIONS = 300

@@ -12,13 +12,16 @@ from simstudy.arrays import Array, Named, response, shape_of
 from simstudy.compiler.plan import WIDTH
 from simstudy.likelihood.chunks import CACHED_VALUES, in_chunks
 from simstudy.likelihood.core import Likelihood
+from simstudy.likelihood.steps import Stepper
 from simstudy.numerics.differences import SECOND_DIFFERENCE
 from simstudy.numerics.linalg import newton_steps
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
 FARTHEST_BOUNDED = 2.0  # from the first start, in logs or logits
 GRID = 64
-FAIR = 1.5  # a squared distance, in the spreads of one observation
+# A squared distance in the spreads of one observation, by `smooth`: Newton's steps go far.
+FAIR = {True: 30, False: 1.5}
+STEPS, CLOSE = 6, 2  # on a few observations, until a decrement of so much for each parameter
 NEAR = 0.6  # in logs, logits or the data's spread: a climb goes so far in a step
 FEW = 12  # observations, and four more for each parameter
 IMPOSSIBLE = 1e290
@@ -125,12 +128,17 @@ def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
         data = Named(**{name: array[:, spaced].copy() for name, array in vars(data).items()})
     else:
         data = Named(**{name: array[:, :few] for name, array in vars(data).items()})
-    u = np.zeros((count, size))
-    _, gradient, hessian, _ = likelihood.derivatives_by_u(data, u)
-    _, distance, _, pivot = newton_steps(hessian, gradient, 0)
-    if len(far := np.flatnonzero(~((pivot > 0) & (distance <= FAIR * few)))):
-        u[far] = _swept(likelihood, data, far)
-    return u
+    stepper = Stepper(likelihood, data, steep=0)
+    at = stepper.point(np.arange(count), np.zeros((count, size)))
+    is_fair = (at.pivot > 0) & (at.decrement <= FAIR[likelihood.smooth] * few)
+    if len(far := np.flatnonzero(~is_fair)):
+        at.put(far, stepper.point(far, _swept(likelihood, data, far)))
+    for _ in range(STEPS if likelihood.smooth else 0):
+        is_far = (at.pivot > 0) & (at.decrement > CLOSE * size) & ~at.stalled
+        if not len(far := np.flatnonzero(is_far)):
+            break
+        at.put(far, stepper.newton_step(at.take(far)))
+    return at.u
 
 
 def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:

@@ -6,9 +6,9 @@ from simstudy.arrays import Array, Named
 from simstudy.estimators.ascent import Ascent
 from simstudy.estimators.base import Fits
 from simstudy.estimators.newton import MAX_ITERATIONS, Newton
-from simstudy.estimators.steps import Point
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Rivals, same_height, same_law
+from simstudy.likelihood.steps import Point
 from simstudy.likelihood.symmetry import mapped, symmetries
 from simstudy.numerics.linalg import dot
 from simstudy.records import Status
