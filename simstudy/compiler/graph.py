@@ -182,6 +182,10 @@ def _simplified(op: str, a: Node, b: Node = ELSEWHERE, c: Node = ELSEWHERE) -> N
             return abs(a.args[0])
         case "where" if a.op == "constant" or b is c:
             return c if a.detail == 0 else b
+        case "less_equal" if a is as_node(-np.inf) or b is as_node(np.inf):  # all but NaN are
+            return equal(*[a if b is as_node(np.inf) else b] * 2)
+        case "logical_and" if a is b and a.op in COMPARISONS + LOGIC:
+            return a
         case "logical_or" if b is ZERO and a.op in COMPARISONS + LOGIC:
             return a
         case "logical_and" if b is ONE and a.op in COMPARISONS + LOGIC:

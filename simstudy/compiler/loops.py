@@ -35,6 +35,7 @@ class _Loops(Instructions):
     def write(self, outputs: Sequence[Node]) -> None:
         code, nodes = self.code, ordered(outputs)
         self.padded = code.select(code.icmp_signed("<", self.n, WHOLE(WIDTH)), WHOLE(WIDTH), self.n)
+        self.overlap = code.and_(code.neg(self.n), WHOLE(WIDTH - 1))
         passes: dict[Node, int] = {}  # over the observations, before a node is known
         for node in nodes:
             passes[node] = max((passes[arg] for arg in node.args), default=0) + (node.op in TOTALS)
@@ -69,29 +70,38 @@ class _Loops(Instructions):
         code = self.code
         counters = {node: make("rescalings", node) for node in totals if node.op == "lane_product"}
         zeros = dict.fromkeys([*totals, *counters.values()], REALS(0.0))
-        with self._over_observations(totals, zeros) as (i, at, ready, kept):
-            places = code.add(self._spread(at), WHOLES(list(range(WIDTH))))
-            fresh = code.and_(
-                code.icmp_signed(">=", places, self._spread(i)),
-                code.icmp_signed("<", places, self._spread(self.n)),
-            )
+        with self._over_observations(totals, zeros) as (i, _, ready, kept):
             for node in ready:
                 old, factors = kept[node], [self._real(arg) for arg in node.args]
                 new = code.fadd(*factors, old) if len(factors) == 1 else self._fma(*factors, old)
-                if node in counters:
-                    new = self._fma(old, *factors, new)
-                kept[node] = new = code.select(fresh, new, old)
-                if node in counters:
-                    # Even divided, it is so large that the 1 which it lacks doesn't count.
-                    large, count = (
-                        code.fcmp_ordered(">", new, REALS(RESCALED * 2**100)),
-                        counters[node],
-                    )
-                    kept[node] = code.select(large, code.fmul(new, REALS(1 / RESCALED)), new)
-                    kept[count] = code.select(
-                        large, code.fadd(kept[count], REALS(1.0)), kept[count]
-                    )
+                kept[node] = self._fma(old, *factors, new) if node in counters else new
+            begins_run, usual = (
+                code.icmp_signed("==", code.urem(i, WHOLE(RUN)), WHOLE(0)),
+                code.block,
+            )
+            with code.if_then(begins_run, likely=False):
+                tidied, rare = self._tidied(kept, counters, i), code.block
+            for node, value in list(kept.items()):
+                kept[node] = code.phi(REALS)
+                kept[node].add_incoming(value, usual)
+                kept[node].add_incoming(tidied[node], rare)
         self.values |= kept
+
+    def _tidied(
+        self, totals: Mapping[Node, Any], counters: Mapping[Node, Node], i: Any
+    ) -> dict[Node, Any]:
+        """Without what the second load will bring again, and with room for products to grow."""
+        code = self.code
+        ends = self._spread(code.sub(code.add(i, WHOLE(WIDTH)), self.overlap))
+        fresh = code.icmp_signed("<", WHOLES(list(range(WIDTH))), ends)
+        tidied = {node: code.select(fresh, value, REALS(0.0)) for node, value in totals.items()}
+        for node, count in counters.items():
+            # Even divided, it is so large that the 1 which it lacks doesn't count.
+            large = code.fcmp_ordered(">", tidied[node], REALS(RESCALED * 2**100))
+            factor = code.select(large, REALS(1 / RESCALED), REALS(1.0))
+            tidied[node] = code.fmul(tidied[node], factor)
+            tidied[count] = code.fadd(tidied[count], code.select(large, REALS(1.0), REALS(0.0)))
+        return tidied
 
     @contextmanager
     def _over_observations(
@@ -135,8 +145,8 @@ class _Loops(Instructions):
             carried |= updated
 
     def _start(self, i: Any) -> Any:
-        """A data set's last load overlaps the one before."""
-        return self._least(i, self.code.sub(self.padded, WHOLE(WIDTH)))
+        """A data set's second load overlaps the first, so that its last ends with it."""
+        return self.code.sub(i, self._least(i, self.overlap))
 
     def _least(self, a: Any, b: Any) -> Any:
         return self.code.select(self.code.icmp_signed("<", a, b), a, b)

@@ -1,7 +1,7 @@
 """Exact derivatives of graphs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import pi, sqrt
+from math import nan, pi, sqrt
 
 from simstudy.compiler.graph import (
     COMPARISONS,
@@ -156,8 +156,10 @@ def _chained(node: Node, found: Mapping[Node, Node]) -> Node:
         return ZERO
     a, b = node.args[0], node.args[-1]
     match node.op:
+        case "where" if b is as_node(nan):  # what is not a number needs no slope
+            return changes[0]
         case "where":
-            return where(a, *changes)
+            return _either(a, *changes)
         case "maximum":
             return where(a < b, *changes[::-1])
         case "minimum":
@@ -181,6 +183,15 @@ def _chained(node: Node, found: Mapping[Node, Node]) -> Node:
                 raise Untraceable(f"no formula is known for this derivative of `{node.op}`")
             terms.append(product(as_node(slope), change))
     return total(terms)
+
+
+def _either(condition: Node, chosen: Node, otherwise: Node) -> Node:
+    """Guards in a row, as at both ends of a support, become one that all derivatives share."""
+    if chosen is ZERO and otherwise.op == "where" and otherwise.args[1] is ZERO:
+        return where(condition | otherwise.args[0], ZERO, otherwise.args[2])
+    if otherwise is ZERO and chosen.op == "where" and chosen.args[2] is ZERO:
+        return where(condition & chosen.args[0], chosen.args[1], ZERO)
+    return where(condition, chosen, otherwise)
 
 
 def _relative(node: Node, found: Mapping[Node, Node]) -> Node:
