@@ -1,21 +1,31 @@
 """Running a plan's machine code over a batch of data sets."""
 
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from math import prod
+
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
+from simstudy.compiler.graph import Node
+from simstudy.compiler.hoisting import hoisted, kept
 from simstudy.compiler.machine import function_for
 from simstudy.compiler.plan import WIDTH, Plan
+
+WORTH_HOISTING = 1 << 16  # observations in a batch; fewer don't repay the compiling
 
 
 class Kernel:
     """Gives (R, outputs) if its plan is summed, and otherwise (R, outputs, n)."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._function = plan, function_for(plan)
+        self._plan = plan
         self._settings = np.array([node.detail for node in plan.settings], float)
 
     def __call__(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """`theta` has a row for each point, and `rows` tells its data set."""
+        if data in kept and prod(shape_of(data)) >= WORTH_HOISTING and self._hoisted[1]:
+            return self._hoisted[0](self._with_hoisted(data), theta, rows)
         plan, n, (theta, rows) = self._plan, shape_of(data)[1], paired(data, theta, rows)
         theta, shape = np.ascontiguousarray(theta, float), (len(rows), len(plan.outputs))
         if not (len(rows) and n):
@@ -24,6 +34,23 @@ class Kernel:
         out = np.empty(shape if plan.summed else (*shape, max(n, WIDTH)))
         self._function(len(rows), n, theta.shape[1], rows, theta, self._settings, arrays, out)
         return out if plan.summed else out[:, :, :n]
+
+    @cached_property
+    def _function(self) -> Callable[..., None]:
+        return function_for(self._plan)
+
+    @cached_property
+    def _hoisted(self) -> tuple["Kernel", Mapping[str, Node]]:
+        plan, nodes = hoisted(self._plan)
+        return Kernel(plan), nodes
+
+    def _with_hoisted(self, data: Named) -> Named:
+        nodes, known = self._hoisted[1], kept[data]
+        if missing := [node for node in nodes.values() if node not in known]:
+            kernel = Kernel(Plan(missing, self._plan.layout, summed=False))
+            found = kernel(Named(**vars(data)), np.zeros((1, 1)))
+            known |= zip(missing, found.swapaxes(0, 1), strict=True)
+        return Named(**vars(data), **{name: known[node] for name, node in nodes.items()})
 
 
 def paired(data: Named, theta: Array, rows: Array | None) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.compiler.hoisting import unchanging
 from simstudy.errors import InputError, unknown_name
 from simstudy.estimators.base import Fits
 from simstudy.estimators.choice import best_of
@@ -77,13 +78,14 @@ class Maximiser(FitsFamily):
 
     def fit(self, likelihood: Likelihood, data: Named) -> Fits:
         centring, count = centred(likelihood, data), shape_of(data)[0]
-        if self.start is not None:
-            points = centring.inward(self.start_points(likelihood, centring.data))
-            ends = self._ends(likelihood, centring.data, points)
-        elif likelihood.one_mode and self.starts is None:
-            ends = self._lone_ends(likelihood, centring.data)
-        else:
-            ends = self._searched_ends(likelihood, centring.data)
+        with unchanging(centring.data):
+            if self.start is not None:
+                points = centring.inward(self.start_points(likelihood, centring.data))
+                ends = self._ends(likelihood, centring.data, points)
+            elif likelihood.one_mode and self.starts is None:
+                ends = self._lone_ends(likelihood, centring.data)
+            else:
+                ends = self._searched_ends(likelihood, centring.data)
         climbs = len(ends.u) // max(count, 1) or 1
         u = ends.u.reshape(climbs, count, likelihood.space.size)
         ends.u = centring.outward(u).reshape(ends.u.shape)

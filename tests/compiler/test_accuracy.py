@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from scipy import special
 
 from simstudy import Positive
-from simstudy.compiler import compilation, elementary, machine
+from simstudy.arrays import Named
+from simstudy.compiler import compilation, elementary, hoisting, kernel, machine
 from simstudy.compiler.program import Program
 from simstudy.native.linking import version_of
 
@@ -273,3 +274,29 @@ def test_a_smooth_function_in_pieces_has_its_derivatives_where_they_meet(softplu
     _, score, hessian = likelihood.derivatives(data, theta)
     np.testing.assert_allclose([*score[0], *np.ravel(likelihood.scores(data, theta))], 0.5, 1e-4)
     np.testing.assert_allclose(hessian, 0.25, 1e-3)
+
+
+def test_every_observation_counts_once_at_any_n():
+    y = np.random.default_rng(0).integers(1, 1000, (2, 270)).astype(float)
+    likelihood = compiled(lambda data, theta: theta.a * data.y + theta.b**2, Named(y=y))
+    for n in range(1, 271):
+        value, score, hessian = likelihood.derivatives(Named(y=y[:, :n]), np.ones((2, 2)))
+        total = y[:, :n].sum(axis=1)
+        assert [*value, *score[:, 0], *hessian[:, 1, 1]] == [*total + n, *total, 2 * n, 2 * n]
+
+
+@settings(max_examples=6)
+@given(EXPRESSIONS, st.sampled_from([form for form in FORMS if form.startswith("m.")]))
+@example("(a * y - m.exp(b))", "m.gammaln(0.1 + {0} ** 2)")
+def test_what_is_kept_of_the_data_changes_no_bit(text, form):
+    rng, count = np.random.default_rng(0), kernel.WORTH_HOISTING // 50 + 1
+    data, theta = Named(y=rng.normal(size=(count, 50))), rng.normal(size=(40, 2))
+    costly, rows = form.format("y", "(y / 3)"), rng.integers(count, size=40)
+    likelihood = likelihood_of(f"{text} * {costly} + a * {costly} + m.exp(y)", data)
+    plain = likelihood.provider(data).hessian(data, theta, rows)
+    with hoisting.unchanging(data):
+        found = likelihood.provider(data).hessian(data, theta, rows)
+        assert hoisting.kept[data]
+    assert data not in hoisting.kept
+    for own, wanted in zip(found, plain, strict=True):
+        np.testing.assert_array_equal(own, wanted)

@@ -1,0 +1,47 @@
+"""Costly functions of the data alone, such as log(y!), taken out of the passes of a search."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from simstudy.arrays import Array, Named
+from simstudy.compiler.elementary import NATIVE
+from simstudy.compiler.graph import Node, datum, make, ordered
+from simstudy.compiler.plan import Plan
+
+CHEAP = {*NATIVE, "datum", "held", "predictor", "quotient", "sign", "maximum", "minimum"}
+MOST_HOISTED = 6  # each takes as much memory as the response
+MOST_NODES = 1000  # a larger plan gains too little to be compiled twice
+
+kept: dict[Named, dict[Node, Array]] = {}  # for the data that are `unchanging`
+
+
+@contextmanager
+def unchanging(data: Named) -> Iterator[None]:
+    """Meanwhile kernels may keep what they have computed from these data. That changes no bit."""
+    kept[data] = {}
+    try:
+        yield
+    finally:
+        kept.pop(data, None)
+
+
+def hoisted(plan: Plan) -> tuple[Plan, Mapping[str, Node]]:
+    """A plan that reads those functions as further arrays, and each of them by its name there."""
+    if plan.careful or len(plan.nodes) > MOST_NODES:
+        return plan, {}
+    costly: set[Node] = set()
+    for node in plan.nodes:
+        is_costly = node.op not in CHEAP or not costly.isdisjoint(node.args)
+        if node.has_data and not node.parameters and is_costly:
+            costly.add(node)
+    # A product stays, as a sum would otherwise round it once more.
+    whole = {node for node in costly if node.op not in ("multiply", "quotient", "held")}
+    found = (arg for node in ordered(plan.outputs, whole) for arg in node.args if arg in whole)
+    names = {f"hoisted {j}": node for j, node in enumerate([*dict.fromkeys(found)][:MOST_HOISTED])}
+    new = {node: datum(name, 0) for name, node in names.items()}
+    for node in ordered(plan.outputs, new):
+        args = [new[arg] for arg in node.args]
+        new[node] = make(node.op, *args, detail=node.detail) if args else node
+    layout = (*plan.layout, *((name, "d", ()) for name in names))
+    return replace(plan, outputs=[new[node] for node in plan.outputs], layout=layout), names
