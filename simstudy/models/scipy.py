@@ -5,7 +5,7 @@ The keys of `params` are the parameters; `loc` and `scale` keep SciPy's defaults
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from simstudy.arrays import Array, Named
 from simstudy.errors import InputError, unknown_name
 from simstudy.models.base import Known, Model, Size, Values
 from simstudy.numerics.domains import Interval, Positive
+
+CIRCULAR = ("vonmises",)  # its period is 2π, which a scale would change
+WRAPPED = ("vonmises_line", "wrapcauchy")  # `rvs` folds into one turn, wherever the density lies
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,28 @@ class ScipyFamily(Model):
         return {name: value for name, value in (("loc", 0), ("scale", 1)) if name in unnamed}
 
     def sample(self, rng: np.random.Generator, theta: Named, size: Size) -> Array:
-        return np.asarray(self._family.rvs(size=size, random_state=rng, **self._arguments(theta)))
+        arguments, draw = self._arguments(theta), partial(self._family.rvs, size=size)
+        if self.distribution in WRAPPED:
+            loc, scale = arguments.pop("loc", 0), arguments.pop("scale", 1)
+            return np.asarray(loc + scale * draw(random_state=rng, **arguments))
+        return np.asarray(draw(random_state=rng, **arguments))
 
     def logpdf(self, data: Named, theta: Named) -> Array:
         log_density = getattr(self._family, "logpmf", None) or self._family.logpdf
-        return np.asarray(log_density(data.y, **vars(theta)))
+        # Beside data outside the support, some families fail on a lone value that has axes.
+        lone = {
+            k: v.item() for k, v in vars(theta).items() if type(v) is np.ndarray and v.size == 1
+        }
+        return np.asarray(log_density(data.y, **vars(theta) | lone))
 
     def problems(self, theta: Named, free: Collection[str]) -> Sequence[str]:
         if np.isnan(self._family.support(**vars(theta))).any():
             return [f"scipy.stats.{self.distribution} doesn't allow these model.params together."]
+        if self.distribution in CIRCULAR and ("scale" in free or vars(theta).get("scale", 1) != 1):
+            return [
+                f"{self.distribution} is a law of angles, whose period is 2π. Leave out `scale`, "
+                "or take vonmises_line."
+            ]
         return []
 
     def _arguments(self, theta: Named) -> dict[str, Any]:

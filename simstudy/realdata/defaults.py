@@ -9,11 +9,10 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.models.base import Model
-from simstudy.models.scipy import ScipyFamily
+from simstudy.models.scipy import CIRCULAR, ScipyFamily
 from simstudy.numerics.domains import Interval, Simplex
 from simstudy.phrases import listed
 
-CIRCULAR = ("vonmises",)  # its period is 2π, which a scale would change
 SCALED_BY_SHAPES = ("loguniform", "reciprocal")
 
 
