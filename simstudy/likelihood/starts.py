@@ -18,7 +18,7 @@ from simstudy.numerics.linalg import newton_steps
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
 FARTHEST_BOUNDED = 2.0  # from the first start, in logs or logits
-GRID = 64
+GRID, COARSE = 64, 7  # points, and the stride of a first look at them
 # A squared distance in the spreads of one observation, by `smooth`: Newton's steps go far.
 FAIR = {True: 30, False: 1.5}
 STEPS, CLOSE = 6, 2  # on a few observations, until a decrement of so much for each parameter
@@ -179,7 +179,10 @@ def _swept(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     if not likelihood.one_mode:
         if not likelihood.regular:
             search.try_each(open_, [a + b for a, b in zip(values.unusual, usual, strict=True)])
-        search.try_each(open_, [knots.get(j, values).grids[j] for j in range(space.size)])
+        for j in range(space.size):
+            grid = knots.get(j, values).grids[j]
+            which = search.unless_concave(open_, j, grid) if space.bounded[j] else open_
+            search.try_each(which, [*[[]] * j, grid])
     return search.u
 
 
@@ -196,9 +199,10 @@ class _Search:
         """Where the data are still impossible."""
         return np.flatnonzero(self._best <= -IMPOSSIBLE)
 
-    def attempt(self, which: Array, changes: dict[int, Array], counting: bool = False) -> None:
+    def attempt(self, which: Array, changes: dict[int, Array], counting: bool = False) -> Array:
+        """Gives the heights that it found."""
         if not len(which):
-            return
+            return np.empty(0)
         trial, best = self.u.take(which, axis=0), self._best[which]
         for j, option in changes.items():
             trial[:, j] = option[which]
@@ -211,12 +215,21 @@ class _Search:
             )
         better = np.flatnonzero(value > best + 1e-11 * np.abs(best))
         self.u[which[better]], self._best[which[better]] = trial[better], value[better]
+        return value
 
     def try_each(self, which: Array, candidates: list[list[Array]], counting: bool = False) -> None:
         for j, options in enumerate(candidates):
             for option in options if len(which) else ():
                 is_new = np.abs(option - self.u[:, j]) > self.near[j] * (self._best > -IMPOSSIBLE)
                 self.attempt(which[(is_new | counting)[which]], {j: option}, counting)
+
+    def unless_concave(self, which: Array, j: int, grid: list[Array]) -> Array:
+        """Where a coarser grid shows no single arch, as it always does for a mixture's weight."""
+        if not grid:
+            return which
+        heights = np.array([self.attempt(which, {j: option}) for option in grid[::COARSE]])
+        bends = np.diff(heights, 2, axis=0)
+        return np.asarray(which[~(bends < -1e-11 * np.abs(heights[1:-1])).all(axis=0)])
 
     def step_along_lines(self) -> Array:
         """Newton's step in the coefficients, as in least squares. Gives where it has climbed."""
