@@ -8,6 +8,7 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, Ends
 from simstudy.likelihood.starts import FARTHEST_BOUNDED, has_own_starts
 from simstudy.likelihood.symmetry import exchanges, mapped
+from simstudy.likelihood.weights import reweighted
 from simstudy.numerics.linalg import across, diagonal, eigen, inverse
 from simstudy.records import Status
 
@@ -25,9 +26,8 @@ def further_starts(likelihood: Likelihood, data: Named, best: Ends) -> Array:
     """(S, R, p) on the unconstrained scale, and NaN where a data set has fewer."""
     if likelihood.offers("further_starts"):
         return _own(likelihood, data, best)
-    return np.concatenate(
-        [_along_ridge(likelihood, data, best), _exchanged(likelihood, data, best)]
-    )
+    kinds = (_along_ridge, _exchanged, reweighted)
+    return np.concatenate([kind(likelihood, data, best) for kind in kinds])
 
 
 def _own(likelihood: Likelihood, data: Named, best: Ends) -> Array:

@@ -24,6 +24,7 @@ FAIR = {True: 30, False: 1.5}
 STEPS, CLOSE = 6, 2  # on a few observations, until a decrement of so much for each parameter
 NEAR = 0.6  # in logs, logits or the data's spread: a climb goes so far in a step
 FEW = 12  # observations, and four more for each parameter
+OUTERMOST = 5  # observations at each end
 IMPOSSIBLE = 1e290
 PAIRED_LINES = 6  # of a long regression's coefficients, as all pairs would take seconds
 STARTS, AT_KINKS, AT_EDGES = 15, 9, 3
@@ -179,10 +180,24 @@ def _swept(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     if not likelihood.one_mode:
         if not likelihood.regular:
             search.try_each(open_, [a + b for a, b in zip(values.unusual, usual, strict=True)])
-        for j in range(space.size):
+        # Places come first, as the best weight for a component in the wrong place is 0.
+        for j in np.argsort(space.bounded, kind="stable").tolist():
             grid = knots.get(j, values).grids[j]
             which = search.unless_concave(open_, j, grid) if space.bounded[j] else open_
             search.try_each(which, [*[[]] * j, grid])
+    return search.u
+
+
+def refitted(likelihood: Likelihood, data: Named, rows: Array, u: Array, held: int) -> Array:
+    """From u, with the best that the data suggest for each coordinate but one."""
+    values, knots = _Values(likelihood, response(data)[rows]), _knots(likelihood, data)
+    options = [
+        [] if j == held or j in knots else usual + ends
+        for j, (usual, ends) in enumerate(zip(values.usual, values.extremes, strict=True))
+    ]
+    search, each = _Search(likelihood, data, rows, u.copy()), np.arange(len(rows))
+    search.attempt(each, {})
+    search.try_each(each, options)
     return search.u
 
 
@@ -299,6 +314,14 @@ class _Values:
             half_line + both_ways(1.5 ** np.arange(7)),
             both_ways((0.7, 3, 6)),
         )
+
+    @property
+    def extremes(self) -> list[list[Array]]:
+        """For a component of a few observations."""
+        depths = range(min(OUTERMOST, self._sorted.shape[1]))
+        ends = [self._at(place) for depth in depths for place in (depth, -1 - depth)]
+        sizes = [sign * _log_size(end) for end in ends[:2] for sign in (1, -1)]
+        return self._by_domain(ends, sizes, [])
 
     @cached_property
     def grids(self) -> list[list[Array]]:

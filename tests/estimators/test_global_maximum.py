@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from engine import cell, scenario
-from scipy import stats
+from scipy import special, stats
 
-from simstudy import Model, Positive, Real
+from simstudy import Interval, Model, Positive, Real
 from simstudy.engine.blocks import draw
 from simstudy.estimators.mle import MLE
 from simstudy.likelihood.starts import observation_scale
@@ -48,6 +48,43 @@ class Counts(Model):
         return stats.nbinom.logpmf(data.y, theta.size, theta.size / (theta.size + mean))
 
 
+class FewSlow(Model):
+    """Either component can explain the bulk of the waits, each at a mode of its own."""
+
+    parameters = {"share": Interval(0, 1, 0.05), "mean": Positive(7)}
+
+    def slow_share(self, theta):
+        return theta.share
+
+    def sample(self, rng, theta, size):
+        is_slow = rng.random(size) < self.slow_share(theta)
+        return rng.exponential(theta.mean * np.where(is_slow, 10, 1))
+
+    def logpdf(self, data, theta):
+        quick, slow = (stats.expon.pdf(data.y, 0, k * theta.mean) for k in (1, 10))
+        return np.log((1 - self.slow_share(theta)) * quick + self.slow_share(theta) * slow)
+
+
+class FewSlowByLogit(FewSlow):
+    parameters = {"logit": Real(-3), "mean": Positive(7)}
+
+    def slow_share(self, theta):
+        return special.expit(theta.logit)
+
+
+class Outliers(Model):
+    """Many of its data sets have no outlier, and a weight of 0 is then nearly the best."""
+
+    parameters = {"share": Interval(0, 1, 0.02), "centre": Real(0), "far": Real(3)}
+
+    def sample(self, rng, theta, size):
+        return rng.normal(np.where(rng.random(size) < theta.share, theta.far, theta.centre))
+
+    def logpdf(self, data, theta):
+        bulk, far = (stats.norm.pdf(data.y, mean) for mean in (theta.centre, theta.far))
+        return np.log((1 - theta.share) * bulk + theta.share * far)
+
+
 def shortfalls(one, starts):
     """How far each fit ends below the highest peak that climbs from near the truth reach."""
     data, space, rows = draw(one, 0, SETS), one.likelihood.space, np.arange(SETS)
@@ -76,11 +113,14 @@ def family(name, **params):
     [
         (scenario(Hinge), 100),
         (scenario(Counts), 200),
+        (scenario(FewSlow), 100),
+        (scenario(FewSlowByLogit), 100),
+        (scenario(Outliers), 100),
         (family("skewnorm", a=3, loc=0, scale=1), 100),
         (family("gennorm", beta=1.5, loc=0, scale=1), 100),
         (family("pareto", b=3, loc=0, scale=1), 100),
     ],
-    ids=["hinge", "counts", "skewnorm", "gennorm", "pareto"],
+    ids=["hinge", "counts", "weight", "logit", "outliers", "skewnorm", "gennorm", "pareto"],
 )
 def test_more_starts_find_nothing_higher(truth, n):
     gaps = shortfalls(cell(truth, n, SETS), STARTS)
