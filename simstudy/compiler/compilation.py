@@ -17,6 +17,7 @@ from simstudy.compiler.program import Program
 from simstudy.compiler.sums import with_chains_merged
 from simstudy.compiler.traced import Shape, traced
 from simstudy.compiler.tracing import followed_term, followed_values, trace
+from simstudy.compiler.waves import Wave, waves
 from simstudy.native.linking import CAN_COMPILE
 from simstudy.numerics.space import Space
 
@@ -29,6 +30,7 @@ class Compilation:
     obstacle: str = ""  # why there is no program
     sees_n: bool = False  # if so, it holds only for an n at which it was checked
     located: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # by name; see `located`
+    waves: Mapping[str, Wave] = field(default_factory=dict)  # by name too
 
 
 def compile_density(
@@ -54,7 +56,7 @@ def compile_density(
     except Untraceable as obstacle:
         return Compilation(obstacle=str(obstacle))
     places = {space.all_names[j]: datum for j, datum in located(term).items()}
-    return Compilation(program, "", sees_n, places)
+    return Compilation(program, "", sees_n, places, waves(term, space.all_names))
 
 
 def _each(program: Program, data: Named, theta: Array) -> Array:

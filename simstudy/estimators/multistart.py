@@ -18,7 +18,7 @@ from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.further import further_starts, has_further_starts
 from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, History, Rivals
-from simstudy.likelihood.starts import glimpsed, has_own_starts, starts
+from simstudy.likelihood.starts import glimpsed, starts
 from simstudy.numerics.domains import Interval, Real
 from simstudy.numerics.space import Space
 from simstudy.records import Status
@@ -113,7 +113,7 @@ class Maximiser(FitsFamily):
     def _searched_ends(self, likelihood: Likelihood, data: Named) -> Ends:
         """From all starts, and then from those that the highest end suggests, while that rises."""
         points, count = starts(likelihood, data, self.starts), shape_of(data)[0]
-        if self.starts or has_own_starts(likelihood) or not likelihood.regular:
+        if self.starts or likelihood.has_own_starts or not likelihood.regular:
             ends = self._ends(likelihood, data, points)
         else:
             ends = self._ends(likelihood, data, points[:ALWAYS])
@@ -122,7 +122,7 @@ class Maximiser(FitsFamily):
         if self.starts == 1 or not has_further_starts(likelihood):
             return ends
         rows, best = np.arange(count), _highest(ends, count)
-        for _ in range(1 if has_own_starts(likelihood) else ROUNDS):
+        for _ in range(1 if likelihood.has_own_starts else ROUNDS):
             own = best.take(rows)
             found = further_starts(
                 likelihood, data if len(rows) == count else take(data, rows), own

@@ -42,6 +42,10 @@ class Likelihood:
         """Whether derivatives can be trusted."""
         return self.smooth and self.fixed_support
 
+    @property
+    def has_own_starts(self) -> bool:
+        return self.offers("starts") or self.offers("mle")
+
     def offers(self, formula: str) -> bool:
         return self.use_formulas and self.model.offers(formula)
 

@@ -6,7 +6,8 @@ from simstudy.arrays import Array, Named, shape_of
 from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, Ends
-from simstudy.likelihood.starts import FARTHEST_BOUNDED, has_own_starts
+from simstudy.likelihood.periods import tuned
+from simstudy.likelihood.starts import FARTHEST_BOUNDED
 from simstudy.likelihood.symmetry import exchanges, mapped
 from simstudy.likelihood.weights import reweighted
 from simstudy.numerics.linalg import across, diagonal, eigen, inverse
@@ -18,7 +19,7 @@ EXCHANGES_TRIED, EXCHANGES_CLIMBED = 32, 2
 
 
 def has_further_starts(likelihood: Likelihood) -> bool:
-    is_searched = likelihood.fixed_support and not has_own_starts(likelihood)
+    is_searched = likelihood.fixed_support and not likelihood.has_own_starts
     return is_searched or likelihood.offers("further_starts")
 
 
@@ -26,7 +27,7 @@ def further_starts(likelihood: Likelihood, data: Named, best: Ends) -> Array:
     """(S, R, p) on the unconstrained scale, and NaN where a data set has fewer."""
     if likelihood.offers("further_starts"):
         return _own(likelihood, data, best)
-    kinds = (_along_ridge, _exchanged, reweighted)
+    kinds = (_along_ridge, _exchanged, reweighted, _retuned)
     return np.concatenate([kind(likelihood, data, best) for kind in kinds])
 
 
@@ -69,3 +70,9 @@ def _exchanged(likelihood: Likelihood, data: Named, best: Ends) -> Array:
     u = np.array([space.unconstrain(points[chosen, rows]) for chosen in order])
     is_inside = (np.abs(u) < space.edge).all(axis=2)
     return np.where((is_near[order, rows] & is_inside)[:, :, None], u, np.nan)
+
+
+def _retuned(likelihood: Likelihood, data: Named, best: Ends) -> Array:
+    """A weak cycle shows better once the rest fits."""
+    u = tuned(likelihood, data, np.arange(len(best.u)), best.u)
+    return np.where((u != best.u).any(axis=1, keepdims=True), u, np.nan)[None]

@@ -8,7 +8,8 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends, same_height
-from simstudy.likelihood.starts import FARTHEST_BOUNDED, refitted
+from simstudy.likelihood.starts import FARTHEST_BOUNDED
+from simstudy.likelihood.sweep import refitted
 from simstudy.records import Status
 
 FAR = (-300, -250, 250, 300)  # logits at which a weight is 0 or 1, and nothing overflows

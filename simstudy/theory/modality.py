@@ -12,7 +12,7 @@ from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import SAME_HEIGHT, same_height, same_law, same_place
-from simstudy.likelihood.starts import has_own_starts, observation_scale, starts
+from simstudy.likelihood.starts import observation_scale, starts
 from simstudy.numerics.linalg import inverse
 from simstudy.theory.regularity import likelihood_of, of_rows
 
@@ -53,7 +53,7 @@ def with_modes(
 @remembered
 def _modes(generating: Scenario, fitted: Scenario, n: int) -> Modes:
     likelihood = replace(likelihood_of(fitted), one_mode=True)  # with the first start it would get
-    if has_own_starts(likelihood) or not (likelihood.smooth or likelihood.fixed_support):
+    if likelihood.has_own_starts or not (likelihood.smooth or likelihood.fixed_support):
         return Modes.MANY
     (counts, climbs), found = TRIALS[likelihood.regular], Modes.ONE
     for count in counts if n == SIZE * fitted.space.size else (*counts, MORE_TRIALS):
