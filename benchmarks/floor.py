@@ -86,12 +86,17 @@ STUDIES = {
     "two_poissons": Study(users.TwoPoissons, 100, 10_000, 100),
     "two_binomials": Study(users.TwoBinomials, 100, 10_000, 100),
     "truncexpon": family("truncexpon", 2000, b=2, scale=1.5),
-    "held_out.exponentiated": Study(held_out.ExponentiatedExponential, 100, 100_000, 8),
-    "held_out.bivariate": Study(held_out.BivariateNormal, 100, 50_000, 8),
-    "held_out.ordered": Study(held_out.OrderedProbit, 200, 20_000, 4),
-    "held_out.contaminated": Study(held_out.Contaminated, 100, 10_000, 100),
-    "held_out.decile": Study(
-        held_out.UpperDecile, 80, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.9)
+    "exponentiated": Study(users.ExponentiatedExponential, 100, 100_000, 8),
+    "bivariate": Study(users.BivariateNormal, 100, 50_000, 8),
+    "ordered": Study(users.OrderedProbit, 200, 20_000, 4),
+    "contaminated": Study(users.Contaminated, 100, 10_000, 100),
+    "decile": Study(users.UpperDecile, 80, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.9)),
+    "held_out.birnbaum": Study(held_out.BirnbaumSaunders, 100, 100_000, 8),
+    "held_out.nakagami": Study(held_out.Nakagami, 100, 100_000, 8),
+    "held_out.gamma": Study(held_out.GammaRegression, 200, 20_000, 4),
+    "held_out.beta_uniform": Study(held_out.BetaUniform, 100, 20_000, 100),
+    "held_out.quartile": Study(
+        held_out.LowerQuartile, 150, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.25)
     ),
     **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
 }

@@ -1,85 +1,71 @@
 """Five models that were written after the tuning, and were no part of it."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 from user_models import covariates
 
 from simstudy import Interval, Model, Positive, Real
 
 
-class ExponentiatedExponential(Model):
-    parameters = {"shape": Positive(2.5), "rate": Positive(0.2)}
+class BirnbaumSaunders(Model):
+    parameters = {"shape": Positive(0.5), "median": Positive(130)}
 
     def sample(self, rng, theta, size):
-        return -np.log(1 - rng.random(size) ** (1 / theta.shape)) / theta.rate
+        half = theta.shape * rng.standard_normal(size) / 2
+        return theta.median * (half + np.sqrt(half**2 + 1)) ** 2
 
     def logpdf(self, data, theta):
-        below = 1 - np.exp(-theta.rate * data.y)
-        return (
-            np.log(theta.shape * theta.rate)
-            - theta.rate * data.y
-            + (theta.shape - 1) * np.log(below)
-        )
+        root = np.sqrt(data.y / theta.median)
+        slope = (root + 1 / root) / (2 * theta.shape * data.y)
+        return stats.norm.logpdf((root - 1 / root) / theta.shape) + np.log(slope)
 
 
-class BivariateNormal(Model):
-    parameters = {
-        "mean_x": Real(5),
-        "mean_y": Real(-2),
-        "sd_x": Positive(2),
-        "sd_y": Positive(0.5),
-        "rho": Interval(-1, 1, 0.6, closed=False),
-    }
+class Nakagami(Model):
+    parameters = {"m": Positive(1.8), "power": Positive(4)}
 
     def sample(self, rng, theta, size):
-        first, second = rng.standard_normal(size), rng.standard_normal(size)
-        second = theta.rho * first + np.sqrt(1 - theta.rho**2) * second
-        return {"y": theta.mean_y + theta.sd_y * second, "x": theta.mean_x + theta.sd_x * first}
+        return np.sqrt(rng.gamma(theta.m, theta.power / theta.m, size))
 
     def logpdf(self, data, theta):
-        a, b = (data.x - theta.mean_x) / theta.sd_x, (data.y - theta.mean_y) / theta.sd_y
-        distance = (a**2 - 2 * theta.rho * a * b + b**2) / (1 - theta.rho**2)
-        area = 2 * np.pi * theta.sd_x * theta.sd_y * np.sqrt(1 - theta.rho**2)
-        return -distance / 2 - np.log(area)
+        rate = theta.m / theta.power
+        constant = np.log(2) + theta.m * np.log(rate) - special.gammaln(theta.m)
+        return constant + (2 * theta.m - 1) * np.log(data.y) - rate * data.y**2
 
 
-class OrderedProbit(Model):
-    parameters = {"beta": Real([0.4, 0.7, -0.5, 0.2]), "cut": Positive(1)}
+class GammaRegression(Model):
+    parameters = {"beta": Real([6, 0.3, -0.2, 0.1, 0.4]), "shape": Positive(3)}
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, 4)
-        latent = x @ theta.beta + rng.standard_normal(size)
-        return {"y": 1 * (latent > 0) + (latent > theta.cut), "x": x}
+        x = covariates(rng, size, 5)
+        return {"y": rng.gamma(theta.shape, np.exp(x @ theta.beta) / theta.shape), "x": x}
 
     def logpdf(self, data, theta):
-        eta = np.sum(data.x * theta.beta, axis=-1)
-        low, high = stats.norm.cdf(-eta), stats.norm.cdf(theta.cut - eta)
-        return np.log(np.where(data.y == 0, low, np.where(data.y == 1, high - low, 1 - high)))
+        mean = np.exp(np.sum(data.x * theta.beta, axis=-1))
+        return stats.gamma.logpdf(data.y, theta.shape, scale=mean / theta.shape)
 
 
-class Contaminated(Model):
-    """A share of the observations has four times the spread."""
+class BetaUniform(Model):
+    """P-values, of which a share come from true null hypotheses."""
 
-    parameters = {"share": Interval(0, 1, 0.15), "mu": Real(50), "sigma": Positive(3)}
+    parameters = {"null": Interval(0, 1, 0.6), "a": Interval(0, 1, 0.2)}
 
     def sample(self, rng, theta, size):
-        return rng.normal(theta.mu, theta.sigma * np.where(rng.random(size) < theta.share, 4, 1))
+        return rng.random(size) ** np.where(rng.random(size) < theta.null, 1, 1 / theta.a)
 
     def logpdf(self, data, theta):
-        narrow, wide = (stats.norm(theta.mu, k * theta.sigma).pdf(data.y) for k in (1, 4))
-        return np.log((1 - theta.share) * narrow + theta.share * wide)
+        return np.log(theta.null + (1 - theta.null) * theta.a * data.y ** (theta.a - 1))
 
 
-class UpperDecile(Model):
-    """Its maximum is the regression of the 90% quantile."""
+class LowerQuartile(Model):
+    """Its maximum is the regression of the 25% quantile."""
 
-    parameters = {"beta": Real([10, 2, -1, 0.5]), "scale": Positive(0.3)}
+    parameters = {"beta": Real([-30, 4, 0.5]), "scale": Positive(2)}
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, 4)
-        noise = rng.exponential(1 / 0.9, size) - rng.exponential(1 / 0.1, size)
+        x = covariates(rng, size, 3)
+        noise = rng.exponential(1 / 0.25, size) - rng.exponential(1 / 0.75, size)
         return {"y": x @ theta.beta + theta.scale * noise, "x": x}
 
     def logpdf(self, data, theta):
         z = (data.y - np.sum(data.x * theta.beta, axis=-1)) / theta.scale
-        return np.log(0.09 / theta.scale) - np.maximum(0.9 * z, -0.1 * z)
+        return np.log(0.25 * 0.75 / theta.scale) - z * (0.25 - (z < 0))
