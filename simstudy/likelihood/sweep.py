@@ -14,6 +14,7 @@ from simstudy.numerics.linalg import newton_steps
 
 GRID, COARSE = 64, 7  # points, and the stride of a first look at them
 NEAR = 0.6  # in logs, logits or the data's spread: a climb goes so far in a step
+FAR_FROM_ONE = 2.5  # the log of the data's size
 OUTERMOST = 5  # observations at each end
 IMPOSSIBLE = 1e290
 PAIRED_LINES = 6  # of a long regression's coefficients, as all pairs would take seconds
@@ -34,6 +35,11 @@ def swept(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     slopes = lines[1:] if len(vars(data)) > 1 else []
     search.u[:, slopes] = 0  # the response doesn't tell their units
     search.attempt(open_, {})
+    if is_easy and len(halves := np.flatnonzero(space.half_line).tolist()) > 1:
+        # Each may be the scale. In turn, the first would make up for it and end in a valley.
+        for j, size in product(halves, (values.level, -values.level)):
+            far = np.flatnonzero(np.abs(size) > FAR_FROM_ONE)
+            search.attempt(far, {k: size if k == j else usual[k][0] for k in halves})
     if is_easy and slopes and likelihood.exact(data):
         others = [[] if j in slopes else own for j, own in enumerate(usual)]
         search.try_each(open_, others)
@@ -172,6 +178,7 @@ class _Values:
         spread = np.where(upper > lower, upper - lower, y[:, -1] - y[:, 0]) / 1.7
         self.unit = np.minimum(spread, 1)
         spread, level = _log_size(spread), _log_size(np.maximum(-lower, upper) / 1.3)
+        self.level = level
         middle, zero = (y[:, last // 2] + y[:, last - last // 2]) / 2, self._zero
         self.usual = self._by_domain(
             [middle, zero, self._at(fifth), self._at(last - fifth), level, -level],

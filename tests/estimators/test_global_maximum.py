@@ -143,3 +143,9 @@ def test_a_tiny_narrow_component_is_found(weight, means, sds, n, most):
     gaps = shortfalls(cell(truth, n, SETS, "em"), 1)
     print(f"{(gaps > 1e-5).sum()} of {SETS} end lower, by at most {gaps.max():.2g}")
     assert (gaps > 1e-5).mean() <= most
+
+
+def test_a_scale_far_from_one_costs_no_long_climb():
+    one = cell(family("fatiguelife", c=0.5, scale=130), 100, SETS)
+    with np.errstate(all="ignore"):
+        assert one.estimator.fit(one.likelihood, draw(one, 0, SETS)).iterations.mean() < 7
