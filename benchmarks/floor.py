@@ -91,7 +91,7 @@ STUDIES = {
     "ordered": Study(users.OrderedProbit, 200, 20_000, 4),
     "contaminated": Study(users.Contaminated, 100, 10_000, 100),
     "decile": Study(users.UpperDecile, 80, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.9)),
-    "held_out.birnbaum": Study(held_out.BirnbaumSaunders, 100, 100_000, 8),
+    "birnbaum": Study(users.BirnbaumSaunders, 100, 100_000, 8),
     "held_out.nakagami": Study(held_out.Nakagami, 100, 100_000, 8),
     "held_out.gamma": Study(held_out.GammaRegression, 200, 20_000, 4),
     "held_out.beta_uniform": Study(held_out.BetaUniform, 100, 20_000, 100),

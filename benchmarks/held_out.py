@@ -1,23 +1,10 @@
-"""Five models that were written after the tuning, and were no part of it."""
+"""Models that were written after the tuning, and were no part of it."""
 
 import numpy as np
 from scipy import special, stats
 from user_models import covariates
 
 from simstudy import Interval, Model, Positive, Real
-
-
-class BirnbaumSaunders(Model):
-    parameters = {"shape": Positive(0.5), "median": Positive(130)}
-
-    def sample(self, rng, theta, size):
-        half = theta.shape * rng.standard_normal(size) / 2
-        return theta.median * (half + np.sqrt(half**2 + 1)) ** 2
-
-    def logpdf(self, data, theta):
-        root = np.sqrt(data.y / theta.median)
-        slope = (root + 1 / root) / (2 * theta.shape * data.y)
-        return stats.norm.logpdf((root - 1 / root) / theta.shape) + np.log(slope)
 
 
 class Nakagami(Model):

@@ -208,3 +208,16 @@ class UpperDecile(Model):
     def logpdf(self, data, theta):
         z = (data.y - np.sum(data.x * theta.beta, axis=-1)) / theta.scale
         return np.log(0.09 / theta.scale) - np.maximum(0.9 * z, -0.1 * z)
+
+
+class BirnbaumSaunders(Model):
+    parameters = {"shape": Positive(0.5), "median": Positive(130)}
+
+    def sample(self, rng, theta, size):
+        half = theta.shape * rng.standard_normal(size) / 2
+        return theta.median * (half + np.sqrt(half**2 + 1)) ** 2
+
+    def logpdf(self, data, theta):
+        root = np.sqrt(data.y / theta.median)
+        slope = (root + 1 / root) / (2 * theta.shape * data.y)
+        return stats.norm.logpdf((root - 1 / root) / theta.shape) + np.log(slope)
