@@ -3,7 +3,7 @@
 An operation has the name of its ufunc in NumPy or `scipy.special`, or is one of `OWN`.
 """
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import attrgetter, or_
 from typing import Any
@@ -239,3 +239,12 @@ def ordered(
         else:
             found[stack.pop()] = None
     return list(found)
+
+
+def substituted(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """The same formulas, with other nodes in place of some."""
+    new = dict(replacements)
+    for node in ordered(roots, replacements):
+        args = [new[arg] for arg in node.args]
+        new[node] = make(node.op, *args, detail=node.detail) if args else node
+    return [new[root] for root in roots]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from simstudy.arrays import Array, Named
 from simstudy.compiler.elementary import NATIVE
-from simstudy.compiler.graph import Node, datum, make, ordered
+from simstudy.compiler.graph import Node, datum, ordered, substituted
 from simstudy.compiler.plan import Plan
 
 CHEAP = {*NATIVE, "datum", "held", "predictor", "quotient", "sign", "maximum", "minimum"}
@@ -39,9 +39,6 @@ def hoisted(plan: Plan) -> tuple[Plan, Mapping[str, Node]]:
     whole = {node for node in costly if node.op not in ("multiply", "quotient", "held")}
     found = (arg for node in ordered(plan.outputs, whole) for arg in node.args if arg in whole)
     names = {f"hoisted {j}": node for j, node in enumerate([*dict.fromkeys(found)][:MOST_HOISTED])}
-    new = {node: datum(name, 0) for name, node in names.items()}
-    for node in ordered(plan.outputs, new):
-        args = [new[arg] for arg in node.args]
-        new[node] = make(node.op, *args, detail=node.detail) if args else node
+    outputs = substituted(plan.outputs, {node: datum(name, 0) for name, node in names.items()})
     layout = (*plan.layout, *((name, "d", ()) for name in names))
-    return replace(plan, outputs=[new[node] for node in plan.outputs], layout=layout), names
+    return replace(plan, outputs=outputs, layout=layout), names

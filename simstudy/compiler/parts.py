@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from simstudy.compiler.graph import ZERO, Node, make, ordered
+from simstudy.compiler.graph import ZERO, Node, make, ordered, substituted
 from simstudy.compiler.predictors import in_predictors
 from simstudy.compiler.program import Program
 
@@ -10,14 +10,9 @@ from simstudy.compiler.program import Program
 @lru_cache(maxsize=64)
 def with_steady_design(whole: Program, responses: tuple[str, ...]) -> Program:
     """Its predictors' design is the same whatever the values of these arrays."""
-    new: dict[Node, Node] = {}
-    for node in ordered([whole.term]):
-        if node.args:
-            new[node] = make(node.op, *(new[arg] for arg in node.args), detail=node.detail)
-        else:
-            is_response = node.op == "datum" and node.detail[0] in responses
-            new[node] = make("held", node) if is_response else node
-    return whole.of_part(new[whole.term])
+    data = (node for node in ordered([whole.term]) if node.op == "datum")
+    held = {node: make("held", node) for node in data if node.detail[0] in responses}
+    return whole.of_part(*substituted([whole.term], held))
 
 
 @lru_cache(maxsize=64)

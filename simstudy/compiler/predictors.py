@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from simstudy.compiler.graph import ONE, ZERO, Node, make, ordered
+from simstudy.compiler.graph import ONE, ZERO, Node, make, ordered, substituted
 
 Design = dict[int, Node]  # by a parameter's number, its factor: a function of the data alone
 
@@ -11,10 +11,8 @@ def in_predictors(root: Node) -> tuple[Node, dict[Node, Design]]:
     """The graph with its predictors marked, so that no later formula is taken for one of them."""
     designs = _predictors_of(root)
     marked = {node: make("predictor", node) for node in designs}
-    for node in ordered([root], marked):
-        args = [marked[arg] for arg in node.args]
-        marked[node] = make(node.op, *args, detail=node.detail) if args else node
-    return marked[root], {marked[node]: design for node, design in designs.items()}
+    (new,) = substituted([root], marked)
+    return new, {marked[node]: design for node, design in designs.items()}
 
 
 def _predictors_of(root: Node) -> dict[Node, Design]:

@@ -5,7 +5,7 @@ from itertools import product
 from math import inf, isclose
 from typing import NamedTuple
 
-from simstudy.compiler.graph import Node, as_node, make, ordered
+from simstudy.compiler.graph import Node, as_node, ordered, substituted
 
 
 class Rate(NamedTuple):
@@ -46,11 +46,6 @@ def _rate(nodes: list[Node], frequency: Node, along: Node) -> Rate | None:
 
 def _value(nodes: list[Node], given: Mapping[Node, float]) -> float:
     """Of the last node, with 1 for each parameter and datum that is not given."""
-    new: dict[Node, Node] = {}
-    for node in nodes:
-        if node.op in ("parameter", "datum"):
-            new[node] = as_node(given.get(node, 1))
-        else:
-            args = [new[arg] for arg in node.args]
-            new[node] = make(node.op, *args, detail=node.detail) if args else node
-    return float(last.detail) if (last := new[nodes[-1]]).op == "constant" else inf
+    leaves = (node for node in nodes if node.op in ("parameter", "datum"))
+    (last,) = substituted(nodes[-1:], {leaf: as_node(given.get(leaf, 1)) for leaf in leaves})
+    return float(last.detail) if last.op == "constant" else inf
