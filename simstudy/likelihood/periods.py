@@ -1,10 +1,13 @@
 """Starts for a frequency or a period, whose likelihood has a narrow peak among many."""
 
+from functools import partial
+
 import numpy as np
 from scipy import fft
 
-from simstudy.arrays import Array, Named, response, shape_of, take
+from simstudy.arrays import Array, Named, response, shape_of
 from simstudy.compiler.waves import Wave
+from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.steps import Point, Stepper
 from simstudy.likelihood.sweep import refitted
@@ -25,7 +28,8 @@ def tuned(likelihood: Likelihood, data: Named, rows: Array, u: Array) -> Array:
     for j, wave in ((j, found[name]) for j, name in enumerate(space.names) if name in found):
         theta = space.constrain(u)
         best = np.fmax(likelihood.objective(data)(rows, u) - LEEWAY, -np.inf)
-        for frequency in _frequencies(likelihood, take(data, rows), theta, wave):
+        of_some = partial(_frequencies, likelihood, wave)
+        for frequency in in_chunks(of_some, data, Named(theta=theta), rows):
             theta[:, j] = (frequency / wave.rate.factor) ** wave.rate.power
             start = _in_phase(likelihood, data, rows, theta, j, wave)
             at = _settled(likelihood, data, rows, refitted(likelihood, data, rows, start, j), j)
@@ -63,8 +67,8 @@ def _in_phase(
     return np.asarray(points[heights.argmax(axis=0), np.arange(len(rows))])
 
 
-def _frequencies(likelihood: Likelihood, data: Named, theta: Array, wave: Wave) -> Array:
-    """(S, R) in radians for each unit of the datum: in the response, and in what theta leaves."""
+def _frequencies(likelihood: Likelihood, wave: Wave, data: Named, at: Named) -> list[Array]:
+    """Each (R,), in radians a unit of the datum: in the response, and in what the fit leaves."""
     given, (name, place) = response(data), wave.datum
     along = vars(data).get(name, given)
     x, y = (a.reshape(*shape_of(data), -1).astype(float) for a in (along, given))
@@ -76,11 +80,11 @@ def _frequencies(likelihood: Likelihood, data: Named, theta: Array, wave: Wave) 
         else 1e-3 * np.ptp(given, axis=1, keepdims=True)
     )
     moved = Named(**{key: a + step if a is given else a for key, a in vars(data).items()})
-    here, there = (likelihood.terms(each, theta, 0).value for each in (data, moved))
+    here, there = (likelihood.terms(each, at.theta, 0).value for each in (data, moved))
     slope = there - here
     series = (y, np.where(np.isfinite(slope), slope, 0))
     cycles = np.vstack([*(_strongest(x, each) for each in series), np.outer(SLOW, [1] * len(x))])
-    return np.asarray(2 * np.pi * cycles / np.ptp(x, axis=1))
+    return list(2 * np.pi * cycles / np.ptp(x, axis=1))
 
 
 def _strongest(x: Array, y: Array) -> Array:

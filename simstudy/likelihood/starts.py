@@ -8,7 +8,7 @@ from simstudy.likelihood.chunks import CACHED_VALUES, in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.periods import tuned
 from simstudy.likelihood.steps import Stepper
-from simstudy.likelihood.sweep import knots_of, swept
+from simstudy.likelihood.sweep import knots_of, suggested
 from simstudy.numerics.differences import SECOND_DIFFERENCE
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
@@ -106,7 +106,7 @@ def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
     at = stepper.point(np.arange(count), np.zeros((count, size)))
     is_fair = (at.pivot > 0) & (at.decrement <= FAIR[likelihood.smooth] * few)
     if len(far := np.flatnonzero(~is_fair)):
-        at.put(far, stepper.point(far, swept(likelihood, data, far)))
+        at.put(far, stepper.point(far, suggested(likelihood, data, far)))
     for _ in range(STEPS if likelihood.smooth else 0):
         is_far = (at.pivot > 0) & (at.decrement > CLOSE * size) & ~at.stalled
         if not len(far := np.flatnonzero(is_far)):
@@ -117,7 +117,7 @@ def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
 
 def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     if likelihood.has_own_starts or (u := glimpsed(likelihood, data)) is None:
-        return tuned(likelihood, data, rows, swept(likelihood, data, rows))
+        return tuned(likelihood, data, rows, suggested(likelihood, data, rows))
     if len(lost := np.flatnonzero(~np.isfinite(likelihood.objective(data)(rows, u)))):
-        u[lost] = swept(likelihood, data, rows[lost])
+        u[lost] = suggested(likelihood, data, rows[lost])
     return u

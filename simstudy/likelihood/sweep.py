@@ -20,7 +20,7 @@ IMPOSSIBLE = 1e290
 PAIRED_LINES = 6  # of a long regression's coefficients, as all pairs would take seconds
 
 
-def swept(likelihood: Likelihood, data: Named, rows: Array) -> Array:
+def suggested(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     """The best of the values that the data's location and scale suggest, a parameter at a time."""
     space, values = likelihood.space, _Values(likelihood, response(data)[rows])
     knots = {j: _Values(likelihood, x[rows]) for j, x in knots_of(likelihood, data).items()}
@@ -59,7 +59,7 @@ def swept(likelihood: Likelihood, data: Named, rows: Array) -> Array:
         for j in np.argsort(space.bounded, kind="stable").tolist():
             grid = knots.get(j, values).grids[j]
             which = search.unless_concave(open_, j, grid) if space.bounded[j] else open_
-            search.try_each(which, [*[[]] * j, grid])
+            search.try_along(which, j, grid)
     return search.u
 
 
@@ -122,9 +122,12 @@ class _Search:
 
     def try_each(self, which: Array, candidates: list[list[Array]], counting: bool = False) -> None:
         for j, options in enumerate(candidates):
-            for option in options if len(which) else ():
-                is_new = np.abs(option - self.u[:, j]) > self.near[j] * (self._best > -IMPOSSIBLE)
-                self.attempt(which[(is_new | counting)[which]], {j: option}, counting)
+            self.try_along(which, j, options, counting)
+
+    def try_along(self, which: Array, j: int, options: list[Array], counting: bool = False) -> None:
+        for option in options if len(which) else ():
+            is_new = np.abs(option - self.u[:, j]) > self.near[j] * (self._best > -IMPOSSIBLE)
+            self.attempt(which[(is_new | counting)[which]], {j: option}, counting)
 
     def unless_concave(self, which: Array, j: int, grid: list[Array]) -> Array:
         """Where a coarser grid shows no single arch, as it always does for a mixture's weight."""

@@ -20,7 +20,9 @@ def reweighted(likelihood: Likelihood, data: Named, best: Ends) -> Array:
     space, u, points = likelihood.space, best.u, []
     one = np.log(shape_of(data)[1] + 1)  # the logit that leaves one observation to a component
     for j in np.flatnonzero(~space.half_line).tolist():
-        is_weight = space.bounded[j] | _acts_as_logit(likelihood, data, u, j)
+        is_weight = (
+            np.ones(len(u), bool) if space.bounded[j] else _acts_as_logit(likelihood, data, u, j)
+        )
         is_uneven = is_weight & (np.abs(u[:, j]) > FARTHEST_BOUNDED)  # past the scattered starts
         # A component that has vanished may come back with a sliver of one observation.
         is_spare = is_weight & (best.status != Status.CONVERGED)

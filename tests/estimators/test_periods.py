@@ -77,7 +77,7 @@ def fitted(model, n):
     one = cell(scenario(model), n, SETS)
     data = draw(one, 0, SETS)
     with np.errstate(all="ignore"):
-        return one, data, one.estimator.fit(one.likelihood, data)
+        return data, one.estimator.fit(one.likelihood, data)
 
 
 def highest_on_a_grid(x, y):
@@ -89,17 +89,17 @@ def highest_on_a_grid(x, y):
 
 @pytest.mark.parametrize("model", [Tone, Years, Turn])
 def test_no_frequency_fits_better(model):
-    _, data, fits = fitted(model, 100)
+    data, fits = fitted(model, 100)
     on_grid = [highest_on_a_grid(x, y) for x, y in zip(data.x, data.y, strict=True)]
     assert (fits.loglik > np.array(on_grid) - 1e-6).all()
 
 
 def test_of_an_even_design_s_aliases_the_slowest_is_reported():
-    assert fitted(Tone, 100)[2].estimate[:, 2] == pytest.approx(0.13, abs=0.005)
+    assert fitted(Tone, 100)[1].estimate[:, 2] == pytest.approx(0.13, abs=0.005)
 
 
 def test_a_cycle_is_found_in_a_binary_response():
-    assert fitted(Outbreaks, 200)[2].estimate[:, 1] == pytest.approx(0.8, abs=0.03)
+    assert fitted(Outbreaks, 200)[1].estimate[:, 1] == pytest.approx(0.8, abs=0.03)
 
 
 @pytest.mark.parametrize("n", [1, 2, 20])
