@@ -37,7 +37,19 @@ def take(data: Named, rows: Array | slice | int) -> Named:
 def put(into: Named, rows: Array, part: Named) -> None:
     """Overwrite the given rows of the arrays that `part` names."""
     for name, array in vars(part).items():
-        vars(into)[name][rows] = array
+        put_rows(vars(into)[name], rows, array)
+
+
+def put_rows(array: Array, rows: Array, values: Array) -> None:
+    """`array[rows] = values`, which takes ten times as long where rows are short."""
+    is_plain = array.dtype == values.dtype == float and array.shape[1:] == values.shape[1:]
+    if is_plain and array.ndim > 1 and values.size and array.flags.c_contiguous:
+        whole = np.dtype((np.void, values[0].nbytes))
+        array, values = (
+            np.ascontiguousarray(each).reshape(len(each), -1).view(whole)[:, 0]
+            for each in (array, values)
+        )
+    array[rows] = values
 
 
 def response(data: Named) -> Array:

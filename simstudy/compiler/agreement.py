@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
+from simstudy.compiler.elementary import NATIVE
 from simstudy.compiler.graph import Node, Untraceable, numpy_function, ordered
 from simstudy.compiler.plan import Layout
 from simstudy.numerics.space import Space
@@ -20,6 +21,7 @@ SIZE = (24, 41)
 TOLERANCE = 1e-9
 EXACT = ("where", "held", "negative", "absolute", "floor", "rint", "trunc", "sign")
 FEWEST_FINITE = 10
+TINY = float(np.finfo(float).smallest_normal)
 
 
 def check_agreement(
@@ -54,10 +56,10 @@ def check_agreement(
     raise Untraceable(failure)
 
 
-def _compare(wanted: Array, found: Array, shake: Callable[[], Array]) -> None:
+def _compare(wanted: Array, found: Array, shake: Callable[[float], Array]) -> None:
     differs = ~np.isclose(found, wanted, TOLERANCE, TOLERANCE, equal_nan=True)
     if differs.any():
-        shaken = np.array([shake() for _ in range(8)])
+        shaken = np.array([shake(least) for least in (0, TINY) * 4])
         spread = np.ptp(shaken, axis=0)
         steady = np.isfinite(spread) | (shaken == found).all(axis=0) | np.isnan(shaken).all(axis=0)
         differs &= steady & ~(np.abs(found - wanted) <= 100 * spread)
@@ -69,8 +71,13 @@ def _compare(wanted: Array, found: Array, shake: Callable[[], Array]) -> None:
         )
 
 
-def _shaken(nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Generator) -> Array:
-    """The nodes by NumPy, with a random rounding error at each step."""
+def _shaken(
+    nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Generator, least: float
+) -> Array:
+    """The nodes by NumPy, with a random rounding error at each step.
+
+    Libraries differ on where a tail underflows, so all that may have done so becomes `least`.
+    """
     values: dict[Node, Array] = {}
     size = shape_of(data)
     for node in ordered(nodes):
@@ -89,6 +96,8 @@ def _shaken(nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Gen
             value = function(*args)
         if args and node.op not in EXACT and value.dtype != bool:
             value = value * (1 + 1e-15 * rng.standard_normal(value.shape))
+            if node.op not in NATIVE:
+                value = np.where(np.abs(value) < TINY, least, value)
         values[node] = value.astype(float)
     return np.hstack([values[node] for node in nodes])
 

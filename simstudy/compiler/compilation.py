@@ -10,7 +10,7 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.agreement import check_agreement, trial_points
 from simstudy.compiler.branches import located, near_seam, on_tie
-from simstudy.compiler.graph import Untraceable, parameter
+from simstudy.compiler.graph import Untraceable, ordered, parameter
 from simstudy.compiler.kernel import Kernel
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.program import Program
@@ -31,6 +31,7 @@ class Compilation:
     sees_n: bool = False  # if so, it holds only for an n at which it was checked
     located: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # by name; see `located`
     waves: Mapping[str, Wave] = field(default_factory=dict)  # by name too
+    seamed: tuple[str, ...] = ()  # the parameters of which the formula treats a value apart
 
 
 def compile_density(
@@ -56,7 +57,9 @@ def compile_density(
     except Untraceable as obstacle:
         return Compilation(obstacle=str(obstacle))
     places = {space.all_names[j]: datum for j, datum in located(term).items()}
-    return Compilation(program, "", sees_n, places, waves(term, space.all_names))
+    alone = (node for node in ordered(doubts[:1]) if node.op == "absolute" and not node.has_data)
+    seamed = [space.all_names[n.args[0].detail] for n in alone if n.args[0].op == "parameter"]
+    return Compilation(program, "", sees_n, places, waves(term, space.all_names), tuple(seamed))
 
 
 def _each(program: Program, data: Named, theta: Array) -> Array:

@@ -21,7 +21,7 @@ from simstudy.estimators.endings import (
     find_ridges,
     find_valleys,
 )
-from simstudy.likelihood.maxima import Ends, History, Rivals
+from simstudy.likelihood.maxima import ROUGHLY, Ends, History, Rivals
 from simstudy.likelihood.steps import NOISE, Point, Step, Stepper
 from simstudy.native.loops import Size, compiled
 from simstudy.numerics.driver import RUNNING, Batch, iterate
@@ -102,10 +102,9 @@ class Ascent(Stepper):
     def _advance(self, climbs: _Progress, step: Step, start: Array, rivals: Rivals) -> _Progress:
         old, at = climbs.at, step(climbs.at)
         receding = self._take_shortcuts(climbs, at)
-        losing = at.loglik + 1 < rivals.loglik[climbs.index]
-        now = at.variance, at.decrement, at.blocked, receding, losing
+        now = at.loglik, at.variance, at.decrement, at.blocked, receding
         before = Size(start.shape[1]), climbs.symptoms, old.variance, old.decrement
-        _observe(*before, *now, self.tolerance, self.polish)
+        _observe(*before, *now, climbs.index, rivals.loglik, self.tolerance, self.polish)
         new = _Progress(at, climbs.index, climbs.symptoms)
         if self.likelihood.space.closed_below.any():
             self._snap(new, start[new.index])
@@ -170,11 +169,13 @@ def _observe(
     symptoms: Array,
     old_variance: Array,
     old_decrement: Array,
+    loglik: Array,
     variance: Array,
     decrement: Array,
     blocked: Array,
     receding: Array,
-    losing: Array,
+    index: Array,
+    highest: Array,
     tolerance: float,
     polish: bool,
 ) -> None:
@@ -185,7 +186,8 @@ def _observe(
             growth = variance[r, j] / old_variance[r, j]
             fading, settled = fading | (growth > 1.5), settled & (abs(growth - 1) < 0.1)
         # A maximum that loses anyway needs fewer digits.
-        close = left < tolerance or (left < LOSER_TOLERANCE and losing[r])
+        behind = highest[index[r]] - loglik[r]
+        close = left < tolerance or (left < LOSER_TOLERANCE and behind > 1)
         if not polish:  # go on while it pays
             close = close and (left < tolerance * tolerance or left >= old_decrement[r])
         own[AGE] += 1
@@ -194,6 +196,8 @@ def _observe(
         own[CREEPING] += fading and left < old_decrement[r] and left < 1e-2
         own[BLOCKED] = own[BLOCKED] + 1 if blocked[r] else 0
         own[SETTLED] = settled
+        # It creeps after a rival, and would only gain rounding error on it.
+        own[MERGED] = own[CREEPING] >= PATIENCE and left < ROUGHLY and abs(behind) < ROUGHLY
 
 
 @compiled

@@ -6,6 +6,7 @@ from simstudy.arrays import Array, Named
 from simstudy.estimators.base import Fits
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, fingerprint, same_height
+from simstudy.records import Status
 
 
 def best_of(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> Fits:
@@ -21,6 +22,13 @@ def best_of(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> Fits
     height[ends.pole.reshape(count, -1)] = -1e300
     height[ends.merged.reshape(count, -1)] = -np.inf
     winner = height.argmax(axis=0)
+
+    # Of failures that differ by rounding, the earliest with a diagnosis: later ones began far out.
+    status = ends.status.reshape(count, -1)
+    alike = same_height(height, height[winner, rows], ROUGHLY) & (status > Status.ITERATION_LIMIT)
+    earliest = alike.argmax(axis=0)
+    is_other = ~is_peak[winner, rows] & (status[earliest, rows] != status[winner, rows])
+    winner = np.where(alike.any(axis=0) & is_other, earliest, winner)
 
     # Of equally high maxima the fingerprint chooses, and of mirror images the earliest start.
     tied = is_peak & same_height(loglik, height[winner, rows])

@@ -17,6 +17,7 @@ LONGEST_STAY = 60  # iterations on level ground
 POLE_DRIFT = 15.0  # distance of a bounded coordinate from its start
 FAR_OUT = 5.0  # in logs or logits
 FLAT_BY_DIFFERENCES = 1e-9
+SIDES = (1, -1, 1e-3, -1e-3, 2e-3, -2e-3)  # of a peak; the short steps show the rounding error
 
 
 def find_ridges(stepper: Stepper, rows: Array, end: Ends, pivot: Array) -> None:
@@ -50,10 +51,10 @@ def find_plateaus(stepper: Stepper, rows: Array, start: Array, end: Ends, spread
             at.variance[:, j],
         )
         reach = np.minimum(1, 2 * np.sqrt(variance))
-        for sign in (1, -1):
-            there = space.clip(at.u + (sign * reach / variance)[:, None] * column)
-            fall = at.loglik - objective(at.rows, there)
-            end.status[doubtful[fall < 0.05 * reach**2 / variance]] = Status.NO_MAXIMUM
+        way = (reach / variance)[:, None] * column
+        falls = [at.loglik - objective(at.rows, space.clip(at.u + s * way)) for s in SIDES]
+        least = np.maximum(0.05 * reach**2 / variance, 30 * np.abs(falls[2:]).max(axis=0))
+        end.status[doubtful[np.fmin(*falls[:2]) < least]] = Status.NO_MAXIMUM
 
 
 def find_valleys(stepper: Stepper, rows: Array, start: Array, end: Ends) -> None:

@@ -8,7 +8,7 @@ from simstudy.likelihood.chunks import CACHED_VALUES, in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.periods import tuned
 from simstudy.likelihood.steps import Stepper
-from simstudy.likelihood.sweep import knots_of, suggested
+from simstudy.likelihood.sweep import knots_of, origin_of, suggested
 from simstudy.numerics.differences import SECOND_DIFFERENCE
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
@@ -97,13 +97,10 @@ def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
         return None
     count, n = shape_of(data)
     few = min(n, WIDTH * max((FEW + 4 * size) // WIDTH, 1))
-    if len(vars(data)) > 1:  # a design may be in order
-        spaced = slice(0, n // few * few, n // few)
-        data = Named(**{name: array[:, spaced].copy() for name, array in vars(data).items()})
-    else:
-        data = Named(**{name: array[:, :few] for name, array in vars(data).items()})
+    stride = n // few if len(vars(data)) > 1 else 1  # a design may be in order
+    data = Named(**{name: a[:, : few * stride : stride].copy() for name, a in vars(data).items()})
     stepper = Stepper(likelihood, data, steep=0)
-    at = stepper.point(np.arange(count), np.zeros((count, size)))
+    at = stepper.point(np.arange(count), np.tile(origin_of(likelihood, data), (count, 1)))
     is_fair = (at.pivot > 0) & (at.decrement <= FAIR[likelihood.smooth] * few)
     if len(far := np.flatnonzero(~is_fair)):
         at.put(far, stepper.point(far, suggested(likelihood, data, far)))

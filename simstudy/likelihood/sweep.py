@@ -8,13 +8,14 @@ from math import ceil, floor
 import numpy as np
 from scipy.special import logit
 
-from simstudy.arrays import Array, Named, response, shape_of
+from simstudy.arrays import Array, Named, put_rows, response, shape_of
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.linalg import newton_steps
 
 GRID, COARSE = 64, 7  # points, and the stride of a first look at them
 NEAR = 0.6  # in logs, logits or the data's spread: a climb goes so far in a step
 FAR_FROM_ONE = 2.5  # the log of the data's size
+BESIDE_ZERO = 0.05
 OUTERMOST = 5  # observations at each end
 IMPOSSIBLE = 1e290
 PAIRED_LINES = 6  # of a long regression's coefficients, as all pairs would take seconds
@@ -28,12 +29,14 @@ def suggested(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     open_ = np.arange(len(rows))
     if not likelihood.fixed_support:  # just beyond the data is then as usual as within them
         usual = [own + far[:2] for own, far in zip(usual, values.unusual, strict=True)]
+    for j in np.flatnonzero(origin := origin_of(likelihood, data)).tolist():
+        usual[j] = [np.full(len(rows), sign * origin[j]) for sign in (1, -1)] + usual[j]
     search = _Search(likelihood, data, rows, np.stack([own[0] for own in usual], axis=1))
     if is_easy := likelihood.one_mode and likelihood.regular:
         search.near = [NEAR if bounded else NEAR * values.unit for bounded in space.bounded]
     lines = [j for j in np.flatnonzero(~space.bounded).tolist() if j not in knots]
     slopes = lines[1:] if len(vars(data)) > 1 else []
-    search.u[:, slopes] = 0  # the response doesn't tell their units
+    search.u[:, slopes] = origin[slopes]  # the response doesn't tell their units
     search.attempt(open_, {})
     if is_easy and len(halves := np.flatnonzero(space.half_line).tolist()) > 1:
         # Each may be the scale. In turn, the first would make up for it and end in a valley.
@@ -74,6 +77,13 @@ def refitted(likelihood: Likelihood, data: Named, rows: Array, u: Array, held: i
     search.attempt(each, {})
     search.try_each(each, options)
     return search.u
+
+
+def origin_of(likelihood: Likelihood, data: Named) -> Array:
+    """(p,): u = 0, or beside it where the formula is awkward there, as for Box and Cox's power."""
+    space = likelihood.space
+    seamed = likelihood.compilation(data).seamed if likelihood.use_formulas else ()
+    return np.asarray(BESIDE_ZERO * (np.isin(space.names, seamed) & ~space.bounded))
 
 
 def knots_of(likelihood: Likelihood, data: Named) -> dict[int, Array]:
@@ -117,7 +127,8 @@ class _Search:
                 1 + self.likelihood.impossible(self.data, theta, self.rows[which[out]])
             )
         better = np.flatnonzero(value > best + 1e-11 * np.abs(best))
-        self.u[which[better]], self._best[which[better]] = trial[better], value[better]
+        put_rows(self.u, which[better], trial.take(better, axis=0))
+        self._best[which[better]] = value[better]
         return value
 
     def try_each(self, which: Array, candidates: list[list[Array]], counting: bool = False) -> None:

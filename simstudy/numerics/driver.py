@@ -7,7 +7,7 @@ from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from simstudy.arrays import Array
+from simstudy.arrays import Array, put_rows
 from simstudy.records import Status
 
 RUNNING = -1
@@ -31,7 +31,7 @@ class Batch:
             if isinstance(field, Batch):
                 field.put(rows, values)
             else:
-                field[rows] = values
+                put_rows(field, rows, values)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

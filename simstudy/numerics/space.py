@@ -140,7 +140,8 @@ class Space:
     def _mapped(self, u: Array) -> Array:
         """(3, R, p): theta, its derivative by its own u, and the second one over that."""
         found = np.empty((3, *u.shape))
-        _map(in_rows(u), self.low, self.high, self._firsts, found)
+        with np.errstate(over="ignore"):
+            _map(in_rows(u), np.exp(u, order="C"), self.low, self.high, self._firsts, found)
         return found
 
     def unconstrain(self, theta: Array) -> Array:
@@ -241,8 +242,8 @@ class Space:
 
 
 @compiled
-def _map(u: Array, low: Array, high: Array, firsts: Array, out: Array) -> None:
-    """The elements from `firsts[j]` up to j have shortened the stick of element j."""
+def _map(u: Array, raised: Array, low: Array, high: Array, firsts: Array, out: Array) -> None:
+    """`raised` is exp(u). The elements from `firsts[j]` up to j have shortened j's stick."""
     theta, slopes, curvature = out[0], out[1], out[2]
     for j in range(len(low)):
         if low[j] > -np.inf and high[j] < np.inf:
@@ -250,14 +251,14 @@ def _map(u: Array, low: Array, high: Array, firsts: Array, out: Array) -> None:
                 width = high[j]
                 for i in range(firsts[j], j):
                     width -= theta[r, i]
-                share = 1 / (1 + np.exp(-u[r, j]))
+                share = 1 / (1 + 1 / raised[r, j])
                 part = (width - low[j]) * share
-                theta[r, j], slopes[r, j] = low[j] + part, part / (1 + np.exp(u[r, j]))
+                theta[r, j], slopes[r, j] = low[j] + part, part / (1 + raised[r, j])
                 curvature[r, j] = 1 - 2 * share
         elif low[j] > -np.inf or high[j] < np.inf:
             end, way = low[j] if low[j] > -np.inf else high[j], 1 if low[j] > -np.inf else -1
             for r in range(len(u)):
-                part = way * np.exp(u[r, j])
+                part = way * raised[r, j]
                 theta[r, j], slopes[r, j], curvature[r, j] = end + part, part, 1
         else:
             for r in range(len(u)):

@@ -1,7 +1,7 @@
 """Whether a likelihood that comes without starts needs more than one."""
 
 from dataclasses import replace
-from enum import IntEnum
+from enum import Flag, auto
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from simstudy.generators.pilot import pilot, remembered
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.maxima import SAME_HEIGHT, same_height, same_law, same_place
+from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, same_height, same_law, same_place
 from simstudy.likelihood.starts import observation_scale, starts
 from simstudy.numerics.linalg import inverse
+from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of, of_rows
 
 # Data sets, and climbs on each, by `regular`. A few come first, as they show most second modes.
@@ -23,12 +24,13 @@ SIZE = 5  # observations for each parameter: small samples have the most modes
 LARGER, MORE_TRIALS = (25, 50, 100, 200), 500  # where those have several: sizes, and more sets
 
 
-class Modes(IntEnum):
+class Modes(Flag):
     """What climbs from scattered starts reach."""
 
     ONE = 0
-    COPIES = 1  # one law, in several places, as with an angle
-    MANY = 2
+    COPIES = auto()  # one law, in several places, as with an angle
+    HIDDEN = auto()  # a maximum on the way to which the first climb failed
+    MANY = auto()
 
 
 def with_modes(
@@ -44,10 +46,14 @@ def with_modes(
     )
     modes = _modes(*scenarios, size)
     larger = max((m for m in LARGER if size < m <= n / 4), default=0)
-    if is_rare := modes is Modes.MANY and larger > 0 and likelihood.smooth:
+    if is_rare := Modes.MANY in modes and larger > 0 and likelihood.smooth:
         modes = _modes(*scenarios, larger)
-    one_mode, has_copies = modes < Modes.MANY, modes is Modes.COPIES
-    return replace(likelihood, one_mode=one_mode, has_copies=has_copies, has_rare_modes=is_rare)
+    return replace(
+        likelihood,
+        one_mode=Modes.MANY not in modes,
+        has_copies=Modes.MANY not in modes and Modes.COPIES in modes,
+        has_rare_modes=is_rare or Modes.HIDDEN in modes,
+    )
 
 
 @remembered
@@ -56,14 +62,16 @@ def _modes(generating: Scenario, fitted: Scenario, n: int) -> Modes:
     if likelihood.has_own_starts or not (likelihood.smooth or likelihood.fixed_support):
         return Modes.MANY
     (counts, climbs), found = TRIALS[likelihood.regular], Modes.ONE
-    for count in counts if n == SIZE * fitted.space.size else (*counts, MORE_TRIALS):
+    for count in (*counts, MORE_TRIALS):
+        if count == MORE_TRIALS and n == SIZE * fitted.space.size and Modes.HIDDEN not in found:
+            break
         try:
             data = pilot(generating, (count, n), "modes" if count in counts else "more modes")
             with np.errstate(all="ignore"):
-                found = max(found, _shown(likelihood, centred(likelihood, data).data, climbs))
+                found |= _shown(likelihood, centred(likelihood, data).data, climbs)
         except Exception:  # in the user's density; the study will count it
             return Modes.MANY
-        if found is Modes.MANY:
+        if Modes.MANY in found:
             break
     return found
 
@@ -80,10 +88,18 @@ def _shown(likelihood: Likelihood, data: Named, climbs: int) -> Modes:
     limit = LONGEST_CLIMB if likelihood.regular else None
     end = MLE(max_iterations=limit).climb(likelihood, data, rows, start)
     peaks = np.flatnonzero(end.is_peak & ~end.pole[rows])  # a fit looks past a pole
-    found, first = end.take(peaks), end.take(own := rows[peaks])
-    if not first.is_peak.all():
+    firsts = end.is_peak.reshape(climbs, count).argmax(axis=0) * count + np.arange(count)
+    hidden = Modes.HIDDEN if (firsts[rows[peaks]] >= count).any() else Modes.ONE
+    to_limit = (end.status == Status.NO_MAXIMUM) & ~end.pole  # as Student's law tends to the normal
+    is_passed = to_limit & end.is_peak[rows] & (end.loglik > end.loglik[rows] + ROUGHLY)
+    if is_passed.any() or (hidden and not likelihood.regular):
         return Modes.MANY
-    unit = observation_scale(likelihood, data, end.u[:count])[own]
+    return hidden | _compared(likelihood, data, end.take(peaks), end.take(firsts), rows[peaks])
+
+
+def _compared(likelihood: Likelihood, data: Named, found: Ends, first: Ends, own: Array) -> Modes:
+    """The maxima `found` on the data sets `own`, beside the `first` of each."""
+    unit, first = observation_scale(likelihood, data, first.u)[own], first.take(own)
     if not len(apart := np.flatnonzero(~same_place(found.u, first.u, unit))):
         return Modes.ONE
     own, found, first = own[apart], found.take(apart), first.take(apart)
