@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of
-from simstudy.compiler.elementary import NATIVE
+from simstudy.arrays import Array, Named, shape_of, take
 from simstudy.compiler.graph import Node, Untraceable, numpy_function, ordered
+from simstudy.compiler.lowering import NATIVE
 from simstudy.compiler.plan import Layout
 from simstudy.numerics.space import Space
 
@@ -43,17 +43,36 @@ def check_agreement(
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             found = compiled(data, theta)
             try:
-                wanted = np.broadcast_to(formula(data, theta), found.shape).astype(float)
+                wanted, is_defined = _wanted(formula, data, theta, found.shape)
             except Exception as error:
                 failure = f"at trial points it raised {type(error).__name__}: {error}"
                 if isinstance(error, IndexError):
                     continue
                 break
-            _compare(wanted, found, partial(_shaken, nodes, data, theta, rng))
+            _compare(
+                wanted,
+                np.where(is_defined, found, np.nan),
+                partial(_shaken, nodes, data, theta, rng),
+            )
         finite += int(np.isfinite(wanted).sum())
         if finite >= min(FEWEST_FINITE, wanted.size // 4):
             return
     raise Untraceable(failure)
+
+
+def _wanted(
+    formula: Callable[[Named, Array], Any], data: Named, theta: Array, shape: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """And where it has a value: far out, one singular matrix makes NumPy refuse a whole stack."""
+    try:
+        return np.broadcast_to(formula(data, theta), shape).astype(float), np.ones(shape, bool)
+    except np.linalg.LinAlgError:
+        if len(theta) == 1:
+            return np.full(shape, np.nan), np.zeros(shape, bool)
+    rows = (slice(r, r + 1) for r in range(len(theta)))
+    parts = [_wanted(formula, take(data, r), theta[r], (1, *shape[1:])) for r in rows]
+    wanted, is_defined = map(np.concatenate, zip(*parts, strict=True))
+    return wanted, is_defined
 
 
 def _compare(wanted: Array, found: Array, shake: Callable[[float], Array]) -> None:
@@ -62,6 +81,7 @@ def _compare(wanted: Array, found: Array, shake: Callable[[float], Array]) -> No
         shaken = np.array([shake(least) for least in (0, TINY) * 4])
         spread = np.ptp(shaken, axis=0)
         steady = np.isfinite(spread) | (shaken == found).all(axis=0) | np.isnan(shaken).all(axis=0)
+        steady &= ~(spread > 1 + 0.1 * np.abs(shaken).min(axis=0))  # all digits are lost
         differs &= steady & ~(np.abs(found - wanted) <= 100 * spread)
     if differs.any():
         raise Untraceable(

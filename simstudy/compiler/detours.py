@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from simstudy.compiler import matrices  # noqa: F401 (it registers its stand-ins)
 from simstudy.compiler.functions import take
 from simstudy.compiler.graph import make
 from simstudy.compiler.traced import Traced, each, holds_traced, traced

@@ -17,14 +17,12 @@ COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 LOGIC = ("logical_and", "logical_or", "logical_not")
 COMMUTATIVE = ("add", "multiply", "logical_and", "logical_or")
 TOTALS = ("total", "total_log1p", "lane_sum", "lane_product")  # over a data set's observations
-STEP = 2.0**-10
 OWN: dict[str, Callable[..., Any]] = {
     "where": np.where,
     "lesser_odds": lambda a, b: np.where(a == b, 1, np.exp(-np.abs(a - b))),
     "quotient": np.divide,  # may multiply by the reciprocal, which many can share
     "held": lambda x: x,  # counts as a constant in derivatives
     "nonnegative": lambda x: np.maximum(x, 0),  # mends rounding only, so its slope is 1
-    "stepped": lambda x, steps: x * (1 + steps * STEP),  # its slope is 1, as the step is held
     "lowered_power": lambda x, y, by: np.power(x, y - by),
     "polygamma": lambda x, order: special.polygamma(order, x),
 }

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from simstudy.arrays import Array, Named
-from simstudy.compiler.elementary import NATIVE
 from simstudy.compiler.graph import Node, datum, ordered, substituted
+from simstudy.compiler.lowering import NATIVE
 from simstudy.compiler.plan import Plan
 
 CHEAP = {*NATIVE, "datum", "held", "predictor", "quotient", "sign", "maximum", "minimum"}

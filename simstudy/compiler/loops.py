@@ -11,9 +11,10 @@ from typing import Any
 
 from llvmlite import ir
 
-from simstudy.compiler.elementary import RESCALED, lowered
+from simstudy.compiler.elementary import RESCALED
 from simstudy.compiler.graph import TOTALS, Node, make, ordered
 from simstudy.compiler.instructions import REALS, SHORT, WHOLES, Instructions
+from simstudy.compiler.lowering import lowered
 from simstudy.compiler.plan import WIDTH, Plan
 from simstudy.compiler.stages import in_stages
 from simstudy.native.values import BYTE, POINTER, REAL, WHOLE
@@ -22,12 +23,9 @@ RUN = 16 * WIDTH  # observations that go through each stage together
 
 
 def module_for(plan: Plan) -> ir.Module:
-    simple = {node: Node("setting", (), place) for place, node in enumerate(plan.settings)}
-    for node in ordered(plan.outputs, simple):
-        args = [simple[arg] for arg in node.args]
-        simple[node] = lowered(node, args, plan.careful) if args else node
+    settings = {node: Node("setting", (), place) for place, node in enumerate(plan.settings)}
     writer = _Loops(plan)
-    writer.write([simple[node] for node in plan.outputs])
+    writer.write(lowered(plan.outputs, settings, plan.careful))
     return writer.module
 
 

@@ -4,8 +4,8 @@ import ctypes
 from collections.abc import Callable
 from pathlib import Path
 
-from simstudy.compiler.elementary import FOR_AWKWARD_ARGUMENTS, FORMULAS, NATIVE
 from simstudy.compiler.library import C_NAMES, scipy_address
+from simstudy.compiler.lowering import FOR_AWKWARD_ARGUMENTS, FORMULAS, NATIVE
 from simstudy.compiler.plan import Plan
 from simstudy.native.linking import linked, version_of
 
@@ -22,6 +22,10 @@ def function_for(plan: Plan) -> Callable[..., None]:
 
 
 def _scipy_functions(plan: Plan) -> dict[str, int]:
-    ours, ops = {*FORMULAS, *NATIVE, *C_NAMES}, {node.op for node in plan.nodes}
-    calls = {node.op: len(node.args) for node in plan.nodes if node.args and node.op not in ours}
-    return calls | (FOR_AWKWARD_ARGUMENTS if ops & {"gammaln", "betaln", "polygamma"} else {})
+    arities = {
+        node.detail[0] if node.op == "by_shapes" else node.op: len(node.args)
+        for node in plan.nodes
+        if node.args
+    }
+    calls = {op: k for op, k in arities.items() if op not in (*FORMULAS, *NATIVE, *C_NAMES)}
+    return calls | {k: v for op in arities for k, v in FOR_AWKWARD_ARGUMENTS.get(op, {}).items()}

@@ -7,7 +7,6 @@ from simstudy.compiler.graph import (
     COMPARISONS,
     LOGIC,
     ONE,
-    STEP,
     ZERO,
     Node,
     Operand,
@@ -15,6 +14,8 @@ from simstudy.compiler.graph import (
     as_node,
     make,
     ordered,
+    parameter,
+    substituted,
     total,
     where,
 )
@@ -40,16 +41,34 @@ def _student_density(df: Node, t: Node) -> Node:
     return make("exp", log_kernel - make("betaln", 0.5 * df, 0.5)) / make("sqrt", df)
 
 
-def _by_shape(f: Node, place: int) -> Node:
-    """The slope by a positive shape, which has no formula: from five points, to about 1e-11."""
-    shape = f.args[place]
-    centre, taken = (shape.args[0], shape.detail) if shape.op == "stepped" else (shape, 0)
+# Of distribution functions, whose last argument is the point and whose others are shapes.
+DENSITIES: dict[str, Callable[..., Node]] = {
+    "gammainc": _gamma_density,
+    "gammaincc": lambda a, x: -_gamma_density(a, x),
+    "betainc": beta_density,
+    "stdtr": _student_density,
+}
 
-    def at(steps: int) -> Node:  # higher derivatives use the same points again
-        moved = make("stepped", centre, detail=taken + steps) if taken + steps else centre
-        return make(f.op, *f.args[:place], moved, *f.args[place + 1 :])
 
-    return (8 * (at(1) - at(-1)) - (at(2) - at(-2))) / make("held", 12 * STEP * centre)
+def _of_distribution(f: Node, *args: Node) -> Sequence[Node]:
+    """A node `by_shapes` stands for a derivative. Its detail is the function and the orders."""
+    name, orders = f.detail or (f.op, (0,) * (len(args) - 1))
+    higher = (tuple(k + (i == j) for i, k in enumerate(orders)) for j in range(len(orders)))
+    density, variables = derivative_of(DENSITIES[name], (*orders, 0))
+    return [
+        *(make("by_shapes", *args, detail=(name, own)) for own in higher),
+        *substituted([density], dict(zip(variables, args, strict=True))),
+    ]
+
+
+def derivative_of(function: Callable[..., Node], orders: Sequence[int]) -> tuple[Node, list[Node]]:
+    """So often by each argument, and the nodes that stand for the arguments."""
+    variables = [parameter(j) for j in range(len(orders))]
+    node = function(*variables)
+    for variable, order in zip(variables, orders, strict=True):
+        for _ in range(order):
+            node = Differentiator(variable, variables)(node)
+    return node, variables
 
 
 def _bessel(f: Node, order: Node, x: Node, sign: int, own: Operand) -> Sequence[Node | None]:
@@ -67,9 +86,9 @@ SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
     "add": lambda f, a, b: (1, 1),
     "subtract": lambda f, a, b: (1, -1),
     "multiply": lambda f, a, b: (b, a),
+    "fma": lambda f, a, b, c: (b, a, 1),
     "negative": lambda f, x: (-1,),
     "nonnegative": lambda f, x: (1,),
-    "stepped": lambda f, x: (1,),
     "absolute": lambda f, x: (make("sign", x),),
     "sqrt": lambda f, x: (0.5 / f,),
     "cbrt": lambda f, x: (f / (3 * x),),
@@ -97,10 +116,7 @@ SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
     ),
     "erf": lambda f, x: (make("exp", -(x * x)) * (2 / sqrt(pi)),),
     "erfcx": lambda f, x: (-sqrt(2) * f * make("log_ndtr_gap", -sqrt(2) * x),),
-    "gammainc": lambda f, a, x: (_by_shape(f, 0), _gamma_density(a, x)),
-    "gammaincc": lambda f, a, x: (_by_shape(f, 0), -_gamma_density(a, x)),
-    "betainc": lambda f, a, b, x: (_by_shape(f, 0), _by_shape(f, 1), beta_density(a, b, x)),
-    "stdtr": lambda f, df, t: (_by_shape(f, 0), _student_density(df, t)),
+    **dict.fromkeys((*DENSITIES, "by_shapes"), _of_distribution),
     "i0": lambda f, x: (make("i1", x),),
     "i1": lambda f, x: (make("i0", x) - f / x,),
     "i0e": lambda f, x: (make("i1e", x) - make("sign", x) * f,),
@@ -171,6 +187,8 @@ def _chained(node: Node, found: Mapping[Node, Node]) -> Node:
             return _relative(a, found)
         case "power" if a.has_data and not (relative := _relative(a, found)).has_data:
             return product(node, product(b, relative) + product(make("log", a), changes[1]))
+        case "xlogy" if b.has_data and not (relative := _relative(b, found)).has_data:
+            return product(a, relative) + product(make("log", b), changes[0])
         case "log1p":
             return _over(changes[0], 1 + a)
         case "divide" | "quotient":

@@ -6,7 +6,6 @@ from math import inf, log, pi, sqrt
 
 import numpy as np
 
-from simstudy.compiler.elementary import FORMULAS, NATIVE
 from simstudy.compiler.graph import (
     ONE,
     Node,
@@ -18,6 +17,7 @@ from simstudy.compiler.graph import (
     where,
 )
 from simstudy.compiler.library import C_NAMES, scipy_address
+from simstudy.compiler.lowering import FORMULAS, NATIVE
 from simstudy.compiler.rules import beta_density
 
 MOST_MULTIPLIED = 16  # the largest exponent that is written out as a product

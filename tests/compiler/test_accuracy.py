@@ -1,5 +1,6 @@
 """Compiled values and derivatives against mpmath's, and special values against NumPy's."""
 
+from functools import partial
 from itertools import product
 
 import mpmath as mp
@@ -29,6 +30,8 @@ def mp_log_ndtr(x):
 
 # A function in NumPy, the same in mpmath, and the arguments at which the two are compared.
 ALL, POSITIVE, MODERATE = np.r_[-WIDE, WIDE], WIDE, np.r_[-WIDE, WIDE][np.r_[WIDE, WIDE] < 800]
+PLACES = (-1e4, -200, -35, -8, -0.7, 0.3, 2.5, 9, 35, 200)
+ANGLES = np.r_[ALL, np.pi / 2 * np.r_[-9:10, 1000, 600_001], np.geomspace(1e3, 1e7, 20)]
 FUNCTIONS = {
     "exp": (np.exp, mp.exp, MODERATE),
     "expm1": (np.expm1, mp.expm1, MODERATE),
@@ -49,10 +52,24 @@ FUNCTIONS = {
     "log_ndtr": (special.log_ndtr, mp_log_ndtr, np.r_[MODERATE, -1e4, -1e8]),
     "erfc": (special.erfc, mp.erfc, MODERATE),
     "tanh": (np.tanh, mp.tanh, MODERATE),
-    "arctan": (np.arctan, mp.atan, MODERATE),
+    "arctan": (np.arctan, mp.atan, ALL),
+    "sin": (np.sin, mp.sin, ANGLES),
+    "cos": (np.cos, mp.cos, ANGLES),
+    "tan": (np.tan, mp.tan, ANGLES),
+    "sinh": (np.sinh, mp.sinh, np.r_[MODERATE, 710]),
+    "cosh": (np.cosh, mp.cosh, np.r_[MODERATE, 710]),
+    "arcsinh": (np.arcsinh, mp.asinh, ALL),
+    "arctanh": (np.arctanh, mp.atanh, ALL[np.abs(ALL) < 1]),
+    "erf": (special.erf, mp.erf, MODERATE),
+    "erfcx": (special.erfcx, lambda x: mp.exp(x * x) * mp.erfc(x), MODERATE[MODERATE > -9]),
+    "i0": (special.i0, partial(mp.besseli, 0), ALL[np.abs(ALL) < 700]),
+    "i1": (special.i1, partial(mp.besseli, 1), ALL[np.abs(ALL) < 700]),
+    "i0e": (special.i0e, lambda x: mp.besseli(0, x) / mp.exp(abs(x)), np.r_[MODERATE, 1e9]),
+    "i1e": (special.i1e, lambda x: mp.besseli(1, x) / mp.exp(abs(x)), np.r_[MODERATE, 1e9]),
 }
 # The normal's tail inherits the rounding of x², and the gamma functions have zeros.
 RELATIVE = {"ndtr": 3e-13, "log_ndtr": 3e-13, "erfc": 5e-13, "gammaln": 2e-15, "digamma": 2e-15}
+RELATIVE |= {"erfcx": 2e-14} | dict.fromkeys(("erf", "i0", "i1", "i0e", "i1e"), 4e-15)
 ABSOLUTE = {"betaln": 2e-12, "gammaln": 2e-14, "digamma": 2e-15}
 
 
@@ -92,17 +109,20 @@ def test_so_it_is_on_a_processor_without_avx512(name, monkeypatch):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_three_derivatives_keep_their_digits_in_the_tails(name):
     function, precise, points = FUNCTIONS[name]
-    points = [x for x in (-1e4, -200, -35, -8, -0.7, 0.3, 2.5, 9, 35, 200) if x >= points.min()]
+    points = [x for x in PLACES if points.min() <= x <= points.max()]
     likelihood, data = of_a(function)
     terms = likelihood.terms(data, at(points), 3)
-    for order, tolerance in ((1, 1e-12), (2, 1e-11), (3, 1e-7)):
-        with mp.workdps(40 if name in ABSOLUTE else 350):
+    # The slope of a function that is scaled by its own growth is a small difference.
+    first, second = (1e-10, 1e-8) if name in ("erfcx", "i0e", "i1e") else (1e-12, 1e-11)
+    for order, tolerance in ((1, first), (2, second), (3, 1e-7)):
+        with mp.workdps(40 if name in (*ABSOLUTE, "i0", "i1", "i0e", "i1e") else 350):
             wanted = [float(mp.diff(precise, x, order, h=mp.mpf(10) ** -20)) for x in points]
         found = terms.by_theta(order).reshape(len(points), -1)[:, 0]
         np.testing.assert_allclose(found, wanted, tolerance, 1e-250, err_msg=f"order {order}")
 
 
 PAIRS = (np.power, np.logaddexp, np.maximum, np.minimum, np.divide, special.xlogy, special.xlog1py)
+PAIRS += (np.hypot,)
 
 
 @pytest.mark.parametrize("function", PAIRS)
@@ -208,6 +228,30 @@ def test_shapes_that_have_no_formula(function, precise):
         orders = ((1, 0), (0, 1), (2, 0), (1, 1), (0, 2))
         wanted = [float(mp.diff(lambda a, b: mp.log(precise(a, b)), point, k)) for k in orders]
         assert [*score[row], *hessian[row][np.triu_indices(2)]] == pytest.approx(wanted, rel=1e-7)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_the_incomplete_gamma_function_on_both_sides_of_each_change_of_method(upper):
+    def precise(a, x):
+        return mp.gammainc(a, *((x,) if upper else (0, x)), regularized=True)
+
+    shapes, outside = (0.051, 0.5, 1, 2.99, 3, 7.3, 15.99), [(0.04, 1), (16.01, 17), (100, 90)]
+    inside = [(a, x) for a in shapes for x in (1e-9, 0.3, 3.99, 4, a + 0.99, a + 1, 40, 600)]
+    theta = np.array(inside + outside)
+    function, data = special.gammaincc if upper else special.gammainc, one_each(y=[0.0])
+    likelihood = compiled(lambda d, t: function(t.a, t.b) + d.y, data, a=Positive(), b=Positive())
+    value, score, hessian = likelihood.derivatives(data, theta)
+    with mp.workdps(25):
+        wanted = np.array(
+            [[mp.diff(precise, point, (k, 0)) for k in range(3)] for point in theta], float
+        )
+    np.testing.assert_allclose(value, wanted[:, 0], 5e-12)
+    tolerance = np.repeat([1e-10, 1e-6], [len(inside), len(outside)])
+    for found, own in ((score[:, 0], wanted[:, 1]), (hessian[:, 0, 0], wanted[:, 2])):
+        assert (np.abs(found - own) < tolerance * (np.abs(own) + value)).all()
+    a, x = np.array(list(product(SPECIAL, repeat=2))).T
+    found = likelihood.loglik(data, np.column_stack([a, x]))
+    np.testing.assert_allclose(found, function(a, x), 1e-12, 1e-307)
 
 
 def test_a_zero_in_the_data_spoils_no_derivative():

@@ -111,7 +111,28 @@ def ordinal(data, theta):
     return np.log(np.take_along_axis(chances, data.count[..., None], -1)[..., 0])
 
 
+def covariance(theta):
+    return theta.b[..., None, None] * np.eye(3) + theta.a[..., None, None] ** 2 * (
+        1 + np.eye(3)[::-1] / 4
+    )
+
+
+def by_inverse(data, theta):
+    distance = np.einsum("...i,...ij,...j->...", data.x, np.linalg.inv(covariance(theta)), data.x)
+    return -distance - np.linalg.slogdet(covariance(theta)).logabsdet
+
+
+def by_factor(data, theta):
+    white = np.linalg.solve(np.linalg.cholesky(covariance(theta)), data.x[..., None])[..., 0]
+    lopsided = covariance(theta) + np.tri(3)
+    return (
+        np.linalg.solve(lopsided, [1, 2, 3])[..., 1] * np.linalg.det(lopsided) - white[..., 2] ** 2
+    )
+
+
 IDIOMS = {
+    "inverse": by_inverse,
+    "factor": by_factor,
     "masks": masked,
     "table": ordinal,
     "types": lambda d, t: (d.event + (d.y > 1)) * t.a**2 + d.small * np.log(t.b) * d.single,
@@ -216,6 +237,8 @@ def larger_in_large_samples(data, theta):
         (lambda d, t: -((d.y - t.a * np.roll(d.y, 1, axis=1)) ** 2), "several observations"),
         (lambda d, t: -((d.y - d.y.mean(axis=1, keepdims=True) - t.a) ** 2), "several observ"),
         (lambda d, t: -((np.interp(d.y, [0, 9], [0, 1]) - t.a) ** 2), "`interp`"),
+        (lambda d, t: d.y * np.linalg.det(t.a[..., None, None] * np.eye(2)[::-1]), "can't see"),
+        (lambda d, t: d.y * np.linalg.det(t.a[..., None, None] * np.eye(5)), "more than 4 rows"),
         (lambda d, t: special.hyp1f1(t.a, 2, -d.y), "derivative of `hyp1f1`"),
         (lambda d, t: np.where(d.label == "text", -((d.y - t.a) ** 2), 0), "label"),
     ],
@@ -226,6 +249,24 @@ def test_what_has_no_trace_goes_by_differences(logpdf, reason):
     assert not likelihood.exact(data)
     wanted = likelihood.logpdf(data, theta).sum(axis=1)
     np.testing.assert_allclose(likelihood.derivatives(data, theta)[0], wanted, 1e-14)
+
+
+@pytest.mark.parametrize(
+    "logpdf",
+    [
+        lambda d, t, p: stats.beta.logpdf(d.single, p * t.s, (1 - p) * t.s),
+        lambda d, t, p: stats.geom.logpmf(d.count, p),
+        lambda d, t, p: stats.nbinom.logpmf(d.count, t.s, p),
+    ],
+)
+def test_a_link_that_underflows_at_trial_points_is_still_compiled(logpdf):
+    def linked(data, theta):
+        return logpdf(data, theta, special.expit((data.x * theta.b).sum(axis=-1)))
+
+    for k in range(2, 7):
+        data = data_sets(k)
+        kept = Named(x=data.x, count=data.count, single=data.single.astype(float))
+        compiled(linked, kept, lengths={"b": k}, b=Real(), s=Positive())
 
 
 def test_a_formula_that_loses_its_digits_far_out_is_still_compiled():
