@@ -85,6 +85,23 @@ class Outliers(Model):
         return np.log((1 - theta.share) * bulk + theta.share * far)
 
 
+class Maxima(Model):
+    """It has no value at a shape of 0, and a pole beyond −1."""
+
+    parameters = {"mode": Real(10), "scale": Positive(2), "shape": Real(0.15)}
+
+    def sample(self, rng, theta, size):
+        return (
+            theta.mode
+            + theta.scale * (rng.exponential(size=size) ** -theta.shape - 1) / theta.shape
+        )
+
+    def logpdf(self, data, theta):
+        z = 1 + theta.shape * (data.y - theta.mode) / theta.scale
+        inside = -np.log(theta.scale) - (1 + 1 / theta.shape) * np.log(z) - z ** (-1 / theta.shape)
+        return np.where(z > 0, inside, -np.inf)
+
+
 def shortfalls(one, starts):
     """How far each fit ends below the highest peak that climbs from near the truth reach."""
     data, space, rows = draw(one, 0, SETS), one.likelihood.space, np.arange(SETS)
@@ -116,11 +133,22 @@ def family(name, **params):
         (scenario(FewSlow), 100),
         (scenario(FewSlowByLogit), 100),
         (scenario(Outliers), 100),
+        (scenario(Maxima), 30),
         (family("skewnorm", a=3, loc=0, scale=1), 100),
         (family("gennorm", beta=1.5, loc=0, scale=1), 100),
         (family("pareto", b=3, loc=0, scale=1), 100),
     ],
-    ids=["hinge", "counts", "weight", "logit", "outliers", "skewnorm", "gennorm", "pareto"],
+    ids=[
+        "hinge",
+        "counts",
+        "weight",
+        "logit",
+        "outliers",
+        "maxima",
+        "skewnorm",
+        "gennorm",
+        "pareto",
+    ],
 )
 def test_more_starts_find_nothing_higher(truth, n):
     gaps = shortfalls(cell(truth, n, SETS), STARTS)
@@ -147,5 +175,12 @@ def test_a_tiny_narrow_component_is_found(weight, means, sds, n, most):
 
 def test_a_scale_far_from_one_costs_no_long_climb():
     one = cell(family("fatiguelife", c=0.5, scale=130), 100, SETS)
+    with np.errstate(all="ignore"):
+        assert one.estimator.fit(one.likelihood, draw(one, 0, SETS)).iterations.mean() < 7
+
+
+def test_extremes_take_one_short_climb_though_a_few_run_into_a_pole():
+    one = cell(scenario(Maxima), 100, SETS)
+    assert one.likelihood.one_mode
     with np.errstate(all="ignore"):
         assert one.estimator.fit(one.likelihood, draw(one, 0, SETS)).iterations.mean() < 7

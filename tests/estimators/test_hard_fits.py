@@ -1,17 +1,30 @@
 """Small inputs that break optimisers, each with its right answer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from engine import assert_mean, cell, estimator, fit, run, scenario
 from scipy import stats
 from user_models import CarelessStudent, Logistic, Logit, Product, Regression, Student, ZeroInflated
 
+from simstudy import Model, Positive
 from simstudy.arrays import Named
 from simstudy.engine.blocks import draw
 from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of
 
 HAS_ESTIMATE = (Status.CONVERGED, Status.BOUNDARY)
+
+
+class SizedCounts(Model):
+    parameters = {"mean": Positive(4), "size": Positive(10)}
+
+    def sample(self, rng, theta, size):
+        return rng.negative_binomial(theta.size, theta.size / (theta.size + theta.mean), size)
+
+    def logpdf(self, data, theta):
+        return stats.nbinom.logpmf(data.y, theta.size, theta.size / (theta.size + theta.mean))
 
 
 def mixture_loglik(y, theta):
@@ -243,6 +256,25 @@ def test_a_climb_towards_the_normal_law_ends_before_it_is_lost_in_rounding():
     assert (fits.status[kurtosis < -0.01] == Status.NO_MAXIMUM).all()
     assert (fits.status[kurtosis > 0.01] == Status.CONVERGED).all()
     assert fits.iterations.max() < 100
+
+
+def test_of_many_climbs_towards_the_poisson_law_none_passes_rounding_off_as_a_peak():
+    one = cell(scenario(SizedCounts), 15, 4000)
+    data = draw(one, 0, 4000)
+    excess = 15 * (data.y**2).sum(axis=1) - data.y.sum(axis=1) ** 2 - 15 * data.y.sum(axis=1)
+    with np.errstate(all="ignore"):
+        fits = one.estimator.fit(replace(one.likelihood, one_mode=False), data)
+    assert (fits.status[excess > 0] == Status.CONVERGED).all()
+    assert Status.CONVERGED not in fits.status[excess < 0]
+    assert (fits.status[excess < 0] == Status.NO_MAXIMUM).mean() > 0.99
+
+
+def test_no_peak_of_students_law_is_reported_below_its_normal_limit():
+    truth = scenario("scipy", distribution="t", params={"df": 4, "loc": 1, "scale": 2})
+    one = cell(truth, 20, 4000)
+    fits, y = run(one), draw(one, 0, 4000).y
+    limit = stats.norm.logpdf(y, y.mean(1, keepdims=True), y.std(1, keepdims=True)).sum(axis=1)
+    assert (fits.loglik > limit - 1e-6)[fits.status == Status.CONVERGED].all()
 
 
 def test_a_curved_ridge_is_singular():
