@@ -46,7 +46,12 @@ def start(plan: Plan, command: str) -> "Study":
         refuse_occupied(out)
     machines_of(plan.config)
     list_skipped(plan)
-    check_users_models(plan)
+    with one_thread():  # throughout, so that no fork is followed by a change
+        check_users_models(plan)
+        return _started(plan, command, out)
+
+
+def _started(plan: Plan, command: str, out: Path | None) -> "Study":
     with _in_rounds(plan):
         records = describe_cells(plan, {})
         check_parameters(plan, records)
@@ -128,7 +133,7 @@ def complete(path: Path, plan: Plan, records: Sequence[CellRecord]) -> "Study":
     """Run what a locked folder lacks, then write its tables and report."""
 
     try:
-        with _in_rounds(plan):
+        with one_thread(), _in_rounds(plan):
             _compute(path, plan, records)
             plan = _searched(path, plan) if plan.config.keys["solve"] else plan
 

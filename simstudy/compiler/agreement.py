@@ -23,6 +23,8 @@ EXACT = ("where", "held", "negative", "absolute", "floor", "rint", "trunc", "sig
 FEWEST_FINITE = 10
 TINY = float(np.finfo(float).smallest_normal)
 
+Ends = tuple[float, float]
+
 
 def check_agreement(
     formula: Callable[[Named, Array], Any],
@@ -75,10 +77,10 @@ def _wanted(
     return wanted, is_defined
 
 
-def _compare(wanted: Array, found: Array, shake: Callable[[float], Array]) -> None:
+def _compare(wanted: Array, found: Array, shake: Callable[[Ends], Array]) -> None:
     differs = ~np.isclose(found, wanted, TOLERANCE, TOLERANCE, equal_nan=True)
     if differs.any():
-        shaken = np.array([shake(least) for least in (0, TINY) * 4])
+        shaken = np.array([shake(ends) for ends in ((0, np.inf), (TINY, 1 / TINY)) * 4])
         spread = np.ptp(shaken, axis=0)
         steady = np.isfinite(spread) | (shaken == found).all(axis=0) | np.isnan(shaken).all(axis=0)
         steady &= ~(spread > 1 + 0.1 * np.abs(shaken).min(axis=0))  # all digits are lost
@@ -92,11 +94,12 @@ def _compare(wanted: Array, found: Array, shake: Callable[[float], Array]) -> No
 
 
 def _shaken(
-    nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Generator, least: float
+    nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Generator, ends: Ends
 ) -> Array:
     """The nodes by NumPy, with a random rounding error at each step.
 
-    Libraries differ on where a tail underflows, so all that may have done so becomes `least`.
+    Libraries differ on where a tail underflows, and a kernel may never form a huge exponential.
+    So what is beyond the range of normal numbers becomes one of the `ends`.
     """
     values: dict[Node, Array] = {}
     size = shape_of(data)
@@ -117,7 +120,7 @@ def _shaken(
         if args and node.op not in EXACT and value.dtype != bool:
             value = value * (1 + 1e-15 * rng.standard_normal(value.shape))
             if node.op not in NATIVE:
-                value = np.where(np.abs(value) < TINY, least, value)
+                value = np.select([np.abs(value) < TINY, value == np.inf], ends, value)
         values[node] = value.astype(float)
     return np.hstack([values[node] for node in nodes])
 

@@ -12,6 +12,7 @@ from simstudy.compiler.agreement import check_agreement, trial_points
 from simstudy.compiler.branches import located, near_seam, on_tie
 from simstudy.compiler.graph import Untraceable, ordered, parameter
 from simstudy.compiler.kernel import Kernel
+from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.program import Program
 from simstudy.compiler.sums import with_chains_merged
@@ -46,10 +47,11 @@ def compile_density(
         term, sees_n = with_chains_merged(term), Shape.reads > reads
         whole = Space(space.domains, space.lengths)
         doubts = near_seam(term, whole), on_tie(term, whole)
+        positive = tuple(np.flatnonzero(whole.low >= 0).tolist())
         try:  # by all parameters, so that profiles share the kernels
-            program = _program(term, layout, tuple(range(whole.size)), *doubts)
+            program = _program(term, layout, tuple(range(whole.size)), *doubts, positive)
         except Untraceable:
-            program = _program(term, layout, tuple(space.free.tolist()), *doubts)
+            program = _program(term, layout, tuple(space.free.tolist()), *doubts, positive)
         routes = (lambda data, theta: logpdf(data, whole.named(theta))), partial(_each, program)
         check_agreement(*routes, [term], layout, trial_points(whole))
         if sees_n and n:
@@ -94,7 +96,7 @@ def compile_step(
         reads = Shape.reads
         nodes = trace(on_nodes, layout, space)
         sees_n = Shape.reads > reads
-        kernel = Kernel(Plan(nodes, layout, summed=True))
+        kernel = Kernel(Plan(with_logarithms_apart(nodes, ()), layout, summed=True))
         check_agreement(on_numbers, kernel, nodes, layout, points)
         if sees_n:
             check_agreement(on_numbers, kernel, nodes, layout, points[:2], n)

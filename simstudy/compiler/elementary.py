@@ -163,16 +163,16 @@ def _expit(x: Node) -> Node:
     return where(-x < 0, larger, smaller) if x.op == "negative" else where(x < 0, smaller, larger)
 
 
-def _power(x: Node, y: Node) -> Node:
+def _power(x: Node, y: Node, log_x: Node) -> Node:
     """Its relative error grows with the logarithm of the result, to 1e-13 near overflow."""
-    positive = exp(where(equal(y, 0) | equal(x, 1), 0, y * log(x)))
+    positive = exp(where(equal(y, 0) | equal(x, 1), 0, y * log_x))
     is_whole = equal(make("floor", y), y)  # or else a finite negative x gives NaN, as it should
     return library("power", make("less_equal", x, where(is_whole, 0, -inf)), positive, x, y)
 
 
-def _lowered_power(x: Node, y: Node, by: int) -> Node:
+def _lowered_power(x: Node, y: Node, log_x: Node, by: int) -> Node:
     """x^(y − by), from the x^y that is at hand."""
-    shared = reduce(lambda power, _: power * (1 / x), range(by), _power(x, y))
+    shared = reduce(lambda power, _: power * (1 / x), range(by), _power(x, y, log_x))
     return where(equal(x, 0), where(y > by, 0, where(y < by, inf, 1)), shared)
 
 
@@ -192,6 +192,6 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "expit": _expit,
     "power": _power,
     "lowered_power": _lowered_power,
-    "xlogy": lambda x, y: _unless_zero(x, y, log(y)),
+    "xlogy": _unless_zero,
     "xlog1py": lambda x, y: _unless_zero(x, y, log1p(y)),
 }

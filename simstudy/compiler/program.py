@@ -9,6 +9,7 @@ import numpy as np
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.graph import ONE, ZERO, Node, datum, make, parameter, total, where
 from simstudy.compiler.kernel import Kernel, paired
+from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.predictors import in_predictors
 from simstudy.compiler.rules import Differentiator, product
@@ -23,14 +24,21 @@ NUDGE, NUDGE_FROM_ZERO = 1e-13, 1e-15
 class Program:
     """Derivatives are by the parameters numbered in `by`, of all those in `theta`.
 
-    A plain product of 0 and ∞ is NaN. Where that spoils the derivatives of a finite value, they
+    Those numbered in `positive` are never below 0. A plain product of 0 and ∞ is NaN. Where that spoils the derivatives of a finite value, they
     are computed again with the product as 0, as for `(y / scale) ** shape` at y = 0. Those at
     a `tie` between branches are taken just beside it.
     """
 
     def __init__(
-        self, term: Node, layout: Layout, by: tuple[int, ...], seam: Node, tie: Node
+        self,
+        term: Node,
+        layout: Layout,
+        by: tuple[int, ...],
+        seam: Node,
+        tie: Node,
+        positive: tuple[int, ...],
     ) -> None:
+        self._positive = positive
         self.term, self._layout, self.by, self._seam = term, layout, by, seam
         self.has_seams, self._tie, self._total = seam is not ZERO, tie, of_terms(term)
         self._marked, designs = in_predictors(term)
@@ -44,7 +52,7 @@ class Program:
 
     def of_part(self, term: Node) -> "Program":
         """That of a part of this term."""
-        return Program(term, self._layout, self.by, self._seam, self._tie)
+        return Program(term, self._layout, self.by, self._seam, self._tie, self._positive)
 
     def value(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """(R,): the sum of the terms."""
@@ -119,7 +127,7 @@ class Program:
             pairs = map(sorted, all_of(range(size), repeat=2))
             terms = (where(weight > 0, weight * factors[i] * factors[j], 0) for i, j in pairs)
             layout = (*self._layout, (name, "d", ()))
-            self._kernels[key] = Kernel(Plan([*map(over_observations, terms)], layout, True))
+            self._kernels[key] = self._kernel_of([*map(over_observations, terms)], layout, True)
         weighted = Named(**vars(data), **{name: log_weights})
         return self._kernels[key](weighted, theta).reshape(-1, size, size)
 
@@ -274,8 +282,13 @@ class Program:
         self, name: str, outputs: Callable[[], list[Node]], summed: bool, careful: bool = False
     ) -> Kernel:
         if (name, careful) not in self._kernels:
-            self._kernels[name, careful] = Kernel(Plan(outputs(), self._layout, summed, careful))
+            self._kernels[name, careful] = self._kernel_of(outputs(), self._layout, summed, careful)
         return self._kernels[name, careful]
+
+    def _kernel_of(
+        self, outputs: list[Node], layout: Layout, summed: bool, careful: bool = False
+    ) -> Kernel:
+        return Kernel(Plan(with_logarithms_apart(outputs, self._positive), layout, summed, careful))
 
 
 def _beside(theta: Array) -> Array:

@@ -91,7 +91,7 @@ def _serve(
         warming_up.seen.clear()
         try:
             work = function = _load(work) if isinstance(work, bytes) else work
-            reply = pickle.dumps((function(*arguments), None))
+            reply = pickle.dumps((function(*arguments), None), pickle.HIGHEST_PROTOCOL)
         except (InputError, StudyError, KeyboardInterrupt) as error:
             reply = pickle.dumps((None, error))
         except BaseException:

@@ -76,7 +76,10 @@ def run_pieces(pieces: Sequence[Piece]) -> Outcomes:
 
 def one_thread() -> AbstractContextManager[object]:
     """The last bits of a matrix product depend on the number of threads."""
-    limit: AbstractContextManager[object] = _thread_pools(len(sys.modules)).limit(limits=1)
+    pools = _thread_pools(len(sys.modules))
+    # After a fork, even a limit that changes nothing has OpenBLAS start its threads, which spin.
+    several = [pool.filepath for pool in pools.lib_controllers if pool.num_threads != 1]
+    limit: AbstractContextManager[object] = pools.select(filepath=several).limit(limits=1)
     return limit
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from simstudy.arrays import Array, Named, response, shape_of
+from simstudy.compiler.hoisting import unchanging
 from simstudy.compiler.plan import WIDTH
 from simstudy.likelihood.chunks import CACHED_VALUES, in_chunks
 from simstudy.likelihood.core import Likelihood
@@ -15,7 +16,8 @@ NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
 FARTHEST_BOUNDED = 2.0  # from the first start, in logs or logits
 # A squared distance in the spreads of one observation, by `smooth`: Newton's steps go far.
 FAIR = {True: 30, False: 1.5}
-STEPS, CLOSE = 6, 2  # on a few observations, until a decrement of so much for each parameter
+STEPS, CLOSE = 6, 6  # on a few observations, until a decrement of so much for each parameter
+LAST_STEP = 0.7  # its share that is taken, unchecked: the few have their own maximum
 FEW = 12  # observations, and four more for each parameter
 STARTS, AT_KINKS, AT_EDGES = 15, 9, 3
 
@@ -95,10 +97,16 @@ def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
     compilation, size = likelihood.compilation(data), likelihood.space.size
     if likelihood.has_own_starts or not compilation.program or compilation.sees_n:
         return None
-    count, n = shape_of(data)
+    n = shape_of(data)[1]
     few = min(n, WIDTH * max((FEW + 4 * size) // WIDTH, 1))
     stride = n // few if len(vars(data)) > 1 else 1  # a design may be in order
     data = Named(**{name: a[:, : few * stride : stride].copy() for name, a in vars(data).items()})
+    with unchanging(data):
+        return _approached(likelihood, data)
+
+
+def _approached(likelihood: Likelihood, data: Named) -> Array:
+    (count, few), size = shape_of(data), likelihood.space.size
     stepper = Stepper(likelihood, data, steep=0)
     at = stepper.point(np.arange(count), np.tile(origin_of(likelihood, data), (count, 1)))
     is_fair = (at.pivot > 0) & (at.decrement <= FAIR[likelihood.smooth] * few)
@@ -109,7 +117,9 @@ def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
         if not len(far := np.flatnonzero(is_far)):
             break
         at.put(far, stepper.newton_step(at.take(far)))
-    return at.u
+    is_close = (at.pivot > 0) & (at.decrement <= CLOSE * size) & likelihood.smooth
+    move = np.where(is_close[:, None], LAST_STEP * stepper.shortened(at.direction), 0)
+    return likelihood.space.clip(at.u + move)
 
 
 def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:

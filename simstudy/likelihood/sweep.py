@@ -10,6 +10,7 @@ from scipy.special import logit
 
 from simstudy.arrays import Array, Named, put_rows, response, shape_of
 from simstudy.likelihood.core import Likelihood
+from simstudy.native.loops import compiled
 from simstudy.numerics.linalg import newton_steps
 
 GRID, COARSE = 64, 7  # points, and the stride of a first look at them
@@ -33,7 +34,7 @@ def suggested(likelihood: Likelihood, data: Named, rows: Array) -> Array:
         usual[j] = [np.full(len(rows), sign * origin[j]) for sign in (1, -1)] + usual[j]
     search = _Search(likelihood, data, rows, np.stack([own[0] for own in usual], axis=1))
     if is_easy := likelihood.one_mode and likelihood.regular:
-        search.near = [NEAR if bounded else NEAR * values.unit for bounded in space.bounded]
+        search.near = [NEAR * np.where(bounded, 1, values.unit) for bounded in space.bounded]
     lines = [j for j in np.flatnonzero(~space.bounded).tolist() if j not in knots]
     slopes = lines[1:] if len(vars(data)) > 1 else []
     search.u[:, slopes] = origin[slopes]  # the response doesn't tell their units
@@ -105,7 +106,7 @@ class _Search:
     def __init__(self, likelihood: Likelihood, data: Named, rows: Array, u: Array) -> None:
         self.likelihood, self.data, self.rows, self.u = likelihood, data, rows, u
         self._objective, self._best = likelihood.objective(data), np.full(len(u), -1e305)
-        self.near: list[Array | float] = [0.0] * u.shape[1]  # a value so near is not worth a trial
+        self.near: list[Array] | None = None  # with one mode, a value so near isn't worth a trial
 
     @property
     def stuck(self) -> Array:
@@ -136,9 +137,19 @@ class _Search:
             self.try_along(which, j, options, counting)
 
     def try_along(self, which: Array, j: int, options: list[Array], counting: bool = False) -> None:
+        if self.near is not None and not counting:
+            return self._try_over_one_peak(which, j, options, self.near[j])
         for option in options if len(which) else ():
-            is_new = np.abs(option - self.u[:, j]) > self.near[j] * (self._best > -IMPOSSIBLE)
-            self.attempt(which[(is_new | counting)[which]], {j: option}, counting)
+            self.attempt(which[(counting | (option != self.u[:, j]))[which]], {j: option}, counting)
+
+    def _try_over_one_peak(self, which: Array, j: int, options: list[Array], near: Array) -> None:
+        """Nothing is higher beyond a value that has been beaten."""
+        beaten = np.tile([-np.inf, np.inf], (len(self.u), 1))
+        for option in options if len(which) else ():
+            before, chosen = self.u[:, j].copy(), np.empty(len(which), bool)
+            _choose(which, option, before, near, self._best, beaten, chosen)
+            self.attempt(tried := which[chosen], {j: option})
+            _narrow(tried, option, before, self.u, j, self._best, beaten)
 
     def unless_concave(self, which: Array, j: int, grid: list[Array]) -> Array:
         """Where a coarser grid shows no single arch, as it always does for a mixture's weight."""
@@ -175,6 +186,27 @@ class _Search:
         for i, j in combinations(np.flatnonzero(among).tolist(), 2) if len(self.stuck) else ():
             for first, second in product(unusual[i][:4], unusual[j][:4]):
                 self.attempt(self.stuck, {i: first, j: second}, counting)
+
+
+@compiled
+def _choose(
+    which: Array, option: Array, now: Array, near: Array, best: Array, beaten: Array, chosen: Array
+) -> None:
+    for k in range(len(which)):
+        r = which[k]
+        is_new = abs(option[r] - now[r]) > (near[r] if best[r] > -IMPOSSIBLE else 0.0)
+        chosen[k] = is_new & (option[r] > beaten[r, 0]) & (option[r] < beaten[r, 1])
+
+
+@compiled
+def _narrow(
+    tried: Array, option: Array, before: Array, u: Array, j: int, best: Array, beaten: Array
+) -> None:
+    for k in range(len(tried)):
+        r = tried[k]
+        if best[r] > -IMPOSSIBLE:
+            loser = before[r] if u[r, j] != before[r] else option[r]
+            beaten[r, int(loser > u[r, j])] = loser
 
 
 class _Values:

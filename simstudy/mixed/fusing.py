@@ -16,6 +16,7 @@ import numpy as np
 from simstudy.arrays import Array, Named
 from simstudy.compiler.graph import ZERO, Node, datum, make, ordered, parameter
 from simstudy.compiler.kernel import Kernel
+from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Plan
 from simstudy.compiler.traced import Traced, each, traced
 from simstudy.compiler.tracing import trace
@@ -55,7 +56,8 @@ def fused(function: Callable[..., Sequence[Any]]) -> Callable[..., tuple[Array, 
         outputs = _without_zeros([node for nodes in results for node in nodes.flat])
         size = sum(prod(f.shape) for f in forms if isinstance(f, _Form) and f.by_cluster)
         layout = tuple((str(j), "d", ()) for j in range(size))
-        return Kernel(Plan(outputs, layout, summed=True)), [nodes.shape[1:] for nodes in results]
+        plan = Plan(with_logarithms_apart(outputs, ()), layout, summed=True)
+        return Kernel(plan), [nodes.shape[1:] for nodes in results]
 
     def call(rows: Array | None, *arguments: Any) -> tuple[Array, ...]:
         kernel, shapes = compiled(tuple(map(_form, arguments)))

@@ -135,13 +135,13 @@ class Space:
             u[(brink.side * (u[:, j] - brink.begins) > 0) & np.isfinite(u[:, j]), j] = (
                 brink.stand_in
             )
-        return self._mapped(u)[0] if self._has_bounds else u.copy()
+        return self._mapped(u, 1)[0] if self._has_bounds else u.copy()
 
-    def _mapped(self, u: Array) -> Array:
+    def _mapped(self, u: Array, planes: int = 3) -> Array:
         """(3, R, p): theta, its derivative by its own u, and the second one over that."""
-        found = np.empty((3, *u.shape))
-        with np.errstate(over="ignore"):
-            _map(in_rows(u), np.exp(u, order="C"), self.low, self.high, self._firsts, found)
+        found = np.empty((planes, *u.shape))
+        _raise(np.ascontiguousarray(u, float).ravel(), found[0].ravel())
+        _map(Size(self.size), in_rows(u), self.low, self.high, self._firsts, found)
         return found
 
     def unconstrain(self, theta: Array) -> Array:
@@ -242,27 +242,32 @@ class Space:
 
 
 @compiled
-def _map(u: Array, raised: Array, low: Array, high: Array, firsts: Array, out: Array) -> None:
-    """`raised` is exp(u). The elements from `firsts[j]` up to j have shortened j's stick."""
-    theta, slopes, curvature = out[0], out[1], out[2]
-    for j in range(len(low)):
-        if low[j] > -np.inf and high[j] < np.inf:
-            for r in range(len(u)):
-                width = high[j]
+def _raise(u: Array, out: Array) -> None:
+    """Unlike the ufunc itself, it doesn't warn of overflow."""
+    np.exp(u, out=out)
+
+
+@compiled
+def _map(size: int, u: Array, low: Array, high: Array, firsts: Array, out: Array) -> None:
+    """`out[0]` begins as exp(u). The elements from `firsts[j]` up to j have shortened j's stick."""
+    theta = out[0]
+    for r in range(len(u)):
+        for j in range(size):
+            raised = theta[r, j]
+            if low[j] > -np.inf and high[j] < np.inf:
+                width, share = high[j], 1 / (1 + 1 / raised)
                 for i in range(firsts[j], j):
                     width -= theta[r, i]
-                share = 1 / (1 + 1 / raised[r, j])
                 part = (width - low[j]) * share
-                theta[r, j], slopes[r, j] = low[j] + part, part / (1 + raised[r, j])
-                curvature[r, j] = 1 - 2 * share
-        elif low[j] > -np.inf or high[j] < np.inf:
-            end, way = low[j] if low[j] > -np.inf else high[j], 1 if low[j] > -np.inf else -1
-            for r in range(len(u)):
-                part = way * raised[r, j]
-                theta[r, j], slopes[r, j], curvature[r, j] = end + part, part, 1
-        else:
-            for r in range(len(u)):
-                theta[r, j], slopes[r, j], curvature[r, j] = u[r, j], 1, 0
+                theta[r, j], slope, curvature = low[j] + part, part / (1 + raised), 1 - 2 * share
+            elif low[j] > -np.inf:
+                theta[r, j], slope, curvature = low[j] + raised, raised, 1.0
+            elif high[j] < np.inf:
+                theta[r, j], slope, curvature = high[j] - raised, -raised, 1.0
+            else:
+                theta[r, j], slope, curvature = u[r, j], 1.0, 0.0
+            if len(out) > 1:
+                out[1, r, j], out[2, r, j] = slope, curvature
 
 
 @compiled

@@ -8,7 +8,7 @@ from engine import assert_mean, cell, estimator, fit, run, scenario
 from scipy import stats
 from user_models import CarelessStudent, Logistic, Logit, Product, Regression, Student, ZeroInflated
 
-from simstudy import Model, Positive
+from simstudy import Model, Positive, Real
 from simstudy.arrays import Named
 from simstudy.engine.blocks import draw
 from simstudy.records import Status
@@ -25,6 +25,16 @@ class SizedCounts(Model):
 
     def logpdf(self, data, theta):
         return stats.nbinom.logpmf(data.y, theta.size, theta.size / (theta.size + theta.mean))
+
+
+class HeavyTails(Model):
+    parameters = {"centre": Real(1), "scale": Positive(2), "df": Positive(4)}
+
+    def sample(self, rng, theta, size):
+        return theta.centre + theta.scale * rng.standard_t(theta.df, size)
+
+    def logpdf(self, data, theta):
+        return stats.t.logpdf(data.y, theta.df, theta.centre, theta.scale)
 
 
 def mixture_loglik(y, theta):
@@ -270,8 +280,7 @@ def test_of_many_climbs_towards_the_poisson_law_none_passes_rounding_off_as_a_pe
 
 
 def test_no_peak_of_students_law_is_reported_below_its_normal_limit():
-    truth = scenario("scipy", distribution="t", params={"df": 4, "loc": 1, "scale": 2})
-    one = cell(truth, 20, 4000)
+    one = cell(scenario(HeavyTails), 20, 4000)
     fits, y = run(one), draw(one, 0, 4000).y
     limit = stats.norm.logpdf(y, y.mean(1, keepdims=True), y.std(1, keepdims=True)).sum(axis=1)
     assert (fits.loglik > limit - 1e-6)[fits.status == Status.CONVERGED].all()
