@@ -42,7 +42,8 @@ def _logarithm(x: Node, positive: Collection[int]) -> Node:
 
 def _factors(x: Node) -> list[tuple[Node, int]]:
     """Each with its power, 1 or −1."""
-    found, waiting = [], [(x, 1)]
+    found: list[tuple[Node, int]] = []
+    waiting = [(x, 1)]
     while waiting and len(found) + len(waiting) < MOST_FACTORS:
         node, sign = waiting.pop()
         if node.op == "predictor":

@@ -22,9 +22,9 @@ NUDGE, NUDGE_FROM_ZERO = 1e-13, 1e-15
 
 
 class Program:
-    """Derivatives are by the parameters numbered in `by`, of all those in `theta`.
+    """Derivatives are by the parameters numbered in `by`. Those in `positive` are never below 0.
 
-    Those numbered in `positive` are never below 0. A plain product of 0 and ∞ is NaN. Where that spoils the derivatives of a finite value, they
+    A plain product of 0 and ∞ is NaN. Where that spoils the derivatives of a finite value, they
     are computed again with the product as 0, as for `(y / scale) ** shape` at y = 0. Those at
     a `tie` between branches are taken just beside it.
     """

@@ -138,7 +138,8 @@ class _Search:
 
     def try_along(self, which: Array, j: int, options: list[Array], counting: bool = False) -> None:
         if self.near is not None and not counting:
-            return self._try_over_one_peak(which, j, options, self.near[j])
+            self._try_over_one_peak(which, j, options, self.near[j])
+            return
         for option in options if len(which) else ():
             self.attempt(which[(counting | (option != self.u[:, j]))[which]], {j: option}, counting)
 

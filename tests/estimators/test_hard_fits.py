@@ -11,6 +11,7 @@ from user_models import CarelessStudent, Logistic, Logit, Product, Regression, S
 from simstudy import Model, Positive, Real
 from simstudy.arrays import Named
 from simstudy.engine.blocks import draw
+from simstudy.likelihood.sweep import suggested
 from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of
 
@@ -257,6 +258,18 @@ def test_several_climbs_tell_a_maximum_from_an_edge_and_from_none():
     assert fits.status[2] not in HAS_ESTIMATE or fits.estimate[2, 0] == 1
     zero, rate = fits.estimate[0]
     assert (rate / -np.expm1(-rate), (1 - zero) * rate) == pytest.approx((3, 9 / 7))
+
+
+@pytest.mark.loops("likelihood.sweep")
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_the_start_for_one_mode_is_near_it_in_any_units(unit):
+    truth = scenario("scipy", distribution="gumbel_r", params={"loc": 3, "scale": 2})
+    likelihood = replace(likelihood_of(truth), one_mode=True)
+    y = unit * np.random.default_rng(0).gumbel(3, 2, (3, 40))
+    with np.errstate(all="ignore"):
+        start = likelihood.space.constrain(suggested(likelihood, Named(y=y), np.arange(3)))
+    wanted = np.array([stats.gumbel_r.fit(own / unit) for own in y])
+    np.testing.assert_allclose(start / unit, wanted, atol=1.5)
 
 
 def test_a_climb_towards_the_normal_law_ends_before_it_is_lost_in_rounding():
