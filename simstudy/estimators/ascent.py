@@ -216,6 +216,8 @@ def _find_mergers(
     gap = np.empty(size)
     for r in range(len(symptoms)):
         for k in range(rivals.shape[1] if pivot[r] > 0 and decrement[r] < 4 else 0):
+            if not np.isfinite(rivals[index[r], k, 0]):
+                continue
             distance = 0.0
             for i in range(size):
                 gap[i] = u[r, i] + direction[r, i] - rivals[index[r], k, i]

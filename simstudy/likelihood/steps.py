@@ -12,6 +12,7 @@ from simstudy.numerics.driver import Batch
 from simstudy.numerics.linalg import climbing_inverse, dot, newton_steps
 
 LONGEST_MOVE = 2.0  # of a bounded coordinate in one step
+CUTS = (2, 2, *[4] * 39)  # of a step that fails: along a curved valley a little is enough
 NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
 
 
@@ -93,8 +94,8 @@ class Stepper:
             old, move = at.take(failed), move[failed]
             stalled = np.ones(len(failed), bool)
             open_ = np.arange(len(failed))
-            for _ in range(40):
-                move[open_] /= 4
+            for cut in CUTS:
+                move[open_] /= cut
                 open_ = open_[dot(move[open_], old.gradient[open_]) > 1e-13]
                 if not len(open_):
                     break

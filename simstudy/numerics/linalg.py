@@ -13,6 +13,7 @@ from simstudy.native.loops import Size, compiled
 
 # A pivot this small beside its diagonal element is rounding error.
 FLAT = 1e-12
+ROUGH = 1e-2  # see `_diagonalise`; far from a maximum, a step needs no exact eigenvalues
 TINY = 64  # multiplications in a product that costs less than matmul's call of BLAS
 
 
@@ -225,7 +226,7 @@ def _invert_bent(
         for i in range(size):
             out[i, i] = units[i] * units[i] / np.sqrt(squares)
     else:
-        _diagonalise(matrix, axes, 1e-32 * squares)
+        _diagonalise(matrix, axes, 1e-32 * squares, ROUGH if rise > 1 else 0.0)
         for k in range(size):
             weight = 1 / max(abs(matrix[k, k]), 1e-10)
             for i in range(size):
@@ -233,15 +234,18 @@ def _invert_bent(
                     out[i, j] += weight * (axes[k, i] * units[i] * (axes[k, j] * units[j]))
 
 
-def _diagonalise(matrix: Array, axes: Array, negligible: float) -> None:
-    """By Jacobi's rotations, which also turn the rows of `axes`. A call of LAPACK costs more."""
+def _diagonalise(matrix: Array, axes: Array, negligible: float, share: float) -> None:
+    """By Jacobi's rotations, which also turn the rows of `axes`. A call of LAPACK costs more.
+
+    An entry stays if its square is `negligible`, or that `share` of its diagonal entries' product.
+    """
     size, turned, sweeps = len(matrix), True, 0
     while turned and sweeps < 30:
         turned, sweeps = False, sweeps + 1
         for i in range(size):
             for j in range(i):
                 cross = matrix[i, j]
-                if cross * cross <= negligible:
+                if cross * cross <= negligible + share * abs(matrix[i, i] * matrix[j, j]):
                     continue
                 half, turned = (matrix[j, j] - matrix[i, i]) / 2, True
                 tan = cross / (half + np.copysign(np.sqrt(half * half + cross * cross), half))
