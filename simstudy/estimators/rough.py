@@ -213,7 +213,7 @@ class RoughAscent:
         rise = np.full(len(rows), -np.inf)
         if len(far := np.flatnonzero(onwards.any(axis=1))):
             rise[far] = self._height(rows[far], (end.u + onwards)[far]) - end.loglik[far]
-        end.status[(rise > -1e-6) | self._is_spike(rows, start, end)] = Status.NO_MAXIMUM
+        end.status[(rise > -1e-6) | self._is_spike(rows, start, spread, end)] = Status.NO_MAXIMUM
         near_edge = space.bounded & (np.abs(drift) > POLE_DRIFT)
         end.u = np.where(near_edge, np.copysign(space.edge, drift), end.u)
         reached = end.status == Status.CONVERGED
@@ -230,11 +230,22 @@ class RoughAscent:
             space.bounded & ~np.where(drift > 0, space.closed_above, space.closed_below)
         )
 
-    def _is_spike(self, rows: Array, start: Array, end: Ends) -> Array:
-        """Near a pole, each thousandth of the way back to the start loses as much as the last."""
-        back = (end.u + share * (start - end.u) for share in (1e-12, 1e-9, 1e-6))
-        heights = [self._height(rows, u) for u in back]
-        return np.asarray((np.diff(heights, axis=0) < -0.05).all(axis=0))
+    def _is_spike(self, rows: Array, start: Array, spread: Array, end: Ends) -> Array:
+        """Near a pole, each thousandth of the way back to the start loses as much as the last.
+
+        Where a curved edge bars that way, each axis is tried.
+        """
+        is_spike, barred = np.zeros(len(rows), bool), np.arange(len(rows))
+        axes = np.eye(start.shape[1])
+        for k, way in enumerate([start - end.u, *(spread * axis for axis in (*axes, *-axes))]):
+            back = ((end.u + share * way)[barred] for share in (1e-12, 1e-9, 1e-6))
+            heights = np.array([self._height(rows[barred], u) for u in back])
+            is_spike[barred] |= (np.diff(heights, axis=0) < -0.05).all(axis=0) & (
+                heights[-1] > -np.inf
+            )
+            if not k and not len(barred := np.flatnonzero(~np.isfinite(heights).all(axis=0))):
+                break
+        return is_spike
 
     def _centre(self, rows: Array, spread: Array, end: Ends, j: int) -> None:
         """Take the middle of a level top, such as the gap that holds an even sample's median."""
