@@ -86,7 +86,11 @@ class MLE(Maximiser):
             # An edge that is regular at some values can be sharp at those that the data favour.
             if len(stuck := _against_an_edge(likelihood, data, rows, start, end)):
                 rough = replace(likelihood, fixed_support=False)
-                end.put(stuck, self.climb(rough, data, rows[stuck], start[stuck]))
+                ascent = RoughAscent(rough, data, self.tolerance, self.max_iterations)
+                is_pole = ascent.is_spike(rows[stuck], start[stuck], end.u[stuck])
+                end.status[stuck[is_pole]], end.pole[stuck[is_pole]] = Status.NO_MAXIMUM, True
+                if len(stuck := stuck[~is_pole]):
+                    end.put(stuck, ascent.climb(rows[stuck], start[stuck], None, None))
             return end
         ascent = RoughAscent(likelihood, data, self.tolerance, self.max_iterations)
         return ascent.climb(rows, start, rivals, history)

@@ -213,7 +213,7 @@ class RoughAscent:
         rise = np.full(len(rows), -np.inf)
         if len(far := np.flatnonzero(onwards.any(axis=1))):
             rise[far] = self._height(rows[far], (end.u + onwards)[far]) - end.loglik[far]
-        end.status[(rise > -1e-6) | self._is_spike(rows, start, spread, end)] = Status.NO_MAXIMUM
+        end.status[(rise > -1e-6) | self.is_spike(rows, start, end.u)] = Status.NO_MAXIMUM
         near_edge = space.bounded & (np.abs(drift) > POLE_DRIFT)
         end.u = np.where(near_edge, np.copysign(space.edge, drift), end.u)
         reached = end.status == Status.CONVERGED
@@ -230,15 +230,15 @@ class RoughAscent:
             space.bounded & ~np.where(drift > 0, space.closed_above, space.closed_below)
         )
 
-    def _is_spike(self, rows: Array, start: Array, spread: Array, end: Ends) -> Array:
+    def is_spike(self, rows: Array, start: Array, end: Array) -> Array:
         """Near a pole, each thousandth of the way back to the start loses as much as the last.
 
         Where a curved edge bars that way, each axis is tried.
         """
         is_spike, barred = np.zeros(len(rows), bool), np.arange(len(rows))
-        axes = np.eye(start.shape[1])
-        for k, way in enumerate([start - end.u, *(spread * axis for axis in (*axes, *-axes))]):
-            back = ((end.u + share * way)[barred] for share in (1e-12, 1e-9, 1e-6))
+        axes, spread = np.eye(start.shape[1]), self._spread(rows, start)
+        for k, way in enumerate([start - end, *(spread * axis for axis in (*axes, *-axes))]):
+            back = ((end + share * way)[barred] for share in (1e-12, 1e-9, 1e-6))
             heights = np.array([self._height(rows[barred], u) for u in back])
             is_spike[barred] |= (np.diff(heights, axis=0) < -0.05).all(axis=0) & (
                 heights[-1] > -np.inf

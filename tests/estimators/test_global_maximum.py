@@ -15,6 +15,7 @@ from simstudy import Interval, Model, Positive, Real
 from simstudy.engine.blocks import draw
 from simstudy.estimators.mle import MLE
 from simstudy.likelihood.starts import observation_scale
+from simstudy.records import Status
 
 SETS, STARTS = (2000, 12) if os.environ.get("THOROUGH") else (60, 2)
 
@@ -184,3 +185,11 @@ def test_extremes_take_one_short_climb_though_a_few_run_into_a_pole():
     assert one.likelihood.one_mode
     with np.errstate(all="ignore"):
         assert one.estimator.fit(one.likelihood, draw(one, 0, SETS)).iterations.mean() < 7
+
+
+def test_the_pole_of_a_few_extremes_is_never_taken_for_a_maximum():
+    one = cell(scenario(Maxima, mode=300, scale=40, shape=-0.5), 12, 300)
+    with np.errstate(all="ignore"):
+        fits = one.estimator.fit(one.likelihood, draw(one, 0, 300))
+    assert (fits.estimate[fits.status == Status.CONVERGED, 2] > -1).all()
+    assert 0.05 < (fits.status == Status.NO_MAXIMUM).mean() < 0.5
