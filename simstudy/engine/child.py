@@ -89,9 +89,10 @@ def _serve(
             continue
         pulse.lost, arguments = request
         warming_up.seen.clear()
+        arrays: list[pickle.PickleBuffer] = []  # they travel beside the reply, which spares copies
         try:
             work = function = _load(work) if isinstance(work, bytes) else work
-            reply = pickle.dumps((function(*arguments), None), pickle.HIGHEST_PROTOCOL)
+            reply = pickle.dumps((function(*arguments), None), 5, buffer_callback=arrays.append)
         except (InputError, StudyError, KeyboardInterrupt) as error:
             reply = pickle.dumps((None, error))
         except BaseException:
@@ -101,7 +102,7 @@ def _serve(
         flush_c(None)
         imported = sorted(sys.modules.keys() - loaded)
         loaded.update(imported)
-        pickle.dump((reply, imported), replies)
+        pickle.dump((reply, arrays, imported), replies, 5)
         replies.flush()
 
 

@@ -9,6 +9,7 @@ from simstudy.records import CellRecord, ProbeRecord, Replicates, Status
 
 # Far below any Monte Carlo error, and above what another CPU does to a numerical derivative.
 _TOLERANCE = 1e-4
+_IN_ESTIMATES_UNITS = ("estimate", "low", "high", "linear_error")
 _MAY_CHANGE_WITH_ROUNDING = ("iterations", "modes", "message", "warning")
 
 
@@ -54,11 +55,13 @@ def compare_theory(stored: CellRecord, again: CellRecord) -> tuple[Match, str]:
     match = Match.IDENTICAL
     for old, new in zip(stored.estimands, again.estimands, strict=True):
         spread = np.sqrt(old.variance or 0) or abs(old.target)
-        for name, scale in (("target", spread), ("variance", old.variance or 0)):
+        # What was simulated may be integrated now.
+        noise = 0 if new.variance_mcse else 5 * old.variance_mcse
+        for name, scale, slack in (("target", spread, 0), ("variance", old.variance or 0, noise)):
             before, now = getattr(old, name), getattr(new, name)
             if before == now or (before != before and now != now):
                 continue
-            if None in (before, now) or not abs(before - now) <= _TOLERANCE * scale:
+            if None in (before, now) or not abs(before - now) <= _TOLERANCE * scale + slack:
                 return (
                     Match.DIFFERENT,
                     f"{old.name} has {name} {before} in theory.json and {now} now",
@@ -90,9 +93,11 @@ def _tolerance(name: str, values: Array, se: Array | None) -> Array:
         return _TOLERANCE * size
     columns = (column[np.isfinite(column)] for column in values.reshape(len(values), -1).T)
     spread = np.array([np.median(np.abs(c - np.median(c))) if len(c) else 0 for c in columns])
-    if se is not None and se.shape == values.shape and name.endswith(("estimate", "low", "high")):
-        # A replicate that was stored on its own has no spread.
-        spread = np.where(spread, spread, np.nan_to_num(se, posinf=0))
+    # A replicate that is compared on its own has no spread, and a flat likelihood a wide one.
+    if se is not None and se.shape == values.shape and name.endswith(_IN_ESTIMATES_UNITS):
+        spread = np.maximum(spread, np.nan_to_num(se, posinf=0))
+    elif name.endswith("_statistic"):
+        spread = np.maximum(spread, 1)
     share = _TOLERANCE if name.endswith("p_value") else 1e-7  # a far tail magnifies any change
     tolerance: Array = _TOLERANCE * spread + share * size
     return tolerance

@@ -53,7 +53,7 @@ class Sandbox:
 
     def __init__(self, work: Callable[..., Any], fork: bool) -> None:
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._replies: SimpleQueue[tuple[bytes, list[str]] | None] = SimpleQueue()
+        self._replies: SimpleQueue[tuple[bytes, list[bytes], list[str]] | None] = SimpleQueue()
         self._pulse_file: Path | None = None
         self._process: _Copy | subprocess.Popen[bytes]
         self.is_copy = fork
@@ -92,10 +92,10 @@ class Sandbox:
             if self._output.tell() > OUTPUT_BYTES:
                 self._output.truncate(self._output.seek(OUTPUT_BYTES))
             watch()
-        reply, imported = message
+        reply, arrays, imported = message
         if self.is_copy:
             _to_share.extend(name for name in imported if name.split(".")[0] in _WORTH_SHARING)
-        result, error = pickle.loads(reply)
+        result, error = pickle.loads(reply, buffers=arrays)
         if error:
             raise error
         return result

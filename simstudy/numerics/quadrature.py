@@ -51,7 +51,14 @@ def quadrature_rule(draws: Array, density: Density, pieces: int = 1) -> tuple[Ar
             cuts = spread[np.unique(ranks)]
             places = np.arange((len(cuts) - 1) * pieces + 1) / pieces
             parts.append(_panels(np.interp(places, np.arange(len(cuts)), cuts), density))
-            tails = [_tail(cuts[0], cuts[1], density), _tail(cuts[-1], cuts[-2], density)]
+            for end, neighbour in (cuts[:2], cuts[:-3:-1]):
+                tails.append(_tail(end, neighbour, density))
+                # A formula that runs on past its support mostly does so at 0 or 1.
+                if (
+                    not tails[-1][1].sum() < negligible
+                    and (end.round() - end) * (end - neighbour) > 0
+                ):
+                    tails[-1] = _panels(np.sort([end, end.round()]), density)
     parts += [tail for tail in tails if tail[1].sum() < negligible]
     nodes, weights = (np.concatenate(columns) for columns in zip(*parts, strict=True))
     counted = weights > 1e-18

@@ -107,6 +107,16 @@ def test_quadrature_from_draws_and_a_density_gives_the_moments(law):
     assert weights @ (nodes - law.mean()) ** 2 == pytest.approx(law.var(), rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("law", "formula"),
+    [(stats.expon(), lambda y: np.exp(-y)), (stats.beta(2, 1), lambda y: 2 * np.abs(y))],
+)
+def test_quadrature_ends_at_the_support_though_the_formula_runs_on(law, formula):
+    with np.errstate(over="ignore", invalid="ignore"):
+        nodes, weights = quadrature_rule(law.rvs(100_000, random_state=1), formula)
+    assert [weights.sum(), weights @ nodes] == pytest.approx([1, law.mean()], abs=1e-9)
+
+
 @pytest.mark.parametrize("dimension", [1, 10, 101, 103, 2000])
 def test_the_hypergeometric_function_gives_the_noncentral_chi_square(dimension):
     eta = np.array([0.5, 10, 300, 5000])
