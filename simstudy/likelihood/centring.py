@@ -90,7 +90,7 @@ def _origins(array: Array) -> Array | None:
     if array.dtype.kind not in "fiu" or array.ndim < 2:
         return None
     first = array[:, 0].astype(float)
-    far = np.ones(first.shape, bool)
+    far = first != 1  # as an intercept's column is, which need not be read
     for i in range(1, min(GLANCE, array.shape[1])):
         far &= np.abs(first) > FAR * np.abs(array[:, i] - first)
     if not far.any():
