@@ -39,6 +39,7 @@ class Instructions(Values):
         self.values: dict[Node, Any] = {}
         self.point: Any = None  # the counter of the loop over points
         self.starts: dict[str, Any] = {}  # of the arrays of that point's data set
+        self.later_starts: dict[str, Any] = {}  # the same for a point soon to come
 
     def _computed(self, node: Node) -> Any:
         self._shorten_block()
@@ -111,6 +112,10 @@ class Instructions(Values):
         kind = REAL if np.dtype(dtype).kind == "f" else ir.IntType(8 * np.dtype(dtype).itemsize)
         first = code.mul(at, WHOLE(entries))
         places = range(place, WIDTH * entries, entries)
+        later = code.gep(
+            self.later_starts[array], [code.add(first, WHOLE(place * WIDTH))], source_etype=kind
+        )
+        self.call("llvm.prefetch.p0", ir.VoidType(), [later, SHORT(0), SHORT(3), SHORT(1)])
         if entries <= MOST_SHUFFLED:
             block = self._load(start, first, kind, WIDTH * entries)
             lanes = code.shuffle_vector(block, block, ir.VectorType(SHORT, WIDTH)(list(places)))

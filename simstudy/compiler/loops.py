@@ -20,6 +20,7 @@ from simstudy.compiler.stages import in_stages
 from simstudy.native.values import BYTE, POINTER, REAL, WHOLE
 
 RUN = 16 * WIDTH  # observations that go through each stage together
+AHEAD = 2  # data sets, whose memory is asked for early
 
 
 def module_for(plan: Plan) -> ir.Module:
@@ -38,10 +39,8 @@ class _Loops(Instructions):
         for node in nodes:
             passes[node] = max((passes[arg] for arg in node.args), default=0) + (node.op in TOTALS)
         with self._loop(WHOLE(0), self.count, 1) as (self.point, _):
-            row = self._load(self.rows, self.point, WHOLE)
-            for name, view in self.arrays.items():
-                offset = code.mul(row, view.strides[0])
-                self.starts[name] = code.gep(view.start, [offset], source_etype=BYTE)
+            later = self._least(code.add(self.point, WHOLE(AHEAD)), code.sub(self.count, WHOLE(1)))
+            self.starts, self.later_starts = self._starts(self.point), self._starts(later)
             for done in range(max(passes.values()) + 1):
                 ready = [node for node in nodes if passes[node] == done and not node.has_data]
                 if totals := [node for node in ready if node.op in TOTALS]:
@@ -62,6 +61,13 @@ class _Loops(Instructions):
                             start = code.add(code.mul(place, self.padded), at)
                             self._store(self._real(node), start)
         code.ret_void()
+
+    def _starts(self, point: Any) -> dict[str, Any]:
+        code, row = self.code, self._load(self.rows, point, WHOLE)
+        return {
+            name: code.gep(view.start, [code.mul(row, view.strides[0])], source_etype=BYTE)
+            for name, view in self.arrays.items()
+        }
 
     def _accumulate(self, totals: Sequence[Node]) -> None:
         """One pass over a data set. Each lane keeps totals of its own."""
