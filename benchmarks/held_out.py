@@ -7,52 +7,76 @@ from user_models import covariates
 from simstudy import Interval, Model, Positive, Real
 
 
-class Nakagami(Model):
-    parameters = {"m": Positive(1.8), "power": Positive(4)}
+class InverseGamma(Model):
+    parameters = {"shape": Positive(4), "scale": Positive(12)}
 
     def sample(self, rng, theta, size):
-        return np.sqrt(rng.gamma(theta.m, theta.power / theta.m, size))
+        return theta.scale / rng.gamma(theta.shape, size=size)
 
     def logpdf(self, data, theta):
-        rate = theta.m / theta.power
-        constant = np.log(2) + theta.m * np.log(rate) - special.gammaln(theta.m)
-        return constant + (2 * theta.m - 1) * np.log(data.y) - rate * data.y**2
+        constant = theta.shape * np.log(theta.scale) - special.gammaln(theta.shape)
+        return constant - (theta.shape + 1) * np.log(data.y) - theta.scale / data.y
 
 
-class GammaRegression(Model):
-    parameters = {"beta": Real([6, 0.3, -0.2, 0.1, 0.4]), "shape": Positive(3)}
+class Chen(Model):
+    """Lifetimes with a hazard in the shape of a bathtub."""
+
+    parameters = {"rate": Positive(0.3), "shape": Positive(0.7)}
+
+    def sample(self, rng, theta, size):
+        return np.log(1 - np.log(1 - rng.random(size)) / theta.rate) ** (1 / theta.shape)
+
+    def logpdf(self, data, theta):
+        power = data.y**theta.shape
+        log_hazard = np.log(theta.rate * theta.shape) + (theta.shape - 1) * np.log(data.y) + power
+        return log_hazard + theta.rate * (1 - np.exp(power))
+
+
+class ComplementaryLogLog(Model):
+    parameters = {"beta": Real([-0.8, 0.5, -0.4, 0.3, 0.1])}
 
     def sample(self, rng, theta, size):
         x = covariates(rng, size, 5)
-        return {"y": rng.gamma(theta.shape, np.exp(x @ theta.beta) / theta.shape), "x": x}
+        return {"y": 1 * (rng.random(size) < 1 - np.exp(-np.exp(x @ theta.beta))), "x": x}
+
+    def logpdf(self, data, theta):
+        hazard = np.exp(np.sum(data.x * theta.beta, axis=-1))
+        return np.where(data.y == 1, np.log(-np.expm1(-hazard)), -hazard)
+
+
+class InverseGaussianRegression(Model):
+    parameters = {"beta": Real([1.5, 0.3, -0.2, 0.1]), "shape": Positive(10)}
+
+    def sample(self, rng, theta, size):
+        x = covariates(rng, size, 4)
+        return {"y": rng.wald(np.exp(x @ theta.beta), theta.shape), "x": x}
 
     def logpdf(self, data, theta):
         mean = np.exp(np.sum(data.x * theta.beta, axis=-1))
-        return stats.gamma.logpdf(data.y, theta.shape, scale=mean / theta.shape)
+        return stats.invgauss.logpdf(data.y, mean / theta.shape, scale=theta.shape)
 
 
-class BetaUniform(Model):
-    """P-values, of which a share come from true null hypotheses."""
-
-    parameters = {"null": Interval(0, 1, 0.6), "a": Interval(0, 1, 0.2)}
+class TwoGeometrics(Model):
+    parameters = {"share": Interval(0, 1, 0.35), "p": Interval(0, 1, 0.6), "q": Interval(0, 1, 0.1)}
 
     def sample(self, rng, theta, size):
-        return rng.random(size) ** np.where(rng.random(size) < theta.null, 1, 1 / theta.a)
+        return rng.geometric(np.where(rng.random(size) < theta.share, theta.p, theta.q))
 
     def logpdf(self, data, theta):
-        return np.log(theta.null + (1 - theta.null) * theta.a * data.y ** (theta.a - 1))
+        first, second = (p * (1 - p) ** (data.y - 1) for p in (theta.p, theta.q))
+        return np.log(theta.share * first + (1 - theta.share) * second)
 
 
-class LowerQuartile(Model):
-    """Its maximum is the regression of the 25% quantile."""
+class UpperTercile(Model):
+    """Its maximum is the regression of the quantile at two thirds."""
 
-    parameters = {"beta": Real([-30, 4, 0.5]), "scale": Positive(2)}
+    parameters = {"beta": Real([100, 8, -3, 0, 1]), "scale": Positive(5)}
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, 3)
-        noise = rng.exponential(1 / 0.25, size) - rng.exponential(1 / 0.75, size)
+        x = covariates(rng, size, 5)
+        noise = rng.exponential(1.5, size) - rng.exponential(3, size)
         return {"y": x @ theta.beta + theta.scale * noise, "x": x}
 
     def logpdf(self, data, theta):
         z = (data.y - np.sum(data.x * theta.beta, axis=-1)) / theta.scale
-        return np.log(0.25 * 0.75 / theta.scale) - z * (0.25 - (z < 0))
+        return np.log(2 / 9 / theta.scale) - np.where(z > 0, 2 * z, -z) / 3
