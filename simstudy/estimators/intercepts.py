@@ -14,11 +14,13 @@ from simstudy.likelihood.held import Climb
 from simstudy.likelihood.integrated import AWAY, Integrated, with_signed_sd
 from simstudy.likelihood.maxima import Ends
 from simstudy.likelihood.starts import starts
+from simstudy.likelihood.steps import Stepper
 from simstudy.models.composed.mixed import SD, Mixed
 from simstudy.records import Status
 
 KINDS = ("wald", "profile", "sandwich", "cr0", "cr1", "cr3")
 MOST_ITERATIONS = 30  # a climb takes under 10, unless the SD is too large for the quadrature
+HELD_STEPS = 3
 LEVEL = 1e-9  # a difference in log-likelihood that rounding may make
 ONE_CLUSTER = "one cluster can't tell the SD of the clusters"
 ALL_ALIKE = (
@@ -148,14 +150,24 @@ def _climbed(
 def _try_other_maximum(
     climb: Climb, likelihood: Integrated, data: Named, end: Ends, zero: Array, is_peak: Array
 ) -> None:
-    """With unequal clusters there may be two, of which one has an SD of 0."""
+    """There may be two, of which one has an SD of 0.
+
+    That takes unequal clusters, or a parameter of the family that can explain their spread too.
+    """
     is_zero = end.u[:, -1] == zero[:, -1]
     inside, rows = np.flatnonzero(is_peak & ~is_zero), np.flatnonzero(is_zero)
     inside = inside[likelihood.objective(data)(inside, zero[inside]) > end.loglik[inside] + LEVEL]
     moments = likelihood.moments(data, rows, likelihood.space.constrain(end.u[rows]))
     (away := end.u[rows])[:, -1] = np.log(moments.error * np.expm1(AWAY / 2)) / 2
-    start = np.vstack([zero[inside], away[moments.are_unequal]])
-    if len(rows := np.concatenate([inside, rows[moments.are_unequal]])):
+    is_doubtful = moments.are_unequal
+    if likelihood.space.bounded[:-1].any() and len(rows):  # which must first give way
+        held = Stepper(likelihood, data, held=likelihood.space.size - 1)
+        at = held.point(rows, away)
+        for _ in range(HELD_STEPS):
+            at = held.newton_step(at)
+        away, is_doubtful = at.u, np.ones(len(rows), bool)
+    start = np.vstack([zero[inside], away[is_doubtful]])
+    if len(rows := np.concatenate([inside, rows[is_doubtful]])):
         other = climb(likelihood, data, rows, start)
         better = np.flatnonzero(other.is_peak & (other.loglik > end.loglik[rows] + LEVEL))
         end.put(rows[better], other.take(better))

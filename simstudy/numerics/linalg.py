@@ -13,7 +13,7 @@ from simstudy.native.loops import Size, compiled
 
 # A pivot this small beside its diagonal element is rounding error.
 FLAT = 1e-12
-ROUGH = 1e-2  # see `_diagonalise`; far from a maximum, a step needs no exact eigenvalues
+ROUGH = 1e-2  # the `share` of `_diagonalise` that does for a step
 TINY = 64  # multiplications in a product that costs less than matmul's call of BLAS
 
 
@@ -152,7 +152,8 @@ def climbing_inverse(matrices: Array, gradient: Array) -> tuple[Array, Array]:
 def newton_steps(hessian: Array, gradient: Array, steep: float) -> tuple[Array, ...]:
     """By `climbing_inverse`: the direction, its product with the gradient, variances, the pivot.
 
-    Eigenvalues are costly, so a diagonal bound stands in where even it gives a product of `steep`.
+    Eigenvalues are costly. Far from a maximum they are rough, and a diagonal bound stands in where
+    even it gives a product of `steep`.
     """
     return _newton(hessian, -1.0, gradient, steep, np.empty((0, *hessian.shape[1:])))
 
@@ -192,7 +193,8 @@ def _climb(
         sums[1, r] = invert(own, FLAT, pivots, work)
         if sums[1, r] == 0:
             _copy(size, sign, matrices[r], squares[0])
-            _invert_bent(squares[0], gradient[r], steep, squares[2], squares[1], units)
+            share = 0.0 if len(inverses) else ROUGH
+            _invert_bent(squares[0], gradient[r], steep, share, squares[2], squares[1], units)
             _copy(size, 1.0, squares[2], own)
         if r < len(inverses):
             _copy(size, 1.0, own, inverses[r])
@@ -207,7 +209,13 @@ def _climb(
 
 
 def _invert_bent(
-    matrix: Array, gradient: Array, steep: float, out: Array, axes: Array, units: Array
+    matrix: Array,
+    gradient: Array,
+    steep: float,
+    share: float,
+    out: Array,
+    axes: Array,
+    units: Array,
 ) -> None:
     size, squares, rise = len(matrix), 0.0, 0.0
     for i in range(size):
@@ -226,7 +234,7 @@ def _invert_bent(
         for i in range(size):
             out[i, i] = units[i] * units[i] / np.sqrt(squares)
     else:
-        _diagonalise(matrix, axes, 1e-32 * squares, ROUGH if rise > 1 else 0.0)
+        _diagonalise(matrix, axes, 1e-32 * squares, share if rise > 1 else 0.0)
         for k in range(size):
             weight = 1 / max(abs(matrix[k, k]), 1e-10)
             for i in range(size):

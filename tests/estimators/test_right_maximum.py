@@ -230,8 +230,8 @@ def test_a_likelihood_that_rises_for_ever_has_no_maximum(family, shape):
     [WEIBULL, ("model=scipy", "model.distribution=laplace", "model.params={loc:0,scale:1}")],
 )
 def test_every_route_obeys_the_limit_on_iterations(overrides):
-    fits = study(*overrides, "estimator.max_iterations=3", n=41, replicates=20).replicates
-    assert fits.iterations.max() == 3
+    fits = study(*overrides, "estimator.max_iterations=2", n=41, replicates=20).replicates
+    assert fits.iterations.max() == 2
     assert set(fits.status) == {"iteration_limit"}
 
 
