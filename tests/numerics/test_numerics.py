@@ -71,10 +71,12 @@ def test_a_climbing_inverse_has_the_eigenvalues_without_their_signs(size):
     matrices[0, 0, 0] = expected[0] = np.nan
     found = climbing_inverse(matrices, gradient)[0]
     np.testing.assert_allclose(found * np.outer(units, units), expected, 1e-9, 1e-11)
-    direction, rise, variance, _ = newton_steps(-matrices, gradient, np.inf)
-    np.testing.assert_allclose(direction, np.matvec(found, gradient), 1e-9)
+    near = gradient / 1e3  # far from a maximum, a step need only climb
+    direction, rise, variance, _ = newton_steps(-matrices, near, np.inf)
+    np.testing.assert_allclose(direction, np.matvec(found, near), 1e-9)
     np.testing.assert_allclose(variance, np.einsum("rjj->rj", found))
-    assert (newton_steps(-matrices, gradient, 0)[1][1:] <= rise[1:] * (1 + 1e-12)).all()
+    assert (newton_steps(-matrices, near, 0)[1][1:] <= rise[1:] * (1 + 1e-12)).all()
+    assert (np.vecdot(newton_steps(-matrices, 1e6 * near, np.inf)[0], near)[1:] > 0).all()
     assert newton_steps(matrices[:0], gradient[:0], 0)[0].shape == (0, size)
 
 
