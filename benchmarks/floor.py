@@ -97,12 +97,12 @@ STUDIES = {
     "beta_uniform": Study(users.BetaUniform, 100, 20_000, 100),
     "quartile": Study(users.LowerQuartile, 150, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.25)),
     "beta_regression": Study(users.BetaRegression, 200, 20_000, 4),
+    "wald_regression": Study(users.InverseGaussianRegression, 200, 20_000, 4),
     "censored_gamma": Study(users.CensoredGamma, 100, 50_000, 8),
     "extremes": Study(users.Extremes, 100, 50_000, 8),
     "held_out.inverse_gamma": Study(held_out.InverseGamma, 100, 100_000, 8),
     "held_out.chen": Study(held_out.Chen, 100, 100_000, 8),
     "held_out.cloglog": Study(held_out.ComplementaryLogLog, 200, 20_000, 4),
-    "held_out.wald": Study(held_out.InverseGaussianRegression, 200, 20_000, 4),
     "held_out.geometrics": Study(held_out.TwoGeometrics, 100, 10_000, 100),
     "held_out.tercile": Study(
         held_out.UpperTercile, 120, 5000, 1, lambda y, x: QuantReg(y, x).fit(2 / 3)

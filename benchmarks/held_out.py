@@ -44,18 +44,6 @@ class ComplementaryLogLog(Model):
         return np.where(data.y == 1, np.log(-np.expm1(-hazard)), -hazard)
 
 
-class InverseGaussianRegression(Model):
-    parameters = {"beta": Real([1.5, 0.3, -0.2, 0.1]), "shape": Positive(10)}
-
-    def sample(self, rng, theta, size):
-        x = covariates(rng, size, 4)
-        return {"y": rng.wald(np.exp(x @ theta.beta), theta.shape), "x": x}
-
-    def logpdf(self, data, theta):
-        mean = np.exp(np.sum(data.x * theta.beta, axis=-1))
-        return stats.invgauss.logpdf(data.y, mean / theta.shape, scale=theta.shape)
-
-
 class TwoGeometrics(Model):
     parameters = {"share": Interval(0, 1, 0.35), "p": Interval(0, 1, 0.6), "q": Interval(0, 1, 0.1)}
 

@@ -310,3 +310,15 @@ class Extremes(Model):
 
     def logpdf(self, data, theta):
         return stats.genextreme.logpdf(data.y, -theta.shape, theta.mode, theta.scale)
+
+
+class InverseGaussianRegression(Model):
+    parameters = {"beta": Real([1.5, 0.3, -0.2, 0.1]), "shape": Positive(10)}
+
+    def sample(self, rng, theta, size):
+        x = covariates(rng, size, 4)
+        return {"y": rng.wald(np.exp(x @ theta.beta), theta.shape), "x": x}
+
+    def logpdf(self, data, theta):
+        mean = np.exp(np.sum(data.x * theta.beta, axis=-1))
+        return stats.invgauss.logpdf(data.y, mean / theta.shape, scale=theta.shape)

@@ -100,8 +100,13 @@ class Maximiser(FitsFamily):
             if len(lost := np.flatnonzero(ends.loglik == -np.inf)):
                 own = take(data, lost)
                 ends.put(lost, self._ends(likelihood, own, starts(likelihood, own)))
+        if likelihood.has_rare_modes and (u := glimpsed(likelihood, data, again=True)) is not None:
+            other = self.climb(likelihood, data, np.arange(len(u)), u, _rivals(ends, len(u)))
+            _reject_spurious(likelihood, data, other)
+            better = np.flatnonzero(other.is_peak & (other.loglik > ends.loglik + SAME_HEIGHT))
+            ends.put(better, other.take(better))
         # It may have passed the maximum on its way to a pole.
-        doubtful = ends.pole | (likelihood.has_rare_modes & ~ends.is_peak)
+        doubtful = ends.pole | (likelihood.has_hidden_modes & ~ends.is_peak)
         if len(lost := np.flatnonzero(doubtful)):
             more = self._searched_ends(replace(likelihood, one_mode=False), take(data, lost))
             found = _highest(more, len(lost))

@@ -34,7 +34,8 @@ class Likelihood:
     use_formulas: bool = True
     one_mode: bool = False  # if that is known, one start will do
     has_copies: bool = False  # that one mode recurs, as with an angle
-    has_rare_modes: bool = False  # smaller samples have more, so a failed climb isn't the last
+    has_rare_modes: bool = False  # smaller samples have more, so a second start confirms the first
+    has_hidden_modes: bool = False  # a climb that fails may have passed one
     kinked: tuple[str, ...] = ()  # the parameters for which it isn't `smooth`
 
     @property

@@ -87,10 +87,11 @@ def _offsets(size: int, count: int) -> Array:
     return np.stack([directions, -directions], axis=1).reshape(-1, size)[:count]
 
 
-def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
+def glimpsed(likelihood: Likelihood, data: Named, again: bool = False) -> Array | None:
     """(R, p): with one mode any fair start will do, and a few observations show one.
 
     The other observations may be impossible there. None where that is no quicker than `starts`.
+    `again` takes another few.
     """
     if not (likelihood.one_mode and likelihood.fixed_support and likelihood.use_formulas):
         return None
@@ -100,7 +101,9 @@ def glimpsed(likelihood: Likelihood, data: Named) -> Array | None:
     n = shape_of(data)[1]
     few = min(n, WIDTH * max((FEW + 4 * size) // WIDTH, 1))
     stride = n // few if len(vars(data)) > 1 else 1  # a design may be in order
-    data = Named(**{name: a[:, : few * stride : stride].copy() for name, a in vars(data).items()})
+    first = (stride // 2 or min(few, n - few)) if again else 0
+    chosen = slice(first, first + few * stride, stride)
+    data = Named(**{name: array[:, chosen].copy() for name, array in vars(data).items()})
     with unchanging(data):
         return _approached(likelihood, data)
 

@@ -22,6 +22,7 @@ TRIALS = {True: ((8, 200), 9), False: ((8, 60), 5)}
 LONGEST_CLIMB = 60
 SIZE = 5  # observations for each parameter: small samples have the most modes
 LARGER, MORE_TRIALS = (25, 50, 100, 200), 500  # where those have several: sizes, and more sets
+REMOTE, SELDOM = 0.2, 0.03  # in log-likelihood for each observation; a share of the climbs
 
 
 class Modes(Flag):
@@ -52,7 +53,8 @@ def with_modes(
         likelihood,
         one_mode=Modes.MANY not in modes,
         has_copies=Modes.MANY not in modes and Modes.COPIES in modes,
-        has_rare_modes=is_rare or Modes.HIDDEN in modes,
+        has_rare_modes=is_rare,
+        has_hidden_modes=is_rare or Modes.HIDDEN in modes,
     )
 
 
@@ -87,7 +89,8 @@ def _shown(likelihood: Likelihood, data: Named, climbs: int) -> Modes:
     start[-count:] = starts(replace(likelihood, one_mode=False), data, 1)[0]
     limit = LONGEST_CLIMB if likelihood.regular else None
     end = MLE(max_iterations=limit).climb(likelihood, data, rows, start)
-    peaks = np.flatnonzero(end.is_peak & ~end.pole[rows])  # a fit looks past a pole
+    counts = end.is_peak & ~end.pole[rows]  # a fit looks past a pole
+    peaks = np.flatnonzero(counts & ~_are_remote(end, rows, shape_of(data)[1]))
     firsts = end.is_peak.reshape(climbs, count).argmax(axis=0) * count + np.arange(count)
     hidden = Modes.HIDDEN if (firsts[rows[peaks]] >= count).any() else Modes.ONE
     to_limit = (end.status == Status.NO_MAXIMUM) & ~end.pole  # as Student's law tends to the normal
@@ -95,6 +98,16 @@ def _shown(likelihood: Likelihood, data: Named, climbs: int) -> Modes:
     if is_passed.any() or (hidden and not likelihood.regular):
         return Modes.MANY
     return hidden | _compared(likelihood, data, end.take(peaks), end.take(firsts), rows[peaks])
+
+
+def _are_remote(end: Ends, rows: Array, n: int) -> Array:
+    """Peaks so low that they never win, if they are so narrow that a fair start never leads there.
+
+    They lie on a plateau, as where an inverse Gaussian's mean is all but infinite.
+    """
+    is_low = end.is_peak & end.is_peak[rows] & (end.loglik < end.loglik[rows] - REMOTE * n)
+    is_large = n > SIZE * end.u.shape[1]  # the study's fits then confirm their starts
+    return np.asarray(is_low & (is_large and is_low.sum() < 3 + SELDOM * len(rows)))
 
 
 def _compared(likelihood: Likelihood, data: Named, found: Ends, first: Ends, own: Array) -> Modes:

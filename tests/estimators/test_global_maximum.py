@@ -12,6 +12,7 @@ from engine import cell, scenario
 from scipy import special, stats
 
 from simstudy import Interval, Model, Positive, Real
+from simstudy.arrays import Named
 from simstudy.engine.blocks import draw
 from simstudy.estimators.mle import MLE
 from simstudy.likelihood.starts import observation_scale
@@ -103,6 +104,20 @@ class Maxima(Model):
         return np.where(z > 0, inside, -np.inf)
 
 
+class Passages(Model):
+    """An inverse Gaussian regression. Where its means are all but infinite there are low peaks."""
+
+    parameters = {"beta": Real([1.5, 0.3, -0.2, 0.1]), "shape": Positive(10)}
+
+    def sample(self, rng, theta, size):
+        x = rng.standard_normal((*size, 3))
+        return {"y": rng.wald(np.exp(theta.beta[0] + x @ theta.beta[1:]), theta.shape), "x": x}
+
+    def logpdf(self, data, theta):
+        mean = np.exp(theta.beta[..., 0] + (data.x * theta.beta[..., 1:]).sum(axis=-1))
+        return stats.invgauss.logpdf(data.y, mean / theta.shape, scale=theta.shape)
+
+
 def shortfalls(one, starts):
     """How far each fit ends below the highest peak that climbs from near the truth reach."""
     data, space, rows = draw(one, 0, SETS), one.likelihood.space, np.arange(SETS)
@@ -135,6 +150,7 @@ def family(name, **params):
         (scenario(FewSlowByLogit), 100),
         (scenario(Outliers), 100),
         (scenario(Maxima), 30),
+        (scenario(Passages), 200),
         (family("skewnorm", a=3, loc=0, scale=1), 100),
         (family("gennorm", beta=1.5, loc=0, scale=1), 100),
         (family("pareto", b=3, loc=0, scale=1), 100),
@@ -193,3 +209,15 @@ def test_the_pole_of_a_few_extremes_is_never_taken_for_a_maximum():
         fits = one.estimator.fit(one.likelihood, draw(one, 0, 300))
     assert (fits.estimate[fits.status == Status.CONVERGED, 2] > -1).all()
     assert 0.05 < (fits.status == Status.NO_MAXIMUM).mean() < 0.5
+
+
+def test_where_small_samples_have_other_peaks_a_second_start_saves_a_misled_first():
+    likelihood = replace(cell(family("cauchy", loc=0), 400, 1).likelihood, has_hidden_modes=False)
+    y = np.random.default_rng(0).standard_cauchy((5, 400))
+    y[:, :16] += 300
+    y[:, 300:] = 300 + y[:, 300:] / 100  # a lower peak, to which the first few lead
+    with np.errstate(all="ignore"):
+        misled = MLE().fit(replace(likelihood, has_rare_modes=False), Named(y=y))
+        fits = MLE().fit(likelihood, Named(y=y))
+    assert (misled.estimate > 290).all()
+    assert (np.abs(fits.estimate) < 1).all()
