@@ -1,7 +1,7 @@
 """Models that were written after the tuning, and were no part of it."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 from user_models import covariates
 
 from simstudy import Interval, Model, Positive, Real

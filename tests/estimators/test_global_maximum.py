@@ -162,6 +162,7 @@ def family(name, **params):
         "logit",
         "outliers",
         "maxima",
+        "passages",
         "skewnorm",
         "gennorm",
         "pareto",
