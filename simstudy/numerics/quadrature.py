@@ -51,18 +51,22 @@ def quadrature_rule(draws: Array, density: Density, pieces: int = 1) -> tuple[Ar
             cuts = spread[np.unique(ranks)]
             places = np.arange((len(cuts) - 1) * pieces + 1) / pieces
             parts.append(_panels(np.interp(places, np.arange(len(cuts)), cuts), density))
-            for end, neighbour in (cuts[:2], cuts[:-3:-1]):
-                tails.append(_tail(end, neighbour, density))
-                # A formula that runs on past its support mostly does so at 0 or 1.
-                if (
-                    not tails[-1][1].sum() < negligible
-                    and (end.round() - end) * (end - neighbour) > 0
-                ):
-                    tails[-1] = _panels(np.sort([end, end.round()]), density)
+            ends = (cuts[0], cuts[1]), (cuts[-1], cuts[-2])
+            tails = [_best_tail(end, neighbour, density, negligible) for end, neighbour in ends]
     parts += [tail for tail in tails if tail[1].sum() < negligible]
     nodes, weights = (np.concatenate(columns) for columns in zip(*parts, strict=True))
     counted = weights > 1e-18
     return nodes[counted], weights[counted]
+
+
+def _best_tail(end: float, neighbour: float, density: Density, most: float) -> tuple[Array, Array]:
+    """A support mostly ends at 0 or 1, where a formula may run on, or have a pole."""
+    tails, edge = [_tail(end, neighbour, density)], float(np.round(end))
+    if (edge - end) * (end - neighbour) > 0:
+        gaps = (end - edge) * 2.0 ** -np.arange(100)
+        if len(gaps := gaps[np.abs(gaps) > 1e-14 * abs(edge)]) > 1:  # or they would round to it
+            tails.append(_panels(np.sort(edge + gaps), density))
+    return max(tails, key=lambda tail: tail[1].sum() if tail[1].sum() < most else -1)
 
 
 def _tail(end: float, neighbour: float, density: Density) -> tuple[Array, Array]:

@@ -111,7 +111,11 @@ def test_quadrature_from_draws_and_a_density_gives_the_moments(law):
 
 @pytest.mark.parametrize(
     ("law", "formula"),
-    [(stats.expon(), lambda y: np.exp(-y)), (stats.beta(2, 1), lambda y: 2 * np.abs(y))],
+    [
+        (stats.expon(), lambda y: np.exp(-y)),
+        (stats.beta(2, 1), lambda y: 2 * np.abs(y)),
+        (stats.beta(0.2, 1), lambda y: np.nan_to_num(0.2 * y**-0.8)),
+    ],
 )
 def test_quadrature_ends_at_the_support_though_the_formula_runs_on(law, formula):
     with np.errstate(over="ignore", invalid="ignore"):
