@@ -23,7 +23,7 @@ EXACT = ("where", "held", "negative", "absolute", "floor", "rint", "trunc", "sig
 FEWEST_FINITE = 10
 TINY = float(np.finfo(float).smallest_normal)
 
-Ends = tuple[float, float]
+Extremes = tuple[float, float]
 
 
 def check_agreement(
@@ -77,7 +77,7 @@ def _wanted(
     return wanted, is_defined
 
 
-def _compare(wanted: Array, found: Array, shake: Callable[[Ends], Array]) -> None:
+def _compare(wanted: Array, found: Array, shake: Callable[[Extremes], Array]) -> None:
     differs = ~np.isclose(found, wanted, TOLERANCE, TOLERANCE, equal_nan=True)
     if differs.any():
         shaken = np.array([shake(ends) for ends in ((0, np.inf), (TINY, 1 / TINY)) * 4])
@@ -94,7 +94,7 @@ def _compare(wanted: Array, found: Array, shake: Callable[[Ends], Array]) -> Non
 
 
 def _shaken(
-    nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Generator, ends: Ends
+    nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Generator, ends: Extremes
 ) -> Array:
     """The nodes by NumPy, with a random rounding error at each step.
 

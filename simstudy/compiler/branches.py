@@ -57,6 +57,12 @@ def near_seam(root: Node, space: Space) -> Node:
     return reduce(Node.__or__, [*hits, *(abs(gap) < SEAM_WIDTH for gap in gaps)], ZERO)
 
 
+def seamed_at_zero(seam: Node) -> list[int]:
+    """From `near_seam`, the parameters whose seam lies at 0 whatever the data."""
+    gaps = (node.args[0] for node in ordered([seam]) if node.op == "absolute")
+    return [gap.detail for gap in gaps if gap.op == "parameter"]
+
+
 def _unheld(root: Node) -> list[Node]:
     return ordered([root], args_of=lambda node: () if node.op == "held" else node.args)
 

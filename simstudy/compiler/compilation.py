@@ -9,8 +9,8 @@ import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
 from simstudy.compiler.agreement import check_agreement, trial_points
-from simstudy.compiler.branches import located, near_seam, on_tie
-from simstudy.compiler.graph import Untraceable, ordered, parameter
+from simstudy.compiler.branches import located, near_seam, on_tie, seamed_at_zero
+from simstudy.compiler.graph import Untraceable, parameter
 from simstudy.compiler.kernel import Kernel
 from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Layout, Plan
@@ -59,9 +59,8 @@ def compile_density(
     except Untraceable as obstacle:
         return Compilation(obstacle=str(obstacle))
     places = {space.all_names[j]: datum for j, datum in located(term).items()}
-    alone = (node for node in ordered(doubts[:1]) if node.op == "absolute" and not node.has_data)
-    seamed = [space.all_names[n.args[0].detail] for n in alone if n.args[0].op == "parameter"]
-    return Compilation(program, "", sees_n, places, waves(term, space.all_names), tuple(seamed))
+    seamed = tuple(space.all_names[j] for j in seamed_at_zero(doubts[0]))
+    return Compilation(program, "", sees_n, places, waves(term, space.all_names), seamed)
 
 
 def _each(program: Program, data: Named, theta: Array) -> Array:

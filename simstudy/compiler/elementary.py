@@ -34,6 +34,11 @@ def fma(a: Operand, b: Operand, c: Operand) -> Node:
     return make("fma", a, b, c)
 
 
+def odd(x: Node, of_size: Node) -> Node:
+    """An odd function of x, from its value at |x|."""
+    return where(x < 0, -of_size, of_size)
+
+
 def _bits(x: Node, instruction: str, whole: int) -> Node:
     """An integer operation on a number's bits."""
     return make("bits", x, detail=(instruction, whole))

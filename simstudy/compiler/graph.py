@@ -239,10 +239,18 @@ def ordered(
     return list(found)
 
 
-def substituted(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
-    """The same formulas, with other nodes in place of some."""
+def rebuilt(node: Node, args: Sequence[Node]) -> Node:
+    """The same operation on other arguments."""
+    return make(node.op, *args, detail=node.detail)
+
+
+def substituted(
+    roots: Sequence[Node],
+    replacements: Mapping[Node, Node],
+    rule: Callable[[Node, Sequence[Node]], Node] = rebuilt,
+) -> list[Node]:
+    """With other nodes in place of some. `rule` makes each operation anew, on its new arguments."""
     new = dict(replacements)
     for node in ordered(roots, replacements):
-        args = [new[arg] for arg in node.args]
-        new[node] = make(node.op, *args, detail=node.detail) if args else node
+        new[node] = rule(node, [new[arg] for arg in node.args]) if node.args else node
     return [new[root] for root in roots]

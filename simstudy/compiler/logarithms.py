@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from simstudy.compiler.graph import Node, make, ordered, total
+from simstudy.compiler.graph import Node, make, rebuilt, substituted, total
 
 # By operation, the argument whose logarithm it needs. That becomes a last argument.
 LOGGED = {"power": 0, "lowered_power": 0, "xlogy": 1}
@@ -11,16 +11,15 @@ MOST_FACTORS = 8
 
 def with_logarithms_apart(roots: Sequence[Node], positive: Collection[int]) -> list[Node]:
     """`positive` numbers the parameters that are never below 0. Only overflow changes a value."""
-    new: dict[Node, Node] = {}
-    for node in ordered(roots):
-        args = [new[arg] for arg in node.args]
-        if node.op in LOGGED:
-            args.append(_logarithm(args[LOGGED[node.op]], positive))
+
+    def rule(node: Node, args: Sequence[Node]) -> Node:
         if node.op == "log":
-            new[node] = _logarithm(args[0], positive)
-        else:
-            new[node] = make(node.op, *args, detail=node.detail) if args else node
-    return [new[root] for root in roots]
+            return _logarithm(args[0], positive)
+        if node.op in LOGGED:
+            args = [*args, _logarithm(args[LOGGED[node.op]], positive)]
+        return rebuilt(node, args)
+
+    return substituted(roots, {}, rule)
 
 
 def _logarithm(x: Node, positive: Collection[int]) -> Node:

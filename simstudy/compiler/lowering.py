@@ -6,6 +6,7 @@ subnormal numbers, infinities and NaN as NumPy does. Other functions call their 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import nan
 
 from simstudy.compiler import elementary, special, trigonometric
@@ -18,7 +19,7 @@ from simstudy.compiler.graph import (
     equal,
     is_doubled,
     make,
-    ordered,
+    substituted,
     where,
 )
 from simstudy.compiler.rules import derivative_of
@@ -40,10 +41,7 @@ FOR_AWKWARD_ARGUMENTS = {
 
 def lowered(roots: Sequence[Node], leaves: Mapping[Node, Node], careful: bool) -> list[Node]:
     """With others in place of some leaves. If `careful`, zero times anything is zero."""
-    new = dict(leaves)
-    for node in ordered(roots, leaves):
-        new[node] = _lowered(node, [new[arg] for arg in node.args], careful) if node.args else node
-    return [new[root] for root in roots]
+    return substituted(roots, leaves, partial(_lowered, careful=careful))
 
 
 def _lowered(node: Node, args: Sequence[Node], careful: bool) -> Node:

@@ -17,6 +17,7 @@ from simstudy.compiler.elementary import (
     interpolated,
     library,
     log,
+    odd,
     series,
 )
 from simstudy.compiler.graph import ONE, Node, equal, make, total, where
@@ -130,7 +131,7 @@ def _erf(x: Node) -> Node:
     taylor = tuple(2 / sqrt(pi) * (-1) ** j / factorial(j) / (2 * j + 1) for j in range(20))
     near = x * series(x * x, economised(taylor, 0, 1, 12))
     far = 1 - 2 * _normal_tail(sqrt(2) * x)[0]
-    return where(abs(x) < 1, near, where(x < 0, -far, far))
+    return where(abs(x) < 1, near, odd(x, far))
 
 
 def _erfcx(x: Node) -> Node:
@@ -154,7 +155,7 @@ def _scaled_bessel(x: Node, order: int) -> Node:
     r = 1 / abs(x)
     far = series(fma(r, 2 * BESSEL_FAR, -1), _bessel_coefficients(order)) * make("sqrt", r)
     if order:
-        near, far = 0.5 * x * near, where(x < 0, -far, far)
+        near, far = 0.5 * x * near, odd(x, far)
     return where(abs(x) < BESSEL_FAR, near, far)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import factorial, pi, tan
 
-from simstudy.compiler.elementary import economised, expm1, fma, library, log1p, series
+from simstudy.compiler.elementary import economised, expm1, fma, library, log1p, odd, series
 from simstudy.compiler.graph import Node, equal, make, where
 
 # Multiples of the first two parts are exact, up to the widest angle.
@@ -12,18 +12,14 @@ WIDEST_ANGLE = 1e6
 LARGEST_SQUARED, LARGEST_RAISED = 1e150, 700
 
 
-def _odd(x: Node, of_size: Node) -> Node:
-    return where(x < 0, -of_size, of_size)
-
-
 def _sine(x: Node, quarters: int) -> Node:
     """Of x plus so many quarter turns."""
     turns, r = make("rint", x * (2 / pi)), x
     for part in QUARTER_TURN:
         r = fma(turns, -part, r)
     sines, cosines = (
-        economised(tuple((-1) ** j / factorial(2 * j + odd) for j in range(1, 12)), 0, 0.62, 7)
-        for odd in (1, 0)
+        economised(tuple((-1) ** j / factorial(2 * j + first) for j in range(1, 12)), 0, 0.62, 7)
+        for first in (1, 0)
     )
     sine, cosine = fma(r * (r * r), series(r * r, sines), r), fma(r * r, series(r * r, cosines), 1)
     halves = 0.5 * (turns + quarters)
@@ -46,12 +42,12 @@ def _arctan(x: Node) -> Node:
     t = by_size(size, size - 1, -1) / by_size(1, size + 1, size)
     taylor = tuple((-1) ** j / (2 * j + 1) for j in range(1, 26))
     rest = fma(t * (t * t), series(t * t, economised(taylor, 0, 0.172, 11)), t)
-    return _odd(x, by_size(0, pi / 4, pi / 2) + rest)
+    return odd(x, by_size(0, pi / 4, pi / 2) + rest)
 
 
 def _sinh(x: Node) -> Node:
     rise = expm1(abs(x))
-    value = _odd(x, 0.5 * fma(rise, 1 / (1 + rise), rise))
+    value = odd(x, 0.5 * fma(rise, 1 / (1 + rise), rise))
     return library("sinh", abs(x) > LARGEST_RAISED, value, x)
 
 
@@ -62,11 +58,11 @@ def _cosh(x: Node) -> Node:
 
 def _tanh(x: Node) -> Node:
     fall = expm1(-2 * abs(x))
-    return _odd(x, -fall / (2 + fall))
+    return odd(x, -fall / (2 + fall))
 
 
 def _arcsinh(x: Node) -> Node:
-    value = _odd(x, log1p(abs(x) + x * x / (1 + make("sqrt", fma(x, x, 1)))))
+    value = odd(x, log1p(abs(x) + x * x / (1 + make("sqrt", fma(x, x, 1)))))
     return library("arcsinh", abs(x) > LARGEST_SQUARED, value, x)
 
 
@@ -85,6 +81,6 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "cosh": _cosh,
     "tanh": _tanh,
     "arcsinh": _arcsinh,
-    "arctanh": lambda x: _odd(x, 0.5 * log1p(2 * abs(x) / (1 - abs(x)))),
+    "arctanh": lambda x: odd(x, 0.5 * log1p(2 * abs(x) / (1 - abs(x)))),
     "hypot": _hypot,
 }

@@ -162,10 +162,7 @@ def _try_other_maximum(
     is_doubtful = moments.are_unequal
     if likelihood.space.bounded[:-1].any() and len(rows):  # which must first give way
         held = Stepper(likelihood, data, held=likelihood.space.size - 1)
-        at = held.point(rows, away)
-        for _ in range(HELD_STEPS):
-            at = held.newton_step(at)
-        away, is_doubtful = at.u, np.ones(len(rows), bool)
+        away, is_doubtful = held.after_steps(rows, away, HELD_STEPS).u, np.ones(len(rows), bool)
     start = np.vstack([zero[inside], away[is_doubtful]])
     if len(rows := np.concatenate([inside, rows[is_doubtful]])):
         other = climb(likelihood, data, rows, start)

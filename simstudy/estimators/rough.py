@@ -235,17 +235,19 @@ class RoughAscent:
 
         Where a curved edge bars that way, each axis is tried.
         """
-        is_spike, barred = np.zeros(len(rows), bool), np.arange(len(rows))
-        axes, spread = np.eye(start.shape[1]), self._spread(rows, start)
-        for k, way in enumerate([start - end, *(spread * axis for axis in (*axes, *-axes))]):
-            back = ((end + share * way)[barred] for share in (1e-12, 1e-9, 1e-6))
-            heights = np.array([self._height(rows[barred], u) for u in back])
-            is_spike[barred] |= (np.diff(heights, axis=0) < -0.05).all(axis=0) & (
-                heights[-1] > -np.inf
-            )
-            if not k and not len(barred := np.flatnonzero(~np.isfinite(heights).all(axis=0))):
-                break
+        is_spike, is_barred = self._falls_evenly(rows, end, start - end)
+        if len(barred := np.flatnonzero(is_barred)):
+            rows, end = rows[barred], end[barred]
+            axes, spread = np.eye(start.shape[1]), self._spread(rows, start[barred])
+            for axis in (*axes, *-axes):
+                is_spike[barred] |= self._falls_evenly(rows, end, spread * axis)[0]
         return is_spike
+
+    def _falls_evenly(self, rows: Array, u: Array, way: Array) -> tuple[Array, Array]:
+        """Also gives where the way is barred."""
+        heights = np.array([self._height(rows, u + share * way) for share in (1e-12, 1e-9, 1e-6)])
+        falls = (np.diff(heights, axis=0) < -0.05).all(axis=0) & (heights[-1] > -np.inf)
+        return falls, ~np.isfinite(heights).all(axis=0)
 
     def _centre(self, rows: Array, spread: Array, end: Ends, j: int) -> None:
         """Take the middle of a level top, such as the gap that holds an even sample's median."""

@@ -40,13 +40,8 @@ def tuned(likelihood: Likelihood, data: Named, rows: Array, u: Array) -> Array:
 
 def _settled(likelihood: Likelihood, data: Named, rows: Array, u: Array, j: int) -> Point:
     """The frequency is held at first, lest it slip to a side lobe."""
-    for held in (j, None):
-        stepper = Stepper(likelihood, data, held=held)
-        at = stepper.point(rows, u)
-        for _ in range(STEPS):
-            at = stepper.newton_step(at)
-        u = at.u
-    return at
+    u = Stepper(likelihood, data, held=j).after_steps(rows, u, STEPS).u
+    return Stepper(likelihood, data).after_steps(rows, u, STEPS)
 
 
 def _in_phase(

@@ -108,6 +108,13 @@ class Stepper:
             new.put(failed, shorter)
         return new
 
+    def after_steps(self, rows: Array, u: Array, count: int) -> Point:
+        """So many of Newton's, with no test of where they lead."""
+        at = self.point(rows, u)
+        for _ in range(count):
+            at = self.newton_step(at)
+        return at
+
     def straight_step(self, at: Point) -> Point:
         """Newton's step with the half-lines on their own scale, where many a valley is straight."""
         half = self.likelihood.space.half_line
