@@ -87,18 +87,22 @@ def _offsets(size: int, count: int) -> Array:
     return np.stack([directions, -directions], axis=1).reshape(-1, size)[:count]
 
 
+def can_glimpse(likelihood: Likelihood, data: Named) -> bool:
+    """Whether a few observations may stand for all, and that is quicker than `starts`."""
+    if not (likelihood.one_mode and likelihood.fixed_support and likelihood.use_formulas):
+        return False
+    compilation = likelihood.compilation(data)
+    return bool(compilation.program) and not (likelihood.has_own_starts or compilation.sees_n)
+
+
 def glimpsed(likelihood: Likelihood, data: Named, again: bool = False) -> Array | None:
     """(R, p): with one mode any fair start will do, and a few observations show one.
 
-    The other observations may be impossible there. None where that is no quicker than `starts`.
-    `again` takes another few.
+    The other observations may be impossible there. `again` takes another few.
     """
-    if not (likelihood.one_mode and likelihood.fixed_support and likelihood.use_formulas):
+    if not can_glimpse(likelihood, data):
         return None
-    compilation, size = likelihood.compilation(data), likelihood.space.size
-    if likelihood.has_own_starts or not compilation.program or compilation.sees_n:
-        return None
-    n = shape_of(data)[1]
+    n, size = shape_of(data)[1], likelihood.space.size
     few = min(n, WIDTH * max((FEW + 4 * size) // WIDTH, 1))
     stride = n // few if len(vars(data)) > 1 else 1  # a design may be in order
     first = (stride // 2 or min(few, n - few)) if again else 0

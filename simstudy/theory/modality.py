@@ -12,7 +12,7 @@ from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, same_height, same_law, same_place
-from simstudy.likelihood.starts import observation_scale, starts
+from simstudy.likelihood.starts import can_glimpse, observation_scale, starts
 from simstudy.numerics.linalg import inverse
 from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of, of_rows
@@ -90,7 +90,9 @@ def _shown(likelihood: Likelihood, data: Named, climbs: int) -> Modes:
     limit = LONGEST_CLIMB if likelihood.regular else None
     end = MLE(max_iterations=limit).climb(likelihood, data, rows, start)
     counts = end.is_peak & ~end.pole[rows]  # a fit looks past a pole
-    peaks = np.flatnonzero(counts & ~_are_remote(end, rows, shape_of(data)[1]))
+    if can_glimpse(likelihood, data):  # only then do the study's fits confirm their starts
+        counts &= ~_are_remote(end, rows, shape_of(data)[1])
+    peaks = np.flatnonzero(counts)
     firsts = end.is_peak.reshape(climbs, count).argmax(axis=0) * count + np.arange(count)
     hidden = Modes.HIDDEN if (firsts[rows[peaks]] >= count).any() else Modes.ONE
     to_limit = (end.status == Status.NO_MAXIMUM) & ~end.pole  # as Student's law tends to the normal
@@ -106,7 +108,7 @@ def _are_remote(end: Ends, rows: Array, n: int) -> Array:
     They lie on a plateau, as where an inverse Gaussian's mean is all but infinite.
     """
     is_low = end.is_peak & end.is_peak[rows] & (end.loglik < end.loglik[rows] - REMOTE * n)
-    is_large = n > SIZE * end.u.shape[1]  # the study's fits then confirm their starts
+    is_large = n > SIZE * end.u.shape[1]  # as for `has_rare_modes`
     return np.asarray(is_low & (is_large and is_low.sum() < 3 + SELDOM * len(rows)))
 
 
