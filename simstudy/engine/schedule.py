@@ -14,7 +14,8 @@ from simstudy.engine.worker import Piece
 from simstudy.estimators.function import FunctionEstimator
 
 TASK_SECONDS = 1.5
-SHORTEST_TASK_SECONDS = 0.1
+SHORTEST_TASK_SECONDS, LONGEST_TASK_SECONDS = 0.1, 20
+PAYS = 0.75  # the share of a replicate's time under which a larger batch must bring it
 TASK_ROWS = 2**16
 FIRST_SIZE = 2
 MAX_GROWTH = 32
@@ -34,6 +35,17 @@ class _Pace:
     n: int
     size: int
     seconds: float
+    least: int = 0  # the largest size that proved much cheaper, for each, than a smaller one
+
+    def then(self, new: "_Pace") -> "_Pace":
+        """What the two show together, at the same n."""
+        small, large = sorted((self, new), key=lambda pace: pace.size)
+        paid = large.size >= 1.5 * small.size and large.each(self.n) < PAYS * small.each(self.n)
+        least = max(self.least, large.size if paid and large.seconds < LONGEST_TASK_SECONDS else 0)
+        # A cell's short last piece says little.
+        is_scrap = new.size < self.size and new.seconds <= self.seconds
+        pace = self if is_scrap and new.each(self.n) >= self.each(self.n) else new
+        return replace(pace, least=least if pace.seconds < 2 * LONGEST_TASK_SECONDS else 0)
 
     def each(self, n: int) -> float:
         """Seconds for one replicate, erring on the long side."""
@@ -42,12 +54,16 @@ class _Pace:
     def next_size(self, n: int) -> float:
         if n != self.n:
             return min(self.size * MAX_GROWTH, TASK_SECONDS / self.each(n))
+        # The time may be a fixed cost, as of a batch's longest climb, that more would share.
+        is_shared = self.size == self.least
+        if self.seconds <= TASK_SECONDS:
+            growth = max(TASK_SECONDS / self.seconds, 3 if is_shared else 2)
+            return max(self.size * min(growth, MAX_GROWTH), self.least)
+        if is_shared:
+            return 2 * self.size
         if self.seconds > 3 * TASK_SECONDS:
-            return 2 * TASK_SECONDS / self.each(n)
-        if self.seconds > TASK_SECONDS:
-            return self.size
-        # At least double: the time may be a fixed cost that a larger batch would share.
-        return self.size * min(max(TASK_SECONDS / self.seconds, 2), MAX_GROWTH)
+            return max(2 * TASK_SECONDS / self.each(n), self.least)
+        return 1 if self.size == FIRST_SIZE else max(self.size, self.least)  # 1 shows a fixed cost
 
 
 class Schedule:
@@ -102,14 +118,8 @@ class Schedule:
     def note(self, piece: Piece, seconds: float) -> None:
         kind, n = kind_of(piece.cell), piece.cell.n
         new, old = _Pace(n, len(piece.replicates), max(seconds, 1e-6)), self._paces.get((kind, n))
-        # A cell's short last piece says little.
-        if (
-            not old
-            or new.size >= old.size
-            or new.seconds > old.seconds
-            or new.each(n) < old.each(n)
-        ):
-            self._paces[kind, n] = self._paces[kind, None] = self._paces[(), None] = new
+        pace = old.then(new) if old else new
+        self._paces[kind, n] = self._paces[kind, None] = self._paces[(), None] = pace
 
     def seconds_left(self) -> float:
         """For one core, of the work not yet taken."""

@@ -98,6 +98,18 @@ def test_tasks_cover_the_work_once_and_are_sized_by_time(fixed, each):
     assert len(times) <= 30 + 2 * each * len(done) / TASK_SECONDS
 
 
+@pytest.mark.parametrize("fixed", [1, 2, 6])
+def test_a_batch_that_is_slow_at_any_size_is_not_cut_smaller(fixed):
+    (cell,) = plan("model=poisson n=10 replicates=20000").cells
+    schedule, times = Schedule([Piece(cell, describe(cell), range(20000))]), []
+    while schedule:
+        (piece,) = schedule.take()
+        times.append(fixed + 1e-3 * len(piece.replicates))
+        schedule.note(piece, times[-1])
+    assert len(times) < 25
+    assert max(times) < 10 * fixed  # growing stops soon after the fixed cost no longer counts
+
+
 @pytest.mark.parametrize("each", [2e-3, 0.05, 3])
 def test_cells_advance_together_however_unlike_their_speeds(each):
     cells = plan("model=poisson n=10,20,40,80 replicates=3000").cells
