@@ -41,9 +41,9 @@ def put(into: Named, rows: Array, part: Named) -> None:
 
 
 def put_rows(array: Array, rows: Array, values: Array) -> None:
-    """`array[rows] = values`, which takes ten times as long where rows are short."""
-    is_plain = array.dtype == values.dtype == float and array.shape[1:] == values.shape[1:]
-    if is_plain and array.ndim > 1 and values.size and array.flags.c_contiguous:
+    """`array[rows] = values`, which takes ten times as long for many short rows."""
+    is_large = array.ndim > 1 and len(rows) > 100 and values.size and array.flags.c_contiguous
+    if is_large and array.dtype == values.dtype == float and array.shape[1:] == values.shape[1:]:
         whole = np.dtype((np.void, values[0].nbytes))
         array, values = (
             np.ascontiguousarray(each).reshape(len(each), -1).view(whole)[:, 0]

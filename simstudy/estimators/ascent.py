@@ -106,8 +106,8 @@ class Ascent(Stepper):
         before = Size(start.shape[1]), climbs.symptoms, old.variance, old.decrement
         _observe(*before, *now, climbs.index, rivals.loglik, self.tolerance, self.polish)
         new = _Progress(at, climbs.index, climbs.symptoms)
-        if self.likelihood.space.closed_below.any():
-            self._snap(new, start[new.index])
+        if self.likelihood.space.closed:
+            self._snap(new, start)
         return new
 
     def _take_shortcuts(self, climbs: _Progress, at: Point) -> Array:
@@ -135,7 +135,7 @@ class Ascent(Stepper):
         _diagnose(Size(space.size), status, climbs.symptoms, climbs.index, *place, *state)
         return status
 
-    def _snap(self, climbs: _Progress, origin: Array) -> None:
+    def _snap(self, climbs: _Progress, start: Array) -> None:
         """Put a coordinate that has drifted towards a closed edge on it, if that is as good.
 
         A climb that still creeps goes there only if it gains what a straight line would, for the
@@ -145,8 +145,8 @@ class Ascent(Stepper):
         at, symptoms = climbs.at, climbs.symptoms
         spent, creeping = (symptoms[:, QUIET] > 1) | at.stalled, symptoms[:, CREEPING] > 0
         which = np.flatnonzero(spent | (self.polish & creeping & (at.pivot > 0)))
-        for j in np.flatnonzero(space.closed_below):
-            drift = at.u[which, j] - origin[which, j]
+        for j in space.closed if len(which) else ():
+            drift = at.u[which, j] - start[climbs.index[which], j]
             heading = (drift < -2) | ((drift > 2) & space.closed_above[j])
             heading &= np.abs(at.u[which, j]) < space.edge[j]
             if heading.any():

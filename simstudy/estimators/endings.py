@@ -9,7 +9,8 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends
 from simstudy.likelihood.steps import NOISE, Point, Stepper
 from simstudy.numerics.driver import RUNNING, iterate
-from simstudy.numerics.linalg import FLAT, across, climbing_inverse, inverse
+from simstudy.numerics.linalg import FLAT, across, inverse
+from simstudy.numerics.newton import climbing_inverse
 from simstudy.records import Status
 
 PROFILE_STEPS = 12  # of half a log each

@@ -20,8 +20,9 @@ from simstudy.numerics.barrier import Barrier, well_inside
 from simstudy.numerics.bfgs import bfgs
 from simstudy.numerics.bisection import last_holding
 from simstudy.numerics.differences import Function
-from simstudy.numerics.linalg import across, climbing_inverse, diagonal
+from simstudy.numerics.linalg import across, diagonal
 from simstudy.numerics.nelder_mead import nelder_mead
+from simstudy.numerics.newton import climbing_inverse
 from simstudy.records import Status
 
 RESTARTS = 30

@@ -10,7 +10,8 @@ from simstudy.formulas.cones import diverging
 from simstudy.formulas.parsing import INTERCEPT
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
-from simstudy.numerics.linalg import climbing_inverse, dot
+from simstudy.numerics.linalg import dot
+from simstudy.numerics.newton import climbing_inverse
 from simstudy.records import SEPARATION, Status
 
 # Newton's steps shrink the distance to infinity by a factor of e, so they take longer than this.

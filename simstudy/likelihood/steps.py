@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import reduce
 
 import numpy as np
 
 from simstudy.arrays import Array, Named
 from simstudy.likelihood.core import Likelihood
+from simstudy.native.loops import Size, compiled
 from simstudy.numerics.driver import Batch
-from simstudy.numerics.linalg import climbing_inverse, dot, newton_steps
+from simstudy.numerics.linalg import dot, in_rows
+from simstudy.numerics.newton import climbing_inverse, newton_steps
 
 LONGEST_MOVE = 2.0  # of a bounded coordinate in one step
-CUTS = (2, 2, *[4] * 39)  # of a step that fails: along a curved valley a little is enough
+# Of a step that fails: along a curved valley a little less will do. Each group is tried at once.
+SHARES = np.split(1 / np.cumprod([2.0, 2, *[4] * 39]), [1, 2, 3, 5, 9, 17])
 NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
 
 
@@ -72,14 +74,9 @@ class Stepper:
 
     def shortened(self, direction: Array, longest: float = LONGEST_MOVE) -> Array:
         """The direction, cut so that no bounded coordinate leaps towards its edge."""
-        bounded = np.flatnonzero(self.likelihood.space.bounded)
-        if not len(bounded):
-            return direction
-        reach = reduce(np.maximum, (np.abs(direction[:, j]) for j in bounded))
-        if len(far := np.flatnonzero(reach > longest)):
-            direction = direction.copy()
-            direction[far] /= reach[far, None] / longest
-        return direction
+        move, bounded = np.empty(direction.shape), self.likelihood.space.bounded
+        _shorten(Size(len(bounded)), in_rows(direction), bounded, float(longest), move)
+        return move
 
     def moved(self, at: Point, move: Array) -> Point:
         return self.point(at.rows, self.likelihood.space.clip(at.u + move), at.steps)
@@ -88,25 +85,26 @@ class Stepper:
         """A step along Newton's direction, cut back until the log-likelihood rises."""
         move = self.shortened(at.direction if direction is None else direction)
         new = self.moved(at, move)
-        failed = np.flatnonzero(~climbed(at, new))
-        if len(failed):
-            objective, clip = self.likelihood.objective(self.data), self.likelihood.space.clip
+        if len(failed := (~climbed(at, new)).nonzero()[0]):
             old, move = at.take(failed), move[failed]
-            stalled = np.ones(len(failed), bool)
-            open_ = np.arange(len(failed))
-            for cut in CUTS:
-                move[open_] /= cut
-                open_ = open_[dot(move[open_], old.gradient[open_]) > 1e-13]
-                if not len(open_):
-                    break
-                trial = objective(old.rows[open_], clip(old.u[open_] + move[open_]))
-                rose = trial > old.loglik[open_]
-                stalled[open_[rose]] = False
-                open_ = open_[~rose]
-            shorter = self.moved(old, np.where(stalled[:, None], 0, move))
-            shorter.stalled, shorter.blocked = stalled, new.loglik[failed] == -np.inf
+            shares = self._rising_shares(old, move)[:, None]
+            shorter = self.moved(old, np.where(shares > 0, shares * move, 0))
+            shorter.stalled, shorter.blocked = shares[:, 0] == 0, new.loglik[failed] == -np.inf
             new.put(failed, shorter)
         return new
+
+    def _rising_shares(self, at: Point, move: Array) -> Array:
+        """For each move, the first of `SHARES` that climbs, or 0."""
+        objective, clip = self.likelihood.objective(self.data), self.likelihood.space.clip
+        found, slope = np.zeros(len(move)), dot(move, at.gradient)
+        for shares in SHARES:
+            which, tried = np.nonzero((found == 0)[:, None] & (slope[:, None] * shares > 1e-13))
+            if not len(which):
+                break
+            trial = clip(at.u[which] + shares[tried, None] * move[which])
+            rose = objective(at.rows[which], trial) > at.loglik[which]
+            np.maximum.at(found, which[rose], shares[tried[rose]])
+        return found
 
     def after_steps(self, rows: Array, u: Array, count: int) -> Point:
         """So many of Newton's, with no test of where they lead."""
@@ -128,3 +126,13 @@ def climbed(old: Point, new: Point) -> Array:
     """Which rows have risen, or fallen by no more than rounding error."""
     risen: Array = new.loglik >= old.loglik - 1e-14 * np.abs(old.loglik)
     return risen
+
+
+@compiled
+def _shorten(size: int, direction: Array, bounded: Array, longest: float, move: Array) -> None:
+    for r in range(len(move)):
+        reach = longest
+        for j in range(size):
+            reach = max(reach, abs(direction[r, j]) if bounded[j] else 0.0)
+        for j in range(size):
+            move[r, j] = direction[r, j] / (reach / longest) if reach > longest else direction[r, j]

@@ -11,7 +11,7 @@ from scipy.special import logit
 from simstudy.arrays import Array, Named, put_rows, response, shape_of
 from simstudy.likelihood.core import Likelihood
 from simstudy.native.loops import compiled
-from simstudy.numerics.linalg import newton_steps
+from simstudy.numerics.newton import newton_steps
 
 GRID, COARSE = 64, 7  # points, and the stride of a first look at them
 NEAR = 0.6  # in logs, logits or the data's spread: a climb goes so far in a step

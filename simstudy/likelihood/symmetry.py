@@ -48,7 +48,7 @@ def mapped(affine: Array, theta: Array) -> Array:
 def _exchanges(space: Space) -> Iterator[Array]:
     """Sets of moves that share no parameter, the smallest sets first."""
     moves = list(_moves(space))
-    for count in range(1, MOST_MOVES + 1):
+    for count in range(1, min(MOST_MOVES, space.size) + 1):
         for chosen in islice(combinations(moves, count), 20 * MOST_TRIED):
             touched = [j for columns, _ in chosen for j in columns]
             if len(set(touched)) == len(touched):

@@ -14,7 +14,8 @@ from simstudy.arrays import Array
 from simstudy.numerics.bisection import last_holding
 from simstudy.numerics.differences import Function
 from simstudy.numerics.driver import RUNNING, Batch, Outcome, iterate
-from simstudy.numerics.linalg import across, climbing_inverse, dot, inverse, product, transposed
+from simstudy.numerics.linalg import across, dot, inverse, product, transposed
+from simstudy.numerics.newton import climbing_inverse
 from simstudy.records import Status
 
 # (which rows of the batch, a point for each) → the value, gradient and Hessian of each

@@ -6,7 +6,7 @@ by the logarithm, an interval by the logit, and a simplex by the logits of a bro
 every edge of the space is one coordinate of u going to infinity.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,8 @@ from simstudy.numerics.linalg import in_rows, product, transposed
 # |u| that stands for an edge: within rounding of an interval's end, and past any units on a line.
 INTERVAL_EDGE = 32.0
 HALF_LINE_EDGE = 200.0
+
+Derivatives = tuple[Array, Array, Array]  # a value, its gradient and its Hessian
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Space:
         )
         closed = np.array([owner[name].closed for name in self.names], bool)
         self.closed_below, self.closed_above = closed & self.bounded, closed & self._two_sided
+        self.closed: list[int] = np.flatnonzero(self.closed_below).tolist()
         # For each estimated element of a simplex: the ones before it, which shorten its stick.
         self._earlier: dict[int, list[int]] = {}
         for key, names in self.elements.items():
@@ -139,10 +142,9 @@ class Space:
 
     def _mapped(self, u: Array, planes: int = 3) -> Array:
         """(3, R, p): theta, its derivative by its own u, and the second one over that."""
-        found = np.empty((planes, *u.shape))
-        _raise(np.ascontiguousarray(u, float).ravel(), found[0].ravel())
-        _map(Size(self.size), in_rows(u), self.low, self.high, self._firsts, found)
-        return found
+        flat, found = np.ascontiguousarray(u, float).ravel(), np.empty((planes, u.size))
+        _map(Size(self.size), flat, self.low, self.high, self._firsts, found)
+        return found.reshape(planes, *u.shape)
 
     def unconstrain(self, theta: Array) -> Array:
         """U from theta. Values on an edge or past it get the edge's u."""
@@ -164,7 +166,9 @@ class Space:
             return u
         if not self.brinks and np.abs(u).max(initial=0) < INTERVAL_EDGE:
             return u
-        u = np.clip(u, -self.edge, self.edge)
+        u = u.copy()
+        for j in np.flatnonzero(self.bounded).tolist():
+            u[..., j].clip(-self.edge[j], self.edge[j], out=u[..., j])
         for j, brink in self.brinks:
             u[brink.side * (u[..., j] - brink.begins) > 0, j] = brink.side * self.edge[j]
         return u
@@ -172,7 +176,7 @@ class Space:
     def on_closed_edge(self, u: Array) -> Array:
         """(R, p): which coordinates lie on an edge that belongs to the space."""
         on_edge = np.zeros(u.shape, bool)
-        for j in np.flatnonzero(self.closed_below).tolist():
+        for j in self.closed:
             inwards = np.abs(u[..., j]) if self.closed_above[j] else -u[..., j]
             on_edge[..., j] = inwards >= self.edge[j]
         return on_edge
@@ -219,13 +223,22 @@ class Space:
                 bending[:, i, j] = bending[:, j, i] = -expit(u[:, i]) * gradient_by_u[:, j]
         return bending
 
-    def derivatives_by_u(self, u: Array, gradient: Array, hessian: Array) -> tuple[Array, Array]:
+    def by_u(self, function: Callable[[Array], Derivatives], u: Array) -> Derivatives:
+        """At u, what a function of theta gives, with its gradient and Hessian turned to u."""
+        mapped = self._mapped(u) if self._has_bounds and not self.brinks else None
+        value, *by_theta = function(self.constrain(u) if mapped is None else mapped[0])
+        return value, *self.derivatives_by_u(u, *by_theta, mapped=mapped)
+
+    def derivatives_by_u(
+        self, u: Array, gradient: Array, hessian: Array, *, mapped: Array | None = None
+    ) -> tuple[Array, Array]:
         """A function's gradient and Hessian by u, from those by theta."""
         if not self._has_bounds:
             return gradient, hessian
         if not self._earlier:  # the Jacobian is diagonal
             found = np.empty(gradient.shape), np.empty(hessian.shape)
-            _chain(Size(self.size), self._mapped(u), in_rows(gradient), in_rows(hessian), *found)
+            mapped = self._mapped(u) if mapped is None else mapped
+            _chain(Size(self.size), mapped, in_rows(gradient), in_rows(hessian), *found)
             return found
         jacobian = self.jacobian(u)
         by_u = product(gradient[:, None], jacobian)[:, 0]
@@ -242,32 +255,28 @@ class Space:
 
 
 @compiled
-def _raise(u: Array, out: Array) -> None:
-    """Unlike the ufunc itself, it doesn't warn of overflow."""
-    np.exp(u, out=out)
-
-
-@compiled
 def _map(size: int, u: Array, low: Array, high: Array, firsts: Array, out: Array) -> None:
-    """`out[0]` begins as exp(u). The elements from `firsts[j]` up to j have shortened j's stick."""
-    theta = out[0]
-    for r in range(len(u)):
+    """On points end to end. The elements from `firsts[j]` up to j have shortened j's stick."""
+    theta = np.exp(u, out=out[0])
+    for point in range(len(u) // max(size, 1)):
         for j in range(size):
-            raised = theta[r, j]
+            k = point * size + j
+            raised = theta[k]
             if low[j] > -np.inf and high[j] < np.inf:
-                width, share = high[j], 1 / (1 + 1 / raised)
+                width, rest = high[j], 1 / (1 + raised)
+                share = raised * rest if raised < 1 else 1 - rest
                 for i in range(firsts[j], j):
-                    width -= theta[r, i]
+                    width -= theta[point * size + i]
                 part = (width - low[j]) * share
-                theta[r, j], slope, curvature = low[j] + part, part / (1 + raised), 1 - 2 * share
+                theta[k], slope, curvature = low[j] + part, part * rest, 1 - 2 * share
             elif low[j] > -np.inf:
-                theta[r, j], slope, curvature = low[j] + raised, raised, 1.0
+                theta[k], slope, curvature = low[j] + raised, raised, 1.0
             elif high[j] < np.inf:
-                theta[r, j], slope, curvature = high[j] - raised, -raised, 1.0
+                theta[k], slope, curvature = high[j] - raised, -raised, 1.0
             else:
-                theta[r, j], slope, curvature = u[r, j], 1.0, 0.0
+                theta[k], slope, curvature = u[k], 1.0, 0.0
             if len(out) > 1:
-                out[1, r, j], out[2, r, j] = slope, curvature
+                out[1, k], out[2, k] = slope, curvature
 
 
 @compiled

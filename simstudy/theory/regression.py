@@ -21,7 +21,7 @@ from simstudy.models.composed.fitting import Fitting
 from simstudy.models.composed.predicted import Predicted
 from simstudy.models.composed.wrappers import Weighted
 from simstudy.models.regression import Regression
-from simstudy.numerics.linalg import climbing_inverse
+from simstudy.numerics.newton import climbing_inverse
 from simstudy.records import Assumption, Estimand
 from simstudy.theory.fitted import scenario_of
 from simstudy.theory.law import Law

@@ -248,7 +248,7 @@ def test_too_few_zeros_put_the_estimate_on_the_boundary():
     np.testing.assert_allclose(fits.estimate[too_few, 1], y[too_few].mean(axis=1), rtol=1e-6)
 
 
-@pytest.mark.loops("estimators.ascent", "numerics.space")
+@pytest.mark.loops("estimators.ascent", "likelihood.steps", "numerics.space")
 def test_several_climbs_tell_a_maximum_from_an_edge_and_from_none():
     counts = np.array([[0, 0, 0, 0, 3, 4, 2], [1, 2, 3, 1, 2, 0, 1], [0] * 7])
     likelihood = likelihood_of(scenario(ZeroInflated))

@@ -8,7 +8,8 @@ from scipy import differentiate, optimize, stats
 
 from simstudy import Interval, Positive, Real, Simplex
 from simstudy.numerics.assignment import cheapest_assignment
-from simstudy.numerics.linalg import climbing_inverse, inverse, newton_steps, product
+from simstudy.numerics.linalg import inverse, product
+from simstudy.numerics.newton import climbing_inverse, newton_steps
 from simstudy.numerics.quadrature import quadrature_rule
 from simstudy.numerics.space import Space
 from simstudy.numerics.special import log_hyp0f1, normal_hazard
@@ -58,7 +59,7 @@ def test_one_bad_matrix_harms_no_other(seed, size):
     np.testing.assert_allclose(inverted[3:], np.linalg.inv(matrices[3:]), rtol=1e-6)
 
 
-@pytest.mark.loops("numerics.linalg:_climb")
+@pytest.mark.loops("numerics.newton:_on_concave_ground", "numerics.newton:_on_bent_ground")
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
 def test_a_climbing_inverse_has_the_eigenvalues_without_their_signs(size):
     rng, units = np.random.default_rng(size), np.geomspace(1e-5, 1e5, size)
@@ -78,6 +79,19 @@ def test_a_climbing_inverse_has_the_eigenvalues_without_their_signs(size):
     assert (newton_steps(-matrices, near, 0)[1][1:] <= rise[1:] * (1 + 1e-12)).all()
     assert (np.vecdot(newton_steps(-matrices, 1e6 * near, np.inf)[0], near)[1:] > 0).all()
     assert newton_steps(matrices[:0], gradient[:0], 0)[0].shape == (0, size)
+
+
+@pytest.mark.parametrize("size", [2, 3, 7])
+@pytest.mark.parametrize("steep", [1, np.inf])
+def test_no_bit_of_newtons_step_depends_on_the_matrices_beside_it(size, steep):
+    rng = np.random.default_rng(size)
+    hessian = rng.normal(size=(100, size, size)) * (rng.random((100, size, size)) < 0.6)
+    hessian, gradient = hessian + hessian.mT, rng.normal(size=(100, size))
+    hessian[::9, 0, 0], hessian[4::9, 0, 1], hessian[4::9, 1, 0] = np.nan, np.inf, np.inf
+    alone = [newton_steps(hessian[[r]], gradient[[r]], steep) for r in range(100)]
+    together = newton_steps(hessian, gradient, steep)
+    for whole, parts in zip(together, zip(*alone, strict=True), strict=True):
+        np.testing.assert_array_equal(whole, np.concatenate(parts))
 
 
 def test_a_wald_statistic_keeps_its_digits_under_a_far_origin():

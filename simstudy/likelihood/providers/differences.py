@@ -149,7 +149,9 @@ class Differences:
 
 def held_on_edges(space: Space, u: Array, gradient: Array, hessian: Array) -> tuple[Array, Array]:
     """A coordinate on a closed edge gets no slope, and a curvature of its own."""
-    if not (held := space.on_closed_edge(u)).any():
+    if not (space.closed and len(places := space.on_closed_edge(u).ravel().nonzero()[0])):
         return gradient, hessian
-    across = held[:, :, None] | held[:, None, :]
-    return np.where(held, 0, gradient), np.where(across, -np.eye(u.shape[1]), hessian)
+    (rows, held), gradient, hessian = np.divmod(places, space.size), gradient.copy(), hessian.copy()
+    gradient[rows, held] = hessian[rows, held] = hessian[rows, :, held] = 0
+    hessian[rows, held, held] = -1
+    return gradient, hessian

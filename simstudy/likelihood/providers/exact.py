@@ -23,9 +23,8 @@ class Exact(Differences):
     def hessian_by_u(
         self, data: Named, u: Array, rows: Array | None, steps: Array | None
     ) -> tuple[Array, Array, Array, Array]:
-        loglik, gradient, hessian = self.hessian(data, self.space.constrain(u), rows)
         steps = np.full(u.shape, FIRST_STEP) if steps is None else steps
-        return loglik, *self.space.derivatives_by_u(u, gradient, hessian), steps
+        return *self.space.by_u(lambda theta: self.hessian(data, theta, rows), u), steps
 
     def score_products(
         self, data: Named, u: Array, rows: Array | None, steps: Array | None
