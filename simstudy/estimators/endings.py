@@ -16,6 +16,7 @@ from simstudy.records import Status
 PROFILE_STEPS = 12  # of half a log each
 LONGEST_STAY = 60  # iterations on level ground
 POLE_DRIFT = 15.0  # distance of a bounded coordinate from its start
+RUN_OFF = 10.0  # the same, for a climb that has failed: rounding may end one from about 13 on
 FAR_OUT = 5.0  # in logs or logits
 FLAT_BY_DIFFERENCES = 1e-9
 SIDES = (1, -1, 1e-3, -1e-3, 2e-3, -2e-3)  # of a peak; the short steps show the rounding error
@@ -132,7 +133,7 @@ def find_escapes(
         risen = top > objective(rows[doubtful], start[doubtful]) + NOISE
         moved = u - start[doubtful]
         to_open_edge = ~np.where(moved > 0, space.closed_above, space.closed_below)
-        ran = (space.bounded & to_open_edge & (np.abs(moved) > POLE_DRIFT)).any(axis=1)
+        ran = (space.bounded & to_open_edge & (np.abs(moved) > RUN_OFF)).any(axis=1)
         end.status[doubtful[risen & ran]] = Status.NO_MAXIMUM
         for way in (moved, u):
             far = u + 1000 * way * ~space.bounded

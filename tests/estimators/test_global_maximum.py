@@ -248,3 +248,26 @@ def test_where_small_samples_have_other_peaks_a_second_start_saves_a_misled_firs
         fits = MLE().fit(likelihood, Named(y=y))
     assert (misled.estimate > 290).all()
     assert (np.abs(fits.estimate) < 1).all()
+
+
+class BetaGeometric(Model):
+    """Waiting times with a chance of their own. It tends to the geometric law."""
+
+    parameters = {"a": Positive(3), "b": Positive(4)}
+
+    def sample(self, rng, theta, size):
+        return rng.geometric(rng.beta(theta.a, theta.b, size))
+
+    def logpdf(self, data, theta):
+        return special.betaln(theta.a + 1, theta.b + data.y - 1) - special.betaln(theta.a, theta.b)
+
+
+@pytest.mark.parametrize("n", [30, 100])
+def test_a_climb_that_rounding_stops_on_its_way_to_a_limit_has_no_maximum(n):
+    one = cell(scenario(BetaGeometric), n, 4000)
+    data = draw(one, 0, 4000)
+    with np.errstate(all="ignore"):
+        status = one.estimator.fit(one.likelihood, data).status
+    assert set(status) == {Status.CONVERGED, Status.NO_MAXIMUM}
+    mean = data.y.mean(axis=1)  # the slope at the limit has the sign of the excess variance
+    assert (data.y.var(axis=1) < mean * (mean - 1) + 1e-3)[status == Status.NO_MAXIMUM].all()
