@@ -16,7 +16,7 @@ from scipy import special
 
 from simstudy.compiler import matrices  # noqa: F401 (it registers its stand-ins)
 from simstudy.compiler.functions import take
-from simstudy.compiler.graph import make
+from simstudy.compiler.graph import Untraceable, make
 from simstudy.compiler.traced import Traced, each, holds_traced, traced
 from simstudy.numerics import special as own
 
@@ -68,7 +68,7 @@ def _stand_ins() -> list[tuple[Any, str, Callable[..., Any]]]:
         (special, "log_softmax", _log_softmax),
         (special, "softmax", lambda x, axis=None: np.exp(_log_softmax(x, axis))),
         (special, "polygamma", _polygamma),
-        (special, "zeta", lambda s, x: _polygamma(s - 1, x) * (-1) ** s / factorial(s - 1)),
+        (special, "zeta", _zeta),
         (special, "factorial", lambda k: np.where(k < 0, 0, special.gamma(k + 1))),
         (special, "comb", lambda n, k: np.where((k <= n) & (k >= 0), special.binom(n, k), 0)),
         (own, "log_factorial", lambda counts: special.gammaln(counts + 1.0)),
@@ -108,6 +108,12 @@ def _log_softmax(x: Any, axis: Any = None) -> Any:
 
 def _polygamma(order: int, x: Traced) -> Traced:
     return Traced(each(partial(make, "polygamma", detail=int(order)), x.nodes))
+
+
+def _zeta(x: Any, q: Any = None) -> Any:
+    if holds_traced(x) or np.ndim(x) or x % 1 or x < 2:
+        raise Untraceable("`zeta` is compiled only for a fixed, whole exponent")
+    return _polygamma(x - 1, q) * (-1) ** x / factorial(int(x) - 1)
 
 
 def _log_normal_mass(low: Any, high: Any) -> Any:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Named
 from simstudy.compiler.graph import Node, datum, ordered, substituted
 from simstudy.compiler.lowering import NATIVE
 from simstudy.compiler.plan import Plan
@@ -13,12 +15,16 @@ CHEAP = {*NATIVE, "datum", "held", "predictor", "quotient", "sign", "maximum", "
 MOST_HOISTED = 6  # each takes as much memory as the response
 MOST_NODES = 1000  # a larger plan gains too little to be compiled twice
 
-kept: dict[Named, dict[Node, Array]] = {}  # for the data that are `unchanging`
+kept: WeakKeyDictionary[Named, dict[Any, Any]] = WeakKeyDictionary()  # for `unchanging` data
 
 
 @contextmanager
 def unchanging(data: Named) -> Iterator[None]:
-    """Meanwhile kernels may keep what they have computed from these data. That changes no bit."""
+    """Meanwhile kernels may keep what they have computed from these data.
+
+    Hoisting changes no bit. A table of counts rounds in its own way, so whether a data set is
+    passed as part of these data, or of a copy, must not depend on the others in its batch.
+    """
     kept[data] = {}
     try:
         yield

@@ -11,6 +11,7 @@ from simstudy.compiler.graph import Node
 from simstudy.compiler.hoisting import hoisted, kept
 from simstudy.compiler.machine import function_for
 from simstudy.compiler.plan import WIDTH, Plan
+from simstudy.compiler.tallies import WORTH_TALLYING, table_of, tallied
 
 WORTH_HOISTING = 1 << 16  # observations in a batch; fewer don't repay the compiling
 
@@ -24,6 +25,8 @@ class Kernel:
 
     def __call__(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """`theta` has a row for each point, and `rows` tells its data set."""
+        if data in kept and shape_of(data)[1] >= WORTH_TALLYING and self._tallied:
+            return self._tallied(self._table(data), theta, rows)
         if data in kept and prod(shape_of(data)) >= WORTH_HOISTING and self._hoisted[1]:
             return self._hoisted[0](self._with_hoisted(data), theta, rows)
         plan, n, (theta, rows) = self._plan, shape_of(data)[1], paired(data, theta, rows)
@@ -38,6 +41,18 @@ class Kernel:
     @cached_property
     def _function(self) -> Callable[..., None]:
         return function_for(self._plan)
+
+    @cached_property
+    def _tallied(self) -> "Kernel | None":
+        return Kernel(plan) if (plan := tallied(self._plan)) else None
+
+    def _table(self, data: Named) -> Named:
+        (name,), known = self._plan.arrays, kept[data]
+        if name not in known:
+            known[name] = table_of(name, vars(data)[name])
+            kept[known[name]] = {}
+        table: Named = known[name]
+        return table
 
     @cached_property
     def _hoisted(self) -> tuple["Kernel", Mapping[str, Node]]:

@@ -127,11 +127,9 @@ class Maximiser(FitsFamily):
         if self.starts == 1 or not has_further_starts(likelihood):
             return ends
         rows, best = np.arange(count), _highest(ends, count)
-        for _ in range(1 if likelihood.has_own_starts else ROUNDS):
+        for round_ in range(1 if likelihood.has_own_starts else ROUNDS):
             own = best.take(rows)
-            found = further_starts(
-                likelihood, data if len(rows) == count else take(data, rows), own
-            )
+            found = further_starts(likelihood, take(data, rows) if round_ else data, own)
             points = np.full((len(found), count, likelihood.space.size), np.nan)
             points[:, rows] = found
             ends = self._with_more(likelihood, data, points, ends)

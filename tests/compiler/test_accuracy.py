@@ -344,3 +344,46 @@ def test_what_is_kept_of_the_data_changes_no_bit(text, form):
     assert data not in hoisting.kept
     for own, wanted in zip(found, plain, strict=True):
         np.testing.assert_array_equal(own, wanted)
+
+
+COUNTS = {
+    "few": lambda rng, size: rng.poisson(3, size),
+    "signed and small": lambda rng, size: rng.integers(-128, 128, size).astype(np.int8),
+    "heavy tail": lambda rng, size: rng.zipf(1.3, size),
+    "all different": lambda rng, size: rng.integers(-(2**63), 2**63 - 1, size),
+    "all alike": lambda rng, size: np.full(size, 7, np.uint16),
+    "truths": lambda rng, size: rng.random(size) < 0.3,
+}
+
+
+def mixed_counts(data, theta):
+    y = np.log1p(np.abs(1.0 * data.y))
+    return np.logaddexp(theta.a * y, -((theta.b - y) ** 2)) + special.gammaln(1 + y) + theta.a**2
+
+
+@pytest.mark.loops("compiler.tallies")
+@pytest.mark.parametrize("n", [48, 61, 300])
+@pytest.mark.parametrize("kind", COUNTS)
+def test_a_table_of_counts_gives_the_totals_of_the_counts_themselves(kind, n):
+    rng = np.random.default_rng(n)
+    data, theta = Named(y=COUNTS[kind](rng, (9, n))), rng.normal(size=(9, 2))
+    likelihood = compiled(mixed_counts, data)
+    plain = likelihood.derivatives(data, theta)
+    with hoisting.unchanging(data):
+        found = likelihood.derivatives(data, theta)
+    wanted = mixed_counts(data, likelihood.space.named(theta)).sum(axis=1)
+    np.testing.assert_allclose(found[0], wanted, 1e-12)
+    for own, each in zip(found, plain, strict=True):
+        np.testing.assert_allclose(own, each, 1e-11, 1e-10)
+    for r in range(9):
+        with hoisting.unchanging(alone := Named(y=data.y[[r]])):
+            for own, whole in zip(likelihood.derivatives(alone, theta[[r]]), found, strict=True):
+                np.testing.assert_array_equal(own[0], whole[r])
+
+
+def test_an_impossible_count_makes_its_own_table_impossible():
+    data = Named(y=np.array([[0] + [1] * 59, [1] * 60, range(1, 61)]))
+    likelihood = compiled(lambda data, theta: theta.a * np.log(data.y) + theta.b, data)
+    with hoisting.unchanging(data):
+        found = likelihood.loglik(data, np.ones((3, 2)))
+    np.testing.assert_allclose(found, [-np.inf, 60, 60 + special.gammaln(61)], 1e-14)

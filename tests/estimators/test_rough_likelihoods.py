@@ -8,7 +8,7 @@ from engine import cell, estimator, scenario
 from scipy import optimize, stats
 from user_models import Logit, Weibull
 
-from simstudy import Model, Positive, Real
+from simstudy import Interval, Model, Positive, Real
 from simstudy.arrays import Named, take
 from simstudy.engine.blocks import draw
 from simstudy.numerics.bfgs import bfgs
@@ -148,7 +148,20 @@ def test_one_climb_finds_what_many_do(truth, n):
     np.testing.assert_allclose(quick.loglik[peaked], many.loglik[peaked], rtol=0, atol=1e-6)
 
 
-@pytest.mark.parametrize(("truth", "n"), [*CASES, (scenario("free_mixture"), 40)])
+class TwoRates(Model):
+    parameters = {"share": Interval(0, 1, 0.3), "low": Positive(2), "high": Positive(5)}
+
+    def sample(self, rng, theta, size):
+        return rng.poisson(np.where(rng.random(size) < theta.share, theta.low, theta.high))
+
+    def logpdf(self, data, theta):
+        low, high = (stats.poisson.pmf(data.y, rate) for rate in (theta.low, theta.high))
+        return np.log(theta.share * low + (1 - theta.share) * high)
+
+
+@pytest.mark.parametrize(
+    ("truth", "n"), [*CASES, (scenario("free_mixture"), 40), (scenario(TwoRates), 60)]
+)
 def test_no_bit_depends_on_the_batch(truth, n):
     one = cell(truth, n, 21)
     data = draw(one, 0, 21)
