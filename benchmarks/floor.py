@@ -100,13 +100,18 @@ STUDIES = {
     "wald_regression": Study(users.InverseGaussianRegression, 200, 20_000, 4),
     "censored_gamma": Study(users.CensoredGamma, 100, 50_000, 8),
     "extremes": Study(users.Extremes, 100, 50_000, 8),
-    "held_out.inverse_gamma": Study(held_out.InverseGamma, 100, 100_000, 8),
-    "held_out.chen": Study(held_out.Chen, 100, 100_000, 8),
-    "held_out.cloglog": Study(held_out.ComplementaryLogLog, 200, 20_000, 4),
-    "held_out.geometrics": Study(held_out.TwoGeometrics, 100, 10_000, 100),
-    "held_out.tercile": Study(
-        held_out.UpperTercile, 120, 5000, 1, lambda y, x: QuantReg(y, x).fit(2 / 3)
+    "inverse_gamma": Study(users.InverseGamma, 100, 100_000, 8),
+    "chen": Study(users.Chen, 100, 100_000, 8),
+    "cloglog": Study(users.ComplementaryLogLog, 200, 20_000, 4),
+    "geometrics": Study(users.TwoGeometrics, 100, 10_000, 100),
+    "tercile": Study(users.UpperTercile, 120, 5000, 1, lambda y, x: QuantReg(y, x).fit(2 / 3)),
+    "held_out.lifetimes": Study(held_out.NadarajahHaghighi, 100, 100_000, 8),
+    "held_out.regression": Study(held_out.BetaBinomialRegression, 200, 20_000, 4),
+    "held_out.mixture": Study(held_out.WeibullMixture, 100, 20_000, 100),
+    "held_out.quantile": Study(
+        held_out.QuantileRegression, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.75)
     ),
+    "held_out.counts": Study(held_out.GeneralizedPoisson, 100, 100_000, 8),
     **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
 }
 
