@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, put_rows
 from simstudy.estimators.base import Fits
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, fingerprint, same_height
@@ -10,7 +10,37 @@ from simstudy.records import Status
 
 
 def best_of(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> Fits:
-    """Choose among `count` climbs for each data set, stacked start by start.
+    """Choose among `count` climbs for each data set, stacked start by start."""
+    space, rows = likelihood.space, np.arange(len(ends.u) // count)
+    ranked, is_new = _ranked(likelihood, data, ends, count) if count > 1 else (ends, ends.is_peak)
+    chosen = ranked.take(rows)
+    estimate, others = _reported(likelihood, chosen.u), np.flatnonzero(is_new[len(rows) :])
+    peaks = np.full(ranked.u.shape, np.nan)
+    put_rows(peaks, own := np.flatnonzero(is_new[: len(rows)]), estimate.take(own, axis=0))
+    peaks[len(rows) + others] = _reported(likelihood, ranked.u[len(rows) + others])
+
+    rejected = rejected_loglik = None
+    if likelihood.model.offers("collapsed"):
+        heights = np.where(ends.rejected, ends.loglik, -np.inf).reshape(count, -1)
+        top = heights.argmax(axis=0)
+        higher = heights[top, rows] > np.where(chosen.pole, -np.inf, chosen.loglik)
+        rejected_loglik = np.where(higher, heights[top, rows], np.nan)
+        rejected = np.full(chosen.u.shape, np.nan)
+        rejected[higher] = _reported(likelihood, ends.u[(top * len(rows) + rows)[higher]])
+    return Fits(
+        estimate=estimate,
+        status=chosen.status,
+        loglik=chosen.loglik,
+        iterations=chosen.iterations,
+        peaks=peaks.reshape(count, len(rows), space.size),
+        peak_loglik=np.where(is_new, ranked.loglik, np.nan).reshape(count, len(rows)),
+        rejected=rejected,
+        rejected_loglik=rejected_loglik,
+    )
+
+
+def _ranked(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> tuple[Ends, Array]:
+    """With each data set's winner first, and which of them are maxima that none before it reached.
 
     A failed climb wins if it got higher than every maximum: the global one is then not known.
     Only a pole doesn't count, for it says nothing against the maxima elsewhere.
@@ -39,37 +69,18 @@ def best_of(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> Fits
         marks[tied] = fingerprint(likelihood, data, theta, found % len(rows))
         best = tied & same_height(marks, np.where(tied, marks, -np.inf).max(axis=0), ROUGHLY)
         winner = np.where(best.any(axis=0), best.argmax(axis=0), winner)
-    chosen = ends.take(winner * len(rows) + rows)
 
     order = np.tile(np.arange(count)[:, None], len(rows))
     order[winner, rows], order[0] = 0, winner
     is_peak, tied = is_peak[order, rows], tied[order, rows]
     loglik, marks = loglik[order, rows], marks[order, rows]
     for later in np.flatnonzero(is_peak[1:].any(axis=1)) + 1:
-        repeated = is_peak[:later] & same_height(loglik[:later], loglik[later], ROUGHLY)
-        repeated &= same_height(marks[:later], marks[later], ROUGHLY) | ~tied[later]
-        is_peak[later] &= ~repeated.any(axis=0)
-    peaks = np.full((*is_peak.shape, space.size), np.nan)
-    peaks[is_peak] = _reported(likelihood, ends.u[(order * len(rows) + rows)[is_peak]])
-
-    rejected = rejected_loglik = None
-    if likelihood.model.offers("collapsed"):
-        heights = np.where(ends.rejected, ends.loglik, -np.inf).reshape(count, -1)
-        top = heights.argmax(axis=0)
-        higher = heights[top, rows] > np.where(chosen.pole, -np.inf, chosen.loglik)
-        rejected_loglik = np.where(higher, heights[top, rows], np.nan)
-        rejected = np.full(chosen.u.shape, np.nan)
-        rejected[higher] = _reported(likelihood, ends.u[(top * len(rows) + rows)[higher]])
-    return Fits(
-        estimate=_reported(likelihood, chosen.u),
-        status=chosen.status,
-        loglik=chosen.loglik,
-        iterations=chosen.iterations,
-        peaks=peaks,
-        peak_loglik=np.where(is_peak, loglik, np.nan),
-        rejected=rejected,
-        rejected_loglik=rejected_loglik,
-    )
+        own = np.flatnonzero(is_peak[later])
+        earlier = np.s_[:later, own]
+        repeated = is_peak[earlier] & same_height(loglik[earlier], loglik[later, own], ROUGHLY)
+        repeated &= same_height(marks[earlier], marks[later, own], ROUGHLY) | ~tied[later, own]
+        is_peak[later, own] = ~repeated.any(axis=0)
+    return ends.take((order * len(rows) + rows).ravel()), is_peak.ravel()
 
 
 def _reported(likelihood: Likelihood, u: Array) -> Array:

@@ -24,9 +24,9 @@ SIDES = (1, -1, 1e-3, -1e-3, 2e-3, -2e-3)  # of a peak; the short steps show the
 
 def find_ridges(stepper: Stepper, rows: Array, end: Ends, pivot: Array) -> None:
     """On a curved ridge the Hessian is only nearly singular, but the scores are collinear."""
-    stopped = np.isin(end.status, (Status.CONVERGED, Status.ITERATION_LIMIT)) & ~end.merged
-    doubtful = np.flatnonzero(stopped & (pivot < 1e-3) & np.isfinite(end.loglik))
-    if len(doubtful):
+    doubtful = np.flatnonzero((pivot < 1e-3) & np.isfinite(end.loglik) & ~end.merged)
+    stopped = np.isin(end.status[doubtful], (Status.CONVERGED, Status.ITERATION_LIMIT))
+    if len(doubtful := doubtful[stopped]):
         u = end.u[doubtful]
         products = stepper.likelihood.score_products(stepper.data, u, rows[doubtful])
         products += stepper.likelihood.space.on_closed_edge(u)[:, :, None] * np.eye(u.shape[1])
@@ -41,8 +41,8 @@ def find_plateaus(stepper: Stepper, rows: Array, start: Array, end: Ends, spread
     """
     space, objective = stepper.likelihood.space, stepper.likelihood.objective(stepper.data)
     far = (np.abs(end.u - start) > FAR_OUT) | (spread > FAR_OUT**2)
-    far &= space.bounded & ~space.on_closed_edge(end.u)
-    for j in np.flatnonzero(far.any(axis=0)):
+    far &= ~space.on_closed_edge(end.u)
+    for j in np.flatnonzero(space.bounded):
         doubtful = np.flatnonzero(far[:, j] & (end.status == Status.CONVERGED))
         if not len(doubtful):
             continue

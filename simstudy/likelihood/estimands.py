@@ -59,7 +59,9 @@ def estimand_jacobian(likelihood: Likelihood, u: Array, scale: Array) -> Array:
             for j, axis in enumerate(np.eye(space.size))
         ]
         jacobian = np.concatenate([jacobian, np.stack(slopes, axis=2)], axis=1)
-    return np.where(space.on_closed_edge(u)[:, None, :], 0, jacobian)
+    for j in space.closed:
+        jacobian[space.on_closed_edge(u)[:, j], :, j] = 0
+    return jacobian
 
 
 def estimand_slopes(likelihood: Likelihood, theta: Array, covariance: Array) -> Array:

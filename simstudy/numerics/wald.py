@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from simstudy.arrays import Array
-from simstudy.numerics.linalg import FLAT, diagonal, swept
+from simstudy.native.loops import Size, compiled
+from simstudy.numerics.linalg import FLAT, copy_matrix, in_rows, invert
 from simstudy.numerics.student import quantile, two_tails
 
 Numbers = Array | float
@@ -40,6 +41,8 @@ def wald_p_value(estimate: Array, se: Array, null: Numbers, df: Numbers | None =
 def wald_limits(
     estimate: Array, se: Array, level: float, null: Numbers, df: Numbers | None = None
 ) -> Limits:
+    if np.isnan(null).all():  # as in most studies
+        return *wald_interval(estimate, se, level, df), np.full(np.shape(estimate), np.nan)
     return *wald_interval(estimate, se, level, df), wald_p_value(estimate, se, null, df)
 
 
@@ -53,10 +56,22 @@ def f_power(size: int, df: int, centrality: float, level: float, factor: float =
 
 def wald_statistic(error: Array, covariance: Array) -> Array:
     """(R,) from (R, p) and (R, p, p). NaN where the covariance is missing or singular."""
-    count, size = error.shape
-    # By elimination, as an inverse would lose twice as many digits to a covariate far from 0.
-    bordered = np.zeros((count, size + 1, size + 1))
-    bordered[:, :-1, :-1], bordered[:, -1, :-1], bordered[:, :-1, -1] = covariance, error, error
-    pivots, variances = swept(bordered)[2], diagonal(bordered).T[:-1]
-    is_regular = ((variances > 0) & (pivots[:-1] > FLAT * variances)).all(axis=0)
-    return np.where(is_regular, np.abs(pivots[-1]), np.nan)
+    statistic = np.empty(len(error))
+    covariance = np.broadcast_to(in_rows(covariance), (*error.shape, error.shape[1]))
+    _eliminate(Size(error.shape[1] + 1), in_rows(error), covariance, statistic)
+    return statistic
+
+
+@compiled
+def _eliminate(size: int, error: Array, covariance: Array, statistic: Array) -> None:
+    """An inverse would lose twice as many digits to a covariate far from 0."""
+    bordered, work, pivots = np.empty((size, size)), np.empty((2, size)), np.empty(size)
+    for r in range(len(error)):
+        copy_matrix(size - 1, 1.0, covariance[r], bordered)
+        for j in range(size):
+            bordered[j, size - 1] = bordered[size - 1, j] = error[r, j] if j < size - 1 else 0.0
+        invert(bordered, FLAT, pivots, work)
+        statistic[r] = abs(pivots[size - 1])
+        for j in range(size - 1):
+            if not (covariance[r, j, j] > 0 and pivots[j] > FLAT * covariance[r, j, j]):
+                statistic[r] = np.nan

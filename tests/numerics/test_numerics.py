@@ -94,6 +94,17 @@ def test_no_bit_of_newtons_step_depends_on_the_matrices_beside_it(size, steep):
         np.testing.assert_array_equal(whole, np.concatenate(parts))
 
 
+@pytest.mark.loops("numerics.wald")
+@pytest.mark.parametrize("size", [1, 2, 6])
+def test_a_wald_statistic_is_missing_only_where_its_covariance_is_unsound(size):
+    rng = np.random.default_rng(size)
+    roots, error = rng.standard_normal((6, size, 9)), rng.standard_normal((6, size))
+    covariance = roots @ roots.mT
+    expected = np.vecdot(error, np.linalg.solve(covariance, error[..., None])[..., 0])
+    covariance[0, -1, -1], covariance[2, 0, 0], error[4, 0], expected[::2] = -1, *[np.nan] * 3
+    np.testing.assert_allclose(wald_statistic(error, covariance), expected, 1e-12)
+
+
 def test_a_wald_statistic_keeps_its_digits_under_a_far_origin():
     rng = np.random.default_rng(1)
     roots, error = rng.standard_normal((50, 4, 9)), rng.standard_normal((50, 4))

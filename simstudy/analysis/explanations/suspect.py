@@ -16,6 +16,7 @@ from simstudy.numerics.wald import critical_value
 from simstudy.records import Replicates, Status
 
 IDEAL = {"bias": 0, "variance": 1, "coverage": 1, "normality": 0}
+ENOUGH_INTERVALS = 10_000  # to tell how they were made
 FEWEST_DF = 2  # of a t interval that still counts as made from its standard error
 
 
@@ -99,10 +100,11 @@ class Suspect:
         sample = self.sample
         if sample.se is None or sample.interval is None:
             return nan
-        given = ~without_interval(sample) & (sample.se > 0)
-        if not given.any():
+        given = np.flatnonzero(~without_interval(sample) & (sample.se > 0))
+        if not len(given := given[:: 1 + len(given) // ENOUGH_INTERVALS]):
             return nan
-        multiples = np.abs(np.array(sample.interval) - sample.estimate)[:, given] / sample.se[given]
+        limits = np.array([limit[given] for limit in sample.interval])
+        multiples = np.abs(limits - sample.estimate[given]) / sample.se[given]
         typical = float(np.median(multiples))
         is_steady = (
             np.abs(multiples - typical) < 0.05 * typical
