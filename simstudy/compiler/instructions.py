@@ -1,5 +1,6 @@
 """Single nodes as LLVM instructions on vectors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Instructions(Values):
         }
         self.values: dict[Node, Any] = {}
         self.point: Any = None  # the counter of the loop over points
+        self.points: list[Any] = []  # that alone, or one for each lane
         self.starts: dict[str, Any] = {}  # of the arrays of that point's data set
         self.later_starts: dict[str, Any] = {}  # the same for a point soon to come
 
@@ -50,8 +52,9 @@ class Instructions(Values):
             case "setting":
                 return self._spread(self._load(self.settings, WHOLE(node.detail), REAL))
             case "parameter":
-                place = code.add(code.mul(self.point, self.parameters), WHOLE(node.detail))
-                return self._spread(self._load(self.theta, place, REAL))
+                firsts = (code.mul(point, self.parameters) for point in self.points)
+                places = (code.add(first, WHOLE(node.detail)) for first in firsts)
+                return self._in_lanes([self._load(self.theta, place, REAL) for place in places])
             case "where":
                 return code.select(self._truth(args[0]), *map(self._real, args[1:]))
             case "logical_and" | "logical_or":
@@ -93,15 +96,14 @@ class Instructions(Values):
         reals, before = [self._real(arg) for arg in args], code.block
         mask = code.bitcast(self._truth(needed), ir.IntType(WIDTH))
         with code.if_then(code.icmp_unsigned("!=", mask, mask.type(0)), likely=needed is ONE):
-            result = REALS(0.0)
-            for lane in map(SHORT, range(WIDTH if node.has_data else 1)):
+            results = []
+            for lane in map(SHORT, range(WIDTH if node.has_data else len(self.points))):
                 numbers = [code.extract_element(real, lane) for real in reals]
                 if name in C_NAMES:
-                    number = self.call(C_NAMES[name], REAL, numbers)
+                    results.append(self.call(C_NAMES[name], REAL, numbers))
                 else:
-                    number = self.call(f"scipy.{name}", REAL, [*numbers, SHORT(0)])
-                result = code.insert_element(result, number, lane)
-            result, inside = result if node.has_data else self._spread(number), code.block
+                    results.append(self.call(f"scipy.{name}", REAL, [*numbers, SHORT(0)]))
+            result, inside = self._in_lanes(results), code.block
         merged = code.phi(REALS)
         merged.add_incoming(REALS(0.0), before)
         merged.add_incoming(result, inside)
@@ -120,10 +122,9 @@ class Instructions(Values):
             block = self._load(start, first, kind, WIDTH * entries)
             lanes = code.shuffle_vector(block, block, ir.VectorType(SHORT, WIDTH)(list(places)))
         else:
-            lanes = ir.VectorType(kind, WIDTH)(None)
-            for lane, offset in enumerate(places):
-                entry = self._load(start, code.add(first, WHOLE(offset)), kind)
-                lanes = code.insert_element(lanes, entry, SHORT(lane))
+            lanes = self._in_lanes(
+                [self._load(start, code.add(first, WHOLE(k)), kind) for k in places]
+            )
         if kind is REAL:
             return lanes
         return (code.sitofp if np.dtype(dtype).kind == "i" else code.uitofp)(lanes, REALS)
@@ -136,9 +137,17 @@ class Instructions(Values):
         value = self.values[node]
         return self.code.fcmp_unordered("!=", value, REALS(0.0)) if value.type == REALS else value
 
-    def _spread(self, number: Any) -> Any:
-        lanes = self.code.insert_element(ir.VectorType(number.type, WIDTH)(None), number, SHORT(0))
+    def _in_lanes(self, numbers: Sequence[Any]) -> Any:
+        """One for each, or one for all."""
+        lanes = ir.VectorType(numbers[0].type, WIDTH)(None)
+        for lane, number in enumerate(numbers):
+            lanes = self.code.insert_element(lanes, number, SHORT(lane))
+        if len(numbers) > 1:
+            return lanes
         return self.code.shuffle_vector(lanes, lanes, ir.VectorType(SHORT, WIDTH)(None))
+
+    def _spread(self, number: Any) -> Any:
+        return self._in_lanes([number])
 
     def _across(self, lanes: Any) -> Any:
         total = self.call(f"llvm.vector.reduce.fadd.v{WIDTH}f64", REAL, [REAL(-0.0), lanes])

@@ -38,7 +38,7 @@ class _Loops(Instructions):
         passes: dict[Node, int] = {}  # over the observations, before a node is known
         for node in nodes:
             passes[node] = max((passes[arg] for arg in node.args), default=0) + (node.op in TOTALS)
-        with self._loop(WHOLE(0), self.count, 1) as (self.point, _):
+        with self._over_points([n for n in nodes if not (passes[n] or n.has_data)], outputs):
             later = self._least(code.add(self.point, WHOLE(AHEAD)), code.sub(self.count, WHOLE(1)))
             self.starts, self.later_starts = self._starts(self.point), self._starts(later)
             for done in range(max(passes.values()) + 1):
@@ -46,7 +46,7 @@ class _Loops(Instructions):
                 if totals := [node for node in ready if node.op in TOTALS]:
                     self._accumulate(totals)
                 for node in ready:
-                    if node not in self.values:
+                    if node not in self.values and (done or not (node.args and node.parameters)):
                         self.values[node] = self._computed(node)
             first = code.mul(self.point, WHOLE(len(outputs)))
             places = defaultdict(list)
@@ -61,6 +61,27 @@ class _Loops(Instructions):
                             start = code.add(code.mul(place, self.padded), at)
                             self._store(self._real(node), start)
         code.ret_void()
+
+    @contextmanager
+    def _over_points(self, early: Sequence[Node], outputs: Sequence[Node]) -> Iterator[None]:
+        """What needs no data, such as log Γ(shape), is computed for a point in each lane."""
+        code, last = self.code, self.code.sub(self.count, WHOLE(1))
+        computed = [node for node in early if node.args and node.parameters]
+        later = {*outputs, *(arg for node in ordered(outputs, {*computed}) for arg in node.args)}
+        with self._loop(WHOLE(0), self.count, WIDTH) as (first, _):
+            self.points = [self._least(code.add(first, WHOLE(k)), last) for k in range(WIDTH)]
+            kept = {node: self._buffer(WIDTH) for node in computed if node in later}
+            for node in ordered(computed):
+                self.values[node] = self._computed(node)
+                if node in kept:
+                    self._store(self._real(node), WHOLE(0), kept[node])
+            self.values = {node: own for node, own in self.values.items() if not node.parameters}
+            with self._loop(first, code.add(self.points[-1], WHOLE(1)), 1) as (self.point, _):
+                self.points, lane = [self.point], code.sub(self.point, first)
+                self.values |= {
+                    n: self._spread(self._load(at, lane, REAL)) for n, at in kept.items()
+                }
+                yield
 
     def _starts(self, point: Any) -> dict[str, Any]:
         code, row = self.code, self._load(self.rows, point, WHOLE)
@@ -141,7 +162,7 @@ class _Loops(Instructions):
                 results = dict.fromkeys(node for node in stage if node in later)
                 with self._loop(first, stop, WIDTH) as (i, _):
                     for node in computed(stage, i, self._start(i), results.keys()):
-                        kept[node] = self._buffer()
+                        kept[node] = self._buffer(RUN)
                         self._store(self._real(node), code.sub(i, first), kept[node])
             with self._loop(first, stop, WIDTH, carried) as (i, updated):
                 at = self._start(i)
@@ -155,9 +176,9 @@ class _Loops(Instructions):
     def _least(self, a: Any, b: Any) -> Any:
         return self.code.select(self.code.icmp_signed("<", a, b), a, b)
 
-    def _buffer(self) -> Any:
+    def _buffer(self, length: int) -> Any:
         with self.code.goto_entry_block():
-            buffer = self.code.alloca(REALS, SHORT(RUN // WIDTH))
+            buffer = self.code.alloca(REALS, SHORT(length // WIDTH))
         return self.code.bitcast(buffer, POINTER)
 
     @contextmanager

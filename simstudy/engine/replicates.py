@@ -13,7 +13,7 @@ from simstudy.records import CellRecord, Replicates
 
 # A batch shares the interpreter's cost of an iteration among its rows, within bounded memory.
 BATCH_ENTRIES = 1 << 18  # replicates × parameters²
-BATCH_REPLICATES = 1 << 14
+BATCH_REPLICATES = 18_000  # over half of a usual task, which then leaves no scrap
 
 Truths = dict[str, dict[int, float]]  # by estimand and replicate
 
