@@ -25,11 +25,13 @@ def unchanging(data: Named) -> Iterator[None]:
     Hoisting changes no bit. A table of counts rounds in its own way, so whether a data set is
     passed as part of these data, or of a copy, must not depend on the others in its batch.
     """
-    kept[data] = {}
+    is_outermost = data not in kept
+    kept.setdefault(data, {})
     try:
         yield
     finally:
-        kept.pop(data, None)
+        if is_outermost:
+            del kept[data]
 
 
 def hoisted(plan: Plan) -> tuple[Plan, Mapping[str, Node]]:

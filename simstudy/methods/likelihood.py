@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from simstudy.arrays import Array, Named, take
+from simstudy.compiler.hoisting import unchanging
 from simstudy.errors import InputError, NotApplicable, unknown_name
 from simstudy.estimators.base import Estimator
 from simstudy.estimators.correction import Correction
@@ -140,9 +141,9 @@ class LikelihoodMethod:
         given = {name: values for name, values in columns.items() if values is not None}
         if found.se is not None:
             null_values = np.array([nulls.get(name, np.nan) for name in maxima.names])
+            wanted = 3 if np.isfinite(null_values).any() or question.hypotheses else 2
             for kind in kinds:
                 limits = _limits(KINDS[kind], maxima, question, null_values, matches)
-                wanted = 3 if question.null_values or question.hypotheses else 2
                 given |= zip(kind_columns(kind)[:wanted], limits, strict=False)
         answers = Answers(maxima.names, Replicates.of(given))
         own = answers.of([*matches.values(), *question.hypotheses]).columns
@@ -153,7 +154,8 @@ class LikelihoodMethod:
         return Answers([*matches, *question.hypotheses], Replicates.of(own), maxima=maxima)
 
     def _fit(self, numbers: Array, data: Named, question: Question, rows: slice) -> Answers:
-        return self._answers(self._maximise(take(data, rows), question), numbers[rows], question)
+        with unchanging(data := take(data, rows)):
+            return self._answers(self._maximise(data, question), numbers[rows], question)
 
 
 def _limits(
