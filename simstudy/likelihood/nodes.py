@@ -40,6 +40,9 @@ LATER_GRIDS: Shapes = [
     (1024, 2, -500, 500, 0),
 ]
 LATTICES = (24, 64, 256, 2048)  # numbers of whole values
+# For counts whose tail falls like a power: so many values one by one, then steps that grow by 1%.
+# They end at 10¹², where most formulas still have digits, or else at 10¹⁸.
+HEAD, TAIL_BEND, LONG_TAILS = 1024, 100, (3400, 4900)
 MOST_MOVES = 12  # of one grid
 NEGLIGIBLE = -70.0  # a node's log weight, beside the greatest
 CACHED_NODES = 1 << 16
@@ -227,6 +230,22 @@ class _Grid:
         return np.asarray(self.finest + self.bend * np.sinh(x / self.bend))
 
 
+@dataclass(frozen=True)
+class _LongTail(_Grid):
+    """Whole values from the least, or 0, on. Where they thin out, each stands for its gaps."""
+
+    @property
+    def is_fixed(self) -> bool:
+        return True
+
+    def points(self, centre: Array, spread: Array) -> tuple[Array, Array]:
+        tail = np.round(TAIL_BEND * np.sinh(np.arange(self.size - HEAD) / TAIL_BEND))
+        y = np.nan_to_num(self.support.low, neginf=0) + np.append(np.arange(HEAD), HEAD + tail)
+        shape = len(centre), self.size, centre.shape[1]
+        values, widths = (np.broadcast_to(x[:, None], shape) for x in (y, np.log(np.gradient(y))))
+        return values, widths
+
+
 def _grids(support: Support) -> list[_Grid]:
     if not support.whole:
         first = FIRST_GRIDS[int(np.isfinite([support.low, support.high]).sum())]
@@ -257,6 +276,12 @@ class Expectations:
         each = [own for grids in each if (own := [g for g in grids if g.size <= self._most])]
         self._grids = [(grid, fine) for grids in each for grid in grids]
         self._grids += [(grids[-1], ROUGH) for grids in each]
+        self._grids += [
+            (_LongTail(own, size), ROUGH)
+            for own in outcomes.supports
+            for size in LONG_TAILS
+            if own.whole and own.high == np.inf and size <= self._most
+        ]
         self._rule = np.full(count, -1)  # the first that served; past the grids comes simulation
         self._places: dict[Support, Array] = {}
         self._anchor = np.full((count, likelihood.space.size), np.nan)  # where it was simulated
@@ -375,7 +400,9 @@ class Expectations:
             widths = np.concatenate([widths, np.zeros(shape)], axis=1)
             values = np.concatenate([y, np.broadcast_to(np.array(atoms)[:, None], shape)], axis=1)
         if grid.support.whole:  # the kernels that the data use
-            values = values.astype(vars(self.data)[name].dtype)
+            dtype = vars(self.data)[name].dtype
+            needs_room = dtype.kind in "iu" and isinstance(grid, _LongTail)
+            values = values.astype(np.int64 if needs_room else dtype)
         data, terms = self._evaluated(rows, theta, {name: values})
         logs = terms.value.reshape(values.shape) + widths
         logs[~(logs < np.inf)] = -np.inf

@@ -9,7 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from measured import assert_near, measured
 from regressions import cell
-from scipy import special, stats
+from scipy import optimize, special, stats
 from user_models import BySigma, ByVariance, Censored, Gamma, Untraced, Waiting
 
 import simstudy
@@ -272,3 +272,22 @@ def test_nodes_that_are_not_kept_give_the_same_bits(monkeypatch):
     kept = simulate(one, record, 0, 2)
     monkeypatch.setattr("simstudy.likelihood.nodes.KEPT_NODES", 1)
     assert (simulate(one, record, 0, 2).high == kept.high).all()
+
+
+@pytest.mark.parametrize("largest", [(4, 3), (9, 6), (40, 310)])
+def test_the_score_interval_of_counts_whose_tail_falls_like_a_power(largest):
+    y = np.array([1, 1, 2, 1, 3, 1, 3, 1, 2, 1, 5, 1, 2, *largest], np.int16)
+
+    def root(shape):
+        """Of Yule and Simon's law. Its tail is summed as an integral from where the sum ends."""
+        k, last = np.arange(1, 100_001), 100_000.5
+        terms = special.polygamma(1, k + shape + 1) * stats.yulesimon.pmf(k, shape)
+        tail = shape * special.gamma(shape + 1) * last ** -(shape + 1) / (shape + 1)
+        information = 1 / shape**2 - special.polygamma(1, shape + 1) + terms.sum() + tail
+        score = 1 / shape + special.psi(shape + 1) - special.psi(y + shape + 1)
+        return score.sum() / np.sqrt(len(y) * information)
+
+    model = {"name": "scipy", "distribution": "yulesimon", "params": {"alpha": 1.0}}
+    found = limits(fitted(y, model, inference=["wald", "score"]), "alpha", "score")
+    wanted = [optimize.brentq(lambda shape, z=z: root(shape) - z, 0.1, 9) for z in (Z, -Z)]
+    np.testing.assert_allclose(found, wanted, rtol=1e-3)
