@@ -8,6 +8,7 @@ from simstudy.numerics.linalg import FLAT, copy_matrix, in_rows, invert
 
 ROUGH = 1e-2  # the `shares` of `_diagonalise` that do for a step
 LANES = 32  # matrices that are rotated side by side, as each rotation waits for two square roots
+FEW_TURNS = 7  # so many are quicker one by one
 
 Outputs = tuple[Array, Array, Array, Array]  # inverses, if wanted; directions; variances; rises
 
@@ -147,17 +148,29 @@ def _diagonalise(lanes: int, matrices: Array, axes: Array, work: Array) -> None:
                     continue
                 for m in range(lanes):
                     cosines[m] = 1 / np.sqrt(1 + tangents[m] * tangents[m])
-                for k in range(size):
-                    _rotate(lanes, axes[i, k], axes[j, k], cosines, tangents)
-                    if k != i and k != j:  # only the lower triangle is kept
-                        pair = matrices[max(i, k), min(i, k)], matrices[max(j, k), min(j, k)]
-                        _rotate(lanes, pair[0], pair[1], cosines, tangents)
+                if turns - before > FEW_TURNS:
+                    _rotate(0, lanes, i, j, matrices, axes, work)
+                    continue
+                for m in range(lanes):
+                    if tangents[m] != 0:
+                        _rotate(m, m + 1, i, j, matrices, axes, work)
 
 
-def _rotate(lanes: int, first: Array, second: Array, cosines: Array, tangents: Array) -> None:
-    for m in range(lanes):
+def _rotate(
+    start: int, stop: int, i: int, j: int, matrices: Array, axes: Array, work: Array
+) -> None:
+    """These lanes' rows i and j. Of the matrices, only the lower triangle is kept."""
+    for k in range(len(axes)):
+        _mix(start, stop, axes[i, k], axes[j, k], work[2], work[3])
+        if k != i and k != j:
+            pair = matrices[max(i, k), min(i, k)], matrices[max(j, k), min(j, k)]
+            _mix(start, stop, pair[0], pair[1], work[2], work[3])
+
+
+def _mix(start: int, stop: int, first: Array, second: Array, cos: Array, tan: Array) -> None:
+    for m in range(start, stop):
         a, b = first[m], second[m]
-        first[m], second[m] = cosines[m] * (a - tangents[m] * b), cosines[m] * (b + tangents[m] * a)
+        first[m], second[m] = cos[m] * (a - tan[m] * b), cos[m] * (b + tan[m] * a)
 
 
 def _invert_sizes(lanes: int, matrices: Array, axes: Array, units: Array) -> None:
