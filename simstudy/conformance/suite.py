@@ -114,13 +114,16 @@ def _route(scenario: Scenario) -> Iterator[Finding]:
 def _rows(scenario: Scenario) -> Iterator[Finding]:
     """A fit is the same alone, in a batch, and beside a data set that is absurd."""
     likelihood, data = likelihood_of(scenario), pilot(scenario, BATCH)
-    whole = MLE().fit(likelihood, data).estimate[1:]
+    # More starts of our own would reach no more of the model's code.
+    has_starts = likelihood.has_own_starts or likelihood.offers("further_starts")
+    mle = MLE(starts=None if has_starts else 1)
+    whole = mle.fit(likelihood, data).estimate[1:]
     poisoned = take(data, np.arange(BATCH[0]))
     for array in vars(poisoned).values():
         array[0] = np.nan if array.dtype.kind == "f" else 0
-    fits = [MLE().fit(likelihood, take(data, slice(1, 2))).estimate]
+    fits = [mle.fit(likelihood, take(data, slice(1, 2))).estimate]
     with suppress(ValueError):  # a model may refuse such data, which then costs that replicate only
-        fits.append(MLE().fit(likelihood, poisoned).estimate[1:])
+        fits.append(mle.fit(likelihood, poisoned).estimate[1:])
     rounding = 1e-6 * np.nan_to_num(np.abs(whole - scenario.theta), posinf=0).max(axis=0)
     yield finding(
         "independent rows",

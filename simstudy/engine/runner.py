@@ -82,11 +82,10 @@ class _Run:
             if not self._schedule:
                 return
             seconds = self._run_alone(PILOT_TASK_SECONDS)
-            # The first tasks are tiny and pay for imports, so they overstate the rest.
+            # The first tasks are tiny and pay for imports and compiling, so overstate the rest.
             settled = tasks > 2 and seconds > PILOT_TASK_SECONDS / 2
-            if (settled or time.perf_counter() - started > 1.5) and (
-                self._schedule.seconds_left() > self._pool.pays_seconds
-            ):
+            settled |= time.perf_counter() - started > (1.5 if tasks > 1 else 4)
+            if settled and self._schedule.seconds_left() > self._pool.pays_seconds:
                 return
 
     def _run_alone(self, seconds: float) -> float:
