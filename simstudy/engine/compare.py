@@ -38,6 +38,8 @@ def compare_fits(stored: Replicates, again: Replicates) -> tuple[Match, str]:
         if old.dtype.kind == "f":
             with np.errstate(invalid="ignore"):
                 same |= np.abs(old - new) <= _tolerance(name, old, stored.se)
+        if name == "on_other_mode" and both.modes is not None:  # it may rest on the one more found
+            same |= np.not_equal(*np.split(both.modes, 2))
         if name not in _MAY_CHANGE_WITH_ROUNDING and not same.all():
             at = tuple(np.argwhere(~same)[0])
             then, now = (

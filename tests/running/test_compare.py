@@ -29,6 +29,17 @@ def test_only_a_flat_likelihoods_estimate_may_move_by_more_than_the_others(row, 
 
 
 @pytest.mark.parametrize(
+    ("modes", "match"), [(2, Match.EQUAL_UP_TO_ROUNDING), (1, Match.DIFFERENT)]
+)
+def test_only_one_more_mode_may_put_a_fit_on_another_mode(modes, match):
+    def fit(modes, is_other):
+        first = np.arange(1), np.zeros(1, np.int8), np.ones((1, 1))
+        return Replicates(*first, modes=np.array([modes]), on_other_mode=np.array([is_other]))
+
+    assert compare_fits(fit(1, False), fit(modes, True))[0] == match
+
+
+@pytest.mark.parametrize(
     ("variance", "mcse", "match"),
     [
         (1.002, 0, Match.EQUAL_UP_TO_ROUNDING),
