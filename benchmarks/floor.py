@@ -105,13 +105,20 @@ STUDIES = {
     "cloglog": Study(users.ComplementaryLogLog, 200, 20_000, 4),
     "geometrics": Study(users.TwoGeometrics, 100, 10_000, 100),
     "tercile": Study(users.UpperTercile, 120, 5000, 1, lambda y, x: QuantReg(y, x).fit(2 / 3)),
-    "held_out.lifetimes": Study(held_out.NadarajahHaghighi, 100, 100_000, 8),
-    "held_out.regression": Study(held_out.BetaBinomialRegression, 200, 20_000, 4),
-    "held_out.mixture": Study(held_out.WeibullMixture, 100, 20_000, 100),
-    "held_out.quantile": Study(
-        held_out.QuantileRegression, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.75)
+    "nadarajah": Study(users.NadarajahHaghighi, 100, 100_000, 8),
+    "betabinom_regression": Study(users.BetaBinomialRegression, 200, 20_000, 4),
+    "two_weibulls": Study(users.WeibullMixture, 100, 20_000, 100),
+    "upper_quartile": Study(
+        users.UpperQuartile, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.75)
     ),
-    "held_out.counts": Study(held_out.GeneralizedPoisson, 100, 100_000, 8),
+    "generalised_poisson": Study(users.GeneralizedPoisson, 100, 100_000, 8),
+    "held_out.lifetimes": Study(held_out.MarshallOlkinExponential, 100, 100_000, 8),
+    "held_out.regression": Study(held_out.SimplexRegression, 200, 20_000, 4),
+    "held_out.mixture": Study(held_out.PeakOnBackground, 100, 20_000, 100),
+    "held_out.quantile": Study(
+        held_out.QuantileRegression80, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.8)
+    ),
+    "held_out.counts": Study(held_out.SiteOccupancy, 100, 100_000, 8),
     **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
 }
 

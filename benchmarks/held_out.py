@@ -7,82 +7,85 @@ from user_models import covariates
 from simstudy import Interval, Model, Positive, Real
 
 
-class NadarajahHaghighi(Model):
-    """Nadarajah-Haghighi lifetimes, with survival function exp(1 - (1 + rate * y)^shape)."""
+class MarshallOlkinExponential(Model):
+    """Marshall-Olkin lifetimes, whose odds of survival are `tilt` times an exponential's."""
 
-    parameters = {"shape": Positive(0.7), "rate": Positive(1.5)}
+    parameters = {"tilt": Positive(2.5), "rate": Positive(0.8)}
 
     def sample(self, rng, theta, size):
-        return ((1 + rng.exponential(size=size)) ** (1 / theta.shape) - 1) / theta.rate
+        u = rng.random(size)
+        return np.log1p(theta.tilt * u / (1 - u)) / theta.rate
 
     def logpdf(self, data, theta):
-        z = 1 + theta.rate * data.y
-        return np.log(theta.shape * theta.rate) + (theta.shape - 1) * np.log(z) + 1 - z**theta.shape
+        z = theta.rate * data.y
+        return np.log(theta.tilt * theta.rate) - z - 2 * np.log(1 - (1 - theta.tilt) * np.exp(-z))
 
 
-class BetaBinomialRegression(Model):
-    """Overdispersed successes in 12 trials, with a logit link for the mean."""
+class SimplexRegression(Model):
+    """Proportions from the simplex distribution, with a logit link for the mean."""
 
-    parameters = {"beta": Real([-0.4, 0.7, -0.5, 0.3]), "precision": Positive(6)}
-    trials = 12
+    parameters = {"beta": Real([0.4, 0.7, -0.5, 0.2]), "sigma": Positive(1.5)}
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, len(theta.beta))
+        x = covariates(rng, size, 4)
         mu = special.expit(x @ theta.beta)
-        p = rng.beta(mu * theta.precision, (1 - mu) * theta.precision)
-        return {"y": rng.binomial(self.trials, p), "x": x}
+        # The odds are inverse Gaussian, length-biased with probability mu.
+        odds = rng.wald(mu / (1 - mu), 1 / (theta.sigma * (1 - mu)) ** 2)
+        odds += (rng.random(size) < mu) * (theta.sigma * mu) ** 2 * rng.chisquare(1, size)
+        return {"y": odds / (1 + odds), "x": x}
 
     def logpdf(self, data, theta):
+        y = data.y
         mu = special.expit(np.sum(data.x * theta.beta, axis=-1))
-        a, b = mu * theta.precision, (1 - mu) * theta.precision
-        return stats.betabinom.logpmf(data.y, self.trials, a, b)
+        deviance = (y - mu) ** 2 / (y * (1 - y) * mu**2 * (1 - mu) ** 2)
+        variance = theta.sigma**2
+        return -0.5 * np.log(2 * np.pi * variance * (y * (1 - y)) ** 3) - deviance / (2 * variance)
 
 
-class WeibullMixture(Model):
-    """Early failures (Weibull, shape 0.8, scale 1) mixed with wear-out (Weibull, shape 3)."""
+class PeakOnBackground(Model):
+    """A normal peak of unknown weight and position on a known exponential background."""
 
-    parameters = {"weight": Interval(0, 1, 0.3), "scale": Positive(5)}
+    parameters = {"weight": Interval(0, 1, 0.3), "position": Real(5)}
+    width = 0.8
+    background_mean = 4.0
 
     def sample(self, rng, theta, size):
-        early = rng.random(size) < theta.weight
-        return np.where(early, rng.weibull(0.8, size), theta.scale * rng.weibull(3, size))
+        peak = rng.normal(theta.position, self.width, size)
+        background = rng.exponential(self.background_mean, size)
+        return np.where(rng.random(size) < theta.weight, peak, background)
 
     def logpdf(self, data, theta):
-        early = stats.weibull_min.pdf(data.y, 0.8)
-        wear_out = stats.weibull_min.pdf(data.y, 3, scale=theta.scale)
-        return np.log(theta.weight * early + (1 - theta.weight) * wear_out)
+        peak = stats.norm.pdf(data.y, theta.position, self.width)
+        background = stats.expon.pdf(data.y, scale=self.background_mean)
+        return np.log(theta.weight * peak + (1 - theta.weight) * background)
 
 
-class QuantileRegression(Model):
-    """Linear regression for the 0.75 quantile, with asymmetric Laplace errors."""
+class QuantileRegression80(Model):
+    """Linear regression for the 0.8 quantile, with asymmetric Laplace errors."""
 
-    parameters = {"beta": Real([1, 0.8, -0.5]), "scale": Positive(0.5)}
-    tau = 0.75
+    parameters = {"beta": Real([2, 1, -0.5]), "scale": Positive(0.5)}
+    tau = 0.8
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, len(theta.beta))
-        above = rng.exponential(1 / self.tau, size)
-        below = rng.exponential(1 / (1 - self.tau), size)
-        return {"y": x @ theta.beta + theta.scale * (above - below), "x": x}
+        x = covariates(rng, size, 3)
+        error = rng.exponential(1 / self.tau, size) - rng.exponential(1 / (1 - self.tau), size)
+        return {"y": x @ theta.beta + theta.scale * error, "x": x}
 
     def logpdf(self, data, theta):
         u = (data.y - np.sum(data.x * theta.beta, axis=-1)) / theta.scale
         return np.log(self.tau * (1 - self.tau) / theta.scale) - u * (self.tau - (u < 0))
 
 
-class GeneralizedPoisson(Model):
-    """Consul's generalized Poisson counts: the total size of a Poisson branching process."""
+class SiteOccupancy(Model):
+    """Zero-inflated binomial detections of a species in five visits to each site."""
 
-    parameters = {"rate": Positive(2.5), "dispersion": Interval(0, 1, 0.3, closed=False)}
+    parameters = {"occupancy": Interval(0, 1, 0.6), "detection": Interval(0, 1, 0.4)}
+    visits = 5
 
     def sample(self, rng, theta, size):
-        generation = rng.poisson(theta.rate, size)
-        total = generation
-        while generation.any():
-            generation = rng.poisson(theta.dispersion * generation)
-            total = total + generation
-        return total
+        occupied = rng.random(size) < theta.occupancy
+        return occupied * rng.binomial(self.visits, theta.detection, size)
 
     def logpdf(self, data, theta):
-        m = theta.rate + theta.dispersion * data.y
-        return np.log(theta.rate) + (data.y - 1) * np.log(m) - m - special.gammaln(data.y + 1)
+        if_occupied = stats.binom.pmf(data.y, self.visits, theta.detection)
+        return np.log(theta.occupancy * if_occupied + (1 - theta.occupancy) * (data.y == 0))
