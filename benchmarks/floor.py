@@ -77,7 +77,7 @@ STUDIES = {
     "mixture_100": Study("mixture", 100, 200_000, 5.4),
     "mixture_1000": Study("mixture", 1000, 30_000, 3.2),
     "free_mixture": Study("free_mixture", 200, 6000, 60),
-    "median": Study(users.MedianRegression, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit()),
+    "median": Study(users.MedianRegression, 50, 30_000, 1, lambda y, x: QuantReg(y, x).fit()),
     # From here on, each has the limit of the study above that it is most like.
     "kumaraswamy": Study(users.Kumaraswamy, 100, 100_000, 8),
     "betabinom": Study(users.BetaBinomial, 100, 20_000, 8),
@@ -109,14 +109,14 @@ STUDIES = {
     "betabinom_regression": Study(users.BetaBinomialRegression, 200, 20_000, 4),
     "two_weibulls": Study(users.WeibullMixture, 100, 20_000, 100),
     "upper_quartile": Study(
-        users.UpperQuartile, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.75)
+        users.UpperQuartile, 50, 30_000, 1, lambda y, x: QuantReg(y, x).fit(0.75)
     ),
     "generalised_poisson": Study(users.GeneralizedPoisson, 100, 100_000, 8),
     "held_out.lifetimes": Study(held_out.MarshallOlkinExponential, 100, 100_000, 8),
     "held_out.regression": Study(held_out.SimplexRegression, 200, 20_000, 4),
     "held_out.mixture": Study(held_out.PeakOnBackground, 100, 20_000, 100),
     "held_out.quantile": Study(
-        held_out.QuantileRegression80, 50, 5000, 1, lambda y, x: QuantReg(y, x).fit(0.8)
+        held_out.QuantileRegression80, 50, 30_000, 1, lambda y, x: QuantReg(y, x).fit(0.8)
     ),
     "held_out.counts": Study(held_out.SiteOccupancy, 100, 100_000, 8),
     **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
