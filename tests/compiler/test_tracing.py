@@ -316,3 +316,11 @@ def test_a_compiled_em_step_is_the_models_own(name, values):
     theta = np.tile(one.theta + 0.1, (5, 1))
     wanted = replace(likelihood, use_formulas=False).em_step(data, theta)
     np.testing.assert_allclose(likelihood.em_step(data, theta), wanted, 1e-12)
+
+
+def test_zeta_is_compiled_for_a_fixed_whole_exponent_and_otherwise_says_why_not():
+    data, theta = Named(y=np.array([[1.0, 2, 5]])), np.array([[2.5]])
+    whole = compiled(lambda data, theta: special.zeta(3.0, theta.a + data.y**2), data, a=Positive())
+    assert whole.loglik(data, theta) == pytest.approx(special.zeta(3, 2.5 + data.y**2).sum())
+    zipf = likelihood_for(lambda data, theta: data.y * special.zeta(theta.a), a=Positive())
+    assert "only for a fixed, whole exponent" in zipf.compilation(data).obstacle
