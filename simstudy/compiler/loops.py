@@ -4,7 +4,7 @@ Each data set is summed on its own and in a fixed order, so its result depends o
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any
@@ -38,7 +38,10 @@ class _Loops(Instructions):
         passes: dict[Node, int] = {}  # over the observations, before a node is known
         for node in nodes:
             passes[node] = max((passes[arg] for arg in node.args), default=0) + (node.op in TOTALS)
-        with self._over_points([n for n in nodes if not (passes[n] or n.has_data)], outputs):
+        early = {
+            n: None for n in nodes if n.args and n.parameters and not (passes[n] or n.has_data)
+        }
+        with self._over_points(early, outputs):
             later = self._least(code.add(self.point, WHOLE(AHEAD)), code.sub(self.count, WHOLE(1)))
             self.starts, self.later_starts = self._starts(self.point), self._starts(later)
             for done in range(max(passes.values()) + 1):
@@ -46,7 +49,7 @@ class _Loops(Instructions):
                 if totals := [node for node in ready if node.op in TOTALS]:
                     self._accumulate(totals)
                 for node in ready:
-                    if node not in self.values and (done or not (node.args and node.parameters)):
+                    if node not in self.values and node not in early:
                         self.values[node] = self._computed(node)
             first = code.mul(self.point, WHOLE(len(outputs)))
             places = defaultdict(list)
@@ -63,15 +66,14 @@ class _Loops(Instructions):
         code.ret_void()
 
     @contextmanager
-    def _over_points(self, early: Sequence[Node], outputs: Sequence[Node]) -> Iterator[None]:
+    def _over_points(self, early: Collection[Node], outputs: Sequence[Node]) -> Iterator[None]:
         """What needs no data, such as log Γ(shape), is computed for a point in each lane."""
         code, last = self.code, self.code.sub(self.count, WHOLE(1))
-        computed = [node for node in early if node.args and node.parameters]
-        later = {*outputs, *(arg for node in ordered(outputs, {*computed}) for arg in node.args)}
+        later = {*outputs, *(arg for node in ordered(outputs, early) for arg in node.args)}
         with self._loop(WHOLE(0), self.count, WIDTH) as (first, _):
             self.points = [self._least(code.add(first, WHOLE(k)), last) for k in range(WIDTH)]
-            kept = {node: self._buffer(WIDTH) for node in computed if node in later}
-            for node in ordered(computed):
+            kept = {node: self._buffer(WIDTH) for node in early if node in later}
+            for node in ordered(early):
                 self.values[node] = self._computed(node)
                 if node in kept:
                     self._store(self._real(node), WHOLE(0), kept[node])

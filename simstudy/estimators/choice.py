@@ -12,12 +12,12 @@ from simstudy.records import Status
 def best_of(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> Fits:
     """Choose among `count` climbs for each data set, stacked start by start."""
     space, rows = likelihood.space, np.arange(len(ends.u) // count)
-    ranked, is_new = _ranked(likelihood, data, ends, count) if count > 1 else (ends, ends.is_peak)
-    chosen = ranked.take(rows)
+    places, is_new = _ranked(likelihood, data, ends, count) if count > 1 else (rows, ends.is_peak)
+    chosen = ends.take(places[: len(rows)])
     estimate, others = _reported(likelihood, chosen.u), np.flatnonzero(is_new[len(rows) :])
-    peaks = np.full(ranked.u.shape, np.nan)
+    peaks = np.full(ends.u.shape, np.nan)
     put_rows(peaks, own := np.flatnonzero(is_new[: len(rows)]), estimate.take(own, axis=0))
-    peaks[len(rows) + others] = _reported(likelihood, ranked.u[len(rows) + others])
+    peaks[len(rows) + others] = _reported(likelihood, ends.u[places[len(rows) + others]])
 
     rejected = rejected_loglik = None
     if likelihood.model.offers("collapsed"):
@@ -33,14 +33,14 @@ def best_of(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> Fits
         loglik=chosen.loglik,
         iterations=chosen.iterations,
         peaks=peaks.reshape(count, len(rows), space.size),
-        peak_loglik=np.where(is_new, ranked.loglik, np.nan).reshape(count, len(rows)),
+        peak_loglik=np.where(is_new, ends.loglik[places], np.nan).reshape(count, len(rows)),
         rejected=rejected,
         rejected_loglik=rejected_loglik,
     )
 
 
-def _ranked(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> tuple[Ends, Array]:
-    """With each data set's winner first, and which of them are maxima that none before it reached.
+def _ranked(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> tuple[Array, Array]:
+    """The climbs' places, with the winners first, and which are maxima that none before reached.
 
     A failed climb wins if it got higher than every maximum: the global one is then not known.
     Only a pole doesn't count, for it says nothing against the maxima elsewhere.
@@ -80,7 +80,7 @@ def _ranked(likelihood: Likelihood, data: Named, ends: Ends, count: int) -> tupl
         repeated = is_peak[earlier] & same_height(loglik[earlier], loglik[later, own], ROUGHLY)
         repeated &= same_height(marks[earlier], marks[later, own], ROUGHLY) | ~tied[later, own]
         is_peak[later, own] = ~repeated.any(axis=0)
-    return ends.take((order * len(rows) + rows).ravel()), is_peak.ravel()
+    return (order * len(rows) + rows).ravel(), is_peak.ravel()
 
 
 def _reported(likelihood: Likelihood, u: Array) -> Array:

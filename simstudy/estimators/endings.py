@@ -132,8 +132,7 @@ def find_escapes(
         u, top = end.u[doubtful], end.loglik[doubtful]
         risen = top > objective(rows[doubtful], start[doubtful]) + NOISE
         moved = u - start[doubtful]
-        to_open_edge = ~np.where(moved > 0, space.closed_above, space.closed_below)
-        ran = (space.bounded & to_open_edge & (np.abs(moved) > RUN_OFF)).any(axis=1)
+        ran = (space.to_open_edge(moved) & (np.abs(moved) > RUN_OFF)).any(axis=1)
         end.status[doubtful[risen & ran]] = Status.NO_MAXIMUM
         for way in (moved, u):
             far = u + 1000 * way * ~space.bounded

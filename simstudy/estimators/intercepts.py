@@ -92,7 +92,7 @@ def fit_with_intercept(estimator: Maximiser, likelihood: Integrated, data: Named
         is_separated = (plain.status == Status.NO_MAXIMUM) & plain.message.astype(bool)
         status[is_separated], message[is_separated] = Status.NO_MAXIMUM, plain.message[is_separated]
     if len(rows := np.flatnonzero(~message.astype(bool))):
-        own = take(data, rows)
+        own = take(data, rows)  # even of all rows: see `unchanging`
         end = _climbed(estimator, likelihood, own, plain.estimate[rows], plain.status[rows])
         estimate[rows], loglik[rows] = space.snapped(end.u), end.loglik
         status[rows], iterations[rows] = end.status, end.iterations

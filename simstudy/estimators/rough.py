@@ -122,7 +122,7 @@ class RoughAscent:
         end = Ends.at(space.unconstrain(at.x), at.value, outcome.status, outcome.iterations)
         end.pole = (end.status == Status.NO_MAXIMUM) & (at.receding == 0)
         drift = end.u - start
-        ran = self._to_open_edge(drift) & (np.abs(drift) > POLE_DRIFT)
+        ran = space.to_open_edge(drift) & (np.abs(drift) > POLE_DRIFT)
         end.status[ran.any(axis=1) & (end.status == Status.ITERATION_LIMIT)] = Status.NO_MAXIMUM
         if len(inside := np.flatnonzero((end.status == Status.CONVERGED) & ~touching)):
             limit = np.minimum(left - end.iterations, MAX_ITERATIONS)[inside]
@@ -210,7 +210,7 @@ class RoughAscent:
     def _judged(self, rows: Array, start: Array, spread: Array, end: Ends) -> Ends:
         space = self.likelihood.space
         drift = end.u - start
-        onwards = 3 * np.sign(drift) * (self._to_open_edge(drift) & (np.abs(drift) > FAR))
+        onwards = 3 * np.sign(drift) * (space.to_open_edge(drift) & (np.abs(drift) > FAR))
         rise = np.full(len(rows), -np.inf)
         if len(far := np.flatnonzero(onwards.any(axis=1))):
             rise[far] = self._height(rows[far], (end.u + onwards)[far]) - end.loglik[far]
@@ -224,12 +224,6 @@ class RoughAscent:
             self._centre(rows, spread, end, j)
         find_escapes(self.likelihood, self.data, rows, start, end, self.likelihood.fixed_support)
         return end
-
-    def _to_open_edge(self, drift: Array) -> Array:
-        space = self.likelihood.space
-        return np.asarray(
-            space.bounded & ~np.where(drift > 0, space.closed_above, space.closed_below)
-        )
 
     def is_spike(self, rows: Array, start: Array, end: Array) -> Array:
         """Near a pole, each thousandth of the way back to the start loses as much as the last.

@@ -59,8 +59,8 @@ def estimand_jacobian(likelihood: Likelihood, u: Array, scale: Array) -> Array:
             for j, axis in enumerate(np.eye(space.size))
         ]
         jacobian = np.concatenate([jacobian, np.stack(slopes, axis=2)], axis=1)
-    for j in space.closed:
-        jacobian[space.on_closed_edge(u)[:, j], :, j] = 0
+    rows, held = np.nonzero(space.on_closed_edge(u))
+    jacobian[rows, :, held] = 0
     return jacobian
 
 

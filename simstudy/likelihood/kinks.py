@@ -36,7 +36,7 @@ def information_at_kinks(likelihood: Likelihood, data: Named, u: Array) -> tuple
     rows = np.arange(len(u))
     for kind, route in zip(Source, (_expected, _partly_observed, _outer_product), strict=True):
         if len(rows):
-            own = data if route is _expected else take(data, rows)
+            own = data if route is _expected else take(data, rows)  # see `unchanging`
             information[rows] = held[rows] + route(likelihood, own, u[rows], scale[rows])
         source[rows] = kind
         rows = rows[inverse(information[rows])[1] == 0]

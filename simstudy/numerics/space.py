@@ -181,6 +181,11 @@ class Space:
             on_edge[..., j] = inwards >= self.edge[j]
         return on_edge
 
+    def to_open_edge(self, drift: Array) -> Array:
+        """(R, p): which coordinates move towards an edge that doesn't belong to the space."""
+        is_closed = np.where(drift > 0, self.closed_above, self.closed_below)
+        return np.asarray(self.bounded & ~is_closed)
+
     def computable(self, theta: Array) -> Array:
         """Theta as the density takes it: past a brink, at the value that stands in for the edge."""
         if not self.brinks:

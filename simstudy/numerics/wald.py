@@ -41,8 +41,6 @@ def wald_p_value(estimate: Array, se: Array, null: Numbers, df: Numbers | None =
 def wald_limits(
     estimate: Array, se: Array, level: float, null: Numbers, df: Numbers | None = None
 ) -> Limits:
-    if np.isnan(null).all():  # as in most studies
-        return *wald_interval(estimate, se, level, df), np.full(np.shape(estimate), np.nan)
     return *wald_interval(estimate, se, level, df), wald_p_value(estimate, se, null, df)
 
 

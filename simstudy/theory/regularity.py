@@ -80,7 +80,7 @@ def _needs_no_probe(model: Model) -> bool:
 @remembered
 def _space_with_brinks(scenario: Scenario) -> Space:
     model, space = scenario.model, scenario.space
-    if _needs_no_probe(model) or not space.closed_below.any():
+    if _needs_no_probe(model) or not space.closed:
         return space
     data = long_pilot(scenario, 256)
     return space.with_brinks(brinks(Likelihood(model, space), data, scenario.theta))

@@ -212,30 +212,14 @@ def test_the_pole_of_a_few_extremes_is_never_taken_for_a_maximum():
     assert 0.05 < (fits.status == Status.NO_MAXIMUM).mean() < 0.5
 
 
-class WaldRegression(Model):
-    """Where its mean is all but infinite, a plateau holds low and narrow peaks."""
-
-    parameters = {"beta": Real([0.5, 0.3, -0.2, 0.1]), "shape": Positive(4)}
-
-    def sample(self, rng, theta, size):
-        x = rng.standard_normal((*size, 4))
-        x[..., 0] = 1
-        return {"y": rng.wald(np.exp(x @ theta.beta), theta.shape), "x": x}
-
-    def logpdf(self, data, theta):
-        ratio = data.y / np.exp(np.sum(data.x * theta.beta, axis=-1))
-        spread = 2 * data.y / theta.shape
-        return -np.log(np.pi * spread * data.y**2) / 2 - (ratio - 1) ** 2 / spread
-
-
-class WaldRegressionThatReadsN(WaldRegression):
+class PassagesThatReadsN(Passages):
     def logpdf(self, data, theta):
         return super().logpdf(data, theta) + np.zeros(data.y.shape)
 
 
 def test_low_peaks_are_overlooked_only_where_a_second_start_confirms_the_first():
-    assert cell(scenario(WaldRegression), 200, 1).likelihood.one_mode
-    assert not cell(scenario(WaldRegressionThatReadsN), 200, 1).likelihood.one_mode
+    assert cell(scenario(Passages), 200, 1).likelihood.one_mode
+    assert not cell(scenario(PassagesThatReadsN), 200, 1).likelihood.one_mode
 
 
 def test_where_small_samples_have_other_peaks_a_second_start_saves_a_misled_first():

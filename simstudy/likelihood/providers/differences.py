@@ -149,9 +149,9 @@ class Differences:
 
 def held_on_edges(space: Space, u: Array, gradient: Array, hessian: Array) -> tuple[Array, Array]:
     """A coordinate on a closed edge gets no slope, and a curvature of its own."""
-    if not (space.closed and len(places := space.on_closed_edge(u).ravel().nonzero()[0])):
+    if not (space.closed and (on_edge := space.on_closed_edge(u)).any()):
         return gradient, hessian
-    (rows, held), gradient, hessian = np.divmod(places, space.size), gradient.copy(), hessian.copy()
+    (rows, held), gradient, hessian = np.nonzero(on_edge), gradient.copy(), hessian.copy()
     gradient[rows, held] = hessian[rows, held] = hessian[rows, :, held] = 0
     hessian[rows, held, held] = -1
     return gradient, hessian
