@@ -26,7 +26,7 @@ def _logarithm(x: Node, positive: Collection[int]) -> Node:
     def is_positive(node: Node) -> bool:
         if node.op == "constant":
             return bool(node.detail > 0)
-        return node.op == "exp" or (node.op == "parameter" and node.detail in positive)
+        return node.op in ("exp", "expit") or (node.op == "parameter" and node.detail in positive)
 
     factors = _factors(x)
     if (

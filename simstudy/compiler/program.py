@@ -1,7 +1,7 @@
 """A traced term's value and derivatives, each compiled when it is first wanted."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import product as all_of
 
 import numpy as np
@@ -13,10 +13,12 @@ from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.predictors import in_predictors
 from simstudy.compiler.rules import Differentiator, product
+from simstudy.compiler.scales import Bounds, by_u, indices
 from simstudy.compiler.sums import of_terms, over_observations
 
 MOST_UNROLLED = 40  # parameters whose Hessian a kernel sums itself; BLAS contracts longer designs
 MOST_FUSED = 6
+MOST_EXPANDED = 2  # with three parameters, third derivatives cost what they save
 CACHED_VALUES = 1 << 16
 NUDGE, NUDGE_FROM_ZERO = 1e-13, 1e-15
 
@@ -87,6 +89,29 @@ class Program:
 
         sums, p = self._run("hessian", outputs, True, data, theta, rows), len(self.by)
         return [sums[:, 0], sums[:, 1 : 1 + p], sums[:, 1 + p :].reshape(-1, p, p)]
+
+    @cached_property
+    def has_cheap_thirds(self) -> bool:
+        """Whether `expansion` is worth its cost, and describes the sum for some way around."""
+        return len(self.by) <= MOST_EXPANDED and self._tie is ZERO and not self.has_seams
+
+    def expansion(self, data: Named, u: Array, rows: Array, bounds: Bounds) -> list[Array]:
+        """The sum and three orders of derivatives, on the scale on which `bounds` are no limit."""
+        p = len(self.by)
+
+        def entry(index: tuple[int, ...], *predictors: int) -> Node:
+            if not index:
+                return self._derivative(*predictors)
+            inner = [entry(index[1:], *predictors, a) for a in range(len(self._design))]
+            return self._contracted(inner, index[0])
+
+        def outputs() -> list[Node]:
+            return [*map(cache(entry), indices(p))]
+
+        scaled = partial(by_u, by=self.by, bounds=bounds)
+        sums = self._run(f"expansion {bounds}", outputs, True, data, u, rows, then=scaled)
+        parts = np.split(sums, [1, 1 + p, 1 + p + p * p], axis=1)
+        return [part.reshape(len(sums), *[p] * k) for k, part in enumerate(parts)]
 
     def hessian_and_products(self, data: Named, theta: Array) -> list[Array]:
         """As `hessian`, and the `score_products`: in one pass, if its totals fit in registers."""
@@ -252,6 +277,7 @@ class Program:
         theta: Array,
         rows: Array | None,
         with_value: bool = True,
+        then: Callable[[list[Node]], list[Node]] = list,
     ) -> Array:
         """The term (or 0), then the derivatives: (R, outputs) if `summed`, or (R, outputs, n)."""
         has_ties = self._tie is not ZERO
@@ -260,7 +286,7 @@ class Program:
             rest = [*derivatives(), self._tie] if has_ties else derivatives()
             if not summed:
                 return [self.term, *rest]
-            return [self._total if with_value else ZERO, *map(over_observations, rest)]
+            return then([self._total if with_value else ZERO, *map(over_observations, rest)])
 
         def mend(wrong: Array, careful: bool, nudged: bool) -> None:
             if len(again := np.flatnonzero(wrong.reshape(len(found), -1).any(axis=1))):

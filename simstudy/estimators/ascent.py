@@ -22,7 +22,8 @@ from simstudy.estimators.endings import (
     find_valleys,
 )
 from simstudy.likelihood.maxima import ROUGHLY, Ends, History, Rivals
-from simstudy.likelihood.steps import NOISE, Point, Step, Stepper
+from simstudy.likelihood.sprints import sprint
+from simstudy.likelihood.steps import NOISE, STEADY, Point, Step, Stepper
 from simstudy.native.loops import Size, compiled
 from simstudy.numerics.driver import RUNNING, Batch, iterate
 from simstudy.numerics.linalg import in_rows
@@ -97,6 +98,21 @@ class Ascent(Stepper):
         if self.shortcuts:
             find_valleys(self, rows, start, end)
         confirm_edges(self, rows, start, end)
+        return end
+
+    def sprint(self, rows: Array, start: Array) -> Ends:
+        """As `climb` by Newton's steps, which is left with those that reach no clear peak."""
+        found = sprint(self.likelihood, self.data, rows, start, self.tolerance)
+        status = np.where(found.arrived, CONVERGED, LIMIT).astype(np.int8)
+        end = Ends.at(found.u + found.step, found.loglik, status, found.iterations)
+        end.merged = ~found.arrived  # which spares them the checks
+        find_ridges(self, rows, end, found.pivot)
+        find_plateaus(self, rows, start, end, found.variance)
+        if len(left := np.flatnonzero(end.status != CONVERGED)):
+            at = self.point(rows[left], found.u[left])
+            rest = self.climb(at.rows, start[left], self.newton_step, lambda *_: at)
+            rest.iterations += found.iterations[left] - 1
+            end.put(left, rest)
         return end
 
     def _advance(self, climbs: _Progress, step: Step, start: Array, rivals: Rivals) -> _Progress:
@@ -184,7 +200,7 @@ def _observe(
         own, left, fading, settled = symptoms[r], decrement[r], receding[r] != 0, True
         for j in range(size):
             growth = variance[r, j] / old_variance[r, j]
-            fading, settled = fading | (growth > 1.5), settled & (abs(growth - 1) < 0.1)
+            fading, settled = fading | (growth > 1.5), settled & (abs(growth - 1) < STEADY)
         # A maximum that loses anyway needs fewer digits.
         behind = highest[index[r]] - loglik[r]
         close = left < tolerance or (left < LOSER_TOLERANCE and behind > 1)

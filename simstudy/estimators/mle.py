@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
+from simstudy.estimators.ascent import Ascent
 from simstudy.estimators.base import Fits
 from simstudy.estimators.em import EM
 from simstudy.estimators.intercepts import (
@@ -15,7 +16,7 @@ from simstudy.estimators.intercepts import (
     refusal_of,
 )
 from simstudy.estimators.multistart import Maximiser
-from simstudy.estimators.newton import Newton
+from simstudy.estimators.newton import MAX_ITERATIONS, Newton
 from simstudy.estimators.rough import RoughAscent, status_by_place
 from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
@@ -82,7 +83,11 @@ class MLE(Maximiser):
             if has_sd and history is None:
                 climber = replace(climber, max_iterations=self.max_iterations or MOST_ITERATIONS)
                 return climb_through_zero(climber.climb, likelihood, data, rows, start)
-            end = climber.climb(likelihood, data, rows, start, rivals, history)
+            is_plain = route is Newton and history is None and not (rivals or self.max_iterations)
+            if is_plain and likelihood.one_mode and likelihood.exact(data):
+                end = Ascent(likelihood, data, self.tolerance, MAX_ITERATIONS).sprint(rows, start)
+            else:
+                end = climber.climb(likelihood, data, rows, start, rivals, history)
             # An edge that is regular at some values can be sharp at those that the data favour.
             if len(stuck := _against_an_edge(likelihood, data, rows, start, end)):
                 rough = replace(likelihood, fixed_support=False)

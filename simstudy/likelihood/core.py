@@ -106,6 +106,10 @@ class Likelihood:
         loglik, gradient, hessian, steps = self.provider(data).hessian_by_u(data, u, rows, steps)
         return loglik, *held_on_edges(self.space, u, gradient, hessian), steps
 
+    def expansion_by_u(self, data: Named, u: Array, rows: Array) -> list[Array]:
+        """The log-likelihood and three orders of derivatives. The last has no rows unless cheap."""
+        return self.provider(data).expansion_by_u(data, u, rows)
+
     def gradient_by_u(
         self, data: Named, u: Array, rows: Array | None = None
     ) -> tuple[Array, Array]:

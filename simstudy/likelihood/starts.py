@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, response, shape_of
+from simstudy.arrays import Array, Named, put_rows, response, shape_of
 from simstudy.compiler.hoisting import unchanging
 from simstudy.compiler.plan import WIDTH
 from simstudy.likelihood.chunks import CACHED_VALUES, in_chunks
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.periods import tuned
+from simstudy.likelihood.sprints import sprint
 from simstudy.likelihood.steps import Stepper
 from simstudy.likelihood.sweep import knots_of, origin_of, suggested
 from simstudy.numerics.differences import SECOND_DIFFERENCE
@@ -16,7 +17,7 @@ NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
 FARTHEST_BOUNDED = 2.0  # from the first start, in logs or logits
 # A squared distance in the spreads of one observation, by `smooth`: Newton's steps go far.
 FAIR = {True: 30, False: 1.5}
-STEPS, CLOSE = 6, 6  # on a few observations, until a decrement of so much for each parameter
+CLOSE = 6  # the decrement for each parameter at which a climb on a few observations ends
 LAST_STEP = 0.7  # its share that is taken, unchecked: the few have their own maximum
 FEW = 12  # observations, and four more for each parameter
 STARTS, AT_KINKS, AT_EDGES = 15, 9, 3
@@ -114,19 +115,19 @@ def glimpsed(likelihood: Likelihood, data: Named, again: bool = False) -> Array 
 
 def _approached(likelihood: Likelihood, data: Named) -> Array:
     (count, few), size = shape_of(data), likelihood.space.size
-    stepper = Stepper(likelihood, data, steep=0)
-    at = stepper.point(np.arange(count), np.tile(origin_of(likelihood, data), (count, 1)))
-    is_fair = (at.pivot > 0) & (at.decrement <= FAIR[likelihood.smooth] * few)
-    if len(far := np.flatnonzero(~is_fair)):
-        at.put(far, stepper.point(far, suggested(likelihood, data, far)))
-    for _ in range(STEPS if likelihood.smooth else 0):
-        is_far = (at.pivot > 0) & (at.decrement > CLOSE * size) & ~at.stalled
-        if not len(far := np.flatnonzero(is_far)):
-            break
-        at.put(far, stepper.newton_step(at.take(far)))
-    is_close = (at.pivot > 0) & (at.decrement <= CLOSE * size) & likelihood.smooth
-    move = np.where(is_close[:, None], LAST_STEP * stepper.shortened(at.direction), 0)
-    return likelihood.space.clip(at.u + move)
+    rows, origin = np.arange(count), np.tile(origin_of(likelihood, data), (count, 1))
+    fair = FAIR[likelihood.smooth] * few
+    if not likelihood.smooth:
+        at = Stepper(likelihood, data, steep=0).point(rows, origin)
+        if len(far := np.flatnonzero(~((at.pivot > 0) & (at.decrement <= fair)))):
+            origin[far] = suggested(likelihood, data, far)
+        return origin
+    found = sprint(likelihood, data, rows, origin, near=CLOSE * size, far=fair)
+    u = found.u + LAST_STEP * found.step
+    if len(far := np.flatnonzero(~found.arrived)):
+        found = sprint(likelihood, data, far, suggested(likelihood, data, far), near=CLOSE * size)
+        put_rows(u, far, found.u + LAST_STEP * found.step)
+    return likelihood.space.clip(u)
 
 
 def _searched(likelihood: Likelihood, data: Named, rows: Array) -> Array:

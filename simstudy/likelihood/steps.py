@@ -15,6 +15,8 @@ from simstudy.numerics.newton import climbing_inverse, newton_steps
 LONGEST_MOVE = 2.0  # of a bounded coordinate in one step
 # Of a step that fails: along a curved valley a little less will do. Each group is tried at once.
 SHARES = np.split(1 / np.cumprod([2.0, 2, *[4] * 39]), [1, 2, 3, 5, 9, 17])
+ROUNDING = 1e-14  # of a log-likelihood, as a share of it
+STEADY = 0.1  # the share by which a variance may change in the last step to a peak
 NOISE = 1e-5  # a decrement that rounding may keep a climb from reducing
 
 
@@ -124,7 +126,7 @@ class Stepper:
 
 def climbed(old: Point, new: Point) -> Array:
     """Which rows have risen, or fallen by no more than rounding error."""
-    risen: Array = new.loglik >= old.loglik - 1e-14 * np.abs(old.loglik)
+    risen: Array = new.loglik >= old.loglik - ROUNDING * np.abs(old.loglik)
     return risen
 
 

@@ -56,20 +56,27 @@ def _on_concave_ground(
     for r in range(len(gradient)):
         copy_matrix(size, sign, matrices[r], own)
         pivots[r] = invert(own, FLAT, each, work)
-        _direct(own, gradient[r], r, (inverses, directions, variances, rises))
+        _write(own, gradient[r], r, (inverses, directions, variances, rises))
 
 
-def _direct(inverse: Array, gradient: Array, r: int, outputs: Outputs) -> None:
-    (inverses, directions, variances, rises), size, rise = outputs, len(inverse), 0.0
+def _write(inverse: Array, gradient: Array, r: int, outputs: Outputs) -> None:
+    (inverses, directions, variances, rises), size = outputs, len(inverse)
     if r < len(inverses):
         copy_matrix(size, 1.0, inverse, inverses[r])
+    for i in range(size):
+        variances[r, i] = inverse[i, i]
+    rises[r] = direct(inverse, gradient, directions[r])
+
+
+def direct(inverse: Array, gradient: Array, direction: Array) -> float:
+    """For a compiled loop: fills in Newton's direction, and gives its product with the gradient."""
+    size, rise = len(inverse), 0.0
     for i in range(size):
         total = 0.0
         for j in range(size):
             total = total + inverse[i, j] * gradient[j]
-        directions[r, i], variances[r, i] = total, inverse[i, i]
-        rise = rise + total * gradient[i]
-    rises[r] = rise
+        direction[i], rise = total, rise + total * gradient[i]
+    return rise
 
 
 @compiled
@@ -108,7 +115,7 @@ def _on_bent_ground(
             for i in range(size):
                 own[i] = 0.0 if np.isfinite(squares) else np.nan
                 own[i, i] += units[i, lanes] * units[i, lanes] / np.sqrt(squares)
-            _direct(own, gradient[r], r, outputs)
+            _write(own, gradient[r], r, outputs)
         if lanes == LANES or place == len(rows) - 1:
             _diagonalise(lanes, scaled, axes, work)
             _invert_sizes(lanes, scaled, axes, units)
@@ -116,7 +123,7 @@ def _on_bent_ground(
                 for i in range(size):
                     for j in range(i + 1):
                         own[i, j] = own[j, i] = scaled[i, j, lane]
-                _direct(own, gradient[waiting[lane]], waiting[lane], outputs)
+                _write(own, gradient[waiting[lane]], waiting[lane], outputs)
             lanes = 0
 
 

@@ -75,6 +75,11 @@ class Space:
                 self._earlier |= {j: columns[:i] for i, j in enumerate(columns) if i}
         self._firsts = np.array([self._earlier.get(j, [j])[0] for j in range(self.size)], int)
 
+    @property
+    def is_coordinatewise(self) -> bool:
+        """Whether each parameter is a smooth function of its own u alone."""
+        return not (self._earlier or self.brinks)
+
     def with_brinks(self, brinks: Sequence[Brink]) -> "Space":
         return Space(self.domains, self.lengths, self.known, brinks)
 

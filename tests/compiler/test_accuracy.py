@@ -11,7 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from simstudy import Positive
+from simstudy import Interval, Positive, Real
 from simstudy.arrays import Named
 from simstudy.compiler import compilation, elementary, hoisting, kernel, machine
 from simstudy.compiler.program import Program
@@ -207,6 +207,34 @@ def test_random_expressions(text, seed):
     a, b, y = np.array(list(product([0, 1.5, -np.inf, np.inf, np.nan], repeat=3))).T
     found = likelihood.loglik(one_each(y=y), np.column_stack([a, b]))
     np.testing.assert_allclose(found, formula(a, b, y, Plain()), 1e-9, 1e-9)
+
+
+SCALES = [
+    (Real(), lambda u: u),
+    (Positive(), mp.exp),
+    (Interval(1.5, np.inf), lambda u: 1.5 + mp.exp(u)),
+    (Interval(-np.inf, 2), lambda u: 2 - mp.exp(u)),
+    (Interval(-1, 3), lambda u: -1 + 4 / (1 + mp.exp(-u))),
+]
+
+
+@settings(max_examples=15)
+@given(EXPRESSIONS, st.sampled_from(SCALES), st.sampled_from(SCALES), st.integers(0, 999))
+def test_random_expressions_on_the_unconstrained_scale(text, first, second, seed):
+    *u, y = np.random.default_rng(seed).uniform(-1.2, 1.2, 3)
+    data, formula = one_each(y=[y]), formula_of(text)
+    likelihood = compiled(
+        lambda d, t: formula(t.a, t.b, d.y, Plain()), data, a=first[0], b=second[0]
+    )
+    found = likelihood.expansion_by_u(data, np.array([u]), np.arange(1))
+
+    def precise(a, b):
+        return formula(first[1](a), second[1](b), mp.mpf(y), Precise)
+
+    for index in (index for order in range(4) for index in np.ndindex((2,) * order)):
+        with mp.workdps(25):
+            wanted = float(mp.diff(precise, u, (index.count(0), index.count(1))))
+        assert found[len(index)][0][index] == pytest.approx(wanted, rel=1e-9, abs=1e-9), index
 
 
 @pytest.mark.parametrize(

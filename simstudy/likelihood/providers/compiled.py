@@ -41,6 +41,15 @@ class Compiled(Exact):
             _put(found, near, super().hessian(sets, points))
         return found[0], found[1], found[2]
 
+    def expansion_by_u(self, data: Named, u: Array, rows: Array) -> list[Array]:
+        space = self.space
+        if not (space.is_coordinatewise and self.program.has_cheap_thirds):
+            return super().expansion_by_u(data, u, rows)
+        ends = dict(zip(space.names, zip(space.low, space.high, strict=True), strict=True))
+        bounds = tuple(ends.get(name, (-np.inf, np.inf)) for name in space.all_names)
+        found = self.program.expansion(data, space.with_known(u), rows, bounds)
+        return [self._free(each, *range(1, each.ndim)) for each in found]
+
     def products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         products = self.program.score_products(data, self.space.with_known(theta), rows)
         found = self._free(products, 1, 2)

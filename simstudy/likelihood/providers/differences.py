@@ -70,6 +70,9 @@ class Differences:
         steps = np.full(u.shape, FIRST_STEP) if steps is None else steps
         return differentiate(self.objective(data), rows, u, steps, self._longest_steps)
 
+    def expansion_by_u(self, data: Named, u: Array, rows: Array) -> list[Array]:
+        return [*self.hessian_by_u(data, u, rows, None)[:3], np.empty((0, 1, 1, 1))]
+
     def stepped(
         self, data: Named, u: Array, rows: Array | None = None
     ) -> tuple[Array, Array, Array, Array]:
