@@ -103,6 +103,7 @@ class CellRecord:
     events: Mapping[str, float] | None = None  # a data set's `expected`, `terms` and `censored`
     levels: Mapping[str, Sequence[Any]] | None = None  # of a formula's factors in a function's data
     uneven: bool = False  # whether the data sets that a formula reads differ in their rows
+    runs_user_code: bool = False  # so fits without a `warning` are known to have given none
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """An analysis as the tidy tables of a study's CSV files."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, replace
 from math import nan
 from typing import Any
 
@@ -128,6 +128,8 @@ def counted_fits(sample: Sample) -> pd.DataFrame:
 
 def _long_fits(cell: CellRecord, fits: Replicates) -> pd.DataFrame:
     count, width = fits.estimate.shape
+    if cell.runs_user_code and fits.warning is None:
+        fits = replace(fits, warning=np.full(count, None, object))
     columns: dict[str, Any] = dict.fromkeys(REPLICATES, np.nan)
     for name, values in fits.columns.items():
         columns[name] = values.ravel() if values.ndim == 2 else values.repeat(width)

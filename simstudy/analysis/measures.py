@@ -284,8 +284,9 @@ def rejection_rate(sample: Sample, inference: Inference) -> Measured | None:
 
 def _warning_rate(sample: Sample) -> Measured | None:
     """Of all fits, since those that fail often warn first."""
-    warnings = sample.fits.warning
-    return None if warnings is None else share_of(warnings.astype(bool))
+    if (warnings := sample.fits.warning) is not None:
+        return share_of(warnings.astype(bool))
+    return share_of(np.zeros(len(sample.fits.status), bool)) if sample.cell.runs_user_code else None
 
 
 def measure_whole_vector(samples: Sequence[Sample]) -> dict[str, Measured]:

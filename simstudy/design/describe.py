@@ -78,6 +78,7 @@ def describe(cell: Cell) -> CellRecord:
         events=events,
         levels=levels,
         uneven=uneven,
+        runs_user_code=cell.runs_user_code,
     )
     if law is None:
         return record

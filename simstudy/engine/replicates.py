@@ -60,7 +60,7 @@ def assembled(
     fits = Replicates.join(parts)
     if (np.diff(fits.replicate) < 0).any():
         fits = fits.take(np.argsort(fits.replicate))
-    if guard.active:
+    if guard.warnings:
         lines = {replicate: "\n".join(own) for replicate, own in guard.warnings.items()}
         fits = replace(fits, warning=_by_replicate(lines, fits, None, object))
     if own := [truths.get(name, {}) for name in names if truths]:

@@ -177,8 +177,9 @@ class Guard:
         if any(own == role and replicate in owners for own, replicate in pulse.lost):
             return FAILED
         first = int(replicates[0])
-        self._seed_globals(role, first)
-        untouched = _next_globals()
+        if watched:
+            self._seed_globals(role, first)
+            untouched = _next_globals()
         self._seed_globals(role, first)
         pulse.begin(role, int(owners[0]), int(owners[-1] - owners[0]) + 1)
         try:

@@ -5,6 +5,7 @@ derivatives its steps are Halley's, which cube the distance left where Newton's 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -66,10 +67,10 @@ def sprint(
         if not (count := going[0]):
             break
         loglik, *derivatives = likelihood.expansion_by_u(data, u[:count], rows[index[:count]])
-        gradient, hessian, thirds = map(in_rows, derivatives)
-        here = Size(size), loglik[:, None], gradient, hessian, thirds
+        here = Size(size), loglik[:, None], *map(in_rows, derivatives)
         rules = likelihood.space.edge, float(tolerance), float(near), float(far), age, age < bends
-        _advance(*here, *rules, u, index, last, going, *vars(found).values())
+        arguments: list[Any] = [*here, *rules, u, index, last, going, *vars(found).values()]
+        _advance(*arguments)
     return found
 
 

@@ -77,6 +77,16 @@ def test_statsmodels_warnings_and_failures_to_converge_are_counted(run):
     assert measured(study, "warning_rate").value == fits.warning.notna().mean()
 
 
+def test_only_users_code_has_a_warning_rate_even_if_it_never_warns(run):
+    def mean(y):
+        return {"rate": y.mean()}
+
+    study = run(model="poisson", estimators={"own": mean, "ours": "mle"}, n=5, replicates=9)
+    row = measured(study, "warning_rate")
+    assert (row.estimator, row.value) == ("own", 0)
+    assert study.replicates.warning.isna().all()
+
+
 def test_lifelines_is_read_by_its_terms(run):
     lifelines = pytest.importorskip("lifelines")
 
