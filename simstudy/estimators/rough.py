@@ -10,7 +10,7 @@ import numpy as np
 from simstudy.arrays import Array, Named, response
 from simstudy.compiler.plan import WIDTH
 from simstudy.estimators.ascent import Ascent
-from simstudy.estimators.endings import POLE_DRIFT, find_escapes
+from simstudy.estimators.endings import POLE_DRIFT, RUN_OFF, find_escapes
 from simstudy.estimators.newton import MAX_ITERATIONS
 from simstudy.likelihood.chunks import in_chunks
 from simstudy.likelihood.core import Likelihood
@@ -122,7 +122,7 @@ class RoughAscent:
         end = Ends.at(space.unconstrain(at.x), at.value, outcome.status, outcome.iterations)
         end.pole = (end.status == Status.NO_MAXIMUM) & (at.receding == 0)
         drift = end.u - start
-        ran = space.to_open_edge(drift) & (np.abs(drift) > POLE_DRIFT)
+        ran = space.to_open_edge(drift) & (np.abs(drift) > RUN_OFF)
         end.status[ran.any(axis=1) & (end.status == Status.ITERATION_LIMIT)] = Status.NO_MAXIMUM
         if len(inside := np.flatnonzero((end.status == Status.CONVERGED) & ~touching)):
             limit = np.minimum(left - end.iterations, MAX_ITERATIONS)[inside]
