@@ -62,3 +62,8 @@ def shape_of(data: Named) -> tuple[int, int]:
     """The number of replicates, and of observations in each."""
     replicates, n = next(iter(vars(data).values())).shape[:2]
     return replicates, n
+
+
+def widest_like(values: Array, data: Array) -> Array:
+    """As the same kind of number, since a `logpdf` may index a table, but with room not to wrap."""
+    return values.astype({"b": bool, "i": np.int64, "u": np.int64}.get(data.dtype.kind, float))

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, logit
 
-from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.arrays import Array, Named, shape_of, take, widest_like
 from simstudy.errors import NotApplicable
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.outcomes import WEIGHTS, Support, draws, outcomes_of
@@ -399,10 +399,8 @@ class Expectations:
             widths = np.where(np.isin(y, atoms), -np.inf, widths)
             widths = np.concatenate([widths, np.zeros(shape)], axis=1)
             values = np.concatenate([y, np.broadcast_to(np.array(atoms)[:, None], shape)], axis=1)
-        if grid.support.whole:  # the kernels that the data use
-            dtype = vars(self.data)[name].dtype
-            needs_room = dtype.kind in "iu" and isinstance(grid, _LongTail)
-            values = values.astype(np.int64 if needs_room else dtype)
+        if grid.support.whole:
+            values = widest_like(values, vars(self.data)[name])
         data, terms = self._evaluated(rows, theta, {name: values})
         logs = terms.value.reshape(values.shape) + widths
         logs[~(logs < np.inf)] = -np.inf

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from simstudy.arrays import Array
+from simstudy.arrays import Array, widest_like
 
 Density = Callable[[Array], Array]
 
@@ -35,12 +35,14 @@ def quadrature_rule(draws: Array, density: Density, pieces: int = 1) -> tuple[Ar
     into panels at its quantiles. The weights add up to 1 only if `density` is the draws' own.
     Cutting each panel into `pieces` serves an integrand with kinks of its own.
     """
-    values, counts = np.unique(draws, return_counts=True)
+    values, counts = np.unique(draws.astype(float), return_counts=True)
     negligible = 30 / len(draws)  # more beyond the last draw, and the formula has left its support
-    if (values == np.round(values)).all() and np.ptp(values) < MOST_NODES:
+    if draws.dtype == bool:
+        parts, tails = [(both := np.array([False, True]), density(both))], []
+    elif (values == np.round(values)).all() and np.ptp(values) < MOST_NODES:
         reach = np.arange(1, 20 * np.ptp(values) + 100)[:MOST_NODES]
         inner = np.arange(values[0], values[-1] + 1)
-        sets = [x.astype(draws.dtype) for x in (inner, values[0] - reach, values[-1] + reach)]
+        sets = [widest_like(x, draws) for x in (inner, values[0] - reach, values[-1] + reach)]
         parts = [(nodes, density(nodes)) for nodes in sets]
         tails, parts = parts[1:], parts[:1]
     else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, widest_like
 from simstudy.errors import InputError
 from simstudy.generators.pilot import pilot
 from simstudy.likelihood.starts import starts
@@ -73,7 +73,7 @@ def _never_drawn(found: Examination, theta: Array) -> Array:
     draws = pilot(found.cell.scenario.at(theta), (1, DRAWS)).y
     nearest = np.clip(y, draws.min(), draws.max())
     heights = [
-        found.likelihood.logpdf(Named(y=point.astype(found.data.y.dtype)), theta[None])
+        found.likelihood.logpdf(Named(y=widest_like(point, found.data.y)), theta[None])
         for point in (y, nearest, (y + nearest) / 2)
     ]
     return np.asarray(DRAWS * np.abs(y - nearest) * np.exp(np.min(heights, axis=0)) > SURELY_SEEN)

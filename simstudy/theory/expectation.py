@@ -66,7 +66,7 @@ def integrated_density(scenario: Scenario, pieces: int = 1) -> tuple[Array, Arra
     if observation_width(scenario) > 1:
         return None
     ((name, draws),) = vars(long_pilot(scenario, 1 << 17)).items()
-    if draws.ndim != 2 or draws.dtype.kind not in "if" or not np.isfinite(draws).all():
+    if draws.ndim != 2 or draws.dtype.kind not in "biuf" or not np.isfinite(draws).all():
         return None
     likelihood = Likelihood(scenario.model, scenario.space)
 

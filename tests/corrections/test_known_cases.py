@@ -291,3 +291,37 @@ def test_the_score_interval_of_counts_whose_tail_falls_like_a_power(largest):
     found = limits(fitted(y, model, inference=["wald", "score"]), "alpha", "score")
     wanted = [optimize.brentq(lambda shape, z=z: root(shape) - z, 0.1, 9) for z in (Z, -Z)]
     np.testing.assert_allclose(found, wanted, rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.uint64, np.float32])
+@pytest.mark.parametrize("rate", [0.05, 90])
+def test_counts_of_a_narrow_type_have_their_exact_information_and_score_limits(run, dtype, rate):
+    class Counts(simstudy.Model):
+        parameters = {"rate": simstudy.Positive(rate)}
+
+        def sample(self, rng, theta, size):
+            return np.minimum(rng.poisson(theta.rate, size), 126).astype(dtype)
+
+        def logpdf(self, data, theta):
+            return data.y * np.log(theta.rate) - theta.rate - special.gammaln(data.y + 1)
+
+    study = run(
+        model=Counts, n=200, replicates=3, estimator={"name": "mle", "inference": ["score"]}
+    )
+    assert measured(study, "emp_se").theory == pytest.approx((rate / 200) ** 0.5, 1e-9)
+    fits = study.replicates
+    np.testing.assert_allclose((fits.estimate - fits.low) / np.sqrt(fits.low / 200), Z, 1e-5)
+
+
+def test_true_and_false_have_their_exact_information(run):
+    class Coin(simstudy.Model):
+        parameters = {"chance": simstudy.Interval(0, 1, 0.2)}
+
+        def sample(self, rng, theta, size):
+            return rng.random(size) < theta.chance
+
+        def logpdf(self, data, theta):
+            return np.log(np.where(data.y, theta.chance, 1 - theta.chance))
+
+    study = run(model=Coin, n=100, replicates=10)
+    assert measured(study, "emp_se").theory == pytest.approx(0.04, 1e-9)

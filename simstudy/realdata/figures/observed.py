@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from simstudy.arrays import Array, Named, response
+from simstudy.arrays import Array, Named, response, widest_like
 from simstudy.generators.pilot import pilot
 from simstudy.generators.streams import stream
 from simstudy.numerics.domains import Interval
@@ -120,7 +120,7 @@ class _Picture:
         if theta is not None and draws is not None:
             support = self._found.likelihood.model.support or Interval(draws.min(), draws.max())
             at = np.linspace(max(low, support.low), min(high, support.high), 802)[1:-1]
-            at = np.unique(at.round()).astype(draws.dtype) if is_whole else at
+            at = widest_like(np.unique(at.round()), draws) if is_whole else at
             density = self._density(theta, at)
             axes.plot(at, density, color=ORANGE, label=FIT)
             top = axes.get_ylim()[1]
@@ -130,7 +130,7 @@ class _Picture:
         counts = np.bincount((self._y - values[0]).astype(int), minlength=len(values))
         axes.bar(values, counts, color=BLUE, alpha=0.45, label=DATA)
         if self._theta is not None:
-            like = values.astype(response(self._found.data).dtype)
+            like = widest_like(values, response(self._found.data))
             expected = len(self._y) * self._density(self._theta, like)
             axes.plot(values, expected, "o", color=ORANGE, label=FIT)
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
