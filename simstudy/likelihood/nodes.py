@@ -41,8 +41,8 @@ LATER_GRIDS: Shapes = [
 ]
 LATTICES = (24, 64, 256, 2048)  # numbers of whole values
 # For counts whose tail falls like a power: so many values one by one, then steps that grow by 1%.
-# They end at 10¹², where most formulas still have digits, or else at 10¹⁸.
-HEAD, TAIL_BEND, LONG_TAILS = 1024, 100, (3400, 4900)
+# They end at 10¹², where most formulas still have digits, or else at 10¹⁸ or, as floats, at 10¹⁰⁰.
+HEAD, TAIL_BEND, LONG_TAILS = 1024, 100, (3400, 4900, 23_700)
 MOST_MOVES = 12  # of one grid
 NEGLIGIBLE = -70.0  # a node's log weight, beside the greatest
 CACHED_NODES = 1 << 16
@@ -399,7 +399,7 @@ class Expectations:
             widths = np.where(np.isin(y, atoms), -np.inf, widths)
             widths = np.concatenate([widths, np.zeros(shape)], axis=1)
             values = np.concatenate([y, np.broadcast_to(np.array(atoms)[:, None], shape)], axis=1)
-        if grid.support.whole:
+        if grid.support.whole and grid.size < LONG_TAILS[-1]:
             values = widest_like(values, vars(self.data)[name])
         data, terms = self._evaluated(rows, theta, {name: values})
         logs = terms.value.reshape(values.shape) + widths

@@ -274,7 +274,7 @@ def test_nodes_that_are_not_kept_give_the_same_bits(monkeypatch):
     assert (simulate(one, record, 0, 2).high == kept.high).all()
 
 
-@pytest.mark.parametrize("largest", [(4, 3), (9, 6), (40, 310)])
+@pytest.mark.parametrize("largest", [(4, 3), (9, 6), (40, 310), (900, 7000, *[30_000] * 9)])
 def test_the_score_interval_of_counts_whose_tail_falls_like_a_power(largest):
     y = np.array([1, 1, 2, 1, 3, 1, 3, 1, 2, 1, 5, 1, 2, *largest], np.int16)
 
