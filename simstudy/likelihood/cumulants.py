@@ -112,14 +112,16 @@ def cumulants_at(
     return found
 
 
-def expected_information(expectations: Expectations, rows: Array, theta: Array) -> Array:
-    """(R, p, p) of whole data sets, given their covariates."""
+def expected_information(
+    expectations: Expectations, rows: Array, theta: Array, unused: Array | bool = False
+) -> Array:
+    """(R, p, p) of whole data sets, given their covariates. `unused` (R, p) entries may be off."""
     likelihood, data, size = expectations.likelihood, expectations.data, theta.shape[1]
     if expectations.outcomes.canonical:
         return -likelihood.provider(data).hessian(data, theta, rows)[2]
     if likelihood.offers("information") and not expectations.outcomes.covariates:
         return shape_of(data)[1] * likelihood.information(theta)
-    found = expectations.of(lambda nodes, _: nodes.information, rows, theta, size**2)
+    found = expectations.of(lambda nodes, _: nodes.information, rows, theta, size**2, unused)
     return found.reshape(-1, size, size)
 
 

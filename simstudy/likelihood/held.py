@@ -31,6 +31,7 @@ class HeldMaxima(Batch):
     theta: Array  # (R, p) with the held values
     loglik: Array  # NaN after a climb into a pole
     complete: Array  # if not, `loglik` only bounds the maximum from below
+    ran_off: Array  # towards an open edge, where the likelihood levels off
 
 
 def held_maximum(
@@ -73,14 +74,15 @@ def held_maximum(
     if len(blocked := hard[~is_possible & insist[hard]]):
         pushed = holding.free_part(_in_order(space, start, places, values))
         u[blocked] = centring.inward(held.space.unconstrain(pushed))[blocked]
-    complete[hard] = False
+    complete[hard], ran_off = False, np.zeros(len(u), bool)
     if len(hard := hard[is_wanted]):
         end = _climbed(held, take(centring.data, hard), u[hard], climb)
         u[hard], loglik[hard] = end.u, np.where(end.pole, np.nan, end.loglik)
         is_over = (end.status != Status.ITERATION_LIMIT) | (end.loglik == -np.inf)
         complete[hard] = is_over & ~end.pole
+        ran_off[hard] = end.status == Status.NO_MAXIMUM
     theta = holding.whole(held.space.snapped(centring.outward(u)), values)
-    return HeldMaxima(theta, loglik, complete)
+    return HeldMaxima(theta, loglik, complete, ran_off)
 
 
 def _settle(held: Likelihood, data: Named, u: Array, loglik: Array) -> None:
@@ -124,7 +126,7 @@ def _climbed(held: Likelihood, data: Named, u: Array, climb: Climb) -> Ends:
 
 def _as_given(likelihood: Likelihood, data: Named, rows: Array, theta: Array) -> list[Array]:
     loglik = likelihood.loglik(data, likelihood.space.computable(theta), rows)
-    return [loglik, np.ones(len(rows), bool)]
+    return [loglik, np.ones(len(rows), bool), np.zeros(len(rows), bool)]
 
 
 @dataclass(frozen=True)

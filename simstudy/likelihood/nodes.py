@@ -37,6 +37,7 @@ LATER_GRIDS: Shapes = [
     (64, 1.5, -300, 300, 0),
     (128, 3, -60, 60, 0),
     (208, 0.7, -1e8, 1e8, 0),
+    (1280, 0.3, -1e30, 1e30, 0),
     (1024, 2, -500, 500, 0),
 ]
 LATTICES = (24, 64, 256, 2048)  # numbers of whole values
@@ -98,7 +99,7 @@ class Nodes:
         return summed_by_theta(self.variances, self.design, self.design)
 
     def hold_identities(self, tolerance: float, simulated: bool) -> Array:
-        """(R,)"""
+        """(R, p)"""
         slopes, bends = self.terms.by
         means = np.einsum("rkn,rakn->ran", self.weights, slopes)
         gaps = self.variances + np.einsum("rkn,rabkn->rabn", self.weights, bends)
@@ -115,7 +116,7 @@ class Nodes:
                 own, design = (a.reshape(len(a), -1, *a.shape[-2:]) for a in (own, design))
                 squares = self.mean(own * self.weights[:, None], own)
                 allowed[k] += CHANCE * np.sqrt(diagonal(summed_by_theta(squares, design, design)))
-        return np.asarray((np.abs([score, gap]) < allowed).all(axis=(0, 2)))
+        return np.asarray((np.abs([score, gap]) < allowed).all(axis=0))
 
 
 @compiled
@@ -319,11 +320,16 @@ class Expectations:
         return found
 
     def of(
-        self, function: Callable[[Nodes, Array], Array], rows: Array, theta: Array, width: int
+        self,
+        function: Callable[[Nodes, Array], Array],
+        rows: Array,
+        theta: Array,
+        width: int,
+        unused: Array | bool = False,
     ) -> Array:
         """(R, width): what `function` makes of the nodes of some `rows`, given by their places.
 
-        NaN where no rule passes.
+        NaN where no rule passes. None need serve the parameters that are `unused` (R, p).
         """
         if not self._grids and (self.outcomes.supports or self._most < FEWEST_DRAWS):
             raise NotApplicable(
@@ -334,7 +340,8 @@ class Expectations:
         is_open, first = np.asarray(np.isfinite(theta).all(axis=1)), self._rule[rows]
 
         def offer(some: Array, nodes: Nodes, rule: int, tolerance: float) -> Array:
-            passed = nodes.hold_identities(tolerance, rule == len(self._grids))
+            hold = nodes.hold_identities(tolerance, rule == len(self._grids))
+            passed = np.asarray((hold | np.broadcast_to(unused, theta.shape)[some]).all(axis=1))
             if passed.any():
                 own = some[passed]
                 nodes = nodes if passed.all() else nodes.take(np.flatnonzero(passed))

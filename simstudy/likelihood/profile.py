@@ -313,9 +313,15 @@ class Ridges:
         # A point far beyond the limit may belong to another ridge.
         kept = np.flatnonzero(fits.deviance < JUST_BEYOND * self._critical)
         own, u = tracks[kept], space.unconstrain(fits.theta[kept])
+        # Each climb would begin where the last ran off to, and soon be lost in rounding.
+        stays = best.ran_off[kept, None] & space.bounded & (np.arange(space.size) != self._j)
+        theta, u = (
+            np.where(stays, self._theta[own], fits.theta[kept]),
+            np.where(stays, self._u[own], u),
+        )
         inside = (np.abs(u) < space.edge) & (np.abs(self._u[own]) < space.edge)
         self._slopes[own] = _finite(inside * (u - self._u[own]) / way[kept, None])
-        self._theta[own], self._u[own], self._t[own] = fits.theta[kept], u, t[kept]
+        self._theta[own], self._u[own], self._t[own] = theta, u, t[kept]
         return fits
 
     def _place(self, values: Array) -> Array:

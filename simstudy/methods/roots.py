@@ -20,6 +20,7 @@ from simstudy.numerics.linalg import diagonal, dot, inverse
 NEAR = 0.05  # in standard errors; any nearer to the estimate, and r* is 0/0
 CREDIBLE = (0.5, 4.0)  # Bartlett factors; beyond them the later terms of the series can't be small
 LEEWAY = 1.5
+AT_OPEN_EDGE = 1e-4  # a slope and curvature by u; they leave a hundredth of a standard error to go
 BEYOND_DOUBT = 6.0  # a root so large that a correction which can't be had there doesn't matter
 
 
@@ -28,14 +29,17 @@ def score_root(maxima: Maxima, fits: Restricted) -> Array:
     likelihood, data = maxima.likelihood, maxima.centring.data
     space, theta = likelihood.space, _centred(maxima, fits.rows, fits.theta)
     _, score, hessian = likelihood.provider(data).hessian(data, theta, fits.rows)
-    information, on_edge = -hessian, space.on_closed_edge(space.unconstrain(fits.theta))
+    information, u = -hessian, space.unconstrain(fits.theta)
+    slopes, bends = space.derivatives_by_u(u, score, hessian)
+    is_level = np.maximum(np.abs(slopes), np.abs(diagonal(bends))) < AT_OPEN_EDGE
+    on_edge = space.on_closed_edge(u) | (is_level & space.to_open_edge(u))
+    on_edge[:, fits.places] = False  # a nuisance parameter on its edge counts as known
     usual = (
         "observed" if EVENT in vars(data) or outcomes_of(likelihood, data).obstacle else "expected"
     )
     if (maxima.information or usual) == "expected":
         theta = np.where(np.isfinite(fits.deviance)[:, None], theta, np.nan)
-        information = expected_information(maxima.expectations, fits.rows, theta)
-    on_edge[:, fits.places] = False  # a nuisance parameter on its edge counts as known
+        information = expected_information(maxima.expectations, fits.rows, theta, on_edge)
     across = on_edge[:, :, None] | on_edge[:, None]
     covariance, pivot = inverse(np.where(across, np.eye(space.size), information))
     score = np.where(on_edge, 0, score)

@@ -20,6 +20,7 @@ Root = Callable[[Array, Array], Array]
 
 LONGEST_BOUNDED_STEP = 3.0  # in logs or logits
 LEVEL = 1e-4  # a squared root that changes by less in a long step has reached its limit
+FADING = 5  # so has one whose change is so many times less than the last, itself, and its gap
 CLOSE, ACCURACY = 1e-4, 1e-7  # of the root: at the last point, and where interpolation then leads
 FAR = 4  # standard errors
 MOST_STEPS, MOST_RETREATS = 200, 8
@@ -69,6 +70,7 @@ class _Walk(Batch):
     next: Array  # the place to try, and at the end the limit
     change: Array  # of the squared root, in the last step
     level_steps: Array  # in a row
+    levelled_at: Array  # the excess after the last of all such steps, or NaN
     retreats: Array
     status: Array  # BOUNDARY if there is no limit, ITERATION_LIMIT if the root is lost
 
@@ -111,6 +113,7 @@ class _Search:
             next=np.minimum(first, room),
             change=np.zeros(count),
             level_steps=np.zeros(count, int),
+            levelled_at=nothing.copy(),
             retreats=np.zeros(count, int),
             status=np.select(
                 rules, [Status.ITERATION_LIMIT, Status.BOUNDARY, Status.CONVERGED], RUNNING
@@ -126,6 +129,8 @@ class _Search:
         back.next = back.inner + (back.next - back.inner) / 3
         back.retreats += 1
         back.status[back.retreats > MOST_RETREATS] = Status.ITERATION_LIMIT
+        has_stayed = FADING * (back.excesses[:, 2] - back.levelled_at) < -back.levelled_at
+        back.status[has_stayed & (back.outer == np.inf)] = Status.BOUNDARY
         if self.fades:  # it has all but stopped rising where it can no longer be computed
             earlier, rise = np.diff(back.excesses).T
             is_spent = (rise < np.maximum(earlier / 2, 0)) & (back.excesses[:, 2] + 2 * rise < 0)
@@ -166,6 +171,9 @@ class _Search:
         settling = (square > 100 * LEVEL) | ((change < walk.change + 1e-9) & ~from_edge)
         is_long = stride > 0.99 * np.minimum(FAR * self.unit[tracks], self.longest)
         is_level = ((change < LEVEL) & settling) | (self.fades & (excess < before))
+        # Rounding may keep the later changes from shrinking further.
+        shrinks = (FADING * change < walk.change) | ((walk.level_steps > 0) & (change < 10 * LEVEL))
+        is_level |= shrinks & (FADING * change < np.minimum(square, goal**2 - square)) & ~from_edge
         level_steps = (walk.level_steps + 1) * (is_level & is_long)
         endless = is_open & ((here >= room) | (level_steps == 3))
 
@@ -174,8 +182,8 @@ class _Search:
         )
         following = np.select([arrived, is_there, fits & gains], [guess, here, guess], safe)
         return _Walk(
-            tracks, places, excesses, inner, outer, following, change, level_steps, walk.retreats,
-            status,
+            tracks, places, excesses, inner, outer, following, change, level_steps,
+            np.where(level_steps > 0, excess, walk.levelled_at), walk.retreats, status,
         )  # fmt: skip
 
 

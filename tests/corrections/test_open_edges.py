@@ -1,0 +1,102 @@
+"""Intervals for laws that tend to a simpler one, where a formula loses its digits."""
+
+import numpy as np
+import pytest
+from engine import cell, run, scenario
+from scipy import optimize, special, stats
+
+from simstudy import Model, Positive, Real
+from simstudy.engine.blocks import draw
+from simstudy.records import Status
+
+Z = stats.norm.ppf(0.975)
+
+
+class BetaGeometric(Model):
+    parameters = {"a": Positive(3), "b": Positive(4)}
+
+    def sample(self, rng, theta, size):
+        return rng.geometric(rng.beta(theta.a, theta.b, size))
+
+    def logpdf(self, data, theta):
+        return special.betaln(theta.a + 1, theta.b + data.y - 1) - special.betaln(theta.a, theta.b)
+
+
+class HeavyTails(Model):
+    parameters = {"centre": Real(1), "scale": Positive(2), "df": Positive(4)}
+
+    def sample(self, rng, theta, size):
+        return theta.centre + theta.scale * rng.standard_t(theta.df, size)
+
+    def logpdf(self, data, theta):
+        return stats.t.logpdf(data.y, theta.df, theta.centre, theta.scale)
+
+
+def converged(model, n, replicates, kind):
+    one = cell(scenario(model), n, replicates, inference=(kind,))
+    fits = run(one)
+    rows = fits.status == Status.CONVERGED
+    return fits.take(rows), draw(one, 0, replicates).y[rows]
+
+
+def test_a_profile_interval_is_endless_just_where_it_holds_the_simpler_law():
+    fits, y = converged(BetaGeometric, 60, 300, "profile")
+    simpler = stats.geom.logpmf(y, 1 / y.mean(axis=1, keepdims=True)).sum(axis=1)
+    holds = 2 * (fits.loglik - simpler) < Z**2
+    assert 0.1 < holds.mean() < 0.9
+    np.testing.assert_array_equal(fits.high == np.inf, np.column_stack([holds, holds]))
+
+
+def test_a_score_interval_is_endless_just_where_it_holds_the_simpler_law():
+    fits, y = converged(BetaGeometric, 60, 60, "score")
+    chance = 1 / y.mean(axis=1, keepdims=True)
+    # The score for a variance of the chance, which is a second derivative of the geometric law.
+    k = np.arange(1, 2000)
+    of_data, of_law = (
+        (x - 1) * (x - 2) / (1 - chance) ** 2 - 2 * (x - 1) / (chance * (1 - chance))
+        for x in (y, k)
+    )
+    slope, weights = 1 / chance - (k - 1) / (1 - chance), stats.geom.pmf(k, chance)
+    explained = np.vecdot(of_law * slope, weights) ** 2 / np.vecdot(slope**2, weights)
+    variance = np.vecdot(of_law**2, weights) - explained
+    root = of_data.sum(axis=1) / np.sqrt(60 * variance)
+    is_clear = np.abs(root / Z - 1) > 0.01  # so far out, the formula leaves the root two digits
+    holds = root[is_clear] < Z
+    assert 0.1 < holds.mean() < 0.9
+    np.testing.assert_array_equal(fits.high[is_clear] == np.inf, np.column_stack([holds, holds]))
+    assert not np.isnan(fits.high).any()
+
+
+@pytest.fixture(scope="module")
+def student():
+    fits, y = converged(HeavyTails, 40, 30, "score")
+    assert not np.isnan([fits.low, fits.high]).any()
+    return fits, y
+
+
+def test_a_score_limit_at_which_students_law_is_normal(student):
+    fits, y = student
+    errors = y - y.mean(axis=1, keepdims=True)
+    limit = np.sqrt((errors**2).sum(axis=1) / (40 - Z * np.sqrt(80)))
+    z = errors / fits.high[:, [1]]
+    is_normal = (z**4 - 2 * z**2 - 1).sum(axis=1) < -10  # the slope by 1/df, with room for a jump
+    assert is_normal.sum() > 3
+    np.testing.assert_allclose(fits.high[is_normal, 1], limit[is_normal], 1e-4)
+
+
+def test_a_score_limit_at_which_students_law_has_no_mean(student):
+    fits, y = student
+    row = fits.low[:, 2].argmin()
+    df, y = fits.low[row, 2], y[row]
+    found = optimize.minimize(
+        lambda p: -stats.t.logpdf(y, df, *p).sum(),
+        fits.estimate[row, :2],
+        method="Nelder-Mead",
+        tol=1e-10,
+    )
+    up, down = (stats.t.logpdf(y, df + step, *found.x).sum() for step in (1e-5, -1e-5))
+    own = (special.polygamma(1, df / 2) - special.polygamma(1, (df + 1) / 2)) / 4
+    own -= (df + 5) / (2 * df * (df + 1) * (df + 3))
+    efficient = own - (2 / ((df + 1) * (df + 3))) ** 2 / (2 * df / (df + 3))
+    assert df < 1
+    assert (up - down) / 2e-5 / np.sqrt(40 * efficient) == pytest.approx(Z, 1e-4)
