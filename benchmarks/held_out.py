@@ -4,88 +4,87 @@ import numpy as np
 from scipy import special, stats
 from user_models import covariates
 
-from simstudy import Interval, Model, Positive, Real
+from simstudy import Interval, Model, NonNegative, Positive, Real
 
 
-class MarshallOlkinExponential(Model):
-    """Marshall-Olkin lifetimes, whose odds of survival are `tilt` times an exponential's."""
+class LinearFailureRate(Model):
+    """Lifetimes whose hazard at age y is base + wear * y."""
 
-    parameters = {"tilt": Positive(2.5), "rate": Positive(0.8)}
-
-    def sample(self, rng, theta, size):
-        u = rng.random(size)
-        return np.log1p(theta.tilt * u / (1 - u)) / theta.rate
-
-    def logpdf(self, data, theta):
-        z = theta.rate * data.y
-        return np.log(theta.tilt * theta.rate) - z - 2 * np.log(1 - (1 - theta.tilt) * np.exp(-z))
-
-
-class SimplexRegression(Model):
-    """Proportions from the simplex distribution, with a logit link for the mean."""
-
-    parameters = {"beta": Real([0.4, 0.7, -0.5, 0.2]), "sigma": Positive(1.5)}
+    parameters = {"base": Positive(0.2), "wear": NonNegative(0.15)}
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, 4)
-        mu = special.expit(x @ theta.beta)
-        # The odds are inverse Gaussian, length-biased with probability mu.
-        odds = rng.wald(mu / (1 - mu), 1 / (theta.sigma * (1 - mu)) ** 2)
-        odds += (rng.random(size) < mu) * (theta.sigma * mu) ** 2 * rng.chisquare(1, size)
-        return {"y": odds / (1 + odds), "x": x}
+        e = rng.exponential(size=size)
+        return 2 * e / (theta.base + np.sqrt(theta.base**2 + 2 * theta.wear * e))
 
     def logpdf(self, data, theta):
-        y = data.y
-        mu = special.expit(np.sum(data.x * theta.beta, axis=-1))
-        deviance = (y - mu) ** 2 / (y * (1 - y) * mu**2 * (1 - mu) ** 2)
-        variance = theta.sigma**2
-        return -0.5 * np.log(2 * np.pi * variance * (y * (1 - y)) ** 3) - deviance / (2 * variance)
+        hazard = theta.base + theta.wear * data.y
+        return np.log(hazard) - theta.base * data.y - theta.wear * data.y**2 / 2
 
 
-class PeakOnBackground(Model):
-    """A normal peak of unknown weight and position on a known exponential background."""
+class StochasticFrontier(Model):
+    """A production frontier with normal noise and half-normal inefficiency."""
 
-    parameters = {"weight": Interval(0, 1, 0.3), "position": Real(5)}
-    width = 0.8
-    background_mean = 4.0
-
-    def sample(self, rng, theta, size):
-        peak = rng.normal(theta.position, self.width, size)
-        background = rng.exponential(self.background_mean, size)
-        return np.where(rng.random(size) < theta.weight, peak, background)
-
-    def logpdf(self, data, theta):
-        peak = stats.norm.pdf(data.y, theta.position, self.width)
-        background = stats.expon.pdf(data.y, scale=self.background_mean)
-        return np.log(theta.weight * peak + (1 - theta.weight) * background)
-
-
-class QuantileRegression80(Model):
-    """Linear regression for the 0.8 quantile, with asymmetric Laplace errors."""
-
-    parameters = {"beta": Real([2, 1, -0.5]), "scale": Positive(0.5)}
-    tau = 0.8
+    parameters = {"beta": Real([1, 0.6, 0.3]), "sigma_v": Positive(0.2), "sigma_u": Positive(0.4)}
 
     def sample(self, rng, theta, size):
         x = covariates(rng, size, 3)
-        error = rng.exponential(1 / self.tau, size) - rng.exponential(1 / (1 - self.tau), size)
-        return {"y": x @ theta.beta + theta.scale * error, "x": x}
+        noise = rng.normal(0, theta.sigma_v, size)
+        inefficiency = np.abs(rng.normal(0, theta.sigma_u, size))
+        return {"y": x @ theta.beta + noise - inefficiency, "x": x}
+
+    def logpdf(self, data, theta):
+        residual = data.y - np.sum(data.x * theta.beta, axis=-1)
+        sigma = np.sqrt(theta.sigma_u**2 + theta.sigma_v**2)
+        ratio = theta.sigma_u / theta.sigma_v
+        z = residual / sigma
+        return np.log(2 / sigma) + stats.norm.logpdf(z) + stats.norm.logcdf(-ratio * z)
+
+
+class CubRatings(Model):
+    """Ratings from 1 to 7: a mixture of a shifted binomial and a uniform guess (the CUB model)."""
+
+    parameters = {"weight": Interval(0, 1, 0.7), "xi": Interval(0, 1, 0.25)}
+    levels = 7
+
+    def sample(self, rng, theta, size):
+        feeling = 1 + rng.binomial(self.levels - 1, 1 - theta.xi, size)
+        guess = rng.integers(1, self.levels + 1, size)
+        return np.where(rng.random(size) < theta.weight, feeling, guess)
+
+    def logpdf(self, data, theta):
+        feeling = stats.binom.pmf(data.y - 1, self.levels - 1, 1 - theta.xi)
+        return np.log(theta.weight * feeling + (1 - theta.weight) / self.levels)
+
+
+class QuantileRegression30(Model):
+    """Linear regression of the 0.3 quantile, by the asymmetric Laplace likelihood."""
+
+    parameters = {"beta": Real([2, 1, -0.5]), "scale": Positive(0.4)}
+    tau = 0.3
+
+    def sample(self, rng, theta, size):
+        x = covariates(rng, size, 3)
+        above = rng.exponential(size=size) / self.tau
+        below = rng.exponential(size=size) / (1 - self.tau)
+        return {"y": x @ theta.beta + theta.scale * (above - below), "x": x}
 
     def logpdf(self, data, theta):
         u = (data.y - np.sum(data.x * theta.beta, axis=-1)) / theta.scale
-        return np.log(self.tau * (1 - self.tau) / theta.scale) - u * (self.tau - (u < 0))
+        loss = u * (self.tau - (u < 0))
+        return np.log(self.tau * (1 - self.tau) / theta.scale) - loss
 
 
-class SiteOccupancy(Model):
-    """Zero-inflated binomial detections of a species in five visits to each site."""
+class PolyaAeppli(Model):
+    """Counts from a Poisson number of clusters, each of geometric size."""
 
-    parameters = {"occupancy": Interval(0, 1, 0.6), "detection": Interval(0, 1, 0.4)}
-    visits = 5
+    parameters = {"rate": Positive(2.5), "p": Interval(0, 1, 0.4, closed=False)}
 
     def sample(self, rng, theta, size):
-        occupied = rng.random(size) < theta.occupancy
-        return occupied * rng.binomial(self.visits, theta.detection, size)
+        clusters = rng.poisson(theta.rate, size)
+        extra = rng.negative_binomial(np.maximum(clusters, 1), 1 - theta.p)
+        return np.where(clusters == 0, 0, clusters + extra)
 
     def logpdf(self, data, theta):
-        if_occupied = stats.binom.pmf(data.y, self.visits, theta.detection)
-        return np.log(theta.occupancy * if_occupied + (1 - theta.occupancy) * (data.y == 0))
+        z = theta.rate * (1 - theta.p) / theta.p
+        positive = np.log(z) + data.y * np.log(theta.p) + np.log(special.hyp1f1(1 - data.y, 2, -z))
+        return -theta.rate + np.where(data.y == 0, 0, positive)
