@@ -21,7 +21,7 @@ from simstudy.estimators.endings import (
     find_ridges,
     find_valleys,
 )
-from simstudy.likelihood.maxima import ROUGHLY, Ends, History, Rivals
+from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, History, Rivals
 from simstudy.likelihood.sprints import sprint
 from simstudy.likelihood.steps import NOISE, STEADY, Point, Step, Stepper
 from simstudy.native.loops import Size, compiled
@@ -212,8 +212,9 @@ def _observe(
         own[CREEPING] += fading and left < old_decrement[r] and left < 1e-2
         own[BLOCKED] = own[BLOCKED] + 1 if blocked[r] else 0
         own[SETTLED] = settled
-        # It creeps after a rival, and would only gain rounding error on it.
-        own[MERGED] = own[CREEPING] >= PATIENCE and left < ROUGHLY and abs(behind) < ROUGHLY
+        # It creeps after a rival, and with the `left` that it has to gain would only draw level.
+        is_near = left < ROUGHLY and behind < ROUGHLY and behind > 0.99 * left - SAME_HEIGHT
+        own[MERGED] = own[CREEPING] >= PATIENCE and is_near
 
 
 @compiled

@@ -59,6 +59,9 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
         above = np.maximum(np.column_stack([x.max(axis=1) for x in ranges]) - points[0], spread)
         below, above = (np.where(space.bounded, FARTHEST_BOUNDED, way) for way in (below, above))
         points += [space.clip(points[0] + np.clip(o * spread, -below, above)) for o in offsets]
+        if len(offsets) > 3 and (closed := space.half_line & space.closed_below).any():
+            # A variance may have a peak of its own at 0.
+            points[3 - len(offsets)] = space.clip(points[0] - NEAREST_TO_EDGE * closed)
         if not likelihood.fixed_support:
             for point in points[-len(offsets) :]:
                 _draw_in(likelihood, data, point, points[0])

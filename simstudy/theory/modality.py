@@ -46,6 +46,8 @@ def with_modes(
         (of_rows(generating), of_rows(fitted)),
     )
     modes = _modes(*scenarios, size)
+    if 0 < n < size and Modes.MANY not in modes:
+        modes |= _modes(*scenarios, n)
     larger = max((m for m in LARGER if size < m <= n / 4), default=0)
     if is_rare := Modes.MANY in modes and larger > 0 and likelihood.smooth:
         modes = _modes(*scenarios, larger)
@@ -65,7 +67,7 @@ def _modes(generating: Scenario, fitted: Scenario, n: int) -> Modes:
         return Modes.MANY
     (counts, climbs), found = TRIALS[likelihood.regular], Modes.ONE
     for count in (*counts, MORE_TRIALS):
-        if count == MORE_TRIALS and n == SIZE * fitted.space.size and Modes.HIDDEN not in found:
+        if count == MORE_TRIALS and n <= SIZE * fitted.space.size and Modes.HIDDEN not in found:
             break
         try:
             data = pilot(generating, (count, n), "modes" if count in counts else "more modes")
@@ -79,7 +81,9 @@ def _modes(generating: Scenario, fitted: Scenario, n: int) -> Modes:
 
 
 def _shown(likelihood: Likelihood, data: Named, climbs: int) -> Modes:
-    points, count = starts(likelihood, data, climbs), shape_of(data)[0]
+    points, count, space = starts(likelihood, data, climbs), shape_of(data)[0], likelihood.space
+    # Those are near the first. A correlation may peak again with its other sign.
+    points[-2] = np.where(space.bounded & ~space.half_line, -points[0], points[-2])
     rows, start = np.tile(np.arange(count), climbs), np.concatenate(points)
     if likelihood.regular and _is_concave(likelihood, data, rows, start):
         return Modes.ONE
