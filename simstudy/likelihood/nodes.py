@@ -37,9 +37,9 @@ LATER_GRIDS: Shapes = [
     (64, 1.5, -300, 300, 0),
     (128, 3, -60, 60, 0),
     (208, 0.7, -1e8, 1e8, 0),
-    (1280, 0.3, -1e30, 1e30, 0),
     (1024, 2, -500, 500, 0),
 ]
+WIDEST = (4096, 0.01, -1e140, 1e140, 0)  # enough for Student's law with 0.07 degrees of freedom
 LATTICES = (24, 64, 256, 2048)  # numbers of whole values
 # For counts whose tail falls like a power: so many values one by one, then steps that grow by 1%.
 # They end at 10¹², where most formulas still have digits, or else at 10¹⁸ or, as floats, at 10¹⁰⁰.
@@ -232,6 +232,16 @@ class _Grid:
 
 
 @dataclass(frozen=True)
+class _Widest(_Grid):
+    """For tails so heavy that only the density's peak tells where the law lies."""
+
+    def moved(self, centre: Array, spread: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+        density = weights / (self.step * np.cosh(self.x / self.bend))
+        peak = self._stretched(self.x[density.argmax(axis=1), 0])
+        return centre + spread * peak, spread / density.max(axis=1)
+
+
+@dataclass(frozen=True)
 class _LongTail(_Grid):
     """Whole values from the least, or 0, on. Where they thin out, each stands for its gaps."""
 
@@ -250,7 +260,8 @@ class _LongTail(_Grid):
 def _grids(support: Support) -> list[_Grid]:
     if not support.whole:
         first = FIRST_GRIDS[int(np.isfinite([support.low, support.high]).sum())]
-        return [_Grid(support, *grid) for grid in first + LATER_GRIDS]
+        *coarse, finest = (_Grid(support, *grid) for grid in first + LATER_GRIDS)
+        return [*coarse, _Widest(support, *WIDEST), finest]
     sizes = (int(min(size, support.high - support.low + 1)) for size in LATTICES)
     return [_Grid(support, size) for size in dict.fromkeys(sizes)]
 
@@ -280,11 +291,11 @@ class Expectations:
         self._grids += [
             (_LongTail(own, size), ROUGH)
             for own in outcomes.supports
-            for size in LONG_TAILS
+            for size in LONG_TAILS[: 2 + outcomes.takes_floats]
             if own.whole and own.high == np.inf and size <= self._most
         ]
         self._rule = np.full(count, -1)  # the first that served; past the grids comes simulation
-        self._places: dict[Support, Array] = {}
+        self._places: dict[tuple[Support, bool], Array] = {}
         self._anchor = np.full((count, likelihood.space.size), np.nan)  # where it was simulated
         self._kept: list[tuple[Array, Nodes]] = []
         self._home = self._anchor.copy()
@@ -383,7 +394,8 @@ class Expectations:
 
     def _place(self, grid: _Grid) -> Array:
         """(2, R, N): the centres and spreads, at first as the data suggest."""
-        if grid.support not in self._places:
+        # The other grids grow without end on a law that needs the widest.
+        if (key := (grid.support, isinstance(grid, _Widest))) not in self._places:
             t = grid.inward(vars(self.data)[self.outcomes.responses[0]].astype(float))
             seen = np.isfinite(t)
             count = np.maximum(seen.sum(axis=1, keepdims=True), 1)
@@ -392,8 +404,8 @@ class Expectations:
             spread = np.sqrt(((t - mean) ** 2).sum(axis=1, keepdims=True) / count)
             centre = t if self.outcomes.covariates else mean
             spread = np.broadcast_to(np.where(spread > 0, spread, 1), centre.shape)
-            self._places[grid.support] = np.array([centre, spread])
-        return self._places[grid.support]
+            self._places[key] = np.array([centre, spread])
+        return self._places[key]
 
     def _on_grid(
         self, grid: _Grid, rows: Array, theta: Array, centre: Array, spread: Array

@@ -37,6 +37,7 @@ class Outcomes:
     can_draw: bool  # given the covariates
     weighted: bool = False  # the array WEIGHTS multiplies each term
     canonical: bool = False  # the Hessian is the same whatever the responses
+    takes_floats: bool = False  # even for counts, as it indexes no table with them
     obstacle: str = ""  # why no expectation can be taken
 
 
@@ -172,7 +173,11 @@ def _with_the_density(likelihood: Likelihood, data: Named, outcomes: Outcomes) -
     with suppress(IndexError, ValueError):  # it knows its own n
         if gives({name: array[:, order] for name, array in arrays.items()}, terms[:, order]):
             weighted = WEIGHTS in arrays and gives({WEIGHTS: 2 * data.weights}, 2 * terms)
-            return _with_derivatives(likelihood, data, theta, replace(outcomes, weighted=weighted))
+            outcomes = replace(outcomes, weighted=weighted)
+            with suppress(Exception):
+                floats = {name: arrays[name].astype(float) for name in outcomes.responses}
+                outcomes = replace(outcomes, takes_floats=gives(floats, terms))
+            return _with_derivatives(likelihood, data, theta, outcomes)
     obstacle = "each term of `logpdf` depends on its place, or on other observations"
     return replace(outcomes, obstacle=obstacle)
 

@@ -54,7 +54,10 @@ def limits(
     found = search.values(walk.track, walk.next)
     found[outcome.status == Status.ITERATION_LIMIT] = np.nan
     ends = np.where(search.side > 0, domain.high, domain.low)
-    found = np.where(outcome.status == Status.BOUNDARY, ends, found)
+    # One that is still inside after all its steps has been going round, as an angle does.
+    goes_round = (outcome.iterations == MOST_STEPS) & (walk.outer == np.inf)
+    goes_round &= walk.inner > FAR * FAR * unit
+    found = np.where((outcome.status == Status.BOUNDARY) | goes_round, ends, found)
     return found[:count], found[count:]
 
 
@@ -68,6 +71,7 @@ class _Walk(Batch):
     inner: Array  # the furthest place known to be inside
     outer: Array  # the nearest known to be outside, or ∞
     next: Array  # the place to try, and at the end the limit
+    first: Array  # the squared root after the first step, which from a lower mode is not near 0
     change: Array  # of the squared root, in the last step
     level_steps: Array  # in a row
     levelled_at: Array  # the excess after the last of all such steps, or NaN
@@ -111,6 +115,7 @@ class _Search:
             inner=np.zeros(count),
             outer=np.full(count, np.inf),
             next=np.minimum(first, room),
+            first=nothing.copy(),
             change=np.zeros(count),
             level_steps=np.zeros(count, int),
             levelled_at=nothing.copy(),
@@ -132,8 +137,10 @@ class _Search:
         has_stayed = FADING * (back.excesses[:, 2] - back.levelled_at) < -back.levelled_at
         back.status[has_stayed & (back.outer == np.inf)] = Status.BOUNDARY
         if self.fades:  # it has all but stopped rising where it can no longer be computed
-            earlier, rise = np.diff(back.excesses).T
-            is_spent = (rise < np.maximum(earlier / 2, 0)) & (back.excesses[:, 2] + 2 * rise < 0)
+            earlier, slope = (np.diff(back.excesses) / np.diff(back.places)).T
+            is_spent = (slope < np.maximum(earlier / 2, 0)) & (
+                back.excesses[:, 2] < -slope * back.inner
+            )
             is_far = (back.outer == np.inf) & (back.inner > FAR * self.unit[back.track])
             back.status[is_spent & is_far] = Status.BOUNDARY
         new.put(lost, back)
@@ -168,7 +175,9 @@ class _Search:
         square = (excess + goal) ** 2
         change = np.abs(square - (before + goal) ** 2)
         from_edge = np.abs(self.origin[tracks]) == self.line.edge[0]
-        settling = (square > 100 * LEVEL) | ((change < walk.change + 1e-9) & ~from_edge)
+        first = np.where(np.isnan(walk.first), square, walk.first)
+        has_risen = square - first * from_edge > 100 * LEVEL
+        settling = has_risen | ((change < walk.change + 1e-9) & ~from_edge)
         is_long = stride > 0.99 * np.minimum(FAR * self.unit[tracks], self.longest)
         is_level = ((change < LEVEL) & settling) | (self.fades & (excess < before))
         # Rounding may keep the later changes from shrinking further.
@@ -182,7 +191,7 @@ class _Search:
         )
         following = np.select([arrived, is_there, fits & gains], [guess, here, guess], safe)
         return _Walk(
-            tracks, places, excesses, inner, outer, following, change, level_steps,
+            tracks, places, excesses, inner, outer, following, first, change, level_steps,
             np.where(level_steps > 0, excess, walk.levelled_at), walk.retreats, status,
         )  # fmt: skip
 

@@ -6,8 +6,12 @@ from engine import cell, run, scenario
 from scipy import optimize, special, stats
 
 from simstudy import Model, Positive, Real
+from simstudy.arrays import Named
 from simstudy.engine.blocks import draw
+from simstudy.likelihood.cumulants import expected_information
+from simstudy.likelihood.nodes import Expectations
 from simstudy.records import Status
+from simstudy.theory.regularity import likelihood_of
 
 Z = stats.norm.ppf(0.975)
 
@@ -100,3 +104,45 @@ def test_a_score_limit_at_which_students_law_has_no_mean(student):
     efficient = own - (2 / ((df + 1) * (df + 3))) ** 2 / (2 * df / (df + 3))
     assert df < 1
     assert (up - down) / 2e-5 / np.sqrt(40 * efficient) == pytest.approx(Z, 1e-4)
+
+
+class TabledCounts(Model):
+    parameters = {"mean": Positive(3), "size": Positive(5)}
+
+    def sample(self, rng, theta, size):
+        return rng.negative_binomial(theta.size, theta.size / (theta.size + theta.mean), size)
+
+    def logpdf(self, data, theta):
+        chance = theta.size / (theta.size + theta.mean)
+        return stats.nbinom.logpmf(data.y, theta.size, chance) + np.zeros(4)[np.minimum(data.y, 3)]
+
+
+def test_counts_that_index_a_table_are_never_passed_as_floats():
+    fits = run(cell(scenario(TabledCounts), 30, 12, inference=("score",)))
+    assert set(fits.status) <= {Status.CONVERGED, Status.NO_MAXIMUM}
+
+
+@pytest.mark.parametrize(("df", "scale"), [(1, 1), (0.3, 100), (0.08, 0.01)])
+def test_the_information_of_very_heavy_tails(df, scale):
+    likelihood, data = likelihood_of(scenario(HeavyTails)), Named(y=np.array([[-40.0, 1, 2, 9]]))
+    with np.errstate(all="ignore"):
+        theta = np.array([[1.3, scale, df]])
+        (found,) = expected_information(Expectations(likelihood, data), np.arange(1), theta)
+    wanted = 4 * np.array([df + 1, 2 * df]) / (df + 3) / scale**2
+    np.testing.assert_allclose(np.diag(found)[:2], wanted, 1e-5)
+
+
+class Angle(Model):
+    parameters = {"centre": Real(1), "strength": Positive(0.3)}
+
+    def sample(self, rng, theta, size):
+        return rng.vonmises(theta.centre, theta.strength, size)
+
+    def logpdf(self, data, theta):
+        return theta.strength * np.cos(data.y - theta.centre) - np.log(special.i0(theta.strength))
+
+
+def test_an_angle_has_no_profile_limits_where_the_uniform_law_fits():
+    fits, _ = converged(Angle, 20, 150, "profile")
+    np.testing.assert_array_equal(fits.high[:, 0] == np.inf, 2 * fits.loglik < Z**2)
+    np.testing.assert_array_equal(fits.low[:, 0] == -np.inf, 2 * fits.loglik < Z**2)
