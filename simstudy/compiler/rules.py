@@ -1,7 +1,7 @@
 """Exact derivatives of graphs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import nan, pi, sqrt
+from math import nan, pi, prod, sqrt
 
 from simstudy.compiler.graph import (
     COMPARISONS,
@@ -12,6 +12,7 @@ from simstudy.compiler.graph import (
     Operand,
     Untraceable,
     as_node,
+    equal,
     make,
     ordered,
     parameter,
@@ -76,6 +77,14 @@ def _bessel(f: Node, order: Node, x: Node, sign: int, own: Operand) -> Sequence[
     return None, sign * make(f.op, order + 1, x) + (order / x + own) * f
 
 
+def _hypergeometric(f: Node, *args: Node) -> Sequence[Node | None]:
+    """A series that has ended has no slope, though the next one may have no value."""
+    *upper, lower, x = args
+    factor = prod(upper, start=ONE) / lower
+    raised = make(f.op, *(shape + 1 for shape in args[:-1]), x)
+    return *[None] * (len(args) - 1), where(equal(factor, 0), 0, factor * raised)
+
+
 def _psi(x: Node) -> Node:
     return make("polygamma", x, detail=0)
 
@@ -129,6 +138,10 @@ SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
     "ive": lambda f, order, x: _bessel(f, order, x, 1, -make("sign", x)),
     "kv": lambda f, order, x: _bessel(f, order, x, -1, 0),
     "kve": lambda f, order, x: _bessel(f, order, x, -1, 1),
+    "hyp0f1": _hypergeometric,
+    "hyp1f1": _hypergeometric,
+    "hyp2f1": _hypergeometric,
+    "hyperu": lambda f, a, b, x: (None, None, -a * make("hyperu", a + 1, b + 1, x)),
     "sin": lambda f, x: (make("cos", x),),
     "cos": lambda f, x: (-make("sin", x),),
     "tan": lambda f, x: (1 + f * f,),

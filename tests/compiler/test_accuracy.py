@@ -258,6 +258,25 @@ def test_shapes_that_have_no_formula(function, precise):
         assert [*score[row], *hessian[row][np.triu_indices(2)]] == pytest.approx(wanted, rel=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("hyp0f1", (1.5,)),
+        *(("hyp1f1", (a, 2)) for a in (-4, -1, 0, 1.3)),
+        *(("hyp2f1", (a, 0.5, 7.5)) for a in (-1, 0.5)),
+        ("hyperu", (1.5, 0.7)),
+    ],
+)
+def test_hypergeometric_functions_by_their_last_argument(name, shapes):
+    likelihood, data = of_a(partial(getattr(special, name), *shapes))
+    points = [0.2, 0.9] if name == "hyperu" else [-3, 0, 0.2, 0.9]
+    terms, precise = likelihood.terms(data, at(points), 3), partial(getattr(mp, name), *shapes)
+    for order in (1, 2, 3):
+        wanted = [float(mp.diff(precise, x, order)) for x in points]
+        found = terms.by_theta(order).reshape(len(points), -1)[:, 0]
+        np.testing.assert_allclose(found, wanted, 1e-10, 1e-14)
+
+
 @pytest.mark.parametrize("upper", [False, True])
 def test_the_incomplete_gamma_function_on_both_sides_of_each_change_of_method(upper):
     def precise(a, x):
