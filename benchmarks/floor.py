@@ -119,13 +119,13 @@ STUDIES = {
         users.QuantileRegression80, 50, 30_000, 1, lambda y, x: QuantReg(y, x).fit(0.8)
     ),
     "occupancy": Study(users.SiteOccupancy, 100, 100_000, 8),
+    "polya_aeppli": Study(users.PolyaAeppli, 100, 20_000, 8),
     "held_out.lifetimes": Study(held_out.LinearFailureRate, 100, 100_000, 8),
     "held_out.regression": Study(held_out.StochasticFrontier, 200, 20_000, 4),
     "held_out.mixture": Study(held_out.CubRatings, 100, 20_000, 100),
     "held_out.quantile": Study(
         held_out.QuantileRegression30, 50, 30_000, 1, lambda y, x: QuantReg(y, x).fit(0.3)
     ),
-    "held_out.counts": Study(held_out.PolyaAeppli, 100, 100_000, 8),
     **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
 }
 

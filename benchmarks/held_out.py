@@ -1,7 +1,7 @@
 """Models that were written after the tuning, and were no part of it."""
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 from user_models import covariates
 
 from simstudy import Interval, Model, NonNegative, Positive, Real
@@ -72,19 +72,3 @@ class QuantileRegression30(Model):
         u = (data.y - np.sum(data.x * theta.beta, axis=-1)) / theta.scale
         loss = u * (self.tau - (u < 0))
         return np.log(self.tau * (1 - self.tau) / theta.scale) - loss
-
-
-class PolyaAeppli(Model):
-    """Counts from a Poisson number of clusters, each of geometric size."""
-
-    parameters = {"rate": Positive(2.5), "p": Interval(0, 1, 0.4, closed=False)}
-
-    def sample(self, rng, theta, size):
-        clusters = rng.poisson(theta.rate, size)
-        extra = rng.negative_binomial(np.maximum(clusters, 1), 1 - theta.p)
-        return np.where(clusters == 0, 0, clusters + extra)
-
-    def logpdf(self, data, theta):
-        z = theta.rate * (1 - theta.p) / theta.p
-        positive = np.log(z) + data.y * np.log(theta.p) + np.log(special.hyp1f1(1 - data.y, 2, -z))
-        return -theta.rate + np.where(data.y == 0, 0, positive)

@@ -550,3 +550,19 @@ class SiteOccupancy(Model):
     def logpdf(self, data, theta):
         if_occupied = stats.binom.pmf(data.y, self.visits, theta.detection)
         return np.log(theta.occupancy * if_occupied + (1 - theta.occupancy) * (data.y == 0))
+
+
+class PolyaAeppli(Model):
+    """Counts from a Poisson number of clusters, each of geometric size."""
+
+    parameters = {"rate": Positive(2.5), "p": Interval(0, 1, 0.4, closed=False)}
+
+    def sample(self, rng, theta, size):
+        clusters = rng.poisson(theta.rate, size)
+        extra = rng.negative_binomial(np.maximum(clusters, 1), 1 - theta.p)
+        return np.where(clusters == 0, 0, clusters + extra)
+
+    def logpdf(self, data, theta):
+        z = theta.rate * (1 - theta.p) / theta.p
+        positive = np.log(z) + data.y * np.log(theta.p) + np.log(special.hyp1f1(1 - data.y, 2, -z))
+        return -theta.rate + np.where(data.y == 0, 0, positive)

@@ -192,3 +192,25 @@ class TwoSlopes(Model):
     def logpdf(self, data, theta):
         eta = theta.beta[..., 0] + (data.x * theta.beta[..., 1:]).sum(axis=-1)
         return -np.logaddexp(0, (1 - 2 * data.y) * eta)
+
+
+class BetaGeometric(Model):
+    """Waiting times with a chance of their own. It tends to the geometric law."""
+
+    parameters = {"a": Positive(3), "b": Positive(4)}
+
+    def sample(self, rng, theta, size):
+        return rng.geometric(rng.beta(theta.a, theta.b, size))
+
+    def logpdf(self, data, theta):
+        return special.betaln(theta.a + 1, theta.b + data.y - 1) - special.betaln(theta.a, theta.b)
+
+
+class HeavyTails(Model):
+    parameters = {"centre": Real(1), "scale": Positive(2), "df": Positive(4)}
+
+    def sample(self, rng, theta, size):
+        return theta.centre + theta.scale * rng.standard_t(theta.df, size)
+
+    def logpdf(self, data, theta):
+        return stats.t.logpdf(data.y, theta.df, theta.centre, theta.scale)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from engine import cell, run, scenario
 from scipy import optimize, special, stats
+from user_models import BetaGeometric, HeavyTails
 
 from simstudy import Model, Positive, Real
 from simstudy.arrays import Named
@@ -14,26 +15,6 @@ from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of
 
 Z = stats.norm.ppf(0.975)
-
-
-class BetaGeometric(Model):
-    parameters = {"a": Positive(3), "b": Positive(4)}
-
-    def sample(self, rng, theta, size):
-        return rng.geometric(rng.beta(theta.a, theta.b, size))
-
-    def logpdf(self, data, theta):
-        return special.betaln(theta.a + 1, theta.b + data.y - 1) - special.betaln(theta.a, theta.b)
-
-
-class HeavyTails(Model):
-    parameters = {"centre": Real(1), "scale": Positive(2), "df": Positive(4)}
-
-    def sample(self, rng, theta, size):
-        return theta.centre + theta.scale * rng.standard_t(theta.df, size)
-
-    def logpdf(self, data, theta):
-        return stats.t.logpdf(data.y, theta.df, theta.centre, theta.scale)
 
 
 def converged(model, n, replicates, kind):

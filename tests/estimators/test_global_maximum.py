@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from engine import cell, scenario
 from scipy import special, stats
+from user_models import BetaGeometric
 
 from simstudy import Interval, Model, Positive, Real
 from simstudy.arrays import Named
@@ -232,18 +233,6 @@ def test_where_small_samples_have_other_peaks_a_second_start_saves_a_misled_firs
         fits = MLE().fit(likelihood, Named(y=y))
     assert (misled.estimate > 290).all()
     assert (np.abs(fits.estimate) < 1).all()
-
-
-class BetaGeometric(Model):
-    """Waiting times with a chance of their own. It tends to the geometric law."""
-
-    parameters = {"a": Positive(3), "b": Positive(4)}
-
-    def sample(self, rng, theta, size):
-        return rng.geometric(rng.beta(theta.a, theta.b, size))
-
-    def logpdf(self, data, theta):
-        return special.betaln(theta.a + 1, theta.b + data.y - 1) - special.betaln(theta.a, theta.b)
 
 
 @pytest.mark.parametrize("n", [30, 100])

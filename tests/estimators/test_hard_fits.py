@@ -6,9 +6,18 @@ import numpy as np
 import pytest
 from engine import assert_mean, cell, estimator, fit, run, scenario
 from scipy import stats
-from user_models import CarelessStudent, Logistic, Logit, Product, Regression, Student, ZeroInflated
+from user_models import (
+    CarelessStudent,
+    HeavyTails,
+    Logistic,
+    Logit,
+    Product,
+    Regression,
+    Student,
+    ZeroInflated,
+)
 
-from simstudy import Model, Positive, Real
+from simstudy import Model, Positive
 from simstudy.arrays import Named
 from simstudy.engine.blocks import draw
 from simstudy.likelihood.sweep import suggested
@@ -26,16 +35,6 @@ class SizedCounts(Model):
 
     def logpdf(self, data, theta):
         return stats.nbinom.logpmf(data.y, theta.size, theta.size / (theta.size + theta.mean))
-
-
-class HeavyTails(Model):
-    parameters = {"centre": Real(1), "scale": Positive(2), "df": Positive(4)}
-
-    def sample(self, rng, theta, size):
-        return theta.centre + theta.scale * rng.standard_t(theta.df, size)
-
-    def logpdf(self, data, theta):
-        return stats.t.logpdf(data.y, theta.df, theta.centre, theta.scale)
 
 
 def mixture_loglik(y, theta):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from engine import cell, estimator, scenario
 from scipy import optimize, special
-from user_models import Logit, ZeroInflated
+from user_models import Logit, Weibull, ZeroInflated
 
-from simstudy import Model, Positive, Real
+from simstudy import Model, Real
 from simstudy.arrays import Named, take
 from simstudy.engine.blocks import draw
 from simstudy.likelihood.sprints import sprint
@@ -14,17 +14,6 @@ from simstudy.records import Status
 from simstudy.theory.regularity import likelihood_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-class Weibull(Model):
-    parameters = {"shape": Positive(1.5), "scale": Positive(2)}
-
-    def sample(self, rng, theta, size):
-        return theta.scale * rng.weibull(theta.shape, size)
-
-    def logpdf(self, data, theta):
-        z = data.y / theta.scale
-        return np.log(theta.shape / theta.scale) + (theta.shape - 1) * np.log(z) - z**theta.shape
 
 
 class LogOdds(Model):
