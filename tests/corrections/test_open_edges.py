@@ -98,6 +98,7 @@ class TabledCounts(Model):
         return stats.nbinom.logpmf(data.y, theta.size, chance) + np.zeros(4)[np.minimum(data.y, 3)]
 
 
+@pytest.mark.slow
 def test_counts_that_index_a_table_are_never_passed_as_floats():
     fits = run(cell(scenario(TabledCounts), 30, 12, inference=("score",)))
     assert set(fits.status) <= {Status.CONVERGED, Status.NO_MAXIMUM}

@@ -205,6 +205,7 @@ def test_extremes_take_one_short_climb_though_a_few_run_into_a_pole():
         assert one.estimator.fit(one.likelihood, draw(one, 0, SETS)).iterations.mean() < 7
 
 
+@pytest.mark.slow
 def test_the_pole_of_a_few_extremes_is_never_taken_for_a_maximum():
     one = cell(scenario(Maxima, mode=300, scale=40, shape=-0.5), 12, 300)
     with np.errstate(all="ignore"):

@@ -153,6 +153,7 @@ def assert_as_fresh(project):
 
 
 @pytest.mark.parametrize("seed", range(40 if THOROUGH else 2))
+@pytest.mark.slow
 def test_any_history_equals_a_fresh_run(seed):
     rng, project = random.Random(seed), Project()
     project.run("study")
@@ -170,6 +171,7 @@ def test_any_history_equals_a_fresh_run(seed):
             assert_as_fresh(project)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_of_an_update_loses_no_fit():
     project = Project()
     project.run("original")
