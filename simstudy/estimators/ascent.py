@@ -27,6 +27,7 @@ from simstudy.likelihood.steps import NOISE, STEADY, Point, Step, Stepper
 from simstudy.native.loops import Size, compiled
 from simstudy.numerics.driver import RUNNING, Batch, iterate
 from simstudy.numerics.linalg import in_rows
+from simstudy.numerics.newton import squared_gap
 from simstudy.numerics.space import HALF_LINE_EDGE
 from simstudy.records import Status
 
@@ -230,17 +231,14 @@ def _find_mergers(
 ) -> None:
     """The climbs whose next step lands on a known maximum."""
     size = u.shape[1]
-    gap = np.empty(size)
+    landing = np.empty(size)
     for r in range(len(symptoms)):
         for k in range(rivals.shape[1] if pivot[r] > 0 and decrement[r] < 4 else 0):
             if not np.isfinite(rivals[index[r], k, 0]):
                 continue
-            distance = 0.0
             for i in range(size):
-                gap[i] = u[r, i] + direction[r, i] - rivals[index[r], k, i]
-            for i in range(size):
-                for j in range(size):
-                    distance -= gap[i] * hessian[r, i, j] * gap[j]
+                landing[i] = u[r, i] + direction[r, i]
+            distance = squared_gap(hessian[r], landing, rivals[index[r], k])
             if distance < SAME_PEAK * min(decrement[r], 1.0):
                 symptoms[r, MERGED] = 1
 

@@ -43,7 +43,7 @@ WIDEST = (4096, 0.01, -1e140, 1e140, 0)  # enough for Student's law with 0.07 de
 LATTICES = (24, 64, 256, 2048)  # numbers of whole values
 # For counts whose tail falls like a power: so many values one by one, then steps that grow by 1%.
 # They end at 10¹², where most formulas still have digits, or else at 10¹⁸ or, as floats, at 10¹⁰⁰.
-HEAD, TAIL_BEND, LONG_TAILS = 1024, 100, (3400, 4900, 23_700)
+HEAD, TAIL_BEND, LONG_TAILS, FLOAT_TAIL = 1024, 100, (3400, 4900), 23_700
 MOST_MOVES = 12  # of one grid
 NEGLIGIBLE = -70.0  # a node's log weight, beside the greatest
 CACHED_NODES = 1 << 16
@@ -291,7 +291,7 @@ class Expectations:
         self._grids += [
             (_LongTail(own, size), ROUGH)
             for own in outcomes.supports
-            for size in LONG_TAILS[: 2 + outcomes.takes_floats]
+            for size in ((*LONG_TAILS, FLOAT_TAIL) if outcomes.takes_floats else LONG_TAILS)
             if own.whole and own.high == np.inf and size <= self._most
         ]
         self._rule = np.full(count, -1)  # the first that served; past the grids comes simulation
@@ -418,7 +418,7 @@ class Expectations:
             widths = np.where(np.isin(y, atoms), -np.inf, widths)
             widths = np.concatenate([widths, np.zeros(shape)], axis=1)
             values = np.concatenate([y, np.broadcast_to(np.array(atoms)[:, None], shape)], axis=1)
-        if grid.support.whole and grid.size < LONG_TAILS[-1]:
+        if grid.support.whole and grid.size != FLOAT_TAIL:
             values = widest_like(values, vars(self.data)[name])
         data, terms = self._evaluated(rows, theta, {name: values})
         logs = terms.value.reshape(values.shape) + widths

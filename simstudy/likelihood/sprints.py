@@ -13,8 +13,8 @@ from simstudy.arrays import Array, Named
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.steps import LONGEST_MOVE, ROUNDING, STEADY
 from simstudy.native.loops import Size, compiled
-from simstudy.numerics.linalg import FLAT, copy_matrix, in_rows, invert
-from simstudy.numerics.newton import direct
+from simstudy.numerics.linalg import FLAT, copy_matrix, in_rows, invert, short_dot
+from simstudy.numerics.newton import direct, squared_gap
 
 LONGEST_SPRINT, LONGEST_BENT = 10, 5  # points, and how many of them need not be on concave ground
 MOST_BENT = 2  # parameters; with more, a damped step leads astray too often
@@ -122,7 +122,7 @@ def _advance(
             _bend(size, hessian[r], thirds[r], step, other)
             if invert(other, FLAT, pivots, work) > 0:
                 direct(other, gradient[r], halley)
-                change = _squared_gap(size, hessian[r], step, halley)
+                change = squared_gap(hessian[r], step, halley)
                 if change < MOST_CHANGE * left:
                     error = max(left * left, change) / np.sqrt(left)
                     for j in range(size):
@@ -153,19 +153,7 @@ def _bend(size: int, hessian: Array, thirds: Array, step: Array, out: Array) -> 
     """Minus the Hessian halfway along the step."""
     for i in range(size):
         for j in range(size):
-            change = 0.0
-            for k in range(size):
-                change = change + thirds[i, j, k] * step[k]
-            out[i, j] = -hessian[i, j] - 0.5 * change
-
-
-def _squared_gap(size: int, hessian: Array, first: Array, second: Array) -> float:
-    """In standard errors."""
-    total = 0.0
-    for i in range(size):
-        for j in range(size):
-            total -= (first[i] - second[i]) * hessian[i, j] * (first[j] - second[j])
-    return total
+            out[i, j] = -hessian[i, j] - 0.5 * short_dot(step, thirds[i, j])
 
 
 def _invert_damped(

@@ -4,7 +4,7 @@ import numpy as np
 
 from simstudy.arrays import Array
 from simstudy.native.loops import Size, compiled
-from simstudy.numerics.linalg import FLAT, copy_matrix, in_rows, invert
+from simstudy.numerics.linalg import FLAT, copy_matrix, in_rows, invert, short_dot
 
 ROUGH = 1e-2  # the `shares` of `_diagonalise` that do for a step
 LANES = 32  # matrices that are rotated side by side, as each rotation waits for two square roots
@@ -70,13 +70,20 @@ def _write(inverse: Array, gradient: Array, r: int, outputs: Outputs) -> None:
 
 def direct(inverse: Array, gradient: Array, direction: Array) -> float:
     """For a compiled loop: fills in Newton's direction, and gives its product with the gradient."""
-    size, rise = len(inverse), 0.0
-    for i in range(size):
-        total = 0.0
-        for j in range(size):
-            total = total + inverse[i, j] * gradient[j]
+    rise = 0.0
+    for i in range(len(inverse)):
+        total = short_dot(inverse[i], gradient)
         direction[i], rise = total, rise + total * gradient[i]
     return rise
+
+
+def squared_gap(hessian: Array, first: Array, second: Array) -> float:
+    """For a compiled loop: between two points or steps, in standard errors."""
+    total = 0.0
+    for i in range(len(first)):
+        for j in range(len(first)):
+            total -= (first[i] - second[i]) * hessian[i, j] * (first[j] - second[j])
+    return total
 
 
 @compiled

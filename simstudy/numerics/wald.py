@@ -41,8 +41,9 @@ def wald_p_value(estimate: Array, se: Array, null: Numbers, df: Numbers | None =
 def wald_limits(
     estimate: Array, se: Array, level: float, null: Numbers, df: Numbers | None = None
 ) -> Limits:
-    low, high = wald_interval(estimate, se, level, df)
-    return low, high, low * np.nan if np.isnan(null).all() else wald_p_value(estimate, se, null, df)
+    if np.isnan(null).all():  # as in most studies
+        return *wald_interval(estimate, se, level, df), np.full(np.shape(estimate), np.nan)
+    return *wald_interval(estimate, se, level, df), wald_p_value(estimate, se, null, df)
 
 
 def f_power(size: int, df: int, centrality: float, level: float, factor: float = 1) -> float:
