@@ -238,7 +238,8 @@ class _Widest(_Grid):
     def moved(self, centre: Array, spread: Array, y: Array, weights: Array) -> tuple[Array, Array]:
         density = weights / (self.step * np.cosh(self.x / self.bend))
         peak = self._stretched(self.x[density.argmax(axis=1), 0])
-        return centre + spread * peak, spread / density.max(axis=1)
+        # The peak of such a law is far narrower than its height suggests.
+        return centre + spread * peak, spread / density.max(axis=1) / 10
 
 
 @dataclass(frozen=True)

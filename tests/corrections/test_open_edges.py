@@ -114,6 +114,15 @@ def test_the_information_of_very_heavy_tails(df, scale):
     np.testing.assert_allclose(np.diag(found)[:2], wanted, 1e-5)
 
 
+def test_the_information_of_heavy_tails_wherever_the_data_lie():
+    shift, spread = (each.reshape(-1, 1) for each in np.mgrid[0:0.5:11j, 0.8:1.6:9j])
+    data, rows = Named(y=shift + spread * [-1, 1]), np.arange(len(shift))
+    with np.errstate(all="ignore"):
+        expectations = Expectations(likelihood_of(scenario(HeavyTails)), data)
+        found = expected_information(expectations, rows, np.tile([0, 0.25, 0.3], (len(rows), 1)))
+    np.testing.assert_allclose(found[:, 0, 0], 2 * 1.3 / 3.3 / 0.25**2, 1e-5)
+
+
 class Angle(Model):
     parameters = {"centre": Real(1), "strength": Positive(0.3)}
 
