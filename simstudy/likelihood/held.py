@@ -12,10 +12,10 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import Ends
 from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.exact import Exact
+from simstudy.likelihood.sprints import sprint
 from simstudy.likelihood.starts import starts
 from simstudy.numerics.domains import Simplex
 from simstudy.numerics.driver import Batch
-from simstudy.numerics.linalg import dot, inverse
 from simstudy.numerics.space import Space
 from simstudy.records import Status
 
@@ -86,21 +86,12 @@ def held_maximum(
 
 
 def _settle(held: Likelihood, data: Named, u: Array, loglik: Array) -> None:
-    """Fills in the maxima that a few plain Newton steps reach, as most do from a near start."""
-    space = held.space
-    rows = np.flatnonzero((np.abs(u) < space.edge).all(axis=1))
-    at, allowed = u[rows], np.full(len(rows), NEAR_START)
-    while len(rows):
-        height, gradient, hessian, _ = held.derivatives_by_u(data, at, rows)
-        covariance, pivot = inverse(-hessian)
-        step = dot(covariance, gradient[:, None])
-        at, decrement = at + step, dot(step, gradient)
-        reach = np.abs(step[:, space.bounded]).max(axis=1, initial=0)
-        is_sound = (pivot > 0) & (decrement < allowed) & (reach < 0.5) & np.isfinite(height)
-        arrived = is_sound & (decrement < SETTLED) & (reach < 0.01)
-        u[rows[arrived]], loglik[rows[arrived]] = at[arrived], (height + decrement / 2)[arrived]
-        going = is_sound & ~arrived
-        rows, at, allowed = rows[going], at[going], decrement[going] / 10
+    """Fills in the maxima that a sprint reaches, as most do from a near start."""
+    rows = np.flatnonzero((np.abs(u) < held.space.edge).all(axis=1))
+    found = sprint(held, data, rows, u[rows], near=SETTLED, far=NEAR_START)
+    # On the way to an edge the decrement is small too, but the steps stay long.
+    at = np.flatnonzero(found.arrived & (np.abs(found.step) * held.space.bounded < 0.01).all(axis=1))
+    u[rows[at]], loglik[rows[at]] = found.u[at] + found.step[at], found.loglik[at]
 
 
 def _in_order(space: Space, start: Array, places: Sequence[int], values: Array) -> Array:
