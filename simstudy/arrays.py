@@ -1,5 +1,6 @@
 """Array types shared by every layer."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -56,6 +57,13 @@ def response(data: Named) -> Array:
     """`y`, or the first array of a model that has none."""
     arrays: dict[str, Array] = vars(data)
     return arrays.get("y", next(iter(arrays.values())))
+
+
+def by_name(drawn: Any) -> dict[str, Array]:
+    """What a sampler gave, which may be a lone array."""
+    drawn = vars(drawn) if isinstance(drawn, Named) else drawn
+    arrays = drawn if isinstance(drawn, Mapping) else {"y": drawn}
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
 def shape_of(data: Named) -> tuple[int, int]:

@@ -1,20 +1,21 @@
 """Comparing a compiled term with the formula that was traced, as a trace can miss a branch.
 
-The points are made up, and the same in every process, so the outcome depends on no study's data.
+The points are the same in every process, so the outcome depends on no study's data.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.arrays import Array, Named, by_name, shape_of, take
 from simstudy.compiler.graph import Node, Untraceable, numpy_function, ordered
 from simstudy.compiler.lowering import NATIVE
-from simstudy.compiler.plan import Layout
+from simstudy.compiler.plan import Layout, layout_of
 from simstudy.numerics.space import Space
 
 SIZE = (24, 41)
@@ -24,6 +25,7 @@ FEWEST_FINITE = 10
 TINY = float(np.finfo(float).smallest_normal)
 
 Extremes = tuple[float, float]
+Sampler = Callable[[np.random.Generator, Named, tuple[int, int]], Any]
 
 
 def check_agreement(
@@ -33,28 +35,38 @@ def check_agreement(
     layout: Layout,
     theta: Array,
     n: int = SIZE[1],
+    usual: Callable[[tuple[int, int]], tuple[Named, Array]] | None = None,
 ) -> None:
     """Raises `Untraceable` if the two differ by more than rounding can explain.
 
     Each gives a row for each point: the values of `nodes`, or of one node at n observations.
+    `usual` gives data and points of a size, for a formula to which all made-up ones are impossible.
     """
     rng, finite, size = np.random.default_rng(0), 0, (len(theta), n)
     failure = "it is finite at too few trial points to be compared"
-    for wild in (True, False):  # wild data may run off the end of a table
-        data = Named(**{name: _data(rng, size, dtype, axes, wild) for name, dtype, axes in layout})
+
+    def trials() -> Iterator[tuple[Named, Array]]:
+        for wild in (True, False):  # wild data may run off the end of a table
+            arrays = {name: _data(rng, size, dtype, axes, wild) for name, dtype, axes in layout}
+            yield Named(**arrays), theta
+        with suppress(Exception):  # a model need not be able to draw such data
+            if usual and layout_of((own := usual(size))[0]) == layout:
+                yield own
+
+    for data, points in trials():
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            found = compiled(data, theta)
+            found = compiled(data, points)
             try:
-                wanted, is_defined = _wanted(formula, data, theta, found.shape)
+                wanted, is_defined = _wanted(formula, data, points, found.shape)
             except Exception as error:
                 failure = f"at trial points it raised {type(error).__name__}: {error}"
-                if isinstance(error, IndexError):
+                if isinstance(error, IndexError | ValueError):
                     continue
                 break
             _compare(
                 wanted,
                 np.where(is_defined, found, np.nan),
-                partial(_shaken, nodes, data, theta, rng),
+                partial(_shaken, nodes, data, points, rng),
             )
         finite += int(np.isfinite(wanted).sum())
         if finite >= min(FEWEST_FINITE, wanted.size // 4):
@@ -132,6 +144,21 @@ def trial_points(space: Space, count: int = SIZE[0]) -> Array:
     theta = space.constrain(space.clip(reach * rng.standard_normal((count, space.size))))
     whole = [space.domains[key].whole for key, names in space.elements.items() for _ in names]
     return np.where(whole, np.ceil(theta), theta)
+
+
+def at_defaults(sample: Sampler, space: Space, size: tuple[int, int]) -> tuple[Named, Array]:
+    """A model's own data at its default values, and points around those."""
+    rng, values = (
+        np.random.default_rng(2),
+        vars(space.single(space.constrain(np.zeros((1, space.size)))[0])),
+    )
+    values |= {key: own.default for key, own in space.domains.items() if own.default is not None}
+    theta = space.flatten(values, 1)
+    reach = np.resize([0, 0.01, 0.1, 1], size[0])[:, None]
+    u = space.unconstrain(theta) + reach * rng.standard_normal((size[0], space.size))
+    return Named(**by_name(sample(rng, space.single(theta[0]), size))), space.constrain(
+        space.clip(u)
+    )
 
 
 def _data(

@@ -103,6 +103,10 @@ def _is_formality(node: Node, space: Space) -> bool:
     bound, other = sorted(node.args, key=lambda arg: arg.op != "constant")
     if bound.op == "constant" and other.op == "parameter":
         return not _is_inside(bound.detail, other, space)
+    if other.op in ("multiply", "divide") and any(
+        a is ZERO or _is_impossible(a) for a in other.args
+    ):
+        return True  # as for a first band that starts at 0, over a scale
     return bound is other or _is_impossible(bound)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
-from simstudy.compiler.agreement import check_agreement, trial_points
+from simstudy.compiler.agreement import Sampler, at_defaults, check_agreement, trial_points
 from simstudy.compiler.branches import located, near_seam, on_tie, seamed_at_zero
 from simstudy.compiler.graph import Untraceable, parameter
 from simstudy.compiler.kernel import Kernel
@@ -36,7 +36,11 @@ class Compilation:
 
 
 def compile_density(
-    logpdf: Callable[[Named, Named], Any], layout: Layout, space: Space, n: int | None = None
+    logpdf: Callable[[Named, Named], Any],
+    sample: Sampler,
+    layout: Layout,
+    space: Space,
+    n: int | None = None,
 ) -> Compilation:
     """Give `n` to have it checked at that size too."""
     if not CAN_COMPILE:
@@ -53,9 +57,10 @@ def compile_density(
         except Untraceable:
             program = _program(term, layout, tuple(space.free.tolist()), *doubts, positive)
         routes = (lambda data, theta: logpdf(data, whole.named(theta))), partial(_each, program)
-        check_agreement(*routes, [term], layout, trial_points(whole))
+        usual = partial(at_defaults, sample, whole)
+        check_agreement(*routes, [term], layout, trial_points(whole), usual=usual)
         if sees_n and n:
-            check_agreement(*routes, [term], layout, trial_points(whole, 1 + 200 // n), n)
+            check_agreement(*routes, [term], layout, trial_points(whole, 1 + 200 // n), n, usual)
     except Untraceable as obstacle:
         return Compilation(obstacle=str(obstacle))
     places = {space.all_names[j]: datum for j, datum in located(term).items()}

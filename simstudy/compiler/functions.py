@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from simstudy.compiler.traced import STAND_INS, Traced, choose_where, gathered, 
 
 # These move entries about, or need only + − × ÷, so they work on arrays of nodes as they are.
 REARRANGING = """
-    append array_split atleast_1d atleast_2d atleast_3d broadcast_to column_stack
-    concatenate copy delete diagonal dstack expand_dims flip hstack insert matrix_transpose moveaxis
-    pad ravel repeat reshape roll split squeeze stack swapaxes tile transpose vstack
+    append array_split atleast_1d atleast_2d atleast_3d block broadcast_to column_stack concatenate
+    copy delete diagonal dsplit dstack expand_dims flip hstack insert matrix_transpose moveaxis pad
+    ravel repeat reshape roll split squeeze stack swapaxes tile transpose tril triu unstack vstack
 """
-ARITHMETICAL = "diff dot inner outer polyval tensordot trace"
+ARITHMETICAL = "diff dot inner kron outer polyval tensordot trace trapezoid"
+MOST_KNOTS = 256
 REDUCING: dict[Any, np.ufunc] = {
     np.sum: np.add,
     np.prod: np.multiply,
@@ -116,6 +118,47 @@ def _norm(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
     return np.sqrt(np.sum(x * x, axis=axis, keepdims=keepdims))
 
 
+def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    """NaN comes last."""
+    v = traced(v)[..., None]
+    return len(a) - np.sum((v <= a if side == "left" else v < a).astype(int), axis=-1)
+
+
+def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    if len(xp) > MOST_KNOTS:
+        raise Untraceable(f"`interp` has more than {MOST_KNOTS} points")
+    pieces = [x < knot for knot in xp[1:-1]]
+    start, height, slope = (
+        _select(pieces, values[:-1], values[-1])
+        for values in (xp[:-1], fp[:-1], np.diff(fp) / np.diff(xp))
+    )
+    ends = [fp[0] if left is None else left, fp[-1] if right is None else right]
+    return _select([x < xp[0], x > xp[-1]], ends, height + slope * (x - start))
+
+
+def _piecewise(x: Traced, condlist: Any, funclist: Any) -> Any:
+    values = [piece(x) if callable(piece) else piece for piece in funclist]
+    count = len(condlist)
+    return _select(condlist[::-1], values[:count][::-1], *values[count:])
+
+
+def _linspace(start: Any, stop: Any, num: int = 50, axis: int = 0) -> Any:
+    return np.stack([start + share * (stop - start) for share in np.linspace(0, 1, num)], axis)
+
+
+def _sort(array: Traced, axis: int = -1) -> Any:
+    entries = list(np.unstack(array, axis=axis))
+    for j, k in combinations(range(len(entries)), 2):
+        a, b = entries[j], entries[k]
+        entries[j], entries[k] = np.fmin(a, b), np.maximum(a, b)
+    return np.stack(entries, axis)
+
+
+def _place_of(extreme: Callable[..., Any], array: Traced, axis: int) -> Any:
+    hits = (array == extreme(array, axis, keepdims=True)) | np.isnan(array)
+    return _select(np.unstack(hits, axis=axis), range(array.nodes.shape[axis]))
+
+
 take = partial(_indexed, np.take)
 
 STAND_INS |= {
@@ -134,6 +177,16 @@ STAND_INS |= {
     np.where: _where,
     np.select: _select,
     np.choose: lambda index, choices: _select([index == j for j in range(len(choices))], choices),
+    np.piecewise: _piecewise,
+    np.searchsorted: _searchsorted,
+    np.digitize: lambda x, bins, right=False: _searchsorted(bins, x, "left" if right else "right"),
+    np.interp: _interp,
+    np.linspace: _linspace,
+    np.sort: _sort,
+    np.argmax: partial(_place_of, np.max),
+    np.argmin: partial(_place_of, np.min),
+    np.isin: lambda x, values: np.any(x[..., None] == np.ravel(values), axis=-1),
+    np.count_nonzero: lambda x, axis: np.sum((x != 0).astype(int), axis),
     np.take: take,
     np.take_along_axis: partial(_indexed, np.take_along_axis),
     np.putmask: _put,

@@ -39,7 +39,9 @@ def _predictors_of(root: Node) -> dict[Node, Design]:
     stops = {node for node, design in linear.items() if len(design) > 1 or node.op == "parameter"}
     reached = [root, *(arg for node in ordered([root], stops) for arg in node.args)]
     found = sorted(dict.fromkeys(filter(stops.__contains__, reached)), key=lambda n: min(linear[n]))
-    return {node: linear[node] for node in found}
+    own = sorted((node for node in nodes if node.op == "parameter"), key=lambda node: node.detail)
+    # A recursion or a quadrature has a predictor at each step, and pairs of them would swamp it.
+    return {node: linear[node] for node in (found if len(found) <= len(own) else own)}
 
 
 def _combined(node: Node, parts: list[Design | None]) -> Design | None:

@@ -1,6 +1,7 @@
 """Exact derivatives of graphs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import nan, pi, prod, sqrt
 
 from simstudy.compiler.graph import (
@@ -51,6 +52,14 @@ DENSITIES: dict[str, Callable[..., Node]] = {
 }
 
 
+QUANTILES = {
+    "gammaincinv": "gammainc",
+    "gammainccinv": "gammaincc",
+    "betaincinv": "betainc",
+    "stdtrit": "stdtr",
+}
+
+
 def _of_distribution(f: Node, *args: Node) -> Sequence[Node]:
     """A node `by_shapes` stands for a derivative. Its detail is the function and the orders."""
     name, orders = f.detail or (f.op, (0,) * (len(args) - 1))
@@ -60,6 +69,12 @@ def _of_distribution(f: Node, *args: Node) -> Sequence[Node]:
         *(make("by_shapes", *args, detail=(name, own)) for own in higher),
         *substituted([density], dict(zip(variables, args, strict=True))),
     ]
+
+
+def _of_quantile(name: str, f: Node, *args: Node) -> Sequence[Node]:
+    """`f` inverts the distribution function `name`."""
+    *by_shapes, density = _of_distribution(make(name, *args[:-1], f), *args[:-1], f)
+    return [*(-slope / density for slope in by_shapes), 1 / density]
 
 
 def derivative_of(function: Callable[..., Node], orders: Sequence[int]) -> tuple[Node, list[Node]]:
@@ -126,6 +141,18 @@ SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
     "erf": lambda f, x: (make("exp", -(x * x)) * (2 / sqrt(pi)),),
     "erfcx": lambda f, x: (-sqrt(2) * f * make("log_ndtr_gap", -sqrt(2) * x),),
     **dict.fromkeys((*DENSITIES, "by_shapes"), _of_distribution),
+    **{name: partial(_of_quantile, own) for name, own in QUANTILES.items()},
+    "owens_t": lambda f, h, a: (
+        make("exp", -0.5 * (h * h)) * make("erf", h * a / sqrt(2)) * (-1 / sqrt(8 * pi)),
+        make("exp", -0.5 * (h * h) * (1 + a * a)) / (2 * pi * (1 + a * a)),
+    ),
+    "erfinv": lambda f, x: (make("exp", f * f) * (sqrt(pi) / 2),),
+    "wrightomega": lambda f, x: (f / (1 + f),),
+    "exp1": lambda f, x: (-make("exp", -x) / x,),
+    "expi": lambda f, x: (make("exp", x) / x,),
+    "j0": lambda f, x: (-make("j1", x),),
+    "j1": lambda f, x: (make("j0", x) - f / x,),
+    "jv": lambda f, order, x: _bessel(f, order, x, -1, 0),
     "i0": lambda f, x: (make("i1", x),),
     "i1": lambda f, x: (make("i0", x) - f / x,),
     "i0e": lambda f, x: (make("i1e", x) - make("sign", x) * f,),

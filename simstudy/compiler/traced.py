@@ -15,6 +15,8 @@ from simstudy.arrays import Array
 from simstudy.compiler.graph import ELSEWHERE, Node, Untraceable, as_node, equal, make, where
 from simstudy.compiler.ufuncs import on_nodes
 
+# A formula sees a batch of this size, in which only one observation is followed.
+SIZE, FOLLOWED = (2, 3), (1, 1)
 MOST_CHOICES = 64  # entries of a table that the data index
 STAND_INS: dict[Any, Callable[..., Any]] = {}  # for NumPy's functions; `functions` fills it
 
@@ -52,6 +54,10 @@ class Traced(NDArrayOperatorsMixin):
     def mT(self) -> "Traced":
         return Traced(self.nodes.mT, self.dtype)
 
+    @property
+    def real(self) -> "Traced":
+        return self
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -69,11 +75,8 @@ class Traced(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> "Traced":
         if _is_mask(index):
             return Traced(self.nodes.copy(), self.dtype, _mask_for(self, index))
-        parts = index if isinstance(index, tuple) else (index,)
-        for place, part in enumerate(parts):
-            if isinstance(part, Traced):
-                return gathered(part, lambda at, j=place: self[(*parts[:j], at, *parts[j + 1 :])])
-        return Traced(self.nodes[index], self.dtype, self.mask)
+        found = picked(self, index)
+        return Traced(self.nodes[index], self.dtype, self.mask) if found is None else found
 
     def __setitem__(self, index: Any, value: Any) -> None:
         value = traced(value).astype(self.dtype)
@@ -160,6 +163,15 @@ def choose_where(condition: Any, chosen: Any, otherwise: Any) -> Traced:
     operands = [traced(value) for value in (condition, chosen, otherwise)]
     nodes = each(where, *(operand.nodes for operand in operands))
     return Traced(nodes, np.result_type(operands[1].dtype, operands[2].dtype), _mask_of(operands))
+
+
+def picked(array: Any, index: Any) -> Traced | None:
+    """`array[index]`, if a part of the index is traced."""
+    parts = index if isinstance(index, tuple) else (index,)
+    for place, part in enumerate(parts):
+        if isinstance(part, Traced):
+            return gathered(part, lambda at, j=place: array[(*parts[:j], at, *parts[j + 1 :])])
+    return None
 
 
 def gathered(index: Traced, pick: Callable[..., Any]) -> Traced:

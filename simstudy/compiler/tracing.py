@@ -3,6 +3,7 @@
 import traceback
 import warnings
 from collections.abc import Callable, Mapping
+from itertools import chain
 from math import prod
 from pathlib import Path
 from threading import RLock
@@ -23,13 +24,12 @@ from simstudy.compiler.graph import (
     parameter,
     total,
 )
+from simstudy.compiler.namespaces import replacements
 from simstudy.compiler.plan import Layout
-from simstudy.compiler.traced import Traced, traced
+from simstudy.compiler.traced import FOLLOWED, SIZE, Traced, traced
 from simstudy.numerics.domains import Simplex
 from simstudy.numerics.space import Space
 
-# The formula sees a batch of this size, in which only one observation is followed.
-SIZE, FOLLOWED = (2, 3), (1, 1)
 MOST_ENTRIES = 1000  # of one observation
 LIBRARIES = [Path(file).parent for file in (__file__, np.__file__, scipy.__file__)]
 
@@ -50,9 +50,12 @@ def trace(formula: Callable[[Named, Named], T], layout: Layout, space: Space) ->
                 with warnings.catch_warnings(action="ignore"):
                     return formula(_traced_data(layout), _traced_parameters(space))
             except (Exception, Untraceable) as error:
-                scopes = [frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)]
-                callers = [scope for scope in scopes if scope.get("__package__") != __package__]
-                if not detours.widen(callers):
+                frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+                scopes = [
+                    f.f_globals for f in frames if f.f_globals.get("__package__") != __package__
+                ]
+                own = [frame for frame in frames if not _is_library(frame.f_code.co_filename)]
+                if not (detours.widen(scopes) or detours.replace(chain(*map(replacements, own)))):
                     raise Untraceable(_explained(error)) from None
 
 
@@ -106,11 +109,14 @@ def _traced_parameters(space: Space) -> Named:
     return Named(**values)
 
 
+def _is_library(file: str) -> bool:
+    return any(Path(file).is_relative_to(library) for library in LIBRARIES)
+
+
 def _explained(error: BaseException) -> str:
     reason = str(error) if isinstance(error, Untraceable) else f"{type(error).__name__}: {error}"
     for frame in traceback.extract_tb(error.__traceback__)[::-1]:
-        path = Path(frame.filename)
-        if not any(path.is_relative_to(library) for library in LIBRARIES):
+        if not _is_library(frame.filename):
             text = f" (`{frame.line}`)" if frame.line else ""
-            return f"at {path.name}, line {frame.lineno}{text}, {reason}"
+            return f"at {Path(frame.filename).name}, line {frame.lineno}{text}, {reason}"
     return reason

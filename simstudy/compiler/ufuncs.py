@@ -107,6 +107,8 @@ IN_OTHER_TERMS: dict[str, Callable[..., Node]] = {
     "powm1": lambda x, y: make("expm1", make("xlogy", y, x)),
     "chdtrc": lambda df, x: make("gammaincc", 0.5 * df, 0.5 * x),
     "chdtr": lambda df, x: make("gammainc", 0.5 * df, 0.5 * x),
+    "chdtri": lambda df, q: 2 * make("gammainccinv", 0.5 * df, q),
+    "erfcinv": lambda q: make("ndtri", 0.5 * q) / -sqrt(2),
     "pdtr": lambda k, rate: make("gammaincc", make("floor", k) + 1, rate),
     "pdtrc": lambda k, rate: make("gammainc", make("floor", k) + 1, rate),
     "inv_boxcox": lambda y, power: make("exp", _inverse_boxcox(y, power)),
@@ -116,6 +118,7 @@ IN_OTHER_TERMS: dict[str, Callable[..., Node]] = {
     "fdtrc": lambda m, n, x: make("betainc", 0.5 * n, 0.5 * m, n / (m * x + n)),
     # Those that only `scipy.stats` calls, with arguments inside the support.
     "_beta_pdf": lambda x, a, b: beta_density(a, b, x),
+    "_beta_ppf": lambda q, a, b: make("betaincinv", a, b, q),
     "_binom_pmf": lambda k, n, p: _trials(k, n - k, p, _log_binom(n, k)),
     "_binom_cdf": lambda k, n, p: make("betainc", n - k, k + 1, 1 - p),
     "_binom_sf": lambda k, n, p: make("betainc", k + 1, n - k, p),

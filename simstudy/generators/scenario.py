@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named
+from simstudy.arrays import Array, Named, by_name
 from simstudy.errors import InputError, unknown_name
 from simstudy.generators.datasets import Stacked
 from simstudy.generators.uneven import Uneven
@@ -85,9 +85,7 @@ class Scenario:
             rows = self.design_at(size[1])
             design = {name: np.repeat(array[None], size[0], axis=0) for name, array in rows.items()}
             drawn = {**self.model.sample_given(rng, theta, Named(**design)), **design}
-        drawn = vars(drawn) if isinstance(drawn, Named) else drawn
-        arrays = drawn if isinstance(drawn, Mapping) else {"y": drawn}
-        return Named(**{name: np.ascontiguousarray(array) for name, array in arrays.items()})
+        return Named(**by_name(drawn))
 
 
 def build_scenario(

@@ -90,7 +90,9 @@ def _settle(held: Likelihood, data: Named, u: Array, loglik: Array) -> None:
     rows = np.flatnonzero((np.abs(u) < held.space.edge).all(axis=1))
     found = sprint(held, data, rows, u[rows], near=SETTLED, far=NEAR_START)
     # On the way to an edge the decrement is small too, but the steps stay long.
-    at = np.flatnonzero(found.arrived & (np.abs(found.step) * held.space.bounded < 0.01).all(axis=1))
+    at = np.flatnonzero(
+        found.arrived & (np.abs(found.step) * held.space.bounded < 0.01).all(axis=1)
+    )
     u[rows[at]], loglik[rows[at]] = found.u[at] + found.step[at], found.loglik[at]
 
 

@@ -1,5 +1,6 @@
 """What an observation could have been, given its covariates: found once for each model."""
 
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,7 @@ from weakref import finalize
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of, take
+from simstudy.arrays import Array, Named, by_name, shape_of, take, widest_like
 from simstudy.compiler.plan import layout_of
 from simstudy.errors import NotApplicable
 from simstudy.likelihood.centring import centred
@@ -19,6 +20,7 @@ from simstudy.numerics.domains import Interval, Real
 PILOT = 2000  # draws at each trial point
 TRIAL_POINTS = (0.0, 0.6, -0.6)  # of every coordinate of u, with alternating signs
 MOST_ATOMS = 4
+LONGEST_TABLE = 2048  # as the widest lattice
 EVENT, WEIGHTS = "event", "weights"
 
 _found: dict[int, dict[Any, "Outcomes"]] = {}  # by a model's identity, as it need not be hashable
@@ -83,15 +85,9 @@ def draws(
     named = likelihood.space.single(theta)
     if covariates:
         design = {name: np.repeat(array[None], count, 0) for name, array in covariates.items()}
-        return _by_name(model.sample_given(rng, named, Named(**design)))
-    drawn = _by_name(model.sample(rng, named, (1, count)))
+        return by_name(model.sample_given(rng, named, Named(**design)))
+    drawn = by_name(model.sample(rng, named, (1, count)))
     return {name: array.swapaxes(0, 1) for name, array in drawn.items()}
-
-
-def _by_name(drawn: Any) -> dict[str, Array]:
-    drawn = vars(drawn) if isinstance(drawn, Named) else drawn
-    arrays = drawn if isinstance(drawn, Mapping) else {"y": drawn}
-    return {name: np.asarray(array) for name, array in arrays.items()}
 
 
 def _pilots(likelihood: Likelihood, covariates: Mapping[str, Array]) -> list[dict[str, Array]]:
@@ -177,9 +173,34 @@ def _with_the_density(likelihood: Likelihood, data: Named, outcomes: Outcomes) -
             with suppress(Exception):
                 floats = {name: arrays[name].astype(float) for name in outcomes.responses}
                 outcomes = replace(outcomes, takes_floats=gives(floats, terms))
+            outcomes = _within_table(likelihood, data, theta, outcomes)
             return _with_derivatives(likelihood, data, theta, outcomes)
     obstacle = "each term of `logpdf` depends on its place, or on other observations"
     return replace(outcomes, obstacle=obstacle)
+
+
+def _within_table(
+    likelihood: Likelihood, data: Named, theta: Array, outcomes: Outcomes
+) -> Outcomes:
+    """Whole values end where `logpdf` runs off the end of a table, which draws may never reach."""
+    if not (outcomes.supports and (first := outcomes.supports[0]).whole and first.low > -np.inf):
+        return outcomes
+    (name,), one = outcomes.responses, {key: array[:, :1] for key, array in vars(data).items()}
+
+    def is_past(value: int) -> bool:
+        try:
+            likelihood.logpdf(
+                Named(**one | {name: widest_like(np.array([[value]]), one[name])}), theta
+            )
+        except (IndexError, ValueError):
+            return True
+        return False
+
+    values = range(int(first.low), int(first.low) + LONGEST_TABLE)
+    if is_past(values[0]) or not is_past(values[-1]):
+        return outcomes
+    last = values[bisect(values, False, key=is_past) - 1]
+    return replace(outcomes, supports=[Support(first.low, last, whole=True)])
 
 
 def _with_derivatives(

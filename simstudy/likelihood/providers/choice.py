@@ -1,6 +1,7 @@
 """The provider for a model and a kind of data. It is found once in each process."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 from weakref import finalize
 
@@ -29,21 +30,19 @@ def provider_for(model: Model, space: Space, data: Named) -> Differences:
 
 def compilation_for(model: Model, space: Space, data: Named) -> Compilation:
     """The outcome depends on the kinds of array in `data`, and never on their values."""
-    found = _once(model, space, data, compile_density, model.logpdf)
-    if found.sees_n:
-        return _once(model, space, data, compile_density, model.logpdf, shape_of(data)[1])
-    return found
+    once = partial(_once, model, space, data, compile_density, (model.logpdf, model.sample))
+    return once(shape_of(data)[1]) if (found := once()).sees_n else found
 
 
 def em_kernel_for(model: Model, space: Space, data: Named) -> Kernel | None:
     def step(data: Named, theta: Named, known: Known) -> Values:
         return model.m_step(data, model.e_step(data, theta), known)
 
-    return _once(model, space, data, compile_step, step, shape_of(data)[1])
+    return _once(model, space, data, compile_step, (step,), shape_of(data)[1])
 
 
 def _once(
-    model: Model, space: Space, data: Named, compile_: Callable[..., T], formula: Any, *rest: int
+    model: Model, space: Space, data: Named, compile_: Callable[..., T], formulas: Any, *rest: int
 ) -> T:
     if id(model) not in _compiled:
         _compiled[id(model)] = {}
@@ -51,6 +50,6 @@ def _once(
     known, layout = _compiled[id(model)], layout_of(data)
     key = (compile_, layout, rest, *space.lengths.values(), *space.known)
     if key not in known:
-        known[key] = compile_(formula, layout, space, *rest)
+        known[key] = compile_(*formulas, layout, space, *rest)
     found: T = known[key]
     return found
