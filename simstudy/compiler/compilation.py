@@ -16,7 +16,7 @@ from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.program import Program
 from simstudy.compiler.sums import with_chains_merged
-from simstudy.compiler.traced import Shape, traced
+from simstudy.compiler.traced import traced
 from simstudy.compiler.tracing import followed_term, followed_values, trace
 from simstudy.compiler.waves import Wave, waves
 from simstudy.native.linking import CAN_COMPILE
@@ -46,9 +46,8 @@ def compile_density(
     if not CAN_COMPILE:
         return Compilation(obstacle="llvmlite is not installed")
     try:
-        reads = Shape.reads
-        term = trace(lambda data, theta: followed_term(logpdf(data, theta)), layout, space)
-        term, sees_n = with_chains_merged(term), Shape.reads > reads
+        term, sees_n = trace(lambda data, theta: followed_term(logpdf(data, theta)), layout, space)
+        term = with_chains_merged(term)
         whole = Space(space.domains, space.lengths)
         doubts = near_seam(term, whole), on_tie(term, whole)
         positive = tuple(np.flatnonzero(whole.low >= 0).tolist())
@@ -97,9 +96,7 @@ def compile_step(
         return space.flatten(step(data, whole.named(theta), known), len(theta))
 
     try:
-        reads = Shape.reads
-        nodes = trace(on_nodes, layout, space)
-        sees_n = Shape.reads > reads
+        nodes, sees_n = trace(on_nodes, layout, space)
         kernel = Kernel(Plan(with_logarithms_apart(nodes, ()), layout, summed=True))
         check_agreement(on_numbers, kernel, nodes, layout, points)
         if sees_n:

@@ -8,12 +8,10 @@ from weakref import WeakKeyDictionary
 
 from simstudy.arrays import Named
 from simstudy.compiler.graph import Node, datum, ordered, substituted
-from simstudy.compiler.lowering import NATIVE
-from simstudy.compiler.plan import Plan
+from simstudy.compiler.plan import CHEAP, Plan
 
-CHEAP = {*NATIVE, "datum", "held", "predictor", "quotient", "sign", "maximum", "minimum"}
+MOST_EFFORT = 1200  # a longer plan gains too little to be compiled twice
 MOST_HOISTED = 6  # each takes as much memory as the response
-MOST_NODES = 1000  # a larger plan gains too little to be compiled twice
 
 kept: WeakKeyDictionary[Named, dict[Any, Any]] = WeakKeyDictionary()  # for `unchanging` data
 
@@ -36,11 +34,11 @@ def unchanging(data: Named) -> Iterator[None]:
 
 def hoisted(plan: Plan) -> tuple[Plan, Mapping[str, Node]]:
     """A plan that reads those functions as further arrays, and each of them by its name there."""
-    if plan.careful or len(plan.nodes) > MOST_NODES:
+    if plan.careful or plan.effort > MOST_EFFORT:
         return plan, {}
     costly: set[Node] = set()
     for node in plan.nodes:
-        is_costly = node.op not in CHEAP or not costly.isdisjoint(node.args)
+        is_costly = node.op not in (*CHEAP, "datum") or not costly.isdisjoint(node.args)
         if node.has_data and not node.parameters and is_costly:
             costly.add(node)
     # A product stays, as a sum would otherwise round it once more.

@@ -25,8 +25,14 @@ class Kernel:
 
     def __call__(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """`theta` has a row for each point, and `rows` tells its data set."""
-        if data in kept and shape_of(data)[1] >= WORTH_TALLYING and self._tallied:
-            return self._tallied(self._table(data), theta, rows)
+        is_worth_it = self._plan.is_long or (data in kept and shape_of(data)[1] >= WORTH_TALLYING)
+        if is_worth_it and self._tallied and prod(shape_of(data)):
+            if data in kept:
+                return self._tallied(self._table(data), theta, rows)
+            theta, rows = paired(data, theta, rows)  # a long plan is compiled in one form only
+            return self._tallied(
+                table_of({k: vars(data)[k][rows] for k in self._plan.arrays}), theta
+            )
         if data in kept and prod(shape_of(data)) >= WORTH_HOISTING and self._hoisted[1]:
             return self._hoisted[0](self._with_hoisted(data), theta, rows)
         plan, n, (theta, rows) = self._plan, shape_of(data)[1], paired(data, theta, rows)
@@ -47,11 +53,11 @@ class Kernel:
         return Kernel(plan) if (plan := tallied(self._plan)) else None
 
     def _table(self, data: Named) -> Named:
-        (name,), known = self._plan.arrays, kept[data]
-        if name not in known:
-            known[name] = table_of(name, vars(data)[name])
-            kept[known[name]] = {}
-        table: Named = known[name]
+        names, known = tuple(self._plan.arrays), kept[data]
+        if names not in known:
+            known[names] = table_of({name: vars(data)[name] for name in names})
+            kept[known[names]] = {}
+        table: Named = known[names]
         return table
 
     @cached_property

@@ -18,7 +18,13 @@ def function_for(plan: Plan) -> Callable[..., None]:
 
     arguments = [*[ctypes.c_int64] * 3, *[ctypes.py_object] * 5]
     calls = {f"scipy.{name}": scipy_address(name, k) for name, k in _scipy_functions(plan).items()}
-    return linked(version_of(Path(__file__).parent) + plan.content, source, arguments, calls)
+    return linked(
+        version_of(Path(__file__).parent) + plan.content,
+        source,
+        arguments,
+        calls,
+        hasty=plan.is_hasty,
+    )
 
 
 def _scipy_functions(plan: Plan) -> dict[str, int]:

@@ -11,7 +11,7 @@ import numpy as np
 from simstudy.compiler.graph import Untraceable
 from simstudy.compiler.traced import STAND_INS, Traced, traced
 
-MOST_ROWS = 4  # the Hessian's graph grows as their seventh power
+MOST_ROWS = 6  # the Hessian's graph grows as their seventh power
 
 
 def _rows(matrices: Any) -> list[Traced]:

@@ -7,8 +7,11 @@ from math import isfinite, prod
 
 from simstudy.arrays import Named, shape_of
 from simstudy.compiler.graph import Node, ordered
+from simstudy.compiler.lowering import NATIVE
 
 WIDTH = 8  # observations at a time
+CHEAP = {*NATIVE, "held", "predictor", "quotient", "sign", "maximum", "minimum", "total"}
+COSTLY, LONG = 15, 3000  # instructions: of any other operation, and for a second of compiling
 LITERAL = (0, 1, -1, 2, 0.5)
 
 Layout = tuple[tuple[str, str, tuple[int, ...]], ...]  # each array's name, dtype and further axes
@@ -30,6 +33,20 @@ class Plan:
     layout: Layout
     summed: bool  # if so, each output is one number for a data set, and free of single observations
     careful: bool = False  # whether zero times infinity is zero
+    seldom: bool = False  # run once for a fit at most, and not in each step of a search
+
+    @cached_property
+    def effort(self) -> int:
+        """About how many instructions it takes."""
+        return sum(1 if node.op in CHEAP or not node.args else COSTLY for node in self.nodes)
+
+    @property
+    def is_long(self) -> bool:
+        return self.effort > LONG
+
+    @property
+    def is_hasty(self) -> bool:
+        return self.is_long and (self.seldom or self.careful)
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -55,4 +72,4 @@ class Plan:
             for node in self.nodes
         ]
         outputs = [places[node] for node in self.outputs]
-        return repr((steps, outputs, self.arrays, self.summed, self.careful))
+        return repr((steps, outputs, self.arrays, self.summed, self.careful, self.is_hasty))

@@ -7,7 +7,7 @@ from itertools import product as all_of
 import numpy as np
 
 from simstudy.arrays import Array, Named, shape_of
-from simstudy.compiler.graph import ONE, ZERO, Node, datum, make, parameter, total, where
+from simstudy.compiler.graph import ONE, ZERO, Node, datum, make, ordered, parameter, total, where
 from simstudy.compiler.kernel import Kernel, paired
 from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Layout, Plan
@@ -17,8 +17,10 @@ from simstudy.compiler.scales import Bounds, by_u, indices
 from simstudy.compiler.sums import of_terms, over_observations
 
 MOST_UNROLLED = 40  # parameters whose Hessian a kernel sums itself; BLAS contracts longer designs
+SHORT_TERM = 300  # nodes; a longer one is not worth compiling in further forms
 MOST_FUSED = 6
 MOST_EXPANDED = 2  # with three parameters, third derivatives cost what they save
+SELDOM = ("gradient", "products", "scores", "order 1", "order 2", "order 3", "order 4")
 CACHED_VALUES = 1 << 16
 NUDGE, NUDGE_FROM_ZERO = 1e-13, 1e-15
 
@@ -50,7 +52,8 @@ class Program:
         self._differentiators = [Differentiator(node, list(designs)) for node in predictors]
         self._kernels: dict[tuple[str, bool], Kernel] = {}
         self._slopes = [self._derivative(a) for a in range(len(predictors))]
-        self._is_long = len(by) > max(MOST_UNROLLED, 2 * len(predictors))
+        self._is_short = len(ordered([term])) <= SHORT_TERM
+        self._is_wide = len(by) > max(MOST_UNROLLED, 2 * len(predictors))
 
     def of_part(self, term: Node) -> "Program":
         """That of a part of this term."""
@@ -80,7 +83,7 @@ class Program:
 
     def hessian(self, data: Named, theta: Array, rows: Array | None) -> list[Array]:
         """As `gradient`, and the Hessian (R, p, p)."""
-        if self._is_long:
+        if self._is_wide:
             found = self._by_blas("hessian", self._derivative, data, theta, rows)
             return [self.value(data, theta, rows), *found]
 
@@ -93,7 +96,8 @@ class Program:
     @cached_property
     def has_cheap_thirds(self) -> bool:
         """Whether `expansion` is worth its cost, and describes the sum for some way around."""
-        return len(self.by) <= MOST_EXPANDED and self._tie is ZERO and not self.has_seams
+        is_cheap = len(self.by) <= MOST_EXPANDED and self._is_short
+        return is_cheap and self._tie is ZERO and not self.has_seams
 
     def expansion(self, data: Named, u: Array, rows: Array, bounds: Bounds) -> list[Array]:
         """The sum and three orders of derivatives, on the scale on which `bounds` are no limit."""
@@ -115,7 +119,7 @@ class Program:
 
     def hessian_and_products(self, data: Named, theta: Array) -> list[Array]:
         """As `hessian`, and the `score_products`: in one pass, if its totals fit in registers."""
-        if (p := len(self.by)) > MOST_FUSED:
+        if (p := len(self.by)) > MOST_FUSED or not self._is_short:
             return [*self.hessian(data, theta, None), self.score_products(data, theta, None)]
 
         def outputs() -> list[Node]:
@@ -138,7 +142,7 @@ class Program:
 
     def score_products(self, data: Named, theta: Array, rows: Array | None) -> Array:
         """(R, p, p): the sum of the outer products of the terms' gradients."""
-        if self._is_long:
+        if self._is_wide:
             return self._by_blas("products", self._product, data, theta, rows)[1]
         outputs = partial(self._matrix, self._product)
         sums = self._run("products", outputs, True, data, theta, rows, False)
@@ -308,13 +312,13 @@ class Program:
         self, name: str, outputs: Callable[[], list[Node]], summed: bool, careful: bool = False
     ) -> Kernel:
         if (name, careful) not in self._kernels:
-            self._kernels[name, careful] = self._kernel_of(outputs(), self._layout, summed, careful)
+            self._kernels[name, careful] = self._kernel_of(
+                outputs(), self._layout, summed, careful, name in SELDOM
+            )
         return self._kernels[name, careful]
 
-    def _kernel_of(
-        self, outputs: list[Node], layout: Layout, summed: bool, careful: bool = False
-    ) -> Kernel:
-        return Kernel(Plan(with_logarithms_apart(outputs, self._positive), layout, summed, careful))
+    def _kernel_of(self, outputs: list[Node], layout: Layout, *kind: bool) -> Kernel:
+        return Kernel(Plan(with_logarithms_apart(outputs, self._positive), layout, *kind))
 
 
 def _beside(theta: Array) -> Array:

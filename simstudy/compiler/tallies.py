@@ -1,7 +1,8 @@
-"""Counts as a table of their distinct values, so that a pass costs the same at any n."""
+"""Whole numbers as a table of the distinct observations, so that a pass costs the same at any n."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -12,12 +13,15 @@ from simstudy.native.loops import compiled
 
 TIMES = "times seen"  # the name of the table's second array
 WORTH_TALLYING = 48  # observations in a data set
+MOST_ENTRIES = 10  # of an observation; with more, few are alike
 
 
 def tallied(plan: Plan) -> Plan | None:
-    """The plan for such a table, if it sums a function of one whole number."""
-    are_counts = [np.can_cast(dtype, np.int64) and k == 1 for dtype, k in plan.arrays.values()]
-    if not plan.summed or are_counts != [True]:
+    """The plan for such a table, if it sums a function of a few whole numbers."""
+    are_whole = all(np.can_cast(dtype, np.int64) for dtype, _ in plan.arrays.values())
+    if not (
+        plan.summed and are_whole and 0 < sum(k for _, k in plan.arrays.values()) <= MOST_ENTRIES
+    ):
         return None
     times = datum(TIMES, 0)
 
@@ -27,19 +31,55 @@ def tallied(plan: Plan) -> Plan | None:
         term = args[0] if node.op == "total" else make("log1p", args[0])
         return make("total", where(times > 0, times * term, 0))
 
-    layout = tuple((name, "d", ()) for name in (*plan.arrays, TIMES))
+    layout = (*((name, "d", (k,)) for name, (_, k) in plan.arrays.items()), (TIMES, "d", ()))
     return replace(plan, outputs=substituted(plan.outputs, {}, rule), layout=layout)
 
 
-def table_of(name: str, counts: Array) -> Named:
+def table_of(arrays: Mapping[str, Array]) -> Named:
     """Rows are padded with a value that is seen 0 times, which changes no bit of a total."""
-    count, n = counts.shape[:2]
+    count, n = next(iter(arrays.values())).shape[:2]
+    flat = [array.reshape(count, n, prod(array.shape[2:])) for array in arrays.values()]
+    entries = np.ascontiguousarray(flat[0] if len(flat) == 1 else np.dstack(flat), np.int64)
     (values, times), lengths = np.empty((2, count, n + WIDTH)), np.empty(count, int)
-    _tally(np.ascontiguousarray(counts.reshape(count, n), np.int64), values, times, lengths)
+    if is_count := entries.shape[2] == 1:
+        _tally(entries[:, :, 0], values, times, lengths)
+    else:
+        _tally_patterns(entries, 1 << (2 * n).bit_length(), values, times, lengths)
     width = -(-lengths.max(initial=1) // WIDTH) * WIDTH
     is_used = np.arange(width) < lengths[:, None]
     padded = np.where(is_used, values[:, :width], values[:, :1])  # another may be slow to compute
-    return Named(**{name: padded, TIMES: np.where(is_used, times[:, :width], 0)})
+    if is_count:
+        found = [padded]
+    else:
+        found = [
+            array[np.arange(count)[:, None], padded.astype(int)].astype(float) for array in flat
+        ]
+    return Named(
+        **dict(zip(arrays, found, strict=True)), **{TIMES: np.where(is_used, times[:, :width], 0)}
+    )
+
+
+@compiled
+def _tally_patterns(entries: Array, size: int, firsts: Array, times: Array, lengths: Array) -> None:
+    """Where each pattern is first seen, by a hash table whose `size` is a power of two over 2n."""
+    slots = np.empty(size, int)
+    for r in range(len(entries)):
+        own, length = entries[r], 0
+        slots[:] = -1
+        for i in range(len(own)):
+            key = 0
+            for j in range(own.shape[1]):
+                key = (key + own[i, j]) * 2654435761
+            slot, is_other = (key >> 20) & (size - 1), True
+            while is_other and slots[slot] >= 0:
+                first, is_other = int(firsts[r, slots[slot]]), False
+                for j in range(own.shape[1]):
+                    is_other |= own[i, j] != own[first, j]
+                slot = (slot + is_other) & (size - 1)
+            if slots[slot] < 0:
+                slots[slot], firsts[r, length], times[r, length], length = length, i, 0, length + 1
+            times[r, slots[slot]] += 1
+        lengths[r] = length
 
 
 @compiled

@@ -24,7 +24,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {}  # for NumPy's functions; `functio
 class Shape(tuple[int, ...]):
     """That of a traced array. An array that is made with it is traced too."""
 
-    reads = 0  # by any formula, which may then depend on n
+    reads = 0  # in the latest attempt at a trace, whose formula may then depend on n
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -62,7 +62,7 @@ class Traced(NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __iter__(self) -> Iterator["Traced"]:
-        return (self[j] for j in range(len(self)))
+        return (self[j] for j in range(len(self.nodes)))
 
     def __bool__(self) -> bool:
         return all(bool(node.detail if node.op == "constant" else node) for node in self.nodes.flat)

@@ -26,7 +26,7 @@ from simstudy.compiler.graph import (
 )
 from simstudy.compiler.namespaces import replacements
 from simstudy.compiler.plan import Layout
-from simstudy.compiler.traced import FOLLOWED, SIZE, Traced, traced
+from simstudy.compiler.traced import FOLLOWED, SIZE, Shape, Traced, traced
 from simstudy.numerics.domains import Simplex
 from simstudy.numerics.space import Space
 
@@ -37,18 +37,19 @@ T = TypeVar("T")
 _tracing = RLock()
 
 
-def trace(formula: Callable[[Named, Named], T], layout: Layout, space: Space) -> T:
+def trace(formula: Callable[[Named, Named], T], layout: Layout, space: Space) -> tuple[T, bool]:
     """What the formula makes of traced data and parameters, numbered as in `space.all_names`.
 
-    `Untraceable` names the line at fault.
+    Also gives whether it may have seen n. `Untraceable` names the line at fault.
     """
     if sum(prod(axes) for _, _, axes in layout) > MOST_ENTRIES:
         raise Untraceable(f"an observation has more than {MOST_ENTRIES} entries")
     with _tracing, Detours() as detours, np.errstate(all="ignore"):
         while True:
+            Shape.reads = 0
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    return formula(_traced_data(layout), _traced_parameters(space))
+                    return formula(_traced_data(layout), _traced_parameters(space)), Shape.reads > 0
             except (Exception, Untraceable) as error:
                 frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
                 scopes = [

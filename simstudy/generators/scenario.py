@@ -85,7 +85,10 @@ class Scenario:
             rows = self.design_at(size[1])
             design = {name: np.repeat(array[None], size[0], axis=0) for name, array in rows.items()}
             drawn = {**self.model.sample_given(rng, theta, Named(**design)), **design}
-        return Named(**by_name(drawn))
+        arrays = by_name(drawn)
+        if size[0] == 1 and not self.groups:  # SciPy's `rvs` drops a first axis of length 1
+            arrays |= {k: a[None] for k, a in arrays.items() if len(a) == size[1] > 1}
+        return Named(**arrays)
 
 
 def build_scenario(

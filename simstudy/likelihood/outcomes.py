@@ -206,8 +206,10 @@ def _within_table(
 def _with_derivatives(
     likelihood: Likelihood, data: Named, theta: Array, outcomes: Outcomes
 ) -> Outcomes:
-    arrays, support = vars(data), next(iter(outcomes.supports), Real())
-    others = {name: _another(arrays[name], support) for name in outcomes.responses}
+    if not outcomes.supports:
+        return outcomes
+    arrays = vars(data)
+    others = {name: _another(arrays[name], outcomes.supports[0]) for name in outcomes.responses}
     try:
         both = [
             likelihood.terms(own, theta, 2, outcomes.responses)
@@ -218,9 +220,7 @@ def _with_derivatives(
     bends = [each.by_theta(2) if likelihood.space.known else each.by[1] for each in both]
     tolerance = 1e-9 if likelihood.compilation(data).program else 1e-4
     size = np.abs(bends[0]).max(axis=-1, keepdims=True)
-    canonical = bool(outcomes.supports) and bool(
-        (np.abs(bends[0] - bends[1]) <= tolerance * size).all()
-    )
+    canonical = bool((np.abs(bends[0] - bends[1]) <= tolerance * size).all())
     return replace(outcomes, canonical=canonical)
 
 

@@ -51,7 +51,7 @@ def fused(function: Callable[..., Sequence[Any]]) -> Callable[..., tuple[Array, 
 
     @cache
     def compiled(forms: tuple[Any, ...]) -> tuple[Kernel, list[tuple[int, ...]]]:
-        found = trace(lambda *_: function(*_traced(forms)), (), Space({}, {}))
+        found, _ = trace(lambda *_: function(*_traced(forms)), (), Space({}, {}))
         results = [traced(result).nodes for result in found]
         outputs = _without_zeros([node for nodes in results for node in nodes.flat])
         size = sum(prod(f.shape) for f in forms if isinstance(f, _Form) and f.by_cluster)

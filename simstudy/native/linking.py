@@ -1,6 +1,7 @@
 """From LLVM source to a function in this process."""
 
 import ctypes
+import gc
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from hashlib import sha256
@@ -24,12 +25,16 @@ def linked(
     calls: Mapping[str, int] = {},
     optimised: bool = False,
     unrolled: bool = False,
+    hasty: bool = False,
 ) -> Callable[..., None]:
-    """The function `kernel` of the source that `content` stands for. It `calls` these addresses."""
+    """The function `kernel` of the source that `content` stands for. It `calls` these addresses.
+
+    `hasty` code takes a tenth of the time to make. If it is long, it runs at most 1.6 times slower.
+    """
     from llvmlite import binding as llvm
 
     def build() -> bytes:
-        module, machine = llvm.parse_assembly(source()), _machine()
+        module, machine = llvm.parse_assembly(_uncollected(source)), _machine(hasty)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         if optimised:
             module.verify()
@@ -58,13 +63,27 @@ def version_of(package: Path) -> str:
     return sha256(b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))).hexdigest()
 
 
-def _machine() -> Any:
+def _uncollected(source: Callable[[], str]) -> str:
+    """The garbage collector would search its many objects again and again: half of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return source()
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _machine(hasty: bool = False) -> Any:
     from llvmlite import binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), jit=True
+        llvm.get_host_cpu_name(),
+        llvm.get_host_cpu_features().flatten(),
+        0 if hasty else 2,
+        jit=True,
     )
 
 

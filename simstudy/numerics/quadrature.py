@@ -37,6 +37,7 @@ def quadrature_rule(draws: Array, density: Density, pieces: int = 1) -> tuple[Ar
     """
     values, counts = np.unique(draws.astype(float), return_counts=True)
     negligible = 30 / len(draws)  # more beyond the last draw, and the formula has left its support
+    truncated = np.empty(0)
     if draws.dtype == bool:
         parts, tails = [(both := np.array([False, True]), density(both))], []
     elif (values == np.round(values)).all() and np.ptp(values) < MOST_NODES:
@@ -54,16 +55,27 @@ def quadrature_rule(draws: Array, density: Density, pieces: int = 1) -> tuple[Ar
             places = np.arange((len(cuts) - 1) * pieces + 1) / pieces
             parts.append(_panels(np.interp(places, np.arange(len(cuts)), cuts), density))
             ends = (cuts[0], cuts[1]), (cuts[-1], cuts[-2])
-            tails = [_best_tail(end, neighbour, density, negligible) for end, neighbour in ends]
+            plain = [_tail(end, neighbour, density) for end, neighbour in ends]
+            truncated = cuts[[0, -1]][[tail[1].sum() >= negligible for tail in plain]]
+            tails = [
+                _best_tail(tail, *at, density, negligible)
+                for tail, at in zip(plain, ends, strict=True)
+            ]
     parts += [tail for tail in tails if tail[1].sum() < negligible]
     nodes, weights = (np.concatenate(columns) for columns in zip(*parts, strict=True))
+    if len(truncated) and 1e-9 < (rest := 1 - weights.sum()) < negligible:
+        # What is missing lies between those draws and the points of truncation.
+        nodes = np.append(nodes, truncated)
+        weights = np.append(weights, np.full(len(truncated), rest / len(truncated)))
     counted = weights > 1e-18
     return nodes[counted], weights[counted]
 
 
-def _best_tail(end: float, neighbour: float, density: Density, most: float) -> tuple[Array, Array]:
+def _best_tail(
+    plain: tuple[Array, Array], end: float, neighbour: float, density: Density, most: float
+) -> tuple[Array, Array]:
     """A support mostly ends at 0 or 1, where a formula may run on, or have a pole."""
-    tails, edge = [_tail(end, neighbour, density)], float(np.round(end))
+    tails, edge = [plain], float(np.round(end))
     if (edge - end) * (end - neighbour) > 0:
         gaps = (end - edge) * 2.0 ** -np.arange(100)
         if len(gaps := gaps[np.abs(gaps) > 1e-14 * abs(edge)]) > 1:  # or they would round to it
