@@ -13,10 +13,10 @@ from simstudy.design.apart import machines_of
 from simstudy.design.vetting import refuse_faulty, unchecked_in
 from simstudy.errors import InputError, StudyError, unknown_name
 from simstudy.invocation import python_command, shell_command, unquoted
-from simstudy.realdata.admission import SHORT_KEYS, admit, refuse_impossible
+from simstudy.realdata.admission import admit, refuse_impossible
 from simstudy.realdata.examination import Examination, examine, examine_real_data
 from simstudy.realdata.examiner import Examiner
-from simstudy.realdata.observations import observe
+from simstudy.realdata.observations import SHORT_KEYS, observe
 from simstudy.realdata.regression.case import Case, case_of
 from simstudy.realdata.regression.keys import TOP_KEYS, wants_regression, wishes_of
 from simstudy.realdata.regression.words import case_lines, residual_lines

@@ -76,10 +76,10 @@ class DataTable:
         except UnreadableNumber as error:
             raise self._unreadable(name, *error.args) from None
 
-    def finite_numbers(self, name: str) -> Array:
+    def fitted_numbers(self, name: str, endless: bool = False) -> Array:
         """As `numbers`, for a fit: what may be no missing value, or is infinite, is refused."""
         numbers = self.numbers(name)
-        self.refuse(np.isinf(numbers), f"'{name}' is infinite")
+        self.refuse(np.isinf(numbers) & (not endless), f"'{name}' is infinite")
         self._refuse_dashes_for_zeros(name, numbers)
         return numbers
 
@@ -145,12 +145,15 @@ class DataTable:
         self._refuse_stray_spellings(name, ranks, ordered)
         return ranks, ordered
 
-    def complete(self, names: Sequence[str]) -> tuple[Self, int]:
-        """The rows that have a number in each of these columns, and how many were left out."""
+    def complete(self, names: Sequence[str], endless: Sequence[str] = ()) -> tuple[Self, int]:
+        """The rows that have a number in each of these columns, and how many were left out.
+
+        Only the `endless` columns may hold infinities.
+        """
         self.require(names)
         kept = np.ones(len(self), bool)
         for name in names:
-            kept &= ~np.isnan(self.finite_numbers(name))
+            kept &= ~np.isnan(self.fitted_numbers(name, name in endless))
         if not kept.any():
             raise InputError(f"No row of {self.source} has a value in each of: {', '.join(names)}.")
         return self.select(kept), int((~kept).sum())

@@ -60,7 +60,7 @@ def variables_in(
         if is_text := columns[name].dtype.kind == "U":
             declared |= {name: order} if order else {}
         else:
-            table.finite_numbers(name)
+            table.fitted_numbers(name)
         gaps[name] = columns[name] == "" if is_text else np.isnan(columns[name])
         notes += [note] if note else []
     kept = ~np.logical_or.reduce(list(gaps.values()))

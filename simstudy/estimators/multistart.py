@@ -109,7 +109,7 @@ class Maximiser(FitsFamily):
         doubtful = ends.pole | (likelihood.has_hidden_modes & ~ends.is_peak)
         if len(lost := np.flatnonzero(doubtful)):
             more = self._searched_ends(replace(likelihood, one_mode=False), take(data, lost))
-            found = _highest(more, len(lost))
+            found = more.highest(len(lost))
             is_better = ends.pole[lost] | (found.loglik > ends.loglik[lost] + SAME_HEIGHT)
             better = np.flatnonzero(found.is_peak & is_better)
             ends.put(lost[better], found.take(better))
@@ -126,14 +126,14 @@ class Maximiser(FitsFamily):
             ends = self._with_more(likelihood, data, points[ALWAYS:], ends)
         if self.starts == 1 or not has_further_starts(likelihood):
             return ends
-        rows, best = np.arange(count), _highest(ends, count)
+        rows, best = np.arange(count), ends.highest(count)
         for round_ in range(1 if likelihood.has_own_starts else ROUNDS):
             own = best.take(rows)
             found = further_starts(likelihood, take(data, rows) if round_ else data, own)
             points = np.full((len(found), count, likelihood.space.size), np.nan)
             points[:, rows] = found
             ends = self._with_more(likelihood, data, points, ends)
-            best = _highest(ends, count)
+            best = ends.highest(count)
             if not len(rows := rows[best.loglik[rows] > own.loglik + SAME_HEIGHT]):
                 break
         return ends
@@ -216,18 +216,12 @@ def given_start(start: Any, space: Space) -> Array:
     return np.asarray(u[0])
 
 
-def _highest(ends: Ends, count: int) -> Ends:
-    """For each of `count` data sets, of its climbs that met no pole."""
-    heights = np.where(ends.pole | ends.merged, -np.inf, ends.loglik).reshape(-1, count)
-    return ends.take(heights.argmax(axis=0) * count + np.arange(count))
-
-
 def _have_recurred(ends: Ends, count: int) -> Array:
     """The data sets whose maxima were found so often that another is unlikely."""
     heights = np.sort(np.where(ends.is_peak, ends.loglik, np.nan).reshape(-1, count), axis=0)
     distinct = 1 + (np.diff(heights, axis=0) > ROUGHLY).sum(axis=0)
     found = (ends.is_peak | ends.merged).reshape(-1, count).sum(axis=0)
-    return np.asarray((found >= 2 * distinct + 3) & _highest(ends, count).is_peak)
+    return np.asarray((found >= 2 * distinct + 3) & ends.highest(count).is_peak)
 
 
 def _rivals(ends: Ends, count: int) -> Rivals:

@@ -15,6 +15,7 @@ from simstudy.records import Status
 
 # In standard errors, by `smooth`. Kinks make many small peaks close together.
 HOPS = {True: (2.5, 6), False: (0.3, 0.7, 1.4, 2.5)}
+TO_EDGE = 3.0  # in logs or logits
 EXCHANGES_TRIED, EXCHANGES_CLIMBED = 32, 2
 
 
@@ -55,6 +56,14 @@ def _along_ridge(likelihood: Likelihood, data: Named, best: Ends) -> Array:
     reach = np.abs(hops).max() * across(np.maximum, np.abs(way) * space.bounded)
     way /= np.maximum(reach / (2 * FARTHEST_BOUNDED), 1)[:, None]
     return space.clip(best.u + hops * way)
+
+
+def around(likelihood: Likelihood, data: Named, u: Array) -> Array:
+    """(S, R, p), for a profile's other branches: along the ridge, and towards each edge."""
+    space, level = likelihood.space, np.zeros(len(u))
+    ways = TO_EDGE * np.eye(space.size)[space.bounded]
+    hops = _along_ridge(likelihood, data, Ends.at(u, level, level + Status.CONVERGED, level))
+    return np.concatenate([hops, u + np.concatenate([ways, -ways])[:, None]])
 
 
 def _exchanged(likelihood: Likelihood, data: Named, best: Ends) -> Array:

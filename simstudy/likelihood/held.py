@@ -9,7 +9,8 @@ import numpy as np
 from simstudy.arrays import Array, Named, take
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
-from simstudy.likelihood.maxima import Ends
+from simstudy.likelihood.further import around
+from simstudy.likelihood.maxima import ROUGHLY, Ends, same_height
 from simstudy.likelihood.providers.differences import Differences
 from simstudy.likelihood.providers.exact import Exact
 from simstudy.likelihood.sprints import sprint
@@ -23,6 +24,7 @@ from simstudy.records import Status
 Climb = Callable[[Likelihood, Named, Array, Array], Ends]
 
 NEAR_START, SETTLED = 1.0, 3e-6  # squared distances from the maximum, in standard errors
+SAFE_DRIFT = 6.0  # in logs or logits
 VALUES = "held values"  # (R, 1, k): they travel with the data, which climbs cut and reorder
 
 
@@ -43,10 +45,12 @@ def held_maximum(
     start: Array,
     climb: Climb,
     insist: Array,
+    explored: Array | None = None,
 ) -> HeldMaxima:
     """Climb from `start` (R, p) with the parameters at `places` held at `values` (R, k).
 
     Where the data are then impossible there is no climb, unless it is to `insist` on another start.
+    Given further starts to be `explored`, which may be NaN, it climbs from around that maximum too.
     """
     space, theta = likelihood.space, np.array(start, float)
     theta[:, places] = values
@@ -77,10 +81,15 @@ def held_maximum(
     complete[hard], ran_off = False, np.zeros(len(u), bool)
     if len(hard := hard[is_wanted]):
         end = _climbed(held, take(centring.data, hard), u[hard], climb)
+        ran_off[hard] = end.status == Status.NO_MAXIMUM
         u[hard], loglik[hard] = end.u, np.where(end.pole, np.nan, end.loglik)
         is_over = (end.status != Status.ITERATION_LIMIT) | (end.loglik == -np.inf)
         complete[hard] = is_over & ~end.pole
-        ran_off[hard] = end.status == Status.NO_MAXIMUM
+    if explored is not None:
+        also = centring.inward(held.space.unconstrain(holding.free_part(explored)))
+        found = _highest_around(held, centring.data, u, also, climb)
+        better = np.flatnonzero((found.loglik > loglik + ROUGHLY) & ~found.pole)
+        u[better], loglik[better], complete[better] = found.u[better], found.loglik[better], True
     theta = holding.whole(held.space.snapped(centring.outward(u)), values)
     return HeldMaxima(theta, loglik, complete, ran_off)
 
@@ -94,6 +103,34 @@ def _settle(held: Likelihood, data: Named, u: Array, loglik: Array) -> None:
         found.arrived & (np.abs(found.step) * held.space.bounded < 0.01).all(axis=1)
     )
     u[rows[at]], loglik[rows[at]] = found.u[at] + found.step[at], found.loglik[at]
+
+
+def _highest_around(held: Likelihood, data: Named, u: Array, also: Array, climb: Climb) -> Ends:
+    count, space = len(u), held.space
+    points = np.concatenate([*around(held, data, u), also])
+    ends = Ends.none(len(points), space.size)
+    given = np.flatnonzero((np.abs(points) < space.edge).all(axis=1))
+    end = climb(held, data, rows := given % count, points[given])
+    ends.put(given, _clear_of_rounding(held, data, rows, u[rows], end))
+    return ends.highest(count)
+
+
+def _clear_of_rounding(held: Likelihood, data: Named, rows: Array, start: Array, end: Ends) -> Ends:
+    """Towards an edge a formula may lose its digits, and a climb then gathers its errors."""
+    space, objective = held.space, held.objective(data)
+    inside = space.bounded & ~space.on_closed_edge(end.u)
+
+    def noisy(which: Array) -> Array:
+        steps = 1e-5 * inside[which]
+        heights = [objective(rows[which], end.u[which] + k * steps) for k in range(-2, 3)]
+        return np.asarray(which[~(np.abs(np.diff(heights, 2, axis=0)) < ROUGHLY / 10).all(axis=0)])
+
+    if len(back := noisy(np.arange(len(rows)))):
+        nearer = start + np.clip(end.u - start, -SAFE_DRIFT, SAFE_DRIFT)
+        end.u[back] = np.where(inside, nearer, end.u)[back]
+        end.loglik[back] = objective(rows[back], end.u[back])
+        end.loglik[noisy(back)] = -np.inf
+    return end
 
 
 def _in_order(space: Space, start: Array, places: Sequence[int], values: Array) -> Array:
@@ -114,7 +151,15 @@ def _climbed(held: Likelihood, data: Named, u: Array, climb: Climb) -> Ends:
     outside |= ~np.isfinite(held.objective(data)(each, u))[:, None]  # or in no support
     if len(again := np.flatnonzero(outside.any(axis=1))):
         u[again] = np.where(outside[again], starts(held, take(data, again), 1)[0], u[again])
-    return climb(held, data, each, u)
+    end = climb(held, data, each, u)
+    # Rounding may stall a climb on its way to an edge. It is over if its last stretch was level.
+    drift = (end.u - u) * held.space.bounded
+    is_far = np.abs(drift) > SAFE_DRIFT
+    is_stalled = np.isin(end.status, (Status.ITERATION_LIMIT, Status.SINGULAR))
+    if len(far := np.flatnonzero(is_stalled & is_far.any(axis=1))):
+        before = held.objective(data)(far, (end.u - is_far * np.sign(drift))[far])
+        end.status[far[same_height(before, end.loglik[far], ROUGHLY)]] = Status.NO_MAXIMUM
+    return end
 
 
 def _as_given(likelihood: Likelihood, data: Named, rows: Array, theta: Array) -> list[Array]:

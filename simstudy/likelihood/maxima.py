@@ -51,6 +51,11 @@ class Ends(Batch):
     def is_peak(self) -> Array:
         return np.asarray(self.status <= Status.BOUNDARY)
 
+    def highest(self, count: int) -> Self:
+        """For each of `count` data sets, of its climbs that met no pole, stacked start by start."""
+        heights = np.where(self.pole | self.merged, -np.inf, self.loglik).reshape(-1, count)
+        return self.take(heights.argmax(axis=0) * count + np.arange(count))
+
 
 @dataclass
 class Rivals(Batch):

@@ -15,8 +15,9 @@ from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.held import Climb, HeldMaxima, held_maximum
 from simstudy.likelihood.integrated import Integrated
+from simstudy.likelihood.maxima import ROUGHLY, same_height, same_place
 from simstudy.likelihood.shortcuts import Shortcuts, shortcuts_for
-from simstudy.numerics.crossing import limits
+from simstudy.numerics.crossing import crossings, limits
 from simstudy.numerics.domains import Interval
 from simstudy.numerics.linalg import dot
 from simstudy.numerics.space import Space
@@ -166,15 +167,54 @@ class Profiles:
         ridges = Ridges(self, j, np.tile(ranks, 2), np.tile(rows, 2), z**2)
         sides, own = np.repeat([-1, 1], len(rows)), slice(len(rows))
 
-        def root(tracks: Array, values: Array) -> Array:
-            roots = statistic(ridges.follow(tracks, values))
+        def root(tracks: Array, values: Array, explore: bool = False) -> Array:
+            roots = statistic(ridges.follow(tracks, values, explore))
             # Another mode's interval may lie wholly on one side of the estimate.
             return roots if centre is not None else sides[tracks] * np.abs(roots)
 
         at_estimate = 0.0 if centre is None else centre[rows]
         estimate, se = self.modes[ranks, rows, j], ridges.se[own]
-        found = limits(root, estimate, se, z, ridges.domain, at_estimate, centre is not None)
-        return found, np.fmin.reduce(ridges.least.reshape(2, -1))
+        domain, fades = ridges.domain, centre is not None
+        ends = np.concatenate(limits(root, estimate, se, z, domain, at_estimate, fades))
+        if self.may_branch and len(
+            tracks := np.flatnonzero((ends > domain.low) & (ends < domain.high))
+        ):
+            there = root(tracks, ends[tracks], explore=True)
+            is_inside = np.abs(there) < z - ROUGHLY
+            if len(tracks := tracks[is_inside]):
+                ends[tracks] = crossings(
+                    lambda some, values: root(tracks[some], values, explore=True),
+                    ends[tracks], ridges.se[tracks], z * sides[tracks], domain, there[is_inside], fades,
+                )  # fmt: skip
+        return (ends[own], ends[len(rows) :]), np.fmin.reduce(ridges.least.reshape(2, -1))
+
+    @property
+    def may_branch(self) -> bool:
+        """Whether the other parameters may have several maxima with one held."""
+        likelihood = self.likelihood
+        return likelihood.regular and likelihood.space.size > 1 and not likelihood.one_mode
+
+    def explore(
+        self, best: HeldMaxima, rows: Array, places: Sequence[int], values: Array, also: Array
+    ) -> Array:
+        """Moves `best` to higher branches, around it or from `also`, and gives which it has moved.
+
+        One that leads up to a mirror image of a mode, as with exchanged labels, doesn't count.
+        """
+        space, found = self.likelihood.space, best.take(np.arange(len(rows)))
+        if len(which := np.flatnonzero(np.isfinite(best.loglik))):
+            there = rows[which], places, values[which], best.theta[which]
+            found.put(which, self.held(*there, explored=also[which]))
+        if not len(which := np.flatnonzero(found.loglik > best.loglik + ROUGHLY)):
+            return which
+        own = rows[which]
+        top = self.climb(self.likelihood, self.data, own, space.unconstrain(found.theta[which]))
+        modes, is_level = self.modes[:, own], same_height(self.heights[:, own], top.loglik, ROUGHLY)
+        u = space.unconstrain(modes.reshape(-1, space.size)).reshape(modes.shape)
+        is_there = same_place(u, top.u, 5 * (1 + np.abs(u) * ~space.bounded))
+        which = which[~is_level.any(axis=0) | (is_level & is_there).any(axis=0)]
+        best.put(which, found.take(which))
+        return which
 
     def at(
         self,
@@ -201,6 +241,8 @@ class Profiles:
             if self.likelihood.one_mode or len(places) == space.size:
                 wanted &= ~best.complete
             self.improve(best, np.flatnonzero(wanted), rows, places, held, start)
+        if self.may_branch and len(places) < space.size:
+            self.explore(best, rows, places, held, np.full(first.shape, np.nan))
         return self.restricted(rows, places, best, -np.inf)
 
     def curve(self, row: int, j: int, z: float, values: Array) -> Array:
@@ -211,7 +253,8 @@ class Profiles:
         tracks, origins = np.arange(len(ranks)), self.modes[ranks, row, j]
         values = np.resize(values, len(ranks))
         for share in np.arange(1, CURVE_STAGES + 1) / CURVE_STAGES:
-            deviance = ridges.follow(tracks, origins + share * (values - origins)).deviance
+            explore = self.may_branch and share == 1
+            deviance = ridges.follow(tracks, origins + share * (values - origins), explore).deviance
         return np.asarray(np.fmin.reduce(deviance.reshape(len(set(ranks)), -1)))
 
     def held(
@@ -221,6 +264,7 @@ class Profiles:
         values: Array,
         start: Array,
         insist: Array | bool = False,
+        explored: Array | None = None,
     ) -> HeldMaxima:
         each = np.broadcast_to(insist, len(rows))
         if isinstance(self.likelihood, Integrated):
@@ -230,9 +274,11 @@ class Profiles:
         step = max(COPIED_VALUES // width, 1) if len(rows) else 1
         held = partial(held_maximum, self.likelihood, self.data)
         parts = (slice(first, first + step) for first in range(0, max(len(rows), 1), step))
-        return HeldMaxima.join(
-            [held(rows[at], places, values[at], start[at], self.climb, each[at]) for at in parts]
-        )
+        found = []
+        for at in parts:
+            also = None if explored is None else explored[at]
+            found.append(held(rows[at], places, values[at], start[at], self.climb, each[at], also))
+        return HeldMaxima.join(found)
 
     def improve(
         self,
@@ -275,6 +321,7 @@ class Ridges:
         self._line = Space({"t": self.domain}, {})
         self._theta = profiles.modes[ranks, rows]
         self._u, self._t = space.unconstrain(self._theta), self._place(self._theta[:, j])
+        self._branches = np.full(self._theta.shape, np.nan)  # the last point on a higher one
         self.least = 2 * (profiles.heights[0, rows] - profiles.heights[ranks, rows])
 
         column = np.where(ranks[:, None] == 0, profiles.covariance[rows, j], np.nan)
@@ -295,7 +342,8 @@ class Ridges:
         move[:, space.bounded] = move[:, space.bounded].clip(-5, 5)
         return space.constrain(space.clip(self._u[tracks] + move))
 
-    def follow(self, tracks: Array, values: Array) -> Restricted:
+    def follow(self, tracks: Array, values: Array, explore: bool = False) -> Restricted:
+        """To `explore` gives the highest branch that is found. The track stays on its own."""
         profiles, space = self._profiles, self._profiles.likelihood.space
         rows, places, held, t = self.rows[tracks], [self._j], values[:, None], self._place(values)
         way = t - self._t[tracks]
@@ -308,7 +356,6 @@ class Ridges:
             near = self._theta[tracks]
             profiles.improve(best, np.flatnonzero(doubtful), rows, places, held, near)
         fits = profiles.restricted(rows, places, best, self._critical)
-        self.least[tracks] = np.fmin(self.least[tracks], fits.deviance)
 
         # A point far beyond the limit may belong to another ridge.
         kept = np.flatnonzero(fits.deviance < JUST_BEYOND * self._critical)
@@ -322,6 +369,11 @@ class Ridges:
         inside = (np.abs(u) < space.edge) & (np.abs(self._u[own]) < space.edge)
         self._slopes[own] = _finite(inside * (u - self._u[own]) / way[kept, None])
         self._theta[own], self._u[own], self._t[own] = theta, u, t[kept]
+        if explore:
+            moved = profiles.explore(best, rows, places, held, self._branches[tracks])
+            self._branches[tracks[moved]] = best.theta[moved]
+            fits = profiles.restricted(rows, places, best, self._critical)
+        self.least[tracks] = np.fmin(self.least[tracks], fits.deviance)
         return fits
 
     def _place(self, values: Array) -> Array:

@@ -20,6 +20,7 @@ FAIR = {True: 30, False: 1.5}
 CLOSE = 6  # the decrement for each parameter at which a climb on a few observations ends
 LAST_STEP = 0.7  # its share that is taken, unchecked: the few have their own maximum
 FEW = 12  # observations, and four more for each parameter
+NEAR_STARTS, LEAST_SPREAD = 10, 1.0  # the later starts spread at least so far, in logs or logits
 STARTS, AT_KINKS, AT_EDGES = 15, 9, 3
 
 
@@ -58,7 +59,10 @@ def starts(likelihood: Likelihood, data: Named, count: int | None = None) -> Arr
         below = np.maximum(points[0] - np.column_stack([x.min(axis=1) for x in ranges]), spread)
         above = np.maximum(np.column_stack([x.max(axis=1) for x in ranges]) - points[0], spread)
         below, above = (np.where(space.bounded, FARTHEST_BOUNDED, way) for way in (below, above))
-        points += [space.clip(points[0] + np.clip(o * spread, -below, above)) for o in offsets]
+        # On rough ground, as where a solver is unstable, the spread is no guide.
+        wide = np.maximum(spread, LEAST_SPREAD * space.bounded)
+        moves = (way * (spread if k < NEAR_STARTS else wide) for k, way in enumerate(offsets))
+        points += [space.clip(points[0] + np.clip(move, -below, above)) for move in moves]
         if len(offsets) > 3 and (closed := space.half_line & space.closed_below).any():
             # A variance may have a peak of its own at 0.
             points[3 - len(offsets)] = space.clip(points[0] - NEAREST_TO_EDGE * closed)

@@ -56,19 +56,31 @@ def _exchanges(space: Space) -> Iterator[Array]:
 
 
 def _moves(space: Space) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """Two parameters of one domain swap, or one is turned round within its own."""
+    """Two parameters of one domain swap, or one is turned round within its own. So do vectors."""
     identity = np.eye(space.size + 1)
-    for i, j in combinations(range(space.size), 2):
-        if (space.low[i], space.high[i]) == (space.low[j], space.high[j]):
-            matrix = identity.copy()
-            matrix[[i, j]] = identity[[j, i]]
-            yield (i, j), matrix
     shares = [space.elements[k] for k, domain in space.domains.items() if type(domain) is Simplex]
-    for j, name in enumerate(space.names):
-        if np.isfinite(space.low[j]) == np.isfinite(space.high[j]):
+    vectors = [
+        tuple(map(space.names.index, names))
+        for names in space.elements.values()
+        if len(names) > 1 and names not in shares and set(names) <= set(space.names)
+    ]
+
+    def turned(places: tuple[int, ...]) -> Array:
+        matrix = identity.copy()
+        for j in places:
             # A share of a simplex swaps with the last one, which is what the others leave.
-            group = next((names for names in shares if name in names), [name])
-            matrix = identity.copy()
+            group = next((names for names in shares if space.names[j] in names), [space.names[j]])
             matrix[j, :-1] = -1.0 * np.isin(space.names, group)
             matrix[j, -1] = space.low[j] + space.high[j] if space.bounded[j] else 0
-            yield (j,), matrix
+        return matrix
+
+    for groups in ([(j,) for j in range(space.size)], vectors):
+        for a, b in combinations(groups, 2):
+            i, j = a[0], b[0]
+            if (len(a), space.low[i], space.high[i]) == (len(b), space.low[j], space.high[j]):
+                matrix = identity.copy()
+                matrix[[*a, *b]] = identity[[*b, *a]]
+                yield a + b, matrix
+                if len(a) > 1 and not space.half_line[i]:  # as sensitivities and specificities do
+                    yield a + b, matrix @ turned(a + b)
+        yield from ((own, turned(own)) for own in groups if not space.half_line[own[0]])

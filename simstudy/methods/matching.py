@@ -40,7 +40,9 @@ def matched(likelihood: Likelihood, data: Named, fits: Fits, target: Array | Non
     metric = likelihood.score_products(data, origin, rows)
 
     def distance(which: Array, points: Array) -> Array:
-        return _length(metric[which], space.unconstrain(points) - origin[which])
+        u = space.unconstrain(points)
+        move = u - origin[which]  # to an edge it is endless, and would hide the other coordinates
+        return _length(metric[which], np.where(np.abs(u) < space.edge, move, np.sign(move)))
 
     def offer(which: Array, points: Array) -> bool:
         nearer = distance(which, points) < distance(which, theta[rows[which]]) - 0.05
@@ -82,5 +84,5 @@ def _climbed_from(
 
     own = Rivals(space.unconstrain(theta)[:, None], likelihood.loglik(data, theta, rows))
     end = ascent.climb(rows, origin, step, rivals=own)
-    tied = np.flatnonzero(same_height(end.loglik, own.loglik) & (end.status == Status.CONVERGED))
+    tied = np.flatnonzero(same_height(end.loglik, own.loglik) & end.is_peak)
     return tied, space.snapped(end.u[tied])

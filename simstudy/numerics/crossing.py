@@ -42,11 +42,21 @@ def limits(
     steps. A limit is the end of the domain if the root never gets there, and NaN if it is lost.
     A root that `fades`, as a score's does, won't rise again once it has turned far out.
     """
-    line, count = Space({"t": Interval(domain.low, domain.high)}, {}), len(estimate)
-    origin = line.unconstrain(np.tile(estimate, 2)[:, None])
-    unit = np.tile(se, 2) / np.abs(line.jacobian(origin)[:, 0, 0])
-    goal = np.repeat([-z, z], count)
-    gap = goal - np.tile(np.broadcast_to(at_estimate, count), 2)
+    count = len(estimate)
+    start, se, at_start = (
+        np.tile(np.broadcast_to(x, count), 2) for x in (estimate, se, at_estimate)
+    )
+    found = crossings(root, start, se, np.repeat([-z, z], count), domain, at_start, fades)
+    return found[:count], found[count:]
+
+
+def crossings(
+    root: Root, start: Array, se: Array, goal: Array, domain: Interval, at_start: Array, fades: bool
+) -> Array:
+    """As `limits`, for tracks that each have a start and a goal of their own."""
+    line = Space({"t": Interval(domain.low, domain.high)}, {})
+    origin, gap = line.unconstrain(start[:, None]), goal - at_start
+    unit = se / np.abs(line.jacobian(origin)[:, 0, 0])
     unit = np.where((unit > 0) & (unit < np.inf), unit, 1)
     search = _Search(root, line, origin[:, 0], np.where(gap < 0, -1, 1), goal, unit, fades)
     outcome = iterate(search.start(-np.abs(gap)), search.step, lambda w: w.status, MOST_STEPS)
@@ -57,8 +67,7 @@ def limits(
     # One that is still inside after all its steps has been going round, as an angle does.
     goes_round = (outcome.iterations == MOST_STEPS) & (walk.outer == np.inf)
     goes_round &= walk.inner > FAR * FAR * unit
-    found = np.where((outcome.status == Status.BOUNDARY) | goes_round, ends, found)
-    return found[:count], found[count:]
+    return np.where((outcome.status == Status.BOUNDARY) | goes_round, ends, found)
 
 
 @dataclass

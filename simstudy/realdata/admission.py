@@ -9,9 +9,9 @@ from simstudy.likelihood.starts import starts
 from simstudy.numerics.domains import Interval
 from simstudy.phrases import counted, listed
 from simstudy.realdata.examination import Examination, as_in_a_worker
+from simstudy.realdata.observations import SHORT_KEYS
 from simstudy.realdata.subject import Subject
 
-SHORT_KEYS = ("y", "x", "event")  # other arrays are named as columns.NAME
 DRAWS = 1 << 15
 SURELY_SEEN = 30  # a stretch that expects so many draws is never left empty by chance
 
@@ -26,6 +26,14 @@ def admit(subject: Subject) -> Named:
     ]:
         raise InputError(*problems)
 
+    for role in (
+        role
+        for role, like in drawn.items()
+        if like.dtype.kind in "biuf" and not np.isinf(like).any()
+    ):
+        observations.refuse(
+            role, np.isinf(given[role]), f"but model={name} draws no infinite values"
+        )
     if "event" in given:
         event = given["event"]
         observations.refuse("event", (event != 0) & (event != 1), event_advice(event))

@@ -16,6 +16,8 @@ from simstudy.errors import InputError
 from simstudy.phrases import counted, listed
 from simstudy.spec.keys import MAX_N
 
+SHORT_KEYS = ("y", "x", "event")  # other arrays are named as columns.NAME
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -122,7 +124,9 @@ def _complete_rows(table: DataTable, columns: Mapping[str, Sequence[str]]) -> Ob
         for name in own:
             if (first := roles.setdefault(table.position(name), role)) != role:
                 raise InputError(f"The column '{name}' can't be both {first} and {role}.")
-    table, left_out = table.complete(names)
+    # A model's other arrays may be ends of intervals. `admit` asks whether it draws such values.
+    endless = [name for role, own in columns.items() if role not in SHORT_KEYS for name in own]
+    table, left_out = table.complete(names, endless)
     if len(table) > MAX_N:
         raise InputError(f"There are {len(table):,} observations, and the limit is {MAX_N:,}.")
     arrays = {
