@@ -3,6 +3,7 @@
 The points are the same in every process, so the outcome depends on no study's data.
 """
 
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from simstudy.arrays import Array, Named, by_name, shape_of, take
 from simstudy.compiler.graph import Node, Untraceable, numpy_function, ordered
 from simstudy.compiler.lowering import NATIVE
 from simstudy.compiler.plan import Layout, layout_of
+from simstudy.compiler.tracing import is_library
 from simstudy.numerics.space import Space
 
 SIZE = (24, 41)
@@ -60,7 +62,9 @@ def check_agreement(
                 wanted, is_defined = _wanted(formula, data, points, found.shape)
             except Exception as error:
                 failure = f"at trial points it raised {type(error).__name__}: {error}"
-                if isinstance(error, IndexError | ValueError):
+                # If the formula itself refuses them, the trace has missed a branch.
+                source = traceback.extract_tb(error.__traceback__)[-1].filename
+                if isinstance(error, IndexError) or is_library(source):
                     continue
                 break
             _compare(

@@ -30,7 +30,7 @@ class Table(np.ndarray):
 
 
 class _Lenient:
-    """A module or function of NumPy or SciPy that takes lists of traced arrays, and gives tables."""
+    """A part of NumPy or SciPy that takes lists of traced arrays, and gives tables."""
 
     def __init__(self, own: Any) -> None:
         self._own = own

@@ -55,7 +55,7 @@ def trace(formula: Callable[[Named, Named], T], layout: Layout, space: Space) ->
                 scopes = [
                     f.f_globals for f in frames if f.f_globals.get("__package__") != __package__
                 ]
-                own = [frame for frame in frames if not _is_library(frame.f_code.co_filename)]
+                own = [frame for frame in frames if not is_library(frame.f_code.co_filename)]
                 if not (detours.widen(scopes) or detours.replace(chain(*map(replacements, own)))):
                     raise Untraceable(_explained(error)) from None
 
@@ -110,14 +110,14 @@ def _traced_parameters(space: Space) -> Named:
     return Named(**values)
 
 
-def _is_library(file: str) -> bool:
+def is_library(file: str) -> bool:
     return any(Path(file).is_relative_to(library) for library in LIBRARIES)
 
 
 def _explained(error: BaseException) -> str:
     reason = str(error) if isinstance(error, Untraceable) else f"{type(error).__name__}: {error}"
     for frame in traceback.extract_tb(error.__traceback__)[::-1]:
-        if not _is_library(frame.filename):
+        if not is_library(frame.filename):
             text = f" (`{frame.line}`)" if frame.line else ""
             return f"at {Path(frame.filename).name}, line {frame.lineno}{text}, {reason}"
     return reason

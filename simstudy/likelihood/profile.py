@@ -176,16 +176,16 @@ class Profiles:
         estimate, se = self.modes[ranks, rows, j], ridges.se[own]
         domain, fades = ridges.domain, centre is not None
         ends = np.concatenate(limits(root, estimate, se, z, domain, at_estimate, fades))
-        if self.may_branch and len(
-            tracks := np.flatnonzero((ends > domain.low) & (ends < domain.high))
-        ):
-            there = root(tracks, ends[tracks], explore=True)
-            is_inside = np.abs(there) < z - ROUGHLY
-            if len(tracks := tracks[is_inside]):
-                ends[tracks] = crossings(
-                    lambda some, values: root(tracks[some], values, explore=True),
-                    ends[tracks], ridges.se[tracks], z * sides[tracks], domain, there[is_inside], fades,
-                )  # fmt: skip
+        tracks = np.flatnonzero((ends > domain.low) & (ends < domain.high) & self.may_branch)
+        there = root(tracks, ends[tracks], explore=True) if len(tracks) else np.empty(0)
+        if (is_inside := np.abs(there) < z - ROUGHLY).any():  # on a higher branch, which goes on
+            tracks, there = tracks[is_inside], there[is_inside]
+
+            def highest(some: Array, values: Array) -> Array:
+                return root(tracks[some], values, explore=True)
+
+            way = ends[tracks], ridges.se[tracks], z * sides[tracks]
+            ends[tracks] = crossings(highest, *way, domain, there, fades)
         return (ends[own], ends[len(rows) :]), np.fmin.reduce(ridges.least.reshape(2, -1))
 
     @property

@@ -26,14 +26,10 @@ def admit(subject: Subject) -> Named:
     ]:
         raise InputError(*problems)
 
-    for role in (
-        role
-        for role, like in drawn.items()
-        if like.dtype.kind in "biuf" and not np.isinf(like).any()
-    ):
-        observations.refuse(
-            role, np.isinf(given[role]), f"but model={name} draws no infinite values"
-        )
+    for role, like in drawn.items():
+        if like.dtype.kind != "f" or not np.isinf(like).any():
+            problem = f"but model={name} draws no infinite values"
+            observations.refuse(role, np.isinf(given[role]), problem)
     if "event" in given:
         event = given["event"]
         observations.refuse("event", (event != 0) & (event != 1), event_advice(event))

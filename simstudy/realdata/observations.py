@@ -51,7 +51,8 @@ class Observations:
         if not bad.any():
             return
         row, column = np.argwhere(bad)[0]
-        value = short(self.arrays[name][row, column], 12)
+        number = self.arrays[name][row, column]
+        value = "infinite" if np.isinf(number) else short(number, 12)
         if self.table is None:
             raise InputError(f"counts= has observations of the value {value}, {problem}.")
         self.table.refuse(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from simstudy import Interval, Positive, Real
-from simstudy.arrays import Named
+from simstudy.arrays import Named, take
 from simstudy.compiler import compilation, elementary, hoisting, kernel, machine
 from simstudy.compiler.program import Program
 from simstudy.native.linking import version_of
@@ -277,6 +277,35 @@ def test_hypergeometric_functions_by_their_last_argument(name, shapes):
         np.testing.assert_allclose(found, wanted, 1e-10, 1e-14)
 
 
+def mp_owens_t(h, a):
+    return mp.quad(lambda x: mp.exp(-h * h * (1 + x * x) / 2) / (1 + x * x), [0, a]) / (2 * mp.pi)
+
+
+@pytest.mark.parametrize(
+    ("function", "precise"),
+    [
+        (special.erfinv, mp.erfinv),
+        (special.erfcinv, lambda x: mp.erfinv(1 - x)),
+        (special.exp1, mp.e1),
+        (special.expi, mp.ei),
+        (special.wrightomega, lambda x: mp.lambertw(mp.exp(x))),
+        (special.j0, mp.j0),
+        (special.j1, mp.j1),
+        (partial(special.jv, 2.5), partial(mp.besselj, 2.5)),
+        (lambda x: special.owens_t(x, 2 * x), lambda x: mp_owens_t(x, 2 * x)),
+        (partial(special.chdtri, 2), lambda x: -2 * mp.log(x)),
+        (partial(special.stdtrit, 1), lambda x: mp.tan(mp.pi * (x - 0.5))),
+        (lambda x: special.betaincinv(x, 1, x), lambda x: x ** (1 / x)),
+    ],
+)
+def test_two_derivatives_of_rarer_functions(function, precise):
+    (likelihood, data), points = of_a(function), [0.2, 0.9]
+    terms = likelihood.terms(data, at(points), 2)
+    for order in (1, 2):
+        wanted = [float(mp.diff(precise, x, order)) for x in points]
+        np.testing.assert_allclose(terms.by_theta(order).reshape(2, -1)[:, 0], wanted, 1e-6)
+
+
 @pytest.mark.parametrize("upper", [False, True])
 def test_the_incomplete_gamma_function_on_both_sides_of_each_change_of_method(upper):
     def precise(a, x):
@@ -408,7 +437,7 @@ def mixed_counts(data, theta):
     return np.logaddexp(theta.a * y, -((theta.b - y) ** 2)) + special.gammaln(1 + y) + theta.a**2
 
 
-@pytest.mark.loops("compiler.tallies")
+@pytest.mark.loops("compiler.tallies:_tally")
 @pytest.mark.parametrize("n", [48, 61, 300])
 @pytest.mark.parametrize("kind", COUNTS)
 def test_a_table_of_counts_gives_the_totals_of_the_counts_themselves(kind, n):
@@ -426,6 +455,40 @@ def test_a_table_of_counts_gives_the_totals_of_the_counts_themselves(kind, n):
         with hoisting.unchanging(alone := Named(y=data.y[[r]])):
             for own, whole in zip(likelihood.derivatives(alone, theta[[r]]), found, strict=True):
                 np.testing.assert_array_equal(own[0], whole[r])
+
+
+def of_patterns(data, theta, nodes=1):
+    y = np.log1p(np.abs(1.0 * data.y))
+    grid = np.linspace(1, 2, nodes)
+    return sum(np.sin(z * y[..., 0] * theta.a - y[..., 1] * theta.b + data.seen) for z in grid)
+
+
+@pytest.mark.loops("compiler.tallies:_tally_patterns")
+@pytest.mark.parametrize("kind", COUNTS)
+def test_so_does_a_table_of_patterns(kind):
+    rng = np.random.default_rng(0)
+    data = Named(y=COUNTS[kind](rng, (5, 61, 2)), seen=rng.random((5, 61)) < 0.5)
+    likelihood, theta = compiled(of_patterns, data), rng.normal(size=(5, 2))
+    with hoisting.unchanging(data):
+        found = likelihood.loglik(data, theta)
+        (table,) = hoisting.kept[data].values()
+    np.testing.assert_allclose(found, likelihood.logpdf(data, theta).sum(axis=1), 1e-11, 1e-11)
+    for r in range(5):
+        distinct = set(zip(*data.y[r].T, data.seen[r], strict=True))
+        assert np.count_nonzero(vars(table)["times seen"][r]) == len(distinct)
+        with hoisting.unchanging(alone := take(data, slice(r, r + 1))):
+            assert likelihood.loglik(alone, theta[[r]]) == found[r]
+
+
+def test_a_long_formula_gives_the_same_numbers_from_its_hasty_kernels():
+    rng = np.random.default_rng(0)
+    data = Named(y=rng.poisson(2, (5, 20, 2)), seen=rng.random((5, 20)) < 0.5)
+    likelihood, theta = compiled(partial(of_patterns, nodes=110), data), rng.normal(size=(5, 2))
+    value, score, _ = likelihood.derivatives(data, theta)
+    np.testing.assert_allclose(value, likelihood.logpdf(data, theta).sum(axis=1), 1e-11)
+    np.testing.assert_allclose(likelihood.total_score(data, theta)[1], score, 1e-13)
+    np.testing.assert_allclose(np.sum(likelihood.scores(data, theta), axis=2).T, score, 1e-11)
+    assert likelihood.compilation(data).program._kernels["gradient", False]._plan.is_hasty
 
 
 def test_an_impossible_count_makes_its_own_table_impossible():

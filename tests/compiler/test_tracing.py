@@ -10,7 +10,7 @@ from engine import scenario
 from scipy import special, stats
 from scipy.special import logsumexp
 
-from simstudy import Positive, Real, Simplex
+from simstudy import Model, Positive, Real, Simplex
 from simstudy.arrays import Named, take
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.providers.choice import em_kernel_for
@@ -130,7 +130,80 @@ def by_factor(data, theta):
     )
 
 
+SCORES, KNOTS = np.array([0.5, -1, 2]), np.array([0.5, 1, 2.5, 4])
+
+
+class Tabled:
+    of_class = np.array([[1.0, 2], [3, 4], [5, 7]])
+
+    def __init__(self):
+        self.own = np.log([1, 2, 5])
+
+    def logpdf(self, data, theta):
+        return (
+            self.of_class[data.count, data.event * 1] * theta.a**2 + self.own[data.count] / theta.b
+        )
+
+
+def filled_in(data, theta):
+    rows, n = data.y.shape
+    matrix = np.empty((rows, n, 2, 2))
+    matrix[..., 0, 0] = matrix[..., 1, 1] = theta.b + data.y
+    matrix[..., 0, 1] = matrix[..., 1, 0] = theta.a
+    return np.linalg.det(matrix)
+
+
+def five_rows(data, theta):
+    loads = np.concatenate([data.x, data.x[..., :2] + theta.a[..., None]], axis=-1)
+    matrix = loads[..., None] * loads[..., None, :] + theta.b[..., None, None] * np.eye(5)
+    return np.linalg.slogdet(matrix)[1]
+
+
+def counted(data, theta):
+    counts = np.stack([data.count, 1 * data.event, 4 - data.count - data.event], axis=-1)
+    weights = np.stack([np.exp(theta.a), theta.b, theta.b + 1], axis=-1)
+    return stats.multinomial.logpmf(counts, 4, weights / weights.sum(axis=-1, keepdims=True))
+
+
+def overdispersed(data, theta):
+    counts = np.stack([data.count, 9 - data.count], axis=-1)
+    return stats.dirichlet_multinomial.logpmf(counts, np.stack([np.exp(theta.a), theta.b], -1), 9)
+
+
+def integrated(data, theta):
+    grid = np.linspace(0, theta.b, 7, axis=-1)
+    return np.trapezoid(np.exp(theta.a[..., None] * grid - data.y[..., None]), grid, axis=-1)
+
+
+def copula(data, theta):
+    u = special.expit(np.clip(data.y - theta.a**2, -9, 9))
+    laws = stats.norm(theta.a), stats.gamma(2 + theta.b, scale=3), stats.beta(2, 1 + theta.b)
+    return sum(law.ppf(u) for law in laws) + np.arctan(stats.t.isf(u, 2 + theta.b))
+
+
 IDIOMS = {
+    "plain table": lambda d, t: SCORES[d.count] * t.a**2 + (np.eye(3)[d.count] * d.x).sum(-1) / t.b,
+    "tables of self": Tabled().logpdf,
+    "lists": lambda d, t: (
+        np.sum([t.a * d.y, d.y / t.b], axis=0) * np.logaddexp.reduce([t.a * d.y, t.b * d.y], axis=0)
+    ),
+    "filled in": filled_in,
+    "five rows": five_rows,
+    "multinomial": counted,
+    "dirichlet": overdispersed,
+    "normal vectors": lambda d, t: stats.multivariate_normal.logpdf(
+        (d.x - t.a[..., None]) / t.b[..., None], [0, 1, 2], np.eye(3) + 0.5
+    ),
+    "trapezoid": integrated,
+    "quantiles": copula,
+    "bins": lambda d, t: (
+        np.searchsorted(KNOTS, d.count) * t.a**2 + np.digitize(d.count, KNOTS) * np.log(t.b)
+    ),
+    "interpolation": lambda d, t: np.interp(d.y, KNOTS, [1, 3, 2, 5], right=0) * t.a**2 / t.b,
+    "pieces": lambda d, t: t.a**2 * np.piecewise(d.y, [d.y < 2, d.y < 1], [np.sqrt, 5, 7]) / t.b,
+    "order": lambda d, t: np.sort(d.x)[..., 1] * t.a**2 + (d.x.argmax(-1) - d.x.argmin(-1)) / t.b,
+    "sets": lambda d, t: np.isin(d.count, [0, 2]) * t.a**2 + np.count_nonzero(d.x > 0, -1) / t.b,
+    "choices": lambda d, t: np.choose(d.count, [t.a**2 * d.y, t.b * d.y, d.y / t.b]),
     "inverse": by_inverse,
     "factor": by_factor,
     "masks": masked,
@@ -166,6 +239,38 @@ def test_idioms(name):
     assert_like_differences(likelihood, data, order=3 if name in ("masks", "frozen") else 2)
     assert (np.asarray.__name__, logsumexp) == ("asarray", special.logsumexp)
     assert not hasattr(np.asarray, "__wrapped__")
+    assert (type(np), type(SCORES)) == (type(re), np.ndarray)
+    assert list(map(type, vars(IDIOMS["tables of self"].__self__).values())) == [np.ndarray]
+
+
+def test_a_recursion_has_no_more_predictors_than_parameters():
+    def logpdf(data, theta):
+        level = data.y
+        for step in range(9):
+            level = np.tanh(level) + (theta.a + theta.b * data.x[..., step])
+        return -(level**2)
+
+    data = data_sets(9)
+    likelihood = compiled(logpdf, data)
+    assert likelihood.terms(data, np.zeros((4, 2)), 1).design.shape[1] == 2
+    assert_like_differences(likelihood, data)
+
+
+class Luminosities(Model):
+    """Made-up data and values near 1 are all impossible."""
+
+    parameters = {"mean": Positive(1e10)}
+
+    def sample(self, rng, theta, size):
+        return 5e8 + rng.exponential(theta.mean, size)
+
+    def logpdf(self, data, theta):
+        return np.where(data.y > 5e8, np.log(stats.expon.pdf(data.y, 5e8, theta.mean)), -np.inf)
+
+
+def test_a_model_far_from_1_is_compared_on_its_own_draws():
+    one = scenario(Luminosities)
+    assert Likelihood(one.model, one.space).exact(one.sample(np.random.default_rng(0), (1, 9)))
 
 
 def test_the_last_share_of_a_simplex_moves_with_the_others():
@@ -236,9 +341,9 @@ def larger_in_large_samples(data, theta):
         (lambda d, t: -((d.y - t.a) ** 2) * np.arange(d.y.shape[1]), "a trace can't see"),
         (lambda d, t: -((d.y - t.a * np.roll(d.y, 1, axis=1)) ** 2), "several observations"),
         (lambda d, t: -((d.y - d.y.mean(axis=1, keepdims=True) - t.a) ** 2), "several observ"),
-        (lambda d, t: -((np.interp(d.y, [0, 9], [0, 1]) - t.a) ** 2), "`interp`"),
+        (lambda d, t: -((np.median(d.x, axis=-1) - t.a) ** 2), "`median`"),
         (lambda d, t: d.y * np.linalg.det(t.a[..., None, None] * np.eye(2)[::-1]), "can't see"),
-        (lambda d, t: d.y * np.linalg.det(t.a[..., None, None] * np.eye(5)), "more than 4 rows"),
+        (lambda d, t: d.y * np.linalg.det(t.a[..., None, None] * np.eye(7)), "more than 6 rows"),
         (lambda d, t: special.hyp1f1(t.a, 2, -d.y), "derivative of `hyp1f1`"),
         (lambda d, t: np.where(d.label == "text", -((d.y - t.a) ** 2), 0), "label"),
     ],
