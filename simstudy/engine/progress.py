@@ -27,6 +27,7 @@ class Progress:
             tqdm(total=total, unit=" fits", unit_scale=True, leave=False) if redraws else None
         )
         self._total, self._done = total, 0
+        self._first: tuple[float, int] | None = None  # the first fits also pay for compiling
         self._started, self._next_line = time.monotonic(), float(FIRST_LINE_SECONDS)
 
     def __enter__(self) -> Self:
@@ -39,12 +40,16 @@ class Progress:
     def add(self, fits: int) -> None:
         self._done += fits
         seconds = time.monotonic() - self._started
+        since, before = self._first = self._first or (seconds, fits)
         if self._bar is not None:
             self._bar.update(fits)
         elif seconds >= self._next_line and 0 < self._done < self._total:
             self._next_line = seconds + min(seconds, LONGEST_GAP_SECONDS)
-            left = seconds * (self._total / self._done - 1)
-            say(
+            line = (
                 f"{self._done:,} of {self._total:,} fits ({100 * self._done // self._total}%) in "
-                f"{tqdm.format_interval(seconds)}; about {tqdm.format_interval(left)} to go."
+                f"{tqdm.format_interval(seconds)}"
             )
+            if since < seconds / 2 and self._done > before:
+                left = (seconds - since) * (self._total - self._done) / (self._done - before)
+                line += f"; about {tqdm.format_interval(left)} to go"
+            say(f"{line}.")

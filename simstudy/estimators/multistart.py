@@ -93,13 +93,13 @@ class Maximiser(FitsFamily):
 
     def _lone_ends(self, likelihood: Likelihood, data: Named) -> Ends:
         """One climb for each data set, unless that leaves a doubt."""
-        if (u := glimpsed(likelihood, data)) is None:
+        if (first := glimpsed(likelihood, data)) is None:
             ends = self._ends(likelihood, data, starts(likelihood, data))
         else:
-            ends = self._ends(likelihood, data, u[None])
+            ends = self._ends(likelihood, data, first[None])
             if len(lost := np.flatnonzero(ends.loglik == -np.inf)):
-                own = take(data, lost)
-                ends.put(lost, self._ends(likelihood, own, starts(likelihood, own)))
+                with unchanging(own := take(data, lost)):
+                    ends.put(lost, self._ends(likelihood, own, starts(likelihood, own)))
         if likelihood.has_rare_modes and (u := glimpsed(likelihood, data, again=True)) is not None:
             other = self.climb(likelihood, data, np.arange(len(u)), u, _rivals(ends, len(u)))
             _reject_spurious(likelihood, data, other)
@@ -107,8 +107,11 @@ class Maximiser(FitsFamily):
             ends.put(better, other.take(better))
         # It may have passed the maximum on its way to a pole.
         doubtful = ends.pole | (likelihood.has_hidden_modes & ~ends.is_peak)
+        if first is not None:  # a few observations may have led it onto level ground
+            doubtful |= np.isin(ends.status, (Status.SINGULAR, Status.ITERATION_LIMIT))
         if len(lost := np.flatnonzero(doubtful)):
-            more = self._searched_ends(replace(likelihood, one_mode=False), take(data, lost))
+            with unchanging(own := take(data, lost)):
+                more = self._searched_ends(replace(likelihood, one_mode=False), own)
             found = more.highest(len(lost))
             is_better = ends.pole[lost] | (found.loglik > ends.loglik[lost] + SAME_HEIGHT)
             better = np.flatnonzero(found.is_peak & is_better)

@@ -21,6 +21,7 @@ CLOSE = 6  # the decrement for each parameter at which a climb on a few observat
 LAST_STEP = 0.7  # its share that is taken, unchecked: the few have their own maximum
 FEW = 12  # observations, and four more for each parameter
 NEAR_STARTS, LEAST_SPREAD = 10, 1.0  # the later starts spread at least so far, in logs or logits
+GOLDEN = (5**0.5 - 1) / 2
 STARTS, AT_KINKS, AT_EDGES = 15, 9, 3
 
 
@@ -113,9 +114,10 @@ def glimpsed(likelihood: Likelihood, data: Named, again: bool = False) -> Array 
     n, size = shape_of(data)[1], likelihood.space.size
     few = min(n, WIDTH * max((FEW + 4 * size) // WIDTH, 1))
     stride = n // few if len(vars(data)) > 1 else 1  # a design may be in order
-    first = (stride // 2 or min(few, n - few)) if again else 0
-    chosen = slice(first, first + few * stride, stride)
-    data = Named(**{name: array[:, chosen].copy() for name, array in vars(data).items()})
+    # One from each stretch, at a place that follows no cycle of the design.
+    places = np.arange(few) * stride + (np.arange(few) * GOLDEN % 1 * stride).astype(int)
+    places = (places + again * (stride // 2 or min(few, n - few))) % n
+    data = Named(**{name: array.take(places, axis=1) for name, array in vars(data).items()})
     with unchanging(data):
         return _approached(likelihood, data)
 
