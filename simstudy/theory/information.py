@@ -11,6 +11,7 @@ from simstudy.likelihood.centring import Centring, centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.numerics.linalg import inverse
 from simstudy.theory.expectation import Nodes, nodes_of
+from simstudy.theory.identities import controlled_products
 
 WANTED_MCSE = 1e-3  # of each asymptotic variance, relative
 MOST_BATCHES = 48
@@ -81,22 +82,28 @@ def node_scores(
 
 
 @remembered
-def information(scenario: Scenario) -> Information:
-    """By the model's formula, or else as the variance of the score. Not finite if there is none."""
+def information(scenario: Scenario, by_identities: bool = False) -> Information:
+    """By the model's formula, or else as the variance of the score. Not finite if there is none.
+
+    `by_identities` is quicker, for whoever knows that the model is smooth, and isn't testing them.
+    """
     with np.errstate(all="ignore"):
         if scenario.model.offers("information") and scenario.design is None:
             likelihood = Likelihood(scenario.model, scenario.space)
             return Information(likelihood.information(scenario.theta[None])[0])
-        return score_variance(scenario)
+        return score_variance(scenario, by_identities=by_identities)
 
 
 def score_variance(
-    scenario: Scenario, most_batches: int = MOST_BATCHES, use_formulas: bool = True
+    scenario: Scenario,
+    most_batches: int = MOST_BATCHES,
+    use_formulas: bool = True,
+    by_identities: bool = False,
 ) -> Information:
     """E[score·scoreᵀ], with as many simulated batches as its precision needs."""
     likelihood = Likelihood(scenario.model, scenario.space)
     centring = centred(likelihood, long_pilot(scenario, 1 << 12))
-    found = _score_variance(scenario, most_batches, use_formulas, centring)
+    found = _score_variance(scenario, most_batches, use_formulas, by_identities, centring)
     if centring.shear is None:
         return found
     identity, shear = np.eye(scenario.space.size), centring.shear[0]
@@ -105,7 +112,11 @@ def score_variance(
 
 
 def _score_variance(
-    scenario: Scenario, most_batches: int, use_formulas: bool, centring: Centring
+    scenario: Scenario,
+    most_batches: int,
+    use_formulas: bool,
+    by_identities: bool,
+    centring: Centring,
 ) -> Information:
     total, spread = np.zeros((scenario.space.size,) * 2), 0.0
     for batch in range(1, most_batches + 1):
@@ -120,12 +131,38 @@ def _score_variance(
             return Information(total * np.inf)
         if nodes.exact or (covariance := found.inverse) is None:
             return found
+        if (
+            by_identities
+            and batch == 1
+            and (quick := _controlled(scenario, nodes, centring, covariance))
+        ):
+            return quick
         efficient = (covariance @ scores) ** 2 / np.diag(covariance)[:, None]
         spread += float(nodes.mcse(efficient).max()) ** 2
         found = replace(found, relative_mcse=spread**0.5 / batch)
         if found.relative_mcse < WANTED_MCSE:
             break
     return found
+
+
+def _controlled(
+    scenario: Scenario, first: Nodes, centring: Centring, covariance: Array
+) -> Information | None:
+    """`covariance` need only be rough."""
+    space, theta = scenario.space, centring.inward(scenario.theta[None])[0]
+    if scenario.n or space.on_closed_edge(space.unconstrain(theta[None])).any():
+        return None
+    likelihood, means, spread = Likelihood(scenario.model, space), [], 0.0
+    for batch in range(1, MOST_BATCHES + 1):
+        data = centring.moved((nodes_of(scenario, batch) if batch > 1 else first).data)
+        if (terms := controlled_products(likelihood, data, theta)) is None:
+            return None
+        means.append(terms.mean(axis=0))
+        weights = (covariance[:, None] * covariance).reshape(-1, space.size) / np.diag(covariance)
+        spread += (terms.reshape(len(terms), -1) @ weights).var(axis=0).max() / len(terms)
+        if spread**0.5 / batch < WANTED_MCSE:
+            break
+    return Information(np.mean(means, axis=0), float(spread**0.5 / batch))
 
 
 def _off_the_edge(likelihood: Likelihood, data: Named, theta: Array) -> Array:

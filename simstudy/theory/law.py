@@ -80,7 +80,7 @@ def _information_law(scenario: Scenario) -> Law:
         return Law(theta, broken, no_law=reason)
     if not likelihood_of(scenario).fixed_support:
         return Law(theta, broken, no_law="The Fisher information is not finite.")
-    found = information(scenario)
+    found = information(scenario, likelihood_of(scenario).smooth)
     if not np.isfinite(found.matrix).all():
         reason = "The Fisher information is not finite, or rests on values too extreme to compute."
         return Law(theta, broken, no_law=reason)
