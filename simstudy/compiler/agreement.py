@@ -5,7 +5,7 @@ The points are the same in every process, so the outcome depends on no study's d
 
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from math import prod
@@ -42,40 +42,44 @@ def check_agreement(
     """Raises `Untraceable` if the two differ by more than rounding can explain.
 
     Each gives a row for each point: the values of `nodes`, or of one node at n observations.
-    `usual` gives data and points of a size, for a formula to which all made-up ones are impossible.
+    `usual` gives further data and points of a size, as made-up ones are never ages or incomes.
     """
-    rng, finite, size = np.random.default_rng(0), 0, (len(theta), n)
+    rng, size = np.random.default_rng(0), (len(theta), n)
     failure = "it is finite at too few trial points to be compared"
 
-    def trials() -> Iterator[tuple[Named, Array]]:
-        for wild in (True, False):  # wild data may run off the end of a table
-            arrays = {name: _data(rng, size, dtype, axes, wild) for name, dtype, axes in layout}
-            yield Named(**arrays), theta
-        with suppress(Exception):  # a model need not be able to draw such data
-            if usual and layout_of((own := usual(size))[0]) == layout:
-                yield own
-
-    for data, points in trials():
+    def suffice(data: Named, points: Array) -> bool:
+        nonlocal failure
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             found = compiled(data, points)
             try:
                 wanted, is_defined = _wanted(formula, data, points, found.shape)
             except Exception as error:
                 failure = f"at trial points it raised {type(error).__name__}: {error}"
-                # If the formula itself refuses them, the trace has missed a branch.
                 source = traceback.extract_tb(error.__traceback__)[-1].filename
                 if isinstance(error, IndexError) or is_library(source):
-                    continue
-                break
-            _compare(
-                wanted,
-                np.where(is_defined, found, np.nan),
-                partial(_shaken, nodes, data, points, rng),
-            )
-        finite += int(np.isfinite(wanted).sum())
-        if finite >= min(FEWEST_FINITE, wanted.size // 4):
-            return
-    raise Untraceable(failure)
+                    return False
+                raise Untraceable(failure) from None  # the trace has missed a branch
+            shake = partial(_shaken, nodes, data, points, rng)
+            _compare(wanted, np.where(is_defined, found, np.nan), shake)
+            agrees = np.isfinite(wanted) & np.isclose(found, wanted, 1e-6, 1e-6)
+        return bool(agrees.sum() >= min(FEWEST_FINITE, wanted.size // 4))
+
+    def made_up(wild: bool) -> Named:
+        return Named(**{name: _data(rng, size, dtype, axes, wild) for name, dtype, axes in layout})
+
+    # Wild data may run off the end of a table.
+    is_compared, own = suffice(made_up(True), theta) or suffice(made_up(False), theta), None
+    if usual and not (is_compared and n > SIZE[1] * SIZE[0]):
+        with (
+            suppress(Exception),
+            np.errstate(all="ignore"),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            own = usual(size)  # a model need not be able to draw
+    if own and layout_of(own[0]) == layout:
+        is_compared |= suffice(*own)
+    if not is_compared:
+        raise Untraceable(failure)
 
 
 def _wanted(
@@ -134,7 +138,9 @@ def _shaken(
             assert function is not None
             value = function(*args)
         if args and node.op not in EXACT and value.dtype != bool:
-            value = value * (1 + 1e-15 * rng.standard_normal(value.shape))
+            # Counts add up exactly, and a test of their total must not waver.
+            is_exact = (node.op in NATIVE and not node.parameters) & (value == np.round(value))
+            value = value * (1 + 1e-15 * rng.standard_normal(value.shape) * ~is_exact)
             if node.op not in NATIVE:
                 value = np.select([np.abs(value) < TINY, value == np.inf], ends, value)
         values[node] = value.astype(float)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, MutableMapping
 from contextlib import ExitStack
 from functools import partial, wraps
 from math import factorial
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from scipy import special
 from simstudy.compiler import laws, matrices  # noqa: F401 (the last registers its stand-ins)
 from simstudy.compiler.functions import take
 from simstudy.compiler.graph import Untraceable, make
-from simstudy.compiler.namespaces import Replacement
+from simstudy.compiler.namespaces import lenient, tables_of
 from simstudy.compiler.traced import Traced, each, holds_traced, traced
 from simstudy.numerics import special as own
 
@@ -38,23 +39,37 @@ class Detours(ExitStack):
                 setattr(owner, name, detour)
                 self.callback(setattr, owner, name, function)
             return True
-        return self.replace(
-            (namespace, name, self._by_function[id(value)])
-            for namespace in namespaces
-            for name, value in list(namespace.items())
-            if id(value) in self._by_function
-        )
+        found = [
+            self._replace(own, lambda x: self._by_function.get(id(x), x)) for own in namespaces
+        ]
+        return any(found)
 
-    def replace(self, replacements: Iterable[Replacement]) -> bool:
-        """False if there are none."""
+    def enter(self, frames: Iterable[FrameType]) -> bool:
+        """Lay the last resorts in these functions' modules, and in their `self`. False if none."""
         found = False
-        for namespace, name, value in replacements:
-            if name in namespace:
-                self.callback(namespace.__setitem__, name, namespace[name])
-            else:
-                self.callback(namespace.pop, name)
-            namespace[name], found = value, True
+        for frame in frames:
+            found |= self._replace(frame.f_globals, lenient)
+            if isinstance(
+                own := getattr(owner := frame.f_locals.get("self"), "__dict__", None), dict
+            ):
+                # All of it is put back, as the formula may keep a traced array there.
+                self.callback(_put_back, own, dict(own))
+                tables = tables_of(owner)
+                own |= tables
+                found |= bool(tables)
         return found
+
+    def _replace(self, namespace: MutableMapping[str, Any], new: Callable[[Any], Any]) -> bool:
+        changes = {k: other for k, x in list(namespace.items()) if (other := new(x)) is not x}
+        self.callback(namespace.update, {name: namespace[name] for name in changes})
+        namespace.update(changes)
+        return bool(changes)
+
+
+def _put_back(namespace: dict[str, Any], before: dict[str, Any]) -> None:
+    for name in namespace.keys() - before.keys():
+        del namespace[name]
+    namespace.update(before)
 
 
 def _detour(function: Callable[..., Any], stand_in: Callable[..., Any]) -> Callable[..., Any]:

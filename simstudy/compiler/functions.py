@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.compiler.graph import Untraceable, make
+from simstudy.compiler.guards import settled
 from simstudy.compiler.traced import STAND_INS, Traced, choose_where, gathered, traced
 
 # These move entries about, or need only + − × ÷, so they work on arrays of nodes as they are.
@@ -59,6 +60,9 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
 
 
 def _reduced(ufunc: np.ufunc, array: Any, axis: Any = None, **options: Any) -> Any:
+    is_test = ufunc in (np.logical_and, np.logical_or) and axis is None and not options
+    if is_test and (outcome := settled(traced(array).nodes.flat)) is not None:
+        return np.bool_(outcome)
     return ufunc.reduce(traced(array), axis=axis, **options)
 
 
@@ -127,19 +131,20 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     if len(xp) > MOST_KNOTS:
         raise Untraceable(f"`interp` has more than {MOST_KNOTS} points")
+    xp, fp = (traced(values).astype(float) for values in (xp, fp))
     pieces = [x < knot for knot in xp[1:-1]]
     start, height, slope = (
         _select(pieces, values[:-1], values[-1])
         for values in (xp[:-1], fp[:-1], np.diff(fp) / np.diff(xp))
     )
-    ends = [fp[0] if left is None else left, fp[-1] if right is None else right]
-    return _select([x < xp[0], x > xp[-1]], ends, height + slope * (x - start))
+    ends = [fp[0] if left is None else left, fp[-1] if right is None else right, fp[-1]]
+    return _select([x < xp[0], x > xp[-1], x == xp[-1]], ends, height + slope * (x - start))
 
 
 def _piecewise(x: Traced, condlist: Any, funclist: Any) -> Any:
     values = [piece(x) if callable(piece) else piece for piece in funclist]
     count = len(condlist)
-    return _select(condlist[::-1], values[:count][::-1], *values[count:])
+    return _select(condlist[::-1], values[:count][::-1], *values[count:]).astype(x.dtype)
 
 
 def _linspace(start: Any, stop: Any, num: int = 50, axis: int = 0) -> Any:

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from simstudy.arrays import Named
 from simstudy.compiler.graph import Node, datum, ordered, substituted
-from simstudy.compiler.plan import CHEAP, Plan
+from simstudy.compiler.plan import CHEAP, COSTLY, Plan
 
 MOST_EFFORT = 1200  # a longer plan gains too little to be compiled twice
 MOST_HOISTED = 6  # each takes as much memory as the response
@@ -37,8 +37,11 @@ def hoisted(plan: Plan) -> tuple[Plan, Mapping[str, Node]]:
     if plan.careful or plan.effort > MOST_EFFORT:
         return plan, {}
     costly: set[Node] = set()
+    depth: dict[Node, int] = {}
     for node in plan.nodes:
+        depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)
         is_costly = node.op not in (*CHEAP, "datum") or not costly.isdisjoint(node.args)
+        is_costly |= node.op == "where" and depth[node] > COSTLY  # a look-up in a table
         if node.has_data and not node.parameters and is_costly:
             costly.add(node)
     # A product stays, as a sum would otherwise round it once more.

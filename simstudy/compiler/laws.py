@@ -41,7 +41,8 @@ def stand_ins(stats: Any) -> list[tuple[Any, str, Callable[..., Any]]]:
 def _multinomial(_: Any, x: Any, n: Any, p: Any) -> Any:
     terms = np.sum(special.xlogy(x, p) - special.gammaln(x + 1), axis=-1) + special.gammaln(n + 1)
     is_possible = np.all((x >= 0) & (x == np.floor(x)), axis=-1) & (np.sum(x, axis=-1) == n)
-    return np.where(is_possible, terms, -np.inf)
+    is_invalid = np.any((p < 0) | (p > 1), axis=-1)
+    return np.where(is_invalid, np.nan, np.where(is_possible, terms, -np.inf))
 
 
 def _dirichlet_multinomial(_: Any, x: Any, alpha: Any, n: Any) -> Any:

@@ -4,18 +4,14 @@
 to do. On plain numbers, as from another thread, these replacements act as what they replace.
 """
 
-from collections.abc import Iterator, MutableMapping
 from inspect import getattr_static, ismodule, isroutine
 from itertools import pairwise
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from simstudy.compiler.graph import Untraceable
 from simstudy.compiler.traced import SIZE, Shape, holds_traced, picked, traced
-
-Replacement = tuple[MutableMapping[str, Any], str, Any]
 
 
 class Table(np.ndarray):
@@ -38,30 +34,28 @@ class _Lenient:
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._own, name)
         return (
-            _Lenient(value) if isinstance(self._own, np.ufunc) and isroutine(value) else _for(value)
+            _Lenient(value)
+            if isinstance(self._own, np.ufunc) and isroutine(value)
+            else lenient(value)
         )
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         args = tuple(Shape(arg) if _is_batch_shape(arg) else arg for arg in args)
         try:
-            return _for(self._own(*args, **options))
+            return lenient(self._own(*args, **options))
         except Untraceable:
             stacked = (traced(a) if type(a) is not Shape and holds_traced(a) else a for a in args)
             return self._own(*stacked, **options)
 
 
-def replacements(frame: FrameType) -> Iterator[Replacement]:
-    """For the global names of a running function, and the arrays of its `self`."""
-    for name, value in list(frame.f_globals.items()):
-        if (new := _for(value)) is not value:
-            yield frame.f_globals, name, new
-    owner = frame.f_locals.get("self")
-    for name in dir(owner) if isinstance(getattr(owner, "__dict__", None), dict) else ():
-        if type(value := getattr_static(owner, name, None)) is np.ndarray:
-            yield vars(owner), name, value.view(Table)
+def tables_of(owner: Any) -> dict[str, Table]:
+    """For the plain arrays of an object and of its class."""
+    values = {name: getattr_static(owner, name, None) for name in dir(owner)}
+    return {name: value.view(Table) for name, value in values.items() if type(value) is np.ndarray}
 
 
-def _for(value: Any) -> Any:
+def lenient(value: Any) -> Any:
+    """The value itself, unless it is a plain array or a part of NumPy or SciPy."""
     if type(value) is np.ndarray:
         return value.view(Table)
     if isinstance(value, np.ufunc):

@@ -17,7 +17,7 @@ from simstudy.compiler.ufuncs import on_nodes
 
 # A formula sees a batch of this size, in which only one observation is followed.
 SIZE, FOLLOWED = (2, 3), (1, 1)
-MOST_CHOICES = 64  # entries of a table that the data index
+MOST_CHOICES, MOST_TABLED = 256, 4096  # entries of a table that the data index: by axis, and in all
 STAND_INS: dict[Any, Callable[..., Any]] = {}  # for NumPy's functions; `functions` fills it
 
 
@@ -25,6 +25,12 @@ class Shape(tuple[int, ...]):
     """That of a traced array. An array that is made with it is traced too."""
 
     reads = 0  # in the latest attempt at a trace, whose formula may then depend on n
+
+    def __add__(self, other: tuple[Any, ...]) -> "Shape":
+        return Shape((*self, *other))
+
+    def __radd__(self, other: tuple[Any, ...]) -> "Shape":
+        return Shape((*other, *self))
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -170,6 +176,8 @@ def picked(array: Any, index: Any) -> Traced | None:
     parts = index if isinstance(index, tuple) else (index,)
     for place, part in enumerate(parts):
         if isinstance(part, Traced):
+            if isinstance(array, np.ndarray) and array.size > MOST_TABLED:
+                raise Untraceable(f"the data index a table of more than {MOST_TABLED} entries")
             return gathered(part, lambda at, j=place: array[(*parts[:j], at, *parts[j + 1 :])])
     return None
 

@@ -3,7 +3,6 @@
 import traceback
 import warnings
 from collections.abc import Callable, Mapping
-from itertools import chain
 from math import prod
 from pathlib import Path
 from threading import RLock
@@ -13,6 +12,7 @@ import numpy as np
 import scipy
 
 from simstudy.arrays import Array, Named
+from simstudy.compiler import guards
 from simstudy.compiler.detours import Detours
 from simstudy.compiler.graph import (
     ELSEWHERE,
@@ -24,12 +24,12 @@ from simstudy.compiler.graph import (
     parameter,
     total,
 )
-from simstudy.compiler.namespaces import replacements
 from simstudy.compiler.plan import Layout
 from simstudy.compiler.traced import FOLLOWED, SIZE, Shape, Traced, traced
 from simstudy.numerics.domains import Simplex
 from simstudy.numerics.space import Space
 
+MOST_ATTEMPTS = 10  # each with more detours; a formula may make new objects to lay them in
 MOST_ENTRIES = 1000  # of one observation
 LIBRARIES = [Path(file).parent for file in (__file__, np.__file__, scipy.__file__)]
 
@@ -45,8 +45,9 @@ def trace(formula: Callable[[Named, Named], T], layout: Layout, space: Space) ->
     if sum(prod(axes) for _, _, axes in layout) > MOST_ENTRIES:
         raise Untraceable(f"an observation has more than {MOST_ENTRIES} entries")
     with _tracing, Detours() as detours, np.errstate(all="ignore"):
+        attempts = 0
         while True:
-            Shape.reads = 0
+            Shape.reads, attempts = 0, attempts + 1
             try:
                 with warnings.catch_warnings(action="ignore"):
                     return formula(_traced_data(layout), _traced_parameters(space)), Shape.reads > 0
@@ -56,7 +57,7 @@ def trace(formula: Callable[[Named, Named], T], layout: Layout, space: Space) ->
                     f.f_globals for f in frames if f.f_globals.get("__package__") != __package__
                 ]
                 own = [frame for frame in frames if not is_library(frame.f_code.co_filename)]
-                if not (detours.widen(scopes) or detours.replace(chain(*map(replacements, own)))):
+                if attempts == MOST_ATTEMPTS or not (detours.widen(scopes) or detours.enter(own)):
                     raise Untraceable(_explained(error)) from None
 
 
@@ -102,20 +103,24 @@ def _column(entries: list[Node]) -> Traced:
 
 def _traced_parameters(space: Space) -> Named:
     values = {}
+    guards.domains.clear()
     for key, names in space.elements.items():
         entries = [parameter(space.all_names.index(name)) for name in names]
         if isinstance(space.domains[key], Simplex):
             entries.append(make("nonnegative", 1 - total(entries)))
+        guards.domains |= dict.fromkeys(entries, space.domains[key])
         values[key] = _column(entries) if key in space.lengths else _column(entries)[..., 0]
     return Named(**values)
 
 
 def is_library(file: str) -> bool:
-    return any(Path(file).is_relative_to(library) for library in LIBRARIES)
+    return file.endswith(".pyx") or any(Path(file).is_relative_to(library) for library in LIBRARIES)
 
 
 def _explained(error: BaseException) -> str:
-    reason = str(error) if isinstance(error, Untraceable) else f"{type(error).__name__}: {error}"
+    reason = str(error)
+    if not isinstance(error, Untraceable):
+        reason = f"something there works only on plain arrays ({type(error).__name__}: {error})"
     for frame in traceback.extract_tb(error.__traceback__)[::-1]:
         if not is_library(frame.filename):
             text = f" (`{frame.line}`)" if frame.line else ""

@@ -268,6 +268,83 @@ class Luminosities(Model):
         return np.where(data.y > 5e8, np.log(stats.expon.pdf(data.y, 5e8, theta.mean)), -np.inf)
 
 
+def own_model(logpdf, draw):
+    members = {
+        "parameters": {"a": Positive(0.5)},
+        "sample": lambda self, rng, theta, size: draw(rng, size),
+        "logpdf": lambda self, data, theta: logpdf(self, data.y, theta.a),
+    }
+    one = scenario(type("Own", (Model,), members))
+    return Likelihood(one.model, one.space), one.sample(np.random.default_rng(0), (1, 500))
+
+
+def ages(rng, size):
+    return rng.integers(20, 80, size)
+
+
+def triples(rng, size):
+    return rng.multinomial(30, [0.2, 0.3, 0.5], size)
+
+
+LIFE_TABLE, BYTES = np.linspace(0, 1, 111), np.arange(80, dtype=np.uint8)
+
+
+def guarded(self, y, a):
+    assert np.all(a > 0)
+    return np.full(y.shape, -np.inf) if ((a <= 0) | (a < -1)).any() else y * np.log(a)
+
+
+def with_helper(self, y, a):
+    class Rule:
+        def __init__(self):
+            self.nodes = np.arange(3)
+
+        def terms(self):
+            return y * a * float(a.max())
+
+    return Rule().terms()
+
+
+def with_scratch(self, y, a):
+    level = LIFE_TABLE[y]
+    if getattr(self, "scratch", level[:0]).shape != y.shape:
+        self.scratch = np.zeros((y.shape[0], y.shape[1]))
+    self.scratch[:] = a * level
+    return self.scratch**2
+
+
+@pytest.mark.parametrize(
+    ("logpdf", "draw", "is_compiled"),
+    [
+        (lambda _, y, a: a * np.piecewise(y, [y > 40], [lambda x: (x - 40) / 15]), ages, True),
+        (lambda _, y, a: a * np.interp(y, [20, 40, 60, 60], [0, 1, 3, 5]), ages, True),
+        (lambda _, y, a: a * np.interp(y, [20, 80], np.array([3, 1], np.uint8)), ages, True),
+        (lambda _, y, a: a * LIFE_TABLE[y], ages, True),
+        (lambda _, y, a: a * np.polynomial.legendre.legvander(y / 80, 2)[..., 2], ages, True),
+        (guarded, ages, True),
+        (with_scratch, ages, True),
+        (lambda _, y, a: y * a if np.any(a < 1e-30) else y / a, ages, False),
+        (with_helper, ages, False),
+        (lambda _, y, a: a * (BYTES[y] * 5), ages, False),
+        (lambda _, y, a: a * np.searchsorted([30, 60, 40], y), ages, False),
+        (
+            lambda _, y, a: stats.multinomial.logpmf(
+                y, 30, np.dstack([a, a, 2 + 0 * a]) / (3 + 3 * a[..., None])
+            ),
+            triples,
+            False,
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_on_its_own_data_a_model_has_the_values_that_numpy_gives(logpdf, draw, is_compiled):
+    likelihood, data = own_model(logpdf, draw)
+    theta = np.array([[0.7]])
+    assert likelihood.exact(data) == is_compiled
+    wanted = likelihood.logpdf(data, theta).sum(axis=1)
+    np.testing.assert_allclose(likelihood.loglik(data, theta), wanted, 1e-12)
+
+
 def test_a_model_far_from_1_is_compared_on_its_own_draws():
     one = scenario(Luminosities)
     assert Likelihood(one.model, one.space).exact(one.sample(np.random.default_rng(0), (1, 9)))
