@@ -20,7 +20,7 @@ MOST_UNROLLED = 40  # parameters whose Hessian a kernel sums itself; BLAS contra
 SHORT_TERM = 300  # nodes; a longer one is not worth compiling in further forms
 MOST_FUSED = 6
 MOST_EXPANDED = 2  # with three parameters, third derivatives cost what they save
-SELDOM = ("gradient", "products", "scores", "order 1", "order 2", "order 3", "order 4")
+SELDOM = ("gradient", "not finite", "products", "scores", "order 1", "order 2", "order 3")
 CACHED_VALUES = 1 << 16
 NUDGE, NUDGE_FROM_ZERO = 1e-13, 1e-15
 

@@ -150,7 +150,7 @@ def _controlled(
 ) -> Information | None:
     """`covariance` need only be rough."""
     space, theta = scenario.space, centring.inward(scenario.theta[None])[0]
-    if scenario.n or space.on_closed_edge(space.unconstrain(theta[None])).any():
+    if space.on_closed_edge(space.unconstrain(theta[None])).any():
         return None
     likelihood, means, spread = Likelihood(scenario.model, space), [], 0.0
     for batch in range(1, MOST_BATCHES + 1):
