@@ -57,8 +57,9 @@ def compare_theory(stored: CellRecord, again: CellRecord) -> tuple[Match, str]:
     match = Match.IDENTICAL
     for old, new in zip(stored.estimands, again.estimands, strict=True):
         spread = np.sqrt(old.variance or 0) or abs(old.target)
-        # What was simulated may be integrated now, or simulated with fewer draws.
-        noise = 5 * np.hypot(old.variance_mcse, new.variance_mcse) if old.variance_mcse else 0
+        # What was simulated may be integrated now, or simulated otherwise, as its error then shows.
+        is_new = old.variance_mcse and not np.isclose(old.variance_mcse, new.variance_mcse, 1e-6, 0)
+        noise = 5 * np.hypot(old.variance_mcse, new.variance_mcse) if is_new else 0
         for name, scale, slack in (("target", spread, 0), ("variance", old.variance or 0, noise)):
             before, now = getattr(old, name), getattr(new, name)
             if before == now or (before != before and now != now):

@@ -13,8 +13,7 @@ from simstudy.arrays import Array
 from simstudy.likelihood.cumulants import bartlett_factor, expected_information
 from simstudy.likelihood.nodes import Nodes, summed_by_theta
 from simstudy.likelihood.outcomes import EVENT, outcomes_of
-from simstudy.likelihood.profile import Restricted, likelihood_root
-from simstudy.likelihood.ridges import Ridges
+from simstudy.likelihood.profile import Restricted, Ridges, likelihood_root
 from simstudy.methods.maxima import Maxima
 from simstudy.numerics.linalg import diagonal, dot, inverse
 

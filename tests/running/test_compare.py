@@ -45,9 +45,13 @@ def test_only_one_more_mode_may_put_a_fit_on_another_mode(modes, match):
         (1.002, 0, Match.EQUAL_UP_TO_ROUNDING),
         (1.01, 0, Match.DIFFERENT),
         (1.002, 1e-3, Match.DIFFERENT),
+        (1.002, 9e-4, Match.EQUAL_UP_TO_ROUNDING),
+        (1.01, 9e-4, Match.DIFFERENT),
     ],
 )
-def test_a_simulated_variance_may_differ_by_its_error_from_an_integrated_one(variance, mcse, match):
+def test_a_simulated_variance_may_differ_by_its_error_from_one_of_another_method(
+    variance, mcse, match
+):
     def record(*variance):
         return CellRecord({}, [Estimand("rate", 2, *variance)], 10)
 
