@@ -158,17 +158,13 @@ def trial_points(space: Space, count: int = SIZE[0]) -> Array:
 
 def at_defaults(sample: Sampler, space: Space, size: tuple[int, int]) -> tuple[Named, Array]:
     """A model's own data at its default values, and points around those."""
-    rng, values = (
-        np.random.default_rng(2),
-        vars(space.single(space.constrain(np.zeros((1, space.size)))[0])),
-    )
-    values |= {key: own.default for key, own in space.domains.items() if own.default is not None}
-    theta = space.flatten(values, 1)
+    rng, origin = np.random.default_rng(2), space.constrain(np.zeros((1, space.size)))[0]
+    defaults = {key: own.default for key, own in space.domains.items() if own.default is not None}
+    theta = space.flatten(vars(space.single(origin)) | defaults, 1)
     reach = np.resize([0, 0.01, 0.1, 1], size[0])[:, None]
     u = space.unconstrain(theta) + reach * rng.standard_normal((size[0], space.size))
-    return Named(**by_name(sample(rng, space.single(theta[0]), size))), space.constrain(
-        space.clip(u)
-    )
+    data = Named(**by_name(sample(rng, space.single(theta[0]), size)))
+    return data, space.constrain(space.clip(u))
 
 
 def _data(

@@ -49,9 +49,8 @@ class Detours(ExitStack):
         found = False
         for frame in frames:
             found |= self._replace(frame.f_globals, lenient)
-            if isinstance(
-                own := getattr(owner := frame.f_locals.get("self"), "__dict__", None), dict
-            ):
+            owner = frame.f_locals.get("self")
+            if isinstance(own := getattr(owner, "__dict__", None), dict):
                 # All of it is put back, as the formula may keep a traced array there.
                 self.callback(_put_back, own, dict(own))
                 tables = tables_of(owner)

@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.compiler.graph import Untraceable, make
 from simstudy.compiler.guards import settled
-from simstudy.compiler.traced import STAND_INS, Traced, choose_where, gathered, traced
+from simstudy.compiler.traced import MOST_CHOICES, STAND_INS, Traced, choose_where, gathered, traced
 
 # These move entries about, or need only + − × ÷, so they work on arrays of nodes as they are.
 REARRANGING = """
@@ -18,7 +18,6 @@ REARRANGING = """
     ravel repeat reshape roll split squeeze stack swapaxes tile transpose tril triu unstack vstack
 """
 ARITHMETICAL = "diff dot inner kron outer polyval tensordot trace trapezoid"
-MOST_KNOTS = 256
 REDUCING: dict[Any, np.ufunc] = {
     np.sum: np.add,
     np.prod: np.multiply,
@@ -129,8 +128,8 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 
 
 def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    if len(xp) > MOST_KNOTS:
-        raise Untraceable(f"`interp` has more than {MOST_KNOTS} points")
+    if len(xp) > MOST_CHOICES:
+        raise Untraceable(f"`interp` has more than {MOST_CHOICES} points")
     xp, fp = (traced(values).astype(float) for values in (xp, fp))
     pieces = [x < knot for knot in xp[1:-1]]
     start, height, slope = (

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from simstudy.arrays import Named
 from simstudy.compiler.graph import Node, datum, ordered, substituted
-from simstudy.compiler.plan import CHEAP, COSTLY, Plan
+from simstudy.compiler.plan import COSTLY, Plan, is_cheap
 
 MOST_EFFORT = 1200  # a longer plan gains too little to be compiled twice
 MOST_HOISTED = 6  # each takes as much memory as the response
@@ -40,7 +40,7 @@ def hoisted(plan: Plan) -> tuple[Plan, Mapping[str, Node]]:
     depth: dict[Node, int] = {}
     for node in plan.nodes:
         depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)
-        is_costly = node.op not in (*CHEAP, "datum") or not costly.isdisjoint(node.args)
+        is_costly = not is_cheap(node) or not costly.isdisjoint(node.args)
         is_costly |= node.op == "where" and depth[node] > COSTLY  # a look-up in a table
         if node.has_data and not node.parameters and is_costly:
             costly.add(node)

@@ -27,6 +27,10 @@ def layout_of(data: Named) -> Layout:
     )
 
 
+def is_cheap(node: Node) -> bool:
+    return node.op in CHEAP or not node.args
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     outputs: Sequence[Node]
@@ -38,7 +42,7 @@ class Plan:
     @cached_property
     def effort(self) -> int:
         """About how many instructions it takes."""
-        return sum(1 if node.op in CHEAP or not node.args else COSTLY for node in self.nodes)
+        return sum(1 if is_cheap(node) else COSTLY for node in self.nodes)
 
     @property
     def is_long(self) -> bool:

@@ -317,8 +317,16 @@ class Program:
             )
         return self._kernels[name, careful]
 
-    def _kernel_of(self, outputs: list[Node], layout: Layout, *kind: bool) -> Kernel:
-        return Kernel(Plan(with_logarithms_apart(outputs, self._positive), layout, *kind))
+    def _kernel_of(
+        self,
+        outputs: list[Node],
+        layout: Layout,
+        summed: bool,
+        careful: bool = False,
+        seldom: bool = False,
+    ) -> Kernel:
+        outputs = with_logarithms_apart(outputs, self._positive)
+        return Kernel(Plan(outputs, layout, summed, careful, seldom))
 
 
 def _beside(theta: Array) -> Array:

@@ -153,12 +153,12 @@ def _controlled(
     if space.on_closed_edge(space.unconstrain(theta[None])).any():
         return None
     likelihood, means, spread = Likelihood(scenario.model, space), [], 0.0
+    weights = (covariance[:, None] * covariance).reshape(-1, space.size) / np.diag(covariance)
     for batch in range(1, MOST_BATCHES + 1):
         data = centring.moved((nodes_of(scenario, batch) if batch > 1 else first).data)
         if (terms := controlled_products(likelihood, data, theta)) is None:
             return None
         means.append(terms.mean(axis=0))
-        weights = (covariance[:, None] * covariance).reshape(-1, space.size) / np.diag(covariance)
         spread += (terms.reshape(len(terms), -1) @ weights).var(axis=0).max() / len(terms)
         if spread**0.5 / batch < WANTED_MCSE:
             break
