@@ -5,6 +5,7 @@ from math import isfinite
 
 from simstudy.compiler.graph import COMPARISONS, LOGIC, ZERO, Node, equal, make, ordered
 from simstudy.compiler.rules import STEPS
+from simstudy.compiler.series import rolled
 from simstudy.numerics.space import Space
 
 KINKS = {*STEPS, "absolute", "maximum", "minimum"} - {*LOGIC}
@@ -26,10 +27,11 @@ def on_tie(root: Node, space: Space) -> Node:
     """
     ties = [
         equal(*node.args) if len(node.args) == 2 else equal(node.args[0], 0)
-        for node in _kinks(root, space)
+        for node in _kinks(rolled(root), space)
         if node.op in ("absolute", "sign", "maximum", "minimum", "less", "less_equal")
     ]
-    return reduce(Node.__or__, ties, ZERO)
+    in_any_term = (make("series", tie, detail="maximum") if tie.span else tie for tie in ties)
+    return reduce(Node.__or__, in_any_term, ZERO)
 
 
 def near_seam(root: Node, space: Space) -> Node:

@@ -15,7 +15,7 @@ from simstudy.compiler.kernel import Kernel
 from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.program import Program
-from simstudy.compiler.sums import with_chains_merged
+from simstudy.compiler.series import with_chains_merged
 from simstudy.compiler.traced import traced
 from simstudy.compiler.tracing import followed_term, followed_values, trace
 from simstudy.compiler.waves import Wave, waves

@@ -6,7 +6,7 @@ An operation has the name of its ufunc in NumPy or `scipy.special`, or is one of
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import attrgetter, or_
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 from zlib import crc32
 
@@ -35,7 +35,7 @@ class Untraceable(BaseException):
 class Node:
     """An operation on other nodes, or a leaf: a constant, a parameter or a datum."""
 
-    __slots__ = ("__weakref__", "args", "detail", "has_data", "op", "parameters", "rank")
+    __slots__ = ("__weakref__", "args", "detail", "has_data", "op", "parameters", "rank", "span")
 
     def __init__(self, op: str, args: tuple["Node", ...], detail: Any) -> None:
         self.op, self.detail = op, detail
@@ -43,8 +43,11 @@ class Node:
         self.has_data: bool = op == "datum" or (op not in TOTALS and any(a.has_data for a in args))
         own = 1 << detail if op == "parameter" else 0
         self.parameters: int = reduce(or_, (arg.parameters for arg in args), own)  # a bit for each
+        # Inside a series, the number of terms through which its value runs; otherwise 0.
+        spans = [len(detail)] if op == "entries" else [arg.span for arg in args]
+        self.span: int = max(spans) if spans and op != "series" else 0
         # Orders operands alike in every process and for any constants, so that a kernel is reused.
-        name = op if op == "constant" else f"{op}{detail}"
+        name = op if op in ("constant", "entries") else f"{op}{detail}"
         self.rank: int = hash((crc32(name.encode()), *(arg.rank for arg in args)))
 
     def __add__(self, other: "Operand") -> "Node":
@@ -93,6 +96,7 @@ class Node:
 
 
 Operand = Node | float
+Vertex = TypeVar("Vertex")
 _nodes: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
 
 
@@ -115,6 +119,11 @@ def parameter(place: int) -> Node:
 def datum(array: str, place: int) -> Node:
     """An entry of an observation. `place` counts along the array's axes after (R, n)."""
     return _unique("datum", detail=(array, place))
+
+
+def entries(values: Iterable[float]) -> Node:
+    """A constant that has another value in each term of a `series`."""
+    return _unique("entries", detail=tuple(values))
 
 
 ZERO, ONE, MINUS_ONE = as_node(0), as_node(1), as_node(-1)
@@ -221,12 +230,12 @@ def numpy_function(op: str, detail: Any = None) -> Callable[..., Any] | None:
 
 
 def ordered(
-    roots: Iterable[Node],
-    known: Container[Node] = (),
-    args_of: Callable[[Node], Sequence[Node]] = attrgetter("args"),
-) -> list[Node]:
+    roots: Iterable[Vertex],
+    known: Container[Vertex] = (),
+    args_of: Callable[[Vertex], Sequence[Vertex]] = attrgetter("args"),
+) -> list[Vertex]:
     """The nodes under `roots`, each after its arguments, down to those that are `known`."""
-    found: dict[Node, None] = {}
+    found: dict[Vertex, None] = {}
     stack = list(roots)[::-1]
     while stack:
         node = stack[-1]

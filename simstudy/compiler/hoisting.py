@@ -45,7 +45,7 @@ def hoisted(plan: Plan) -> tuple[Plan, Mapping[str, Node]]:
         if node.has_data and not node.parameters and is_costly:
             costly.add(node)
     # A product stays, as a sum would otherwise round it once more.
-    whole = {node for node in costly if node.op not in ("multiply", "quotient", "held")}
+    whole = {n for n in costly if not n.span and n.op not in ("multiply", "quotient", "held")}
     found = (arg for node in ordered(plan.outputs, whole) for arg in node.args if arg in whole)
     names = {f"hoisted {j}": node for j, node in enumerate([*dict.fromkeys(found)][:MOST_HOISTED])}
     outputs = substituted(plan.outputs, {node: datum(name, 0) for name, node in names.items()})

@@ -65,6 +65,8 @@ class Instructions(Values):
                 return self._spread(code.sitofp(self.n, REAL))
             case "across":
                 return self._spread(self._across(self._real(args[0])))
+            case "series":
+                return self.values[node]  # its loop has run
             case "call":
                 return self._called(node)
         reals = [self._real(arg) for arg in args]

@@ -21,7 +21,7 @@ class Kernel:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._settings = np.array([node.detail for node in plan.settings], float)
+        self._settings = np.hstack([(), *(node.detail for node in plan.settings)])
 
     def __call__(self, data: Named, theta: Array, rows: Array | None = None) -> Array:
         """`theta` has a row for each point, and `rows` tells its data set."""

@@ -13,44 +13,51 @@ from llvmlite import ir
 
 from simstudy.compiler.elementary import RESCALED
 from simstudy.compiler.graph import TOTALS, Node, make, ordered
-from simstudy.compiler.instructions import REALS, SHORT, WHOLES, Instructions
+from simstudy.compiler.instructions import REALS, SHORT, WHOLES
 from simstudy.compiler.lowering import lowered
 from simstudy.compiler.plan import WIDTH, Plan
+from simstudy.compiler.repeats import Repeats
 from simstudy.compiler.stages import in_stages
-from simstudy.native.values import BYTE, POINTER, REAL, WHOLE
+from simstudy.native.values import BYTE, REAL, WHOLE
 
 RUN = 16 * WIDTH  # observations that go through each stage together
 AHEAD = 2  # data sets, whose memory is asked for early
 
 
 def module_for(plan: Plan) -> ir.Module:
-    settings = {node: Node("setting", (), place) for place, node in enumerate(plan.settings)}
+    settings = {
+        node: Node("entries", (), places) if node.span else Node("setting", (), places[0])
+        for node, places in plan.settings.items()
+    }
     writer = _Loops(plan)
     writer.write(lowered(plan.outputs, settings, plan.careful))
     return writer.module
 
 
-class _Loops(Instructions):
+class _Loops(Repeats):
     def write(self, outputs: Sequence[Node]) -> None:
         code, nodes = self.code, ordered(outputs)
         self.padded = code.select(code.icmp_signed("<", self.n, WHOLE(WIDTH)), WHOLE(WIDTH), self.n)
         self.overlap = code.and_(code.neg(self.n), WHOLE(WIDTH - 1))
         passes: dict[Node, int] = {}  # over the observations, before a node is known
+        self.users = users = defaultdict(list)
         for node in nodes:
+            for arg in node.args:
+                users[arg].append(node)
             passes[node] = max((passes[arg] for arg in node.args), default=0) + (node.op in TOTALS)
         early = {
             n: None for n in nodes if n.args and n.parameters and not (passes[n] or n.has_data)
         }
-        with self._over_points(early, outputs):
+        rest = ordered(outputs, early)
+        with self._over_points(early, {*outputs, *(arg for node in rest for arg in node.args)}):
             later = self._least(code.add(self.point, WHOLE(AHEAD)), code.sub(self.count, WHOLE(1)))
             self.starts, self.later_starts = self._starts(self.point), self._starts(later)
             for done in range(max(passes.values()) + 1):
-                ready = [node for node in nodes if passes[node] == done and not node.has_data]
+                ready = [node for node in rest if passes[node] == done and not node.has_data]
                 if totals := [node for node in ready if node.op in TOTALS]:
                     self._accumulate(totals)
-                for node in ready:
-                    if node not in self.values and node not in early:
-                        self.values[node] = self._computed(node)
+                for node in self._around_series([n for n in ready if n not in self.values]):
+                    self.values[node] = self._computed(node)
             first = code.mul(self.point, WHOLE(len(outputs)))
             places = defaultdict(list)
             for j, node in enumerate(outputs):
@@ -66,23 +73,24 @@ class _Loops(Instructions):
         code.ret_void()
 
     @contextmanager
-    def _over_points(self, early: Collection[Node], outputs: Sequence[Node]) -> Iterator[None]:
+    def _over_points(self, early: Collection[Node], later: Set[Node]) -> Iterator[None]:
         """What needs no data, such as log Γ(shape), is computed for a point in each lane."""
         code, last = self.code, self.code.sub(self.count, WHOLE(1))
-        later = {*outputs, *(arg for node in ordered(outputs, early) for arg in node.args)}
         with self._loop(WHOLE(0), self.count, WIDTH) as (first, _):
             self.points = [self._least(code.add(first, WHOLE(k)), last) for k in range(WIDTH)]
-            kept = {node: self._buffer(WIDTH) for node in early if node in later}
-            for node in ordered(early):
+            kept = {node: self._buffer(WIDTH) for node in early if node in later and not node.span}
+            for node in self._around_series(ordered(early)):
                 self.values[node] = self._computed(node)
                 if node in kept:
                     self._store(self._real(node), WHOLE(0), kept[node])
+            stored = {node: self.values[node] for node in early if node in later and node.span}
             self.values = {node: own for node, own in self.values.items() if not node.parameters}
             with self._loop(first, code.add(self.points[-1], WHOLE(1)), 1) as (self.point, _):
                 self.points, lane = [self.point], code.sub(self.point, first)
                 self.values |= {
                     n: self._spread(self._load(at, lane, REAL)) for n, at in kept.items()
                 }
+                self.values |= {node: own._replace(lane=lane) for node, own in stored.items()}
                 yield
 
     def _starts(self, point: Any) -> dict[str, Any]:
@@ -146,7 +154,7 @@ class _Loops(Instructions):
                 if node in kept:
                     self.values[node] = self._load(kept[node], code.sub(i, first), REAL, WIDTH)
             yield from [node for node in wanted if node in self.values]
-            for node in stage:
+            for node in self._around_series(stage):
                 if node.op == "datum":
                     self.values[node] = self._datum(at, *node.detail)
                 elif node.op not in TOTALS:
@@ -177,27 +185,3 @@ class _Loops(Instructions):
 
     def _least(self, a: Any, b: Any) -> Any:
         return self.code.select(self.code.icmp_signed("<", a, b), a, b)
-
-    def _buffer(self, length: int) -> Any:
-        with self.code.goto_entry_block():
-            buffer = self.code.alloca(REALS, SHORT(length // WIDTH))
-        return self.code.bitcast(buffer, POINTER)
-
-    @contextmanager
-    def _loop(
-        self, start: Any, stop: Any, step: int, initial: Mapping[Node, Any] = {}
-    ) -> Iterator[tuple[Any, dict[Node, Any]]]:
-        """Runs at least once. Yields its counter, and the values that the body updates."""
-        code, before, body = self.code, self.code.block, self.code.append_basic_block()
-        code.branch(body)
-        code.position_at_end(body)
-        counter, phis = code.phi(WHOLE), {key: code.phi(REALS) for key in initial}
-        carried = dict(phis)
-        yield counter, carried
-        following, after = code.add(counter, WHOLE(step)), code.append_basic_block()
-        sources = [(phi, initial[key], carried[key]) for key, phi in phis.items()]
-        for phi, at_first, later in [(counter, start, following), *sources]:
-            phi.add_incoming(at_first, before)
-            phi.add_incoming(later, code.block)
-        code.cbranch(code.icmp_signed("<", following, stop), body, after)
-        code.position_at_end(after)

@@ -19,6 +19,7 @@ from simstudy.compiler.graph import (
     equal,
     is_doubled,
     make,
+    rebuilt,
     substituted,
     where,
 )
@@ -52,8 +53,8 @@ def _lowered(node: Node, args: Sequence[Node], careful: bool) -> Node:
         return where(equal(a, 0), 0, a / b)
     if node.op in ("add", "subtract") and is_doubled(args[1]):  # rounds as the two steps do
         return fma(args[1].args[0], args[1].args[1] * (1 if node.op == "add" else -1), args[0])
-    if node.op in (*NATIVE, "fma"):
-        return make(node.op, *args)
+    if node.op in (*NATIVE, "fma", "series"):
+        return rebuilt(node, args)
     if node.op == "by_shapes" or node.op in EXPANSIONS:
         return _by_shapes(args, *node.detail or (node.op, [0]))
     if node.op in FORMULAS:

@@ -33,5 +33,7 @@ def _scipy_functions(plan: Plan) -> dict[str, int]:
         for node in plan.nodes
         if node.args
     }
-    calls = {op: k for op, k in arities.items() if op not in (*FORMULAS, *NATIVE, *C_NAMES)}
+    calls = {
+        op: k for op, k in arities.items() if op not in (*FORMULAS, *NATIVE, *C_NAMES, "series")
+    }
     return calls | {k: v for op in arities for k, v in FOR_AWKWARD_ARGUMENTS.get(op, {}).items()}

@@ -1,6 +1,6 @@
 """What a kernel computes, and from which arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, prod
@@ -31,6 +31,11 @@ def is_cheap(node: Node) -> bool:
     return node.op in CHEAP or not node.args
 
 
+def effort_of(nodes: Iterable[Node]) -> int:
+    """About how many instructions they take."""
+    return sum(1 if is_cheap(node) else COSTLY for node in nodes)
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     outputs: Sequence[Node]
@@ -41,8 +46,7 @@ class Plan:
 
     @cached_property
     def effort(self) -> int:
-        """About how many instructions it takes."""
-        return sum(1 if is_cheap(node) else COSTLY for node in self.nodes)
+        return effort_of(self.nodes)
 
     @property
     def is_long(self) -> bool:
@@ -57,10 +61,17 @@ class Plan:
         return ordered(self.outputs)
 
     @cached_property
-    def settings(self) -> list[Node]:
-        """Constants that are passed in, so that a sweep over a model's settings compiles once."""
-        constants = (node for node in self.nodes if node.op == "constant")
-        return [node for node in constants if isfinite(node.detail) and node.detail not in LITERAL]
+    def settings(self) -> dict[Node, range]:
+        """Constants that are passed in, so that a sweep over a model's settings compiles once.
+
+        Each comes with its places among them.
+        """
+        places, count = {}, 0
+        for node in self.nodes:
+            is_plain = node.op == "constant" and isfinite(node.detail)
+            if node.op == "entries" or (is_plain and node.detail not in LITERAL):
+                places[node] = range(count, count := count + max(node.span, 1))
+        return places
 
     @cached_property
     def arrays(self) -> Mapping[str, tuple[str, int]]:
@@ -70,9 +81,11 @@ class Plan:
 
     @property
     def content(self) -> str:
-        places, settings = {node: j for j, node in enumerate(self.nodes)}, set(self.settings)
+        places = {node: j for j, node in enumerate(self.nodes)}
         steps = [
-            None if node in settings else (node.op, node.detail, [places[a] for a in node.args])
+            node.span
+            if node in self.settings
+            else (node.op, node.detail, [places[a] for a in node.args])
             for node in self.nodes
         ]
         outputs = [places[node] for node in self.outputs]

@@ -27,7 +27,7 @@ def _predictors_of(root: Node) -> dict[Node, Design]:
         design = linear.get(node) if node.parameters else {}
         return None if design and len(design) > 1 and uses[node] > 1 else design
 
-    for node in nodes:
+    for node in (node for node in nodes if not node.span):
         if not node.parameters and (node.op == "held" or held.intersection(node.args)):
             held.add(node)
         elif node.op == "parameter":

@@ -220,6 +220,8 @@ def _chained(node: Node, found: Mapping[Node, Node]) -> Node:
             return where(a < b, *changes[::-1])
         case "minimum":
             return where(b < a, *changes[::-1])
+        case "series":
+            return _of_series(node, *changes)
         case "multiply" if a is b:
             return a * (2 * changes[0])
         # As quotients, so that no higher derivative squares a tiny denominator.
@@ -241,6 +243,17 @@ def _chained(node: Node, found: Mapping[Node, Node]) -> Node:
                 raise Untraceable(f"no formula is known for this derivative of `{node.op}`")
             terms.append(product(as_node(slope), change))
     return total(terms)
+
+
+def _of_series(node: Node, change: Node) -> Node:
+    """Terms that tie for a maximum share its slope."""
+    (term,) = node.args
+    if not change.span:
+        return change * (term.span if node.detail == "add" else 1)
+    if node.detail == "add":
+        return make("series", change, detail="add")
+    chosen, count = (where(equal(term, node), part, 0) for part in (change, 1))
+    return _over(make("series", chosen, detail="add"), make("series", count, detail="add"))
 
 
 def _either(condition: Node, chosen: Node, otherwise: Node) -> Node:

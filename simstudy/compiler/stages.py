@@ -16,7 +16,7 @@ MOST_NODES = 600  # a larger body has enough to do meanwhile
 
 def in_stages(nodes: Sequence[Node]) -> list[list[Node]]:
     """From nodes in order. Each cut is where the fewest values must be kept for later."""
-    if len(nodes) > MOST_NODES:
+    if len(nodes) > MOST_NODES or any(node.span for node in nodes):
         return [list(nodes)]
     left: dict[Node, int] = {}  # cycles from a node's start to the end of the body
     users: dict[Node, list[int]] = defaultdict(list)

@@ -1,12 +1,8 @@
 """Sums arranged so that as little as possible is left inside the loop over observations."""
 
-from functools import partial, reduce
-from math import inf
-
-from simstudy.compiler.graph import ONE, ZERO, Node, make, ordered, total, where
+from simstudy.compiler.graph import ONE, ZERO, Node, make, where
 
 DEEPEST = 8  # levels of a term that are searched for a logarithm
-LONGEST_CHAIN, MOST_MERGED = 3, 64
 
 
 def over_observations(node: Node) -> Node:
@@ -50,21 +46,3 @@ def _scaled(node: Node) -> int | None:
     if node.op in ("negative", "multiply") and len(with_data) == 1:
         return with_data[0]
     return 0 if node.op in ("divide", "quotient") and with_data == [0] else None
-
-
-def with_chains_merged(root: Node) -> Node:
-    """A long chain of `logaddexp` as one logarithm, whose derivatives are far shorter."""
-    new: dict[Node, Node] = {}
-    links: dict[Node, list[Node]] = {}
-    for node in ordered([root]):
-        args = [new[arg] for arg in node.args]
-        new[node] = make(node.op, *args, detail=node.detail) if args else node
-        if node.op == "logaddexp":
-            terms = links[node] = [t for arg in node.args for t in links.get(arg, [new[arg]])]
-            if LONGEST_CHAIN < len(terms) <= MOST_MERGED:
-                top = reduce(partial(make, "maximum"), terms)
-                top = make("held", where(abs(top) < inf, top, 0))
-                new[node] = make("log", total(make("exp", term - top) for term in terms)) + top
-            elif len(terms) > MOST_MERGED:
-                del links[node]
-    return new[root]

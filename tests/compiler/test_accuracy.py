@@ -457,10 +457,11 @@ def test_a_table_of_counts_gives_the_totals_of_the_counts_themselves(kind, n):
                 np.testing.assert_array_equal(own[0], whole[r])
 
 
-def of_patterns(data, theta, nodes=1):
-    y = np.log1p(np.abs(1.0 * data.y))
-    grid = np.linspace(1, 2, nodes)
-    return sum(np.sin(z * y[..., 0] * theta.a - y[..., 1] * theta.b + data.seen) for z in grid)
+def of_patterns(data, theta, steps=1):
+    y, state = np.log1p(np.abs(1.0 * data.y)), 0
+    for z in np.linspace(1, 2, steps):
+        state = np.sin(z * y[..., 0] * theta.a - y[..., 1] * theta.b + data.seen + state / 2)
+    return state
 
 
 @pytest.mark.loops("compiler.tallies:_tally_patterns")
@@ -483,7 +484,7 @@ def test_so_does_a_table_of_patterns(kind):
 def test_a_long_formula_gives_the_same_numbers_from_its_hasty_kernels():
     rng = np.random.default_rng(0)
     data = Named(y=rng.poisson(2, (5, 20, 2)), seen=rng.random((5, 20)) < 0.5)
-    likelihood, theta = compiled(partial(of_patterns, nodes=110), data), rng.normal(size=(5, 2))
+    likelihood, theta = compiled(partial(of_patterns, steps=110), data), rng.normal(size=(5, 2))
     value, score, _ = likelihood.derivatives(data, theta)
     np.testing.assert_allclose(value, likelihood.logpdf(data, theta).sum(axis=1), 1e-11)
     np.testing.assert_allclose(likelihood.total_score(data, theta)[1], score, 1e-13)
