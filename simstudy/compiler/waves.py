@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from simstudy.compiler.graph import Node, as_node, ordered, substituted
 
+LONGEST_ANGLE = 100  # nodes; in a recursion each angle holds all earlier ones
+
 
 class Rate(NamedTuple):
     """An angle turns by `factor` · frequency^`power` radians for each unit of something."""
@@ -25,7 +27,8 @@ def waves(root: Node, names: Sequence[str]) -> dict[str, Wave]:
     """By the name of each frequency or period."""
     found: dict[str, Wave] = {}
     for angle in (node.args[0] for node in ordered([root]) if node.op in ("sin", "cos")):
-        nodes = ordered([angle])
+        if len(nodes := ordered([angle])) > LONGEST_ANGLE:
+            continue
         parameters, data = ([n for n in nodes if n.op == op] for op in ("parameter", "datum"))
         for own, datum in product(parameters, data):
             if (rate := _rate(nodes, own, datum)) and rate.power:
