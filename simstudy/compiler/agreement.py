@@ -97,10 +97,13 @@ def _wanted(
     return wanted, is_defined
 
 
-def _compare(wanted: Array, found: Array, shake: Callable[[Extremes], Array]) -> None:
+def _compare(wanted: Array, found: Array, shake: Callable[[Extremes, float], Array]) -> None:
     differs = ~np.isclose(found, wanted, TOLERANCE, TOLERANCE, equal_nan=True)
     if differs.any():
-        shaken = np.array([shake(ends) for ends in ((0, np.inf), (TINY, 1 / TINY)) * 4])
+        # The kernel may keep a tail that the formula and its trace both lose.
+        is_same = np.isclose(shake((0, np.inf), 0), wanted, TOLERANCE, TOLERANCE, equal_nan=True)
+        differs &= ~(is_same & np.isfinite(found) & ~np.isfinite(wanted))
+        shaken = np.array([shake(ends, 1e-15) for ends in ((0, np.inf), (TINY, 1 / TINY)) * 4])
         spread = np.ptp(shaken, axis=0)
         steady = np.isfinite(spread) | (shaken == found).all(axis=0) | np.isnan(shaken).all(axis=0)
         steady &= ~(spread > 1 + 0.1 * np.abs(shaken).min(axis=0))  # all digits are lost
@@ -114,7 +117,12 @@ def _compare(wanted: Array, found: Array, shake: Callable[[Extremes], Array]) ->
 
 
 def _shaken(
-    nodes: Sequence[Node], data: Named, theta: Array, rng: np.random.Generator, ends: Extremes
+    nodes: Sequence[Node],
+    data: Named,
+    theta: Array,
+    rng: np.random.Generator,
+    ends: Extremes,
+    error: float,
 ) -> Array:
     """The nodes by NumPy, with a random rounding error at each step.
 
@@ -140,7 +148,7 @@ def _shaken(
         if args and node.op not in EXACT and value.dtype != bool:
             # Counts add up exactly, and a test of their total must not waver.
             is_exact = (node.op in NATIVE and not node.parameters) & (value == np.round(value))
-            value = value * (1 + 1e-15 * rng.standard_normal(value.shape) * ~is_exact)
+            value = value * (1 + error * rng.standard_normal(value.shape) * ~is_exact)
             if node.op not in NATIVE:
                 value = np.select([np.abs(value) < TINY, value == np.inf], ends, value)
         values[node] = value.astype(float)

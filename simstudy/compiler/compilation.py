@@ -16,8 +16,10 @@ from simstudy.compiler.logarithms import with_logarithms_apart
 from simstudy.compiler.plan import Layout, Plan
 from simstudy.compiler.program import Program
 from simstudy.compiler.series import with_chains_merged
+from simstudy.compiler.tails import with_tails_kept
 from simstudy.compiler.traced import traced
 from simstudy.compiler.tracing import followed_term, followed_values, trace
+from simstudy.compiler.units import Units, units_of
 from simstudy.compiler.waves import Wave, waves
 from simstudy.native.linking import CAN_COMPILE
 from simstudy.numerics.space import Space
@@ -33,6 +35,7 @@ class Compilation:
     located: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # by name; see `located`
     waves: Mapping[str, Wave] = field(default_factory=dict)  # by name too
     seamed: tuple[str, ...] = ()  # the parameters of which the formula treats a value apart
+    units: Mapping[str, Units] = field(default_factory=dict)  # by array
 
 
 def compile_density(
@@ -46,8 +49,8 @@ def compile_density(
     if not CAN_COMPILE:
         return Compilation(obstacle="llvmlite is not installed")
     try:
-        term, sees_n = trace(lambda data, theta: followed_term(logpdf(data, theta)), layout, space)
-        term = with_chains_merged(term)
+        typed, sees_n = trace(lambda data, theta: followed_term(logpdf(data, theta)), layout, space)
+        term = with_chains_merged(with_tails_kept(typed))
         whole = Space(space.domains, space.lengths)
         doubts = near_seam(term, whole), on_tie(term, whole)
         positive = tuple(np.flatnonzero(whole.low >= 0).tolist())
@@ -57,14 +60,15 @@ def compile_density(
             program = _program(term, layout, tuple(space.free.tolist()), *doubts, positive)
         routes = (lambda data, theta: logpdf(data, whole.named(theta))), partial(_each, program)
         usual = partial(at_defaults, sample, whole)
-        check_agreement(*routes, [term], layout, trial_points(whole), usual=usual)
+        check_agreement(*routes, [typed], layout, trial_points(whole), usual=usual)
         if sees_n and n:
-            check_agreement(*routes, [term], layout, trial_points(whole, 1 + 200 // n), n, usual)
+            check_agreement(*routes, [typed], layout, trial_points(whole, 1 + 200 // n), n, usual)
     except Untraceable as obstacle:
         return Compilation(obstacle=str(obstacle))
     places = {space.all_names[j]: datum for j, datum in located(term).items()}
     seamed = tuple(space.all_names[j] for j in seamed_at_zero(doubts[0]))
-    return Compilation(program, "", sees_n, places, waves(term, space.all_names), seamed)
+    turning, units = waves(term, space.all_names), units_of(program, layout, whole)
+    return Compilation(program, "", sees_n, places, turning, seamed, units)
 
 
 def _each(program: Program, data: Named, theta: Array) -> Array:

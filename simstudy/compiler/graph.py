@@ -24,6 +24,7 @@ OWN: dict[str, Callable[..., Any]] = {
     "held": lambda x: x,  # counts as a constant in derivatives
     "nonnegative": lambda x: np.maximum(x, 0),  # mends rounding only, so its slope is 1
     "lowered_power": lambda x, y, by: np.power(x, y - by),
+    "log_i0": lambda x: np.log(special.i0e(x)) + np.abs(x),
     "polygamma": lambda x, order: special.polygamma(order, x),
 }
 

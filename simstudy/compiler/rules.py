@@ -155,6 +155,7 @@ SLOPES: dict[str, Callable[..., Sequence[Operand | None]]] = {
     "jv": lambda f, order, x: _bessel(f, order, x, -1, 0),
     "i0": lambda f, x: (make("i1", x),),
     "i1": lambda f, x: (make("i0", x) - f / x,),
+    "log_i0": lambda f, x: (make("i1e", x) / make("i0e", x),),
     "i0e": lambda f, x: (make("i1e", x) - make("sign", x) * f,),
     "i1e": lambda f, x: (make("i0e", x) - f / x - make("sign", x) * f,),
     "k0": lambda f, x: (-make("k1", x),),

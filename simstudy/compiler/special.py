@@ -172,6 +172,7 @@ FORMULAS: dict[str, Callable[..., Node]] = {
     "erfcx": _erfcx,
     "i0e": partial(_scaled_bessel, order=0),
     "i1e": partial(_scaled_bessel, order=1),
+    "log_i0": lambda x: log(_scaled_bessel(x, 0)) + abs(x),
     "i0": lambda x: _scaled_bessel(x, 0) * exp(abs(x)),
     "i1": lambda x: _scaled_bessel(x, 1) * exp(abs(x)),
 }

@@ -132,7 +132,9 @@ class Maximiser(FitsFamily):
         rows, best = np.arange(count), ends.highest(count)
         for round_ in range(1 if likelihood.has_own_starts else ROUNDS):
             own = best.take(rows)
-            found = further_starts(likelihood, take(data, rows) if round_ else data, own)
+            found = further_starts(
+                likelihood, take(data, rows) if round_ else data, own, not round_
+            )
             points = np.full((len(found), count, likelihood.space.size), np.nan)
             points[:, rows] = found
             ends = self._with_more(likelihood, data, points, ends)

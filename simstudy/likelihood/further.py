@@ -8,6 +8,8 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, Ends
 from simstudy.likelihood.periods import tuned
 from simstudy.likelihood.starts import FARTHEST_BOUNDED
+from simstudy.likelihood.suggestions import units_in
+from simstudy.likelihood.sweep import suggested
 from simstudy.likelihood.symmetry import exchanges, mapped
 from simstudy.likelihood.weights import reweighted
 from simstudy.numerics.linalg import across, diagonal, eigen, inverse
@@ -17,6 +19,7 @@ from simstudy.records import Status
 HOPS = {True: (2.5, 6), False: (0.3, 0.7, 1.4, 2.5)}
 TO_EDGE = 3.0  # in logs or logits
 EXCHANGES_TRIED, EXCHANGES_CLIMBED = 32, 2
+SMALL = 10  # observations for each parameter
 
 
 def has_further_starts(likelihood: Likelihood) -> bool:
@@ -24,12 +27,25 @@ def has_further_starts(likelihood: Likelihood) -> bool:
     return is_searched or likelihood.offers("further_starts")
 
 
-def further_starts(likelihood: Likelihood, data: Named, best: Ends) -> Array:
+def further_starts(likelihood: Likelihood, data: Named, best: Ends, is_first: bool) -> Array:
     """(S, R, p) on the unconstrained scale, and NaN where a data set has fewer."""
     if likelihood.offers("further_starts"):
         return _own(likelihood, data, best)
-    kinds = (_along_ridge, _exchanged, reweighted, _retuned)
+    kinds = [_along_ridge, _exchanged, reweighted, _retuned, *([_afresh] if is_first else [])]
     return np.concatenate([kind(likelihood, data, best) for kind in kinds])
+
+
+def _afresh(likelihood: Likelihood, data: Named, best: Ends) -> Array:
+    """One that owes nothing to the first, around which all others lie.
+
+    It is for small samples, and for those in which no maximum was found.
+    """
+    points = np.full((1, *best.u.shape), np.nan)
+    is_small = shape_of(data)[1] < SMALL * likelihood.space.size
+    rows = np.flatnonzero(is_small | ~best.is_peak)
+    if len(rows) and likelihood.regular and units_in(likelihood, data):
+        points[0, rows] = tuned(likelihood, data, rows, suggested(likelihood, data, rows, True))
+    return points
 
 
 def _own(likelihood: Likelihood, data: Named, best: Ends) -> Array:

@@ -10,7 +10,8 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.periods import tuned
 from simstudy.likelihood.sprints import sprint
 from simstudy.likelihood.steps import Stepper
-from simstudy.likelihood.sweep import knots_of, origin_of, suggested
+from simstudy.likelihood.suggestions import knots_of, origin_of
+from simstudy.likelihood.sweep import suggested
 from simstudy.numerics.differences import SECOND_DIFFERENCE
 
 NEAREST_TO_EDGE = 5.0  # in logits; a climb that starts on an edge stays there
@@ -117,7 +118,8 @@ def glimpsed(likelihood: Likelihood, data: Named, again: bool = False) -> Array 
     # One from each stretch, at a place that follows no cycle of the design.
     places = np.arange(few) * stride + (np.arange(few) * GOLDEN % 1 * stride).astype(int)
     places = (places + again * (stride // 2 or min(few, n - few))) % n
-    data = Named(**{name: array.take(places, axis=1) for name, array in vars(data).items()})
+    # A held value travels with the data, and belongs to no observation.
+    data = Named(**{k: a.take(places, 1) if a.shape[1] == n else a for k, a in vars(data).items()})
     with unchanging(data):
         return _approached(likelihood, data)
 

@@ -1,0 +1,85 @@
+"""Logarithms as they are often typed, such as log(1 − Φ(x)), in forms that keep their tails.
+
+As typed they round to ±∞ at ordinary values, and a climb takes that for an edge or a pole.
+"""
+
+from collections.abc import Sequence
+
+from simstudy.compiler.graph import ONE, Node, equal, make, rebuilt, substituted, where
+
+DEEPEST = 10  # levels of an argument that are searched
+IN_LOGS = {"add": "logaddexp", "multiply": "add", "divide": "subtract"}
+
+
+def with_tails_kept(root: Node) -> Node:
+    (new,) = substituted([root], {}, _rule)
+    return new
+
+
+def _rule(node: Node, args: Sequence[Node]) -> Node:
+    x, log = args[-1], None
+    if x.parameters and node.op in ("log", "xlogy"):
+        log = _log(x, DEEPEST)
+    # Of log1p(−exp(x)), the new form would lose the other tail.
+    elif x.parameters and node.op in ("log1p", "xlog1py") and (-x).op not in ("exp", "where"):
+        log = _log(1 - -x, DEEPEST)
+    if log is None:
+        return rebuilt(node, args)
+    if not args[1:]:
+        return log
+    return args[0] * log if args[0].parameters else where(equal(args[0], 0), 0, args[0] * log)
+
+
+def _log(x: Node, depth: int) -> Node | None:
+    """None unless x is made of parts whose logarithms have such a form."""
+    if x.op == "constant":
+        return None if x.detail < 0 else make("log", x)
+    if not (x.args and depth):
+        return None
+    a, b = x.args[0], x.args[-1]
+    match x.op:
+        case "exp":
+            return a
+        case "ndtr" | "i0":
+            return make(f"log_{x.op}", a)
+        case "expit":
+            return -make("logaddexp", 0, -a)
+        case "subtract" if a is ONE and b.op == "exp":
+            return make("log", -make("expm1", *b.args))
+        case "subtract" if a is ONE:
+            return None if (rest := _complement(b)) is None else _log(rest, depth - 1)
+        case "add" | "multiply" | "divide" | "where":
+            other = _other_share(x)
+            first, second = (
+                _log(y, depth - 1) for y in (x.args[-2], b if other is None else other)
+            )
+            if first is None or second is None:
+                return None
+            if other is not None:
+                return -make("logaddexp", 0, second - first)
+            return (
+                where(a, first, second) if x.op == "where" else make(IN_LOGS[x.op], first, second)
+            )
+    return None
+
+
+def _complement(p: Node) -> Node | None:
+    """1 − p, if it can be had without a subtraction from a rounded p."""
+    if (other := _other_share(p)) is not None:
+        return other / p.args[1]
+    match p.op:
+        case "ndtr" | "expit":
+            return make(p.op, -p.args[0])
+        case "subtract" if p.args[0] is ONE:
+            return p.args[1]
+        case "where":
+            return where(p.args[0], *(1 - arg for arg in p.args[1:]))
+    return None
+
+
+def _other_share(p: Node) -> Node | None:
+    """b, if p is a / (a + b)."""
+    if p.op != "divide" or p.args[1].op != "add" or p.args[0] not in p.args[1].args:
+        return None
+    first, second = p.args[1].args
+    return second if first is p.args[0] else first
