@@ -8,8 +8,7 @@ from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.maxima import ROUGHLY, Ends
 from simstudy.likelihood.periods import tuned
 from simstudy.likelihood.starts import FARTHEST_BOUNDED
-from simstudy.likelihood.suggestions import units_in
-from simstudy.likelihood.sweep import suggested
+from simstudy.likelihood.suggestions import pulled_apart, units_in
 from simstudy.likelihood.symmetry import exchanges, mapped
 from simstudy.likelihood.weights import reweighted
 from simstudy.numerics.linalg import across, diagonal, eigen, inverse
@@ -36,15 +35,13 @@ def further_starts(likelihood: Likelihood, data: Named, best: Ends, is_first: bo
 
 
 def _afresh(likelihood: Likelihood, data: Named, best: Ends) -> Array:
-    """One that owes nothing to the first, around which all others lie.
-
-    It is for small samples, and for those in which no maximum was found.
-    """
-    points = np.full((1, *best.u.shape), np.nan)
+    """For small samples, and where no maximum was found: all others lie around one first start."""
+    points = np.full((2, *best.u.shape), np.nan)
     is_small = shape_of(data)[1] < SMALL * likelihood.space.size
     rows = np.flatnonzero(is_small | ~best.is_peak)
     if len(rows) and likelihood.regular and units_in(likelihood, data):
-        points[0, rows] = tuned(likelihood, data, rows, suggested(likelihood, data, rows, True))
+        found = pulled_apart(likelihood, data, rows)
+        points[:, rows] = [tuned(likelihood, data, rows, u) for u in found]
     return points
 
 

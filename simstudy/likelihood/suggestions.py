@@ -1,5 +1,6 @@
 """The values of each coordinate that the data suggest."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from math import ceil, floor
@@ -13,6 +14,7 @@ from simstudy.likelihood.core import Likelihood
 
 GRID = 64  # points
 BESIDE_ZERO = 0.05
+APART = 1.2  # in logs
 OUTERMOST = 5  # observations at each end
 
 
@@ -33,8 +35,9 @@ class Suggestions:
         spread, level = _log_size(spread), _log_size(np.maximum(-lower, upper) / 1.3)
         middle, zero = (y[:, last // 2] + y[:, last - last // 2]) / 2, self._zero
         self.middle, self.level, self.spread = middle, level, spread  # the last two in logs
+        self.sides = [self._at(fifth), self._at(last - fifth)]
         self.usual = self._by_domain(
-            [middle, zero, self._at(fifth), self._at(last - fifth), level, -level],
+            [middle, zero, *self.sides, level, -level],
             [zero, spread, level, -level, 2 * spread, -2 * spread],
             [zero, zero - 1.5, zero + 1.5],
         )
@@ -114,19 +117,32 @@ def units_in(likelihood: Likelihood, data: Named) -> Mapping[str, Units]:
 def natural_values(
     likelihood: Likelihood, data: Named, rows: Array, values: Suggestions
 ) -> dict[int, list[Array]]:
-    """For the coordinates whose units are known: where they are 1 or 0 in those of the data.
+    """For each coordinate whose unit is known, first where it is 1 or 0 in that of the data.
 
-    A scale may also be the data's spread. `values` are those of the response.
+    A scale may also be the data's spread, and a place may lie to either side. `values` are those
+    of the response.
     """
     space, found = likelihood.space, dict[int, list[Array]]()
     for name, (powers, shifts, is_free) in units_in(likelihood, data).items():
         array = vars(data)[name]
         own = values if array is response(data) else Suggestions(likelihood, array[rows])
-        sizes = (own.spread,) * 2 if shifts.any() else (own.level, own.spread)
+        sizes = (own.spread, own.spread) if shifts.any() else (own.level, own.spread)
         for j, place in enumerate(space.free.tolist()):
-            if powers[place] or shifts[place] or (is_free[place] and own is values):
-                parts = (powers[place] * size + shifts[place] * own.middle for size in sizes)
-                found[j] = [a + b for a, b in zip(found.get(j, (0, 0)), parts, strict=False)]
-            if shifts[place] == 1:  # a place, which may be off the middle
-                found[j] = [found[j][0], *own.usual[j][2:4]]
+            if shifts[place] == 1:
+                found[j] = [own.middle, *own.sides]
+            elif powers[place] or (is_free[place] and own is values):
+                before = found.get(j, [0.0])[0]
+                found[j] = [before + powers[place] * size for size in sizes]
     return found
+
+
+def pulled_apart(likelihood: Likelihood, data: Named, rows: Array) -> Array:
+    """(2, R, p): natural values, in turn low and high, as a mixture's components are."""
+    points = np.tile(origin_of(likelihood, data), (2, len(rows), 1))
+    values, turns = Suggestions(likelihood, response(data)[rows]), Counter[bool]()
+    for j, (first, *others) in sorted(natural_values(likelihood, data, rows, values).items()):
+        is_place = len(others) == len(values.sides)
+        sides = others if is_place else [first - APART, first]
+        points[:, :, j] = sides[::-1] if turns[is_place] % 2 else sides
+        turns[is_place] += 1
+    return points

@@ -17,10 +17,10 @@ IMPOSSIBLE = 1e290
 PAIRED_LINES = 6  # of a long regression's coefficients, as all pairs would take seconds
 
 
-def suggested(likelihood: Likelihood, data: Named, rows: Array, afresh: bool = False) -> Array:
+def suggested(likelihood: Likelihood, data: Named, rows: Array) -> Array:
     """The best of the values that the data's location and scale suggest, a parameter at a time.
 
-    With one mode, or `afresh`, it keeps to the values that suit each parameter's units.
+    With one mode it keeps to the values that suit each parameter's units.
     """
     space, values = likelihood.space, Suggestions(likelihood, response(data)[rows])
     knots = {j: Suggestions(likelihood, x[rows]) for j, x in knots_of(likelihood, data).items()}
@@ -29,9 +29,8 @@ def suggested(likelihood: Likelihood, data: Named, rows: Array, afresh: bool = F
     if not likelihood.fixed_support:  # just beyond the data is then as usual as within them
         usual = [own + far[:2] for own, far in zip(usual, values.unusual, strict=True)]
     is_easy = likelihood.one_mode and likelihood.regular
-    natural = natural_values(likelihood, data, rows, values) if is_easy or afresh else {}
-    for j, own in natural.items():
-        usual[j] = own if is_easy or space.half_line[j] else own[:1] + usual[j]
+    natural = natural_values(likelihood, data, rows, values) if is_easy else {}
+    usual = [natural.get(j, own) for j, own in enumerate(usual)]
     for j in np.flatnonzero(origin := origin_of(likelihood, data)).tolist():
         usual[j] = [np.full(len(rows), sign * origin[j]) for sign in (1, -1)] + usual[j]
     search = _Search(likelihood, data, rows, np.stack([own[0] for own in usual], axis=1))
