@@ -39,7 +39,7 @@ def with_modes(
 ) -> Likelihood:
     """The likelihood of `fitted`, knowing what many small samples show.
 
-    Where those have several modes, larger ones of at most a quarter of `n` may have one.
+    Where those have several modes, larger ones of at most half of `n` may have one.
     """
     size, scenarios = (
         SIZE * max(of_rows(fitted).space.size, 1),
@@ -48,7 +48,7 @@ def with_modes(
     modes = _modes(*scenarios, size)
     if 0 < n < size and Modes.MANY not in modes:
         modes |= _modes(*scenarios, n)
-    larger = max((m for m in LARGER if size < m <= n / 4), default=0)
+    larger = max((m for m in LARGER if size < m <= n / 2), default=0)
     if is_rare := Modes.MANY in modes and larger > 0 and likelihood.smooth:
         modes = _modes(*scenarios, larger)
     return replace(
