@@ -15,7 +15,7 @@ from simstudy.compiler.program import Program
 from simstudy.numerics.space import Space
 
 TRIALS, SPARE = 200, 10  # observations beyond the unknowns: made up, and of those possible
-STEP, TOLERANCE = 1e-5, 1e-6
+STEP, TOLERANCE, HUGE = 1e-5, 1e-6, 1e6
 
 
 class Units(NamedTuple):
@@ -44,7 +44,7 @@ def units_of(program: Program, layout: Layout, space: Space) -> Mapping[str, Uni
     scores = [(terms(u + move) - terms(u - move)) / (2 * STEP) for move in STEP * np.eye(len(u))]
     # A change of unit also adds its logarithm to each term that is a density.
     free = [np.ones(count), *(own[:, 0] for own in arrays.values() if own.ndim == 2)]
-    reals = [name for name, dtype, axes in layout if dtype == "d" and not axes]
+    reals = [name for name, dtype, axes in layout if dtype == "d" and not axes and space.size]
     found = {}
     for name in reals:
         others = [own for own in free if not np.array_equal(own, arrays[name][:, 0])]
@@ -65,14 +65,14 @@ def _made_up(rng: np.random.Generator, count: int, dtype: str, axes: tuple[int, 
     else:
         array = rng.choice([0, 0, 1, 1, 2, 3, 5], shape)
     if axes:
-        array[..., 0] = 1
+        array[..., :1] = 1
     return array.astype(dtype)
 
 
 def _undoing(slope: Array, scores: list[Array], others: list[Array]) -> Array:
     """The weights of the scores that cancel this slope, or zeros if none do."""
     design = np.column_stack([*scores, *others])
-    is_known = np.isfinite(design).all(axis=1) & np.isfinite(slope)
+    is_known = (np.abs(np.column_stack([design, slope])) < HUGE).all(axis=1)
     if is_known.sum() >= design.shape[1] + SPARE:
         design, slope = design[is_known], slope[is_known]
         weights = np.linalg.lstsq(design, -slope, rcond=1e-8)[0]

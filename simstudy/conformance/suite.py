@@ -1,5 +1,6 @@
 """Do a model's sampler, density and formulas describe the same law?"""
 
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,6 +17,7 @@ from simstudy.estimators.mle import MLE
 from simstudy.generators.pilot import pilot
 from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.core import Likelihood
+from simstudy.models.base import Formulas, Model
 from simstudy.models.composed.mixed import Mixed
 from simstudy.models.regression import Regression
 from simstudy.theory.regularity import likelihood_of
@@ -67,7 +69,13 @@ def _run(name: str, check: Callable[..., Iterator[Finding]]) -> list[Finding]:
     try:
         return list(check())
     except Exception as error:
-        return [Finding(name, False, f"The model raised {type(error).__name__}: {error}")]
+        text = f"The model raised {type(error).__name__}: {error}"
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            method = frame.f_code.co_name
+            if isinstance(frame.f_locals.get("self"), Model) and method in vars(Formulas):
+                text += f". simstudy calls `{method}` as a formula; if it is a helper, rename it."
+                break
+        return [Finding(name, False, text)]
 
 
 def _shapes(scenario: Scenario) -> Iterator[Finding]:

@@ -23,7 +23,7 @@ from simstudy.estimators.endings import (
 )
 from simstudy.likelihood.maxima import ROUGHLY, SAME_HEIGHT, Ends, History, Rivals
 from simstudy.likelihood.sprints import sprint
-from simstudy.likelihood.steps import NOISE, STEADY, Point, Step, Stepper
+from simstudy.likelihood.steps import NOISE, ROUNDING, STEADY, Point, Step, Stepper
 from simstudy.native.loops import Size, compiled
 from simstudy.numerics.driver import RUNNING, Batch, iterate
 from simstudy.numerics.linalg import in_rows
@@ -120,7 +120,7 @@ class Ascent(Stepper):
         old, at = climbs.at, step(climbs.at)
         receding = self._take_shortcuts(climbs, at)
         now = at.loglik, at.variance, at.decrement, at.blocked, receding
-        before = Size(start.shape[1]), climbs.symptoms, old.variance, old.decrement
+        before = Size(start.shape[1]), climbs.symptoms, old.loglik, old.variance, old.decrement
         _observe(*before, *now, climbs.index, rivals.loglik, self.tolerance, self.polish)
         new = _Progress(at, climbs.index, climbs.symptoms)
         if self.likelihood.space.closed:
@@ -184,6 +184,7 @@ class Ascent(Stepper):
 def _observe(
     size: int,
     symptoms: Array,
+    old_loglik: Array,
     old_variance: Array,
     old_decrement: Array,
     loglik: Array,
@@ -209,7 +210,8 @@ def _observe(
             close = close and (left < tolerance * tolerance or left >= old_decrement[r])
         own[AGE] += 1
         own[QUIET] = own[QUIET] + 1 if close else 0
-        own[LINGERING] += polish and left < 100 * NOISE
+        is_idle = loglik[r] - old_loglik[r] < ROUNDING * abs(loglik[r])  # whatever it promises
+        own[LINGERING] += polish and (left < 100 * NOISE or is_idle)
         own[CREEPING] += fading and left < old_decrement[r] and left < 1e-2
         own[BLOCKED] = own[BLOCKED] + 1 if blocked[r] else 0
         own[SETTLED] = settled

@@ -27,7 +27,7 @@ from simstudy.generators.scenario import Scenario
 from simstudy.likelihood.centring import centred
 from simstudy.likelihood.core import Likelihood
 from simstudy.likelihood.integrated import Integrated
-from simstudy.likelihood.maxima import same_height
+from simstudy.likelihood.maxima import ROUGHLY, same_height
 from simstudy.likelihood.profile import ProfileInterval
 from simstudy.methods.base import EVERY, Answers
 from simstudy.methods.maxima import Maxima, reported_names
@@ -169,6 +169,14 @@ class Examination:
             return path.status != self.status, other_height, more_steps not in (0, 1)
 
         return sorted(paths, key=unlike_the_fit)
+
+    @property
+    def has_winning_path(self) -> bool:
+        """False if the fit came from a further start, which the maxima so far suggested."""
+        heights = self.maxima.fits.loglik if self.maxima else None
+        if heights is None or self.paths[0].status == self.status > Status.BOUNDARY:
+            return True
+        return bool(same_height(self.paths[0].loglik[-1], heights[0], ROUGHLY))
 
 
 def columns_of(data: Named, given: Mapping[str, Sequence[str]]) -> dict[str, Array]:

@@ -102,7 +102,9 @@ def iterate_lines(found: Examination) -> Iterator[Line]:
     if len(rows) > MOST_ITERATES + 2:
         rows[MOST_ITERATES - 2 : -3] = [["…"] + [""] * (len(rows[0]) - 1)]
     yield BLANK
-    if len(found.paths) > 1:
+    if not found.has_winning_path:
+        yield "One of the first climbs. Another, from a further start, won:", ""
+    elif len(found.paths) > 1:
         yield f"The climb that won, of {len(found.paths)}:", ""
     yield from table(rows)
 
@@ -157,9 +159,8 @@ def fit_lines(found: Examination, targets: Mapping[str, float]) -> Iterator[Line
     if found.fit.warning is not None and found.fit.warning[0]:
         yield from wrapped(found.fit.warning[0][:500], "  ", WARNING)
     if found.status is Status.NO_MAXIMUM and found.paths:
-        yield from wrapped(
-            f"The climb was given up at {_place(found, found.paths[0].theta[-1])}.", "  "
-        )
+        end = found.maxima.theta[0] if found.maxima else found.paths[0].theta[-1]
+        yield from wrapped(f"The climb was given up at {_place(found, end)}.", "  ")
     yield from _mode_lines(found)
     yield from _rejection_lines(found)
     for caution in (*_cautions(found), *cautions_on_clusters(found)):

@@ -43,7 +43,8 @@ def unknown_key(key: str, known: Iterable[str]) -> str:
     group, _, last = key.rpartition(".")
     siblings = [choice for choice in known if choice.startswith(f"{group}.")]
     by_last = {choice.rpartition(".")[2].lower(): choice for choice in (siblings or known)[::-1]}
-    nearest = [by_last[name] for name in get_close_matches(last.lower(), by_last, n=1)]
+    meant = "inference" if last.lower() in ("interval", "intervals", "ci") else last.lower()
+    nearest = [by_last[name] for name in get_close_matches(meant, by_last, n=1)]
     if not siblings:
         nearest += get_close_matches(key.lower(), known, n=1)
     if nearest:

@@ -119,6 +119,7 @@ def test_each_estimator_may_assume_its_own_model():
         ((*TRIAL, "assume=my.py:trial"), "model with a density"),
         ((*TRIAL, "failures=comon"), "Did you mean 'common'"),
         ((*TRIAL, "estimator.asume=gamma"), "Did you mean 'estimator.assume'"),
+        (("model=poisson", "intervals=profile"), "Did you mean 'estimator.inference'"),
         ((*TRIAL, "model.cuts" + ".a" * 4000 + "=1"), "nested more than"),
         ((*TRIAL, "timeout=0"), "timeout is 0"),
         ((*TRIAL, "estimands.a=1,2"), "estimands.a is .1, 2"),

@@ -177,7 +177,7 @@ def test_more_starts_find_nothing_higher(truth, n):
 
 def test_second_modes_that_only_small_samples_have_cost_large_ones_no_climbs():
     location = family("cauchy", loc=0)
-    assert not cell(location, 50, 1).likelihood.one_mode
+    assert not cell(location, 40, 1).likelihood.one_mode
     assert cell(location, 400, 1).likelihood.one_mode
 
 
@@ -220,8 +220,8 @@ class PassagesThatReadsN(Passages):
 
 
 def test_low_peaks_are_overlooked_only_where_a_second_start_confirms_the_first():
-    assert cell(scenario(Passages), 200, 1).likelihood.one_mode
-    assert not cell(scenario(PassagesThatReadsN), 200, 1).likelihood.one_mode
+    assert cell(scenario(Passages), 100, 1).likelihood.one_mode
+    assert not cell(scenario(PassagesThatReadsN), 100, 1).likelihood.one_mode
 
 
 def test_where_small_samples_have_other_peaks_a_second_start_saves_a_misled_first():

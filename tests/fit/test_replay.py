@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import simstudy
+from simstudy import Model, Real
 from simstudy.cli import main
 from simstudy.generators.scenario import Scenario
 
@@ -36,6 +37,30 @@ def test_the_commands_that_a_study_prints_replay_its_stored_fits(capsys):
         mu0, mu1 = step.value
         loglik = np.log(0.3 * stats.norm.pdf(y, mu0) + 0.7 * stats.norm.pdf(y, mu1)).sum()
         assert step.loglik.iloc[0] == pytest.approx(loglik)
+
+
+class Misled(Model):
+    """Its first start leads to a lower peak, at 1."""
+
+    parameters = {"a": Real(-2.2)}
+
+    def sample(self, rng, theta, size):
+        return rng.normal(theta.a**3 - 3 * theta.a, 1, size)
+
+    def logpdf(self, data, theta):
+        return stats.norm.logpdf(data.y, theta.a**3 - 3 * theta.a)
+
+    def starts(self, data, known):
+        return [{"a": 2.0}]
+
+    def further_starts(self, data, theta, loglik, known):
+        return [{"a": -3.0}]
+
+
+def test_no_climb_is_shown_as_the_winner_where_a_further_start_won():
+    simstudy.run(model=Misled, n=20, replicates=2, **QUICK)
+    text = str(simstudy.replay("s", 0, objects=[Misled]))
+    assert "One of the first climbs. Another, from a further start, won" in text
 
 
 def test_components_are_matched_to_the_truth_as_in_the_study():

@@ -88,6 +88,11 @@ class WrongEdge(Model):
         return np.where((data.y > 0) & (data.y <= theta.top), -np.log(theta.top), -np.inf)
 
 
+class HelperCalledScore(Weibull):
+    def score(self, marks, weight):
+        return marks * weight
+
+
 class WrongStep(Mixture):
     def m_step(self, data, expected, known):
         return {"mu0": expected.mu0 * expected.count0 / data.y.shape[1], "mu1": expected.mu1}
@@ -100,6 +105,7 @@ class WrongStep(Mixture):
         (MissingJacobian, "not the density of what `sample` draws"),
         (WrongEdge, "distribution functions differ"),
         (WrongScore, "`score` differs"),
+        (HelperCalledScore, "calls `score` as a formula; if it is a helper, rename it"),
         (WrongInformation, "`information` differs"),
         (WrongMaximum, "`mle` differs"),
         (GlobalRandomness, "draw from `rng` only"),
