@@ -17,6 +17,7 @@ from simstudy.design.vetting import check_users_models
 from simstudy.engine import runner
 from simstudy.engine.cell import Cell
 from simstudy.engine.pools import apart
+from simstudy.engine.progress import saying_if_slow
 from simstudy.engine.spares import keeping_sandboxes
 from simstudy.engine.worker import Outcome, Piece, one_thread
 from simstudy.errors import InputError, StudyError
@@ -47,7 +48,8 @@ def start(plan: Plan, command: str) -> "Study":
     machines_of(plan.config)
     list_skipped(plan)
     with one_thread():  # throughout, so that no fork is followed by a change
-        check_users_models(plan)
+        with saying_if_slow("Checking the model."):
+            check_users_models(plan)
         return _started(plan, command, out)
 
 
@@ -81,7 +83,11 @@ def probed(plan: Plan, recipe: Recipe | None = None) -> list[ProbeRecord]:
 
 def describe_cells(plan: Plan, stored: Mapping[str, CellRecord]) -> list[CellRecord]:
     problems, records = Problems(), []
-    with one_thread(), apart(described, plan.cells, machines_of(plan.config)) as call:
+    with (
+        one_thread(),
+        saying_if_slow("Working out what theory predicts. The fits come next."),
+        apart(described, plan.cells, machines_of(plan.config)) as call,
+    ):
         for cell in plan.cells:
             with problems.gathering():
                 if not (record := stored.get(cell_id(cell.keys))):

@@ -2,6 +2,9 @@
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Timer
 from typing import Self
 
 from tqdm import tqdm
@@ -17,6 +20,18 @@ def say(text: str) -> None:
     with NO_FORKING:
         tqdm.write(text, file=sys.stderr)
         sys.stderr.flush()
+
+
+@contextmanager
+def saying_if_slow(text: str) -> Iterator[None]:
+    """For work that has no steps to count."""
+    timer = Timer(2 * FIRST_LINE_SECONDS, say, [text])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 class Progress:

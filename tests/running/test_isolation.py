@@ -277,6 +277,15 @@ def test_progress_is_lines_in_a_log_and_a_bar_in_a_notebook(monkeypatch, capsys)
     assert "\r  0%|" in capsys.readouterr().err
 
 
+def test_slow_work_without_steps_is_named_and_quick_work_is_not(monkeypatch, capsys):
+    with progress.saying_if_slow("Quick."):
+        pass
+    monkeypatch.setattr(progress, "FIRST_LINE_SECONDS", 0)
+    with progress.saying_if_slow("Slow."):
+        time.sleep(0.5)
+    assert capsys.readouterr().err == "Slow.\n"
+
+
 def test_a_killed_study_leaves_no_process_even_if_it_hangs_in_c():
     write(
         "stuck.py",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.arrays import Array, Named, shape_of
+from simstudy.arrays import Array, Named, by_name, shape_of
 from simstudy.formulas.reading import LIMIT
 from simstudy.models.base import Model, Size, Values
 from simstudy.models.composed.covariates import EachOwn, Law
@@ -93,5 +93,4 @@ def responses(model: Model, rng: np.random.Generator, theta: Named, design: Name
     size: Size = shape_of(design)
     is_given = isinstance(model, Wrapper) or model.design
     drawn = model.sample_given(rng, theta, design) if is_given else model.sample(rng, theta, size)
-    drawn = vars(drawn) if isinstance(drawn, Named) else drawn
-    return drawn if isinstance(drawn, Mapping) else {"y": np.asarray(drawn)}
+    return by_name(drawn)
