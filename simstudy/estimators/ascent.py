@@ -135,10 +135,11 @@ class Ascent(Stepper):
             slow = np.flatnonzero(at.decrement > NOISE)
             if len(slow):
                 old = climbs.at.take(slow)
-                other = self.straight_step(old)
-                better = np.flatnonzero(other.loglik > at.loglik[slow])
-                at.put(slow[better], other.take(better))
-                receding[slow[better]] = ((other.u - old.u)[better][:, half] > 0.3).any(axis=1)
+                u = self.straight_step(old)
+                heights = self.likelihood.objective(self.data)(old.rows, u)
+                if len(better := np.flatnonzero(heights > at.loglik[slow])):
+                    at.put(slow[better], self.point(old.rows[better], u[better], old.steps[better]))
+                    receding[slow[better]] = ((u - old.u)[better][:, half] > 0.3).any(axis=1)
         return receding
 
     def _judge(self, climbs: _Progress, start: Array, rivals: Rivals) -> Array:

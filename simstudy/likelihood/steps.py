@@ -115,13 +115,13 @@ class Stepper:
             at = self.newton_step(at)
         return at
 
-    def straight_step(self, at: Point) -> Point:
-        """Newton's step with the half-lines on their own scale, where many a valley is straight."""
+    def straight_step(self, at: Point) -> Array:
+        """Where Newton's leads with half-lines on their own scale, on which valleys run straight."""
         half = self.likelihood.space.half_line
         bending = (at.gradient * half)[:, :, None] * np.eye(len(half))
         covariance = climbing_inverse(bending - at.hessian, at.gradient)[0]
         move = self.shortened(dot(covariance, at.gradient[:, None]), 0.8)
-        return self.moved(at, np.where(half, np.log1p(move), move))
+        return self.likelihood.space.clip(at.u + np.where(half, np.log1p(move), move))
 
 
 def climbed(old: Point, new: Point) -> Array:
