@@ -116,7 +116,7 @@ class Stepper:
         return at
 
     def straight_step(self, at: Point) -> Array:
-        """Where Newton's leads with half-lines on their own scale, on which valleys run straight."""
+        """The end of Newton's step with half-lines on their own scale, which unbends valleys."""
         half = self.likelihood.space.half_line
         bending = (at.gradient * half)[:, :, None] * np.eye(len(half))
         covariance = climbing_inverse(bending - at.hessian, at.gradient)[0]
