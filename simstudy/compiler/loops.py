@@ -40,10 +40,9 @@ class _Loops(Repeats):
         self.padded = code.select(code.icmp_signed("<", self.n, WHOLE(WIDTH)), WHOLE(WIDTH), self.n)
         self.overlap = code.and_(code.neg(self.n), WHOLE(WIDTH - 1))
         passes: dict[Node, int] = {}  # over the observations, before a node is known
-        self.users = users = defaultdict(list)
         for node in nodes:
             for arg in node.args:
-                users[arg].append(node)
+                self.users[arg].append(node)
             passes[node] = max((passes[arg] for arg in node.args), default=0) + (node.op in TOTALS)
         early = {
             n: None for n in nodes if n.args and n.parameters and not (passes[n] or n.has_data)
@@ -70,7 +69,7 @@ class _Loops(Repeats):
                         for place in places[node]:
                             start = code.add(code.mul(place, self.padded), at)
                             self._store(self._real(node), start)
-        code.ret_void()
+        self._finish()
 
     @contextmanager
     def _over_points(self, early: Collection[Node], later: Set[Node]) -> Iterator[None]:

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from math import inf
 from typing import Any, NamedTuple
 
+from llvmlite import ir
+
 from simstudy.compiler.graph import Node, ordered
 from simstudy.compiler.instructions import REALS, SHORT, Instructions
-from simstudy.compiler.plan import WIDTH
+from simstudy.compiler.plan import WIDTH, Plan
 from simstudy.native.values import POINTER, REAL, WHOLE
 
 
@@ -20,7 +22,10 @@ class Stored(NamedTuple):
 
 
 class Repeats(Instructions):
-    users: Mapping[Node, Sequence[Node]]
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self.users: dict[Node, list[Node]] = defaultdict(list)
+        self.allocated: list[Any] = []
 
     def _around_series(self, nodes: Sequence[Node]) -> Iterator[Node]:
         """The nodes that are no part of a term. A series is summed before it comes.
@@ -61,7 +66,7 @@ class Repeats(Instructions):
                 else:
                     self.values[node] = self._computed(node)
                     if self._is_needed_beyond(node, body):
-                        stored[node] = Stored(self._buffer(span * WIDTH))
+                        stored[node] = Stored(self._on_heap(span * WIDTH))
                         self._store(self._real(node), first, stored[node].buffer)
         self.values = outside | stored | carried
 
@@ -79,6 +84,17 @@ class Repeats(Instructions):
             return code.fadd(old, term)
         wins = code.or_(code.fcmp_ordered("<", old, term), code.fcmp_unordered("!=", term, term))
         return code.select(wins, term, old)
+
+    def _on_heap(self, length: int) -> Any:
+        """A buffer that may be too large for the stack. `_finish` frees it."""
+        with self.code.goto_entry_block():
+            self.allocated.append(self.call("malloc", POINTER, [WHOLE(8 * length)]))
+        return self.allocated[-1]
+
+    def _finish(self) -> None:
+        for buffer in self.allocated:
+            self.call("free", ir.VoidType(), [buffer])
+        self.code.ret_void()
 
     def _buffer(self, length: int) -> Any:
         with self.code.goto_entry_block():

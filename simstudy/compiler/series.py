@@ -5,7 +5,7 @@ neither derivatives nor machine code grow with their number.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from functools import cache, lru_cache, partial, reduce
 from math import inf
 
@@ -23,12 +23,11 @@ Column = tuple[Node, ...]  # the same part of each term
 def with_chains_merged(root: Node) -> Node:
     """A long chain of `logaddexp` as one logarithm, whose derivatives are far shorter."""
     nodes, new = ordered([root]), dict[Node, Node]()
-    uses = _uses(nodes)
-    links = {a for n in nodes if n.op == "logaddexp" for a in n.args if uses[a] == 1}
+    links = _links(nodes, {"logaddexp"})
     for node in nodes:
         new[node] = rebuilt(node, [new[arg] for arg in node.args]) if node.args else node
         if node.op == "logaddexp" and node not in links:
-            terms = [new[term] for term, _ in _chain(node, {"logaddexp": (1, 1)}, uses)[0]]
+            terms = [new[term] for term, _ in _chain(node, links)]
             if len(terms) > LONGEST_CHAIN:
                 top = reduce(partial(make, "maximum"), terms)
                 top = make("held", where(abs(top) < inf, top, 0))
@@ -54,25 +53,29 @@ def rolled(root: Node) -> Node:
 
 class _Roller:
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self._uses, self._orders = _uses(nodes), dict[frozenset[Node], Column]()
-        self._open = {n for n in nodes if n.op in SIGNS or n.op == "maximum"}
+        self._orders: dict[frozenset[Node], Column] = {}
+        self._links = _links(nodes, {"maximum"}) | _spines(nodes)
+        self._tops = {n for n in nodes if n.op in SIGNS or n.op == "maximum"} - self._links
 
     def instead_of(self, node: Node) -> Node:
         """Ask from the top down, so that the outermost sums are the ones to be rolled."""
-        if node not in self._open:
+        if node not in self._tops:
             return node
-        op = "add" if node.op in SIGNS else "maximum"
-        terms, links = _chain(node, SIGNS if op == "add" else {op: (1, 1)}, self._uses)
-        self._open -= links
+        op, terms = "add" if node.op in SIGNS else "maximum", _chain(node, self._links)
         alike = defaultdict(list)
         for term, sign in terms:
             alike[term.rank, sign].append(term)
-        parts = []
-        for (_, sign), own in alike.items():
-            if len(set(own)) >= FEWEST_TERMS and (body := self._body(tuple(own))) is not None:
-                own = [make("series", body, detail=op)]
-            parts += [sign * part for part in own]
-        return reduce(partial(make, op), parts) if len(parts) < len(terms) else node
+        bodies = {
+            kind: body
+            for kind, own in alike.items()
+            if len(set(own)) >= FEWEST_TERMS and (body := self._body(tuple(own))) is not None
+        }
+        # Terms of opposite signs may cancel in turn, and apart they would swamp what is left.
+        if len({sign for _, sign in bodies}) != 1:
+            return node
+        parts = [sign * term for term, sign in terms if (term.rank, sign) not in bodies]
+        parts += [sign * make("series", body, detail=op) for (_, sign), body in bodies.items()]
+        return reduce(partial(make, op), parts)
 
     def _body(self, terms: Column) -> Node | None:
         """One term for all. Its tables are in the order of any series that shares a part of it."""
@@ -108,20 +111,28 @@ def _parts(column: Column) -> list[Column]:
     return [] if is_shared else list(zip(*(node.args for node in column), strict=False))
 
 
-def _uses(nodes: Sequence[Node]) -> Counter[Node]:
-    return Counter(arg for node in nodes for arg in node.args)
+def _links(nodes: Sequence[Node], ops: Container[str]) -> set[Node]:
+    """Those of these operations that only another of them uses."""
+    uses = Counter(arg for node in nodes for arg in node.args)
+    return {a for n in nodes if n.op in ops for a in n.args if a.op in ops and uses[a] == 1}
 
 
-def _chain(
-    top: Node, signs: Mapping[str, Sequence[int]], uses: Mapping[Node, int]
-) -> tuple[list[tuple[Node, int]], set[Node]]:
-    """Its terms with their signs, and its links: the operations in `signs` that only it uses."""
-    terms, links, waiting = [], set(), [(top, 1)]
+def _spines(nodes: Sequence[Node]) -> set[Node]:
+    """The running totals of sums. Any other link is a term in brackets, which stays whole."""
+    links, lengths, found = _links(nodes, SIGNS), dict[Node, int](), set[Node]()
+    for node in (node for node in nodes if node.op in SIGNS):
+        longest = sorted((a for a in node.args if a in links), key=lengths.__getitem__)[-1:]
+        lengths[node] = 1 + sum(lengths[link] for link in longest)
+        found.update(longest)
+    return found
+
+
+def _chain(top: Node, links: Container[Node]) -> list[tuple[Node, int]]:
+    """Its terms with their signs, the innermost first."""
+    terms, waiting = list[tuple[Node, int]](), [(top, 1)]
     while waiting:
         node, sign = waiting.pop()
-        if node.op in signs and (node is top or uses[node] == 1):
-            links.add(node)
-            waiting += zip(node.args, (sign * own for own in signs[node.op]), strict=True)
-        else:
-            terms.append((node, sign))
-    return terms[::-1], links
+        signs = SIGNS.get(node.op, (1, 1))
+        for arg, own in zip(node.args[::-1], signs[::-1], strict=True):
+            (waiting if arg in links else terms).append((arg, sign * own))
+    return terms[::-1]

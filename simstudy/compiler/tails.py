@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from simstudy.compiler.graph import ONE, Node, equal, make, rebuilt, substituted, where
 
 DEEPEST = 10  # levels of an argument that are searched
+LOGARITHMS = ("log", "log1p", "xlogy", "xlog1py")
 IN_LOGS = {"add": "logaddexp", "multiply": "add", "divide": "subtract"}
 
 
@@ -17,21 +18,19 @@ def with_tails_kept(root: Node) -> Node:
 
 
 def _rule(node: Node, args: Sequence[Node]) -> Node:
-    x, log = args[-1], None
-    if x.parameters and node.op in ("log", "xlogy"):
-        log = _log(x, DEEPEST)
-    # Of log1p(−exp(x)), the new form would lose the other tail.
-    elif x.parameters and node.op in ("log1p", "xlog1py") and (-x).op not in ("exp", "where"):
-        log = _log(1 - -x, DEEPEST)
-    if log is None:
+    *factor, x = args
+    if node.op not in LOGARITHMS or not x.parameters or any(own.parameters for own in factor):
         return rebuilt(node, args)
-    if not args[1:]:
-        return log
-    return args[0] * log if args[0].parameters else where(equal(args[0], 0), 0, args[0] * log)
+    is_plain = node.op in ("log", "xlogy")
+    if is_plain and x.op == "subtract" and x.args[0] is ONE and x.args[1].op == "exp":
+        return rebuilt(node, [*factor, -make("expm1", *x.args[1].args)])
+    if (log := _log(x if is_plain else 1 - -x, DEEPEST)) is None:
+        return rebuilt(node, args)
+    return where(equal(factor[0], 0), 0, factor[0] * log) if factor else log
 
 
 def _log(x: Node, depth: int) -> Node | None:
-    """None unless x is made of parts whose logarithms have such a form."""
+    """None unless x is made of parts that have such a form, and are never below 0."""
     if x.op == "constant":
         return None if x.detail < 0 else make("log", x)
     if not (x.args and depth):
@@ -44,8 +43,6 @@ def _log(x: Node, depth: int) -> Node | None:
             return make(f"log_{x.op}", a)
         case "expit":
             return -make("logaddexp", 0, -a)
-        case "subtract" if a is ONE and b.op == "exp":
-            return make("log", -make("expm1", *b.args))
         case "subtract" if a is ONE:
             return None if (rest := _complement(b)) is None else _log(rest, depth - 1)
         case "add" | "multiply" | "divide" | "where":

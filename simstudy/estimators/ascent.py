@@ -284,6 +284,7 @@ def _diagnose(
         else:  # the edge itself may be the maximum
             spent = spent or own[BLOCKED] >= PATIENCE
         arrived = (own[QUIET] > 0 and own[SETTLED]) or (stalled[r] and level and not creeping)
+        arrived = arrived and not own[BLOCKED]  # a step cut short changes no curvature
         own[POLE] = pole
         if pole:
             status[r] = NO_MAXIMUM

@@ -51,8 +51,8 @@ def one_sum_in_another(f, y, a, b, nodes):
     return sum(f.exp(b * z) / whole * f.lgamma(y + f.exp(a) + z * z) for z in nodes[3:])
 
 
-def alternating(f, y, a, b, nodes):
-    return sum((-1) ** k * f.exp(z * b - y * z * z) + a * z for k, z in enumerate(nodes))
+def differences(f, y, a, b, nodes):
+    return 1 - sum(f.exp(b + z - y * z * z) - f.exp(a + z) for z in nodes)
 
 
 def highest(f, y, a, b, nodes):
@@ -69,7 +69,7 @@ FORMULAS = [
     less_its_maximum,
     normalising_constant,
     one_sum_in_another,
-    alternating,
+    differences,
     highest,
     with_kinks,
 ]
@@ -106,7 +106,7 @@ def test_a_series_has_the_derivatives_of_its_terms(formula):
 
 @settings(max_examples=6)
 @given(
-    st.sampled_from([quadrature, in_logs, alternating]),
+    st.sampled_from([quadrature, in_logs, differences]),
     st.lists(st.integers(-32, 32), min_size=45, max_size=90),
 )
 def test_so_it_has_with_any_nodes_and_repeated_ones(formula, sixteenths):
@@ -151,3 +151,18 @@ def test_machine_code_does_not_grow_with_the_number_of_terms():
         return len(ordered([rolled(likelihood.compilation(data).program.term)]))
 
     assert size(30) == size(300) < 40
+
+
+@pytest.mark.parametrize("in_brackets", [True, False])
+def test_pairs_that_cancel_leave_a_small_term_its_digits(in_brackets):
+    def wrapped(data, theta):
+        mass = 0
+        for turns in range(-15, 16):
+            z = (data.y + 2 * np.pi * turns - theta.a) / theta.b
+            upper, lower = special.ndtr(z + 0.4), special.ndtr(z - 0.4)
+            mass = mass + (upper - lower) if in_brackets else mass + upper - lower
+        return mass * 1e15
+
+    data, theta = Named(y=np.array([[2 * np.pi - 1.7]])), np.array([[0, 0.2]])
+    likelihood = compiled(wrapped, data)
+    assert likelihood.loglik(data, theta) == pytest.approx(likelihood.logpdf(data, theta)[0], 1e-9)

@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from simstudy import Model, Real
 from simstudy.design.describe import describe
+from simstudy.engine.blocks import draw
 from simstudy.records import Status
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -90,3 +91,42 @@ def test_a_probit_by_its_distribution_function_has_its_maxima_and_its_law():
     wanted = np.diag(np.linalg.inv(200 * information(incomes).mean(axis=2)))
     for estimand, variance in zip(describe(one).estimands, wanted, strict=True):
         assert abs(estimand.variance - variance) < 4 * estimand.variance_mcse < 0.02 * variance
+
+
+@pytest.mark.parametrize(
+    ("logpdf", "a", "value", "slope"),
+    [
+        # At a = 0 a term vanishes, and its slope does not.
+        (lambda a, y: np.log(1 - np.exp(-a) + np.exp(-a - y)), 0, -1, np.e - 1),
+        (
+            lambda a, y: np.log((1 - np.exp(-a * y)) / (1 - np.exp(-2 * a))),
+            -1,
+            -np.log(1 + np.e),
+            1 / (1 + 1 / np.e),
+        ),
+    ],
+)
+def test_a_part_that_may_be_zero_or_below_gets_no_logarithm(logpdf, a, value, slope):
+    data = one_each(y=[1.0])
+    likelihood = compiled(lambda data, theta: logpdf(theta.a, data.y), data, a=Real())
+    found = likelihood.total_score(data, np.array([[a]], float))
+    np.testing.assert_allclose([found[0][0], found[1][0, 0]], [value, slope], 1e-12)
+
+
+class Cloglog(Model):
+    parameters = {"a": Real(0), "b": Real(1.5)}
+
+    def sample(self, rng, theta, size):
+        x = rng.normal(size=size)
+        return {"y": 1 * (rng.exponential(size=size) < np.exp(theta.a + theta.b * x)), "x": x}
+
+    def logpdf(self, data, theta):
+        p = 1 - np.exp(-np.exp(theta.a + theta.b * data.x))
+        return data.y * np.log(p) + (1 - data.y) * np.log(1 - p)
+
+
+def test_separated_data_have_no_maximum_where_a_climb_runs_into_overflow():
+    one = cell(scenario(Cloglog), 10, 2000)
+    data = draw(one, 0, 2000)
+    changes = np.diff(np.take_along_axis(data.y, data.x.argsort(axis=1), 1)) != 0
+    np.testing.assert_array_equal(run(one).status == Status.CONVERGED, changes.sum(axis=1) > 1)
