@@ -120,11 +120,18 @@ STUDIES = {
     ),
     "occupancy": Study(users.SiteOccupancy, 100, 100_000, 8),
     "polya_aeppli": Study(users.PolyaAeppli, 100, 20_000, 8),
-    "held_out.lifetimes": Study(held_out.LinearFailureRate, 100, 100_000, 8),
-    "held_out.regression": Study(held_out.StochasticFrontier, 200, 20_000, 4),
-    "held_out.mixture": Study(held_out.CubRatings, 100, 20_000, 100),
+    "linear_hazard": Study(users.LinearFailureRate, 100, 100_000, 8),
+    "frontier": Study(users.StochasticFrontier, 200, 20_000, 4),
+    "ratings": Study(users.CubRatings, 100, 20_000, 100),
+    "third_decile": Study(
+        users.QuantileRegression30, 50, 30_000, 1, lambda y, x: QuantReg(y, x).fit(0.3)
+    ),
+    "held_out.continuous": Study(held_out.KDistribution, 100, 2000, 8),
+    "held_out.discrete": Study(held_out.NeymanTypeA, 100, 30_000, 8),
+    "held_out.regression": Study(held_out.NelsonSiegel, 200, 5000, 4),
+    "held_out.mixture": Study(held_out.ZhangLuck, 100, 20_000, 100),
     "held_out.quantile": Study(
-        held_out.QuantileRegression30, 50, 30_000, 1, lambda y, x: QuantReg(y, x).fit(0.3)
+        held_out.BirthWeightQuantile, 50, 20_000, 1, lambda y, x: QuantReg(y, x).fit(0.1)
     ),
     **{f"scipy.{study.model['distribution']}": study for study in FAMILIES},
 }

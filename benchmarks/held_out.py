@@ -1,74 +1,100 @@
 """Models that were written after the tuning, and were no part of it."""
 
 import numpy as np
-from scipy import stats
-from user_models import covariates
+from scipy import special, stats
 
-from simstudy import Interval, Model, NonNegative, Positive, Real
+from simstudy import Interval, Model, Positive, Real
 
 
-class LinearFailureRate(Model):
-    """Lifetimes whose hazard at age y is base + wear * y."""
+class KDistribution(Model):
+    """K-distributed amplitudes of radar sea clutter."""
 
-    parameters = {"base": Positive(0.2), "wear": NonNegative(0.15)}
+    parameters = {"shape": Positive(1.5), "power": Positive(1.0)}
 
     def sample(self, rng, theta, size):
-        e = rng.exponential(size=size)
-        return 2 * e / (theta.base + np.sqrt(theta.base**2 + 2 * theta.wear * e))
+        texture = rng.gamma(theta.shape, theta.power / theta.shape, size)
+        return np.sqrt(texture * rng.exponential(1.0, size))
 
     def logpdf(self, data, theta):
-        hazard = theta.base + theta.wear * data.y
-        return np.log(hazard) - theta.base * data.y - theta.wear * data.y**2 / 2
+        nu = theta.shape
+        b = np.sqrt(nu / theta.power)
+        z = 2 * b * data.y
+        log_bessel = np.log(special.kve(nu - 1, z)) - z
+        return np.log(4 * b) - special.gammaln(nu) + nu * np.log(b * data.y) + log_bessel
 
 
-class StochasticFrontier(Model):
-    """A production frontier with normal noise and half-normal inefficiency."""
+class NeymanTypeA(Model):
+    """Larvae per plot: a Poisson number of egg masses, each with a Poisson number of survivors."""
 
-    parameters = {"beta": Real([1, 0.6, 0.3]), "sigma_v": Positive(0.2), "sigma_u": Positive(0.4)}
+    parameters = {"clusters": Positive(1.8), "survivors": Positive(2.2)}
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, 3)
-        noise = rng.normal(0, theta.sigma_v, size)
-        inefficiency = np.abs(rng.normal(0, theta.sigma_u, size))
-        return {"y": x @ theta.beta + noise - inefficiency, "x": x}
+        masses = rng.poisson(theta.clusters, size)
+        return rng.poisson(masses * theta.survivors)
 
     def logpdf(self, data, theta):
-        residual = data.y - np.sum(data.x * theta.beta, axis=-1)
-        sigma = np.sqrt(theta.sigma_u**2 + theta.sigma_v**2)
-        ratio = theta.sigma_u / theta.sigma_v
-        z = residual / sigma
-        return np.log(2 / sigma) + stats.norm.logpdf(z) + stats.norm.logcdf(-ratio * z)
+        terms = [
+            stats.poisson.logpmf(j, theta.clusters)
+            + stats.poisson.logpmf(data.y, j * theta.survivors)
+            for j in range(40)
+        ]
+        return special.logsumexp(terms, axis=0)
 
 
-class CubRatings(Model):
-    """Ratings from 1 to 7: a mixture of a shifted binomial and a uniform guess (the CUB model)."""
+class NelsonSiegel(Model):
+    """The Nelson-Siegel curve of bond yields against maturity, with normal errors."""
 
-    parameters = {"weight": Interval(0, 1, 0.7), "xi": Interval(0, 1, 0.25)}
-    levels = 7
+    parameters = {
+        "level": Real(4.5),
+        "slope": Real(-2.0),
+        "curvature": Real(-1.5),
+        "decay": Positive(0.73),
+        "sigma": Positive(0.08),
+    }
 
     def sample(self, rng, theta, size):
-        feeling = 1 + rng.binomial(self.levels - 1, 1 - theta.xi, size)
-        guess = rng.integers(1, self.levels + 1, size)
-        return np.where(rng.random(size) < theta.weight, feeling, guess)
+        maturity = np.exp(rng.uniform(np.log(0.25), np.log(30), size))
+        u = theta.decay * maturity
+        loading = (1 - np.exp(-u)) / u
+        mean = theta.level + theta.slope * loading + theta.curvature * (loading - np.exp(-u))
+        return {"y": rng.normal(mean, theta.sigma), "maturity": maturity}
 
     def logpdf(self, data, theta):
-        feeling = stats.binom.pmf(data.y - 1, self.levels - 1, 1 - theta.xi)
-        return np.log(theta.weight * feeling + (1 - theta.weight) / self.levels)
+        u = theta.decay * data.maturity
+        loading = (1 - np.exp(-u)) / u
+        mean = theta.level + theta.slope * loading + theta.curvature * (loading - np.exp(-u))
+        return stats.norm.logpdf(data.y, mean, theta.sigma)
 
 
-class QuantileRegression30(Model):
-    """Linear regression of the 0.3 quantile, by the asymmetric Laplace likelihood."""
+class ZhangLuck(Model):
+    """Recall errors (radians) in visual working memory: von Mises memories and uniform guesses."""
 
-    parameters = {"beta": Real([2, 1, -0.5]), "scale": Positive(0.4)}
-    tau = 0.3
+    parameters = {"guess": Interval(0, 1, 0.25), "kappa": Positive(8.0)}
 
     def sample(self, rng, theta, size):
-        x = covariates(rng, size, 3)
-        above = rng.exponential(size=size) / self.tau
-        below = rng.exponential(size=size) / (1 - self.tau)
-        return {"y": x @ theta.beta + theta.scale * (above - below), "x": x}
+        guessed = rng.random(size) < theta.guess
+        return np.where(
+            guessed, rng.uniform(-np.pi, np.pi, size), rng.vonmises(0, theta.kappa, size)
+        )
+
+    def logpdf(self, data, theta):
+        memory = stats.vonmises.pdf(data.y, theta.kappa)
+        return np.log((1 - theta.guess) * memory + theta.guess / (2 * np.pi))
+
+
+class BirthWeightQuantile(Model):
+    """The first decile of birth weight (kg), given weeks of gestation beyond 39 and smoking."""
+
+    tau = 0.1
+    parameters = {"beta": Real([2.85, 0.17, -0.2]), "scale": Positive(0.06)}
+
+    def sample(self, rng, theta, size):
+        weeks = rng.normal(0, 1.8, size)
+        smoker = rng.binomial(1, 0.3, size)
+        x = np.stack([np.ones(size), weeks, smoker], axis=-1)
+        error = rng.exponential(1 / self.tau, size) - rng.exponential(1 / (1 - self.tau), size)
+        return {"y": x @ theta.beta + theta.scale * error, "x": x}
 
     def logpdf(self, data, theta):
         u = (data.y - np.sum(data.x * theta.beta, axis=-1)) / theta.scale
-        loss = u * (self.tau - (u < 0))
-        return np.log(self.tau * (1 - self.tau) / theta.scale) - loss
+        return np.log(self.tau * (1 - self.tau) / theta.scale) - u * (self.tau - (u < 0))
