@@ -45,16 +45,16 @@ class Program:
     ) -> None:
         self._positive = positive
         self.term, self._layout, self.by, self._seam = term, layout, by, seam
-        self._term = rolled(term)
-        self.has_seams, self._tie, self._total = seam is not ZERO, tie, of_terms(self._term)
-        self._marked, designs = in_predictors(self._term)
+        self._rolled = rolled(term)
+        self.has_seams, self._tie, self._total = seam is not ZERO, tie, of_terms(self._rolled)
+        self._marked, designs = in_predictors(self._rolled)
         predictors = {node: design for node, design in designs.items() if design.keys() & set(by)}
         # A row for each predictor: its slope by each parameter.
         self._design = [[design.get(j, ZERO) for j in by] for design in predictors.values()]
         self._differentiators = [Differentiator(node, list(designs)) for node in predictors]
         self._kernels: dict[tuple[str, bool], Kernel] = {}
         self._slopes = [self._derivative(a) for a in range(len(predictors))]
-        self._is_short = len(ordered([self._term])) <= SHORT_TERM
+        self._is_short = len(ordered([self._rolled])) <= SHORT_TERM
         self._is_wide = len(by) > max(MOST_UNROLLED, 2 * len(predictors))
 
     def of_part(self, term: Node) -> "Program":
@@ -69,7 +69,7 @@ class Program:
         """(R,): how many terms are infinite or NaN."""
 
         def outputs() -> list[Node]:
-            return [over_observations(where(abs(self._term) < np.inf, 0, 1))]
+            return [over_observations(where(abs(self._rolled) < np.inf, 0, 1))]
 
         return self._kernel("not finite", outputs, True)(data, theta, rows)[:, 0]
 
@@ -291,7 +291,7 @@ class Program:
         def outputs() -> list[Node]:
             rest = [*derivatives(), self._tie] if has_ties else derivatives()
             if not summed:
-                return [self._term, *rest]
+                return [self._rolled, *rest]
             return then([self._total if with_value else ZERO, *map(over_observations, rest)])
 
         def mend(wrong: Array, careful: bool, nudged: bool) -> None:

@@ -3,7 +3,8 @@
 As typed they round to ±∞ at ordinary values, and a climb takes that for an edge or a pole.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from simstudy.compiler.graph import ONE, Node, equal, make, rebuilt, substituted, where
 
@@ -45,19 +46,18 @@ def _log(x: Node, depth: int) -> Node | None:
             return -make("logaddexp", 0, -a)
         case "subtract" if a is ONE:
             return None if (rest := _complement(b)) is None else _log(rest, depth - 1)
-        case "add" | "multiply" | "divide" | "where":
-            other = _other_share(x)
-            first, second = (
-                _log(y, depth - 1) for y in (x.args[-2], b if other is None else other)
-            )
-            if first is None or second is None:
-                return None
-            if other is not None:
-                return -make("logaddexp", 0, second - first)
-            return (
-                where(a, first, second) if x.op == "where" else make(IN_LOGS[x.op], first, second)
-            )
+        case "divide" if (other := _other_share(x)) is not None:
+            return _from_logs(lambda p, q: -make("logaddexp", 0, q - p), a, other, depth)
+        case "add" | "multiply" | "divide":
+            return _from_logs(partial(make, IN_LOGS[x.op]), a, b, depth)
+        case "where":
+            return _from_logs(partial(where, a), x.args[1], b, depth)
     return None
+
+
+def _from_logs(combine: Callable[[Node, Node], Node], a: Node, b: Node, depth: int) -> Node | None:
+    first, second = _log(a, depth - 1), _log(b, depth - 1)
+    return None if first is None or second is None else combine(first, second)
 
 
 def _complement(p: Node) -> Node | None:

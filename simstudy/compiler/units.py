@@ -29,6 +29,9 @@ class Units(NamedTuple):
 @np.errstate(all="ignore")
 def units_of(program: Program, layout: Layout, space: Space) -> Mapping[str, Units]:
     """For those arrays with one real number in an observation that some parameter follows."""
+    reals = [name for name, dtype, axes in layout if dtype == "d" and not axes]
+    if not (reals and space.size):
+        return {}
     rng = np.random.default_rng(0)
     count = TRIALS + space.size + len(layout)
     arrays = {name: _made_up(rng, count, dtype, axes) for name, dtype, axes in layout}
@@ -42,12 +45,11 @@ def units_of(program: Program, layout: Layout, space: Space) -> Mapping[str, Uni
         return np.asarray((up - down) / (2 * STEP))
 
     scores = [(terms(u + move) - terms(u - move)) / (2 * STEP) for move in STEP * np.eye(len(u))]
-    # A change of unit also adds its logarithm to each term that is a density.
-    free = [np.ones(count), *(own[:, 0] for own in arrays.values() if own.ndim == 2)]
-    reals = [name for name, dtype, axes in layout if dtype == "d" and not axes and space.size]
+    columns = {name: own[:, 0] for name, own in arrays.items() if own.ndim == 2}
     found = {}
     for name in reals:
-        others = [own for own in free if not np.array_equal(own, arrays[name][:, 0])]
+        # A change of unit also adds its logarithm to each term that is a density.
+        others = [np.ones(count), *(own for other, own in columns.items() if other != name)]
         gains = _undoing(along(name, arrays[name]), scores, others)
         # What is left in the second decimal belongs to the trial point.
         powers, shifts = gains.round(1), _undoing(along(name, 1), scores, []).round(1)
